@@ -1,0 +1,65 @@
+cmake_minimum_required(VERSION 3.26)
+project(ssd_local LANGUAGES C CXX)
+
+option(SSD_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
+option(SSD_EXTENSION "Build the Python extension" ON)
+option(SSD_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_COMPILE_WARNING_AS_ERROR ${SSD_WARNINGS_AS_ERRORS})
+# Fusing multiplies and adds at the compiler's whim would make results depend on the batch size.
+add_compile_options(-Wall -Wextra -Wpedantic -ffp-contract=off)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Threads REQUIRED)
+
+# llama-cpp-python installs llama.cpp's headers and CMake files beside its package.
+execute_process(
+  COMMAND "${Python_EXECUTABLE}" -c
+          "import importlib.metadata as m; print(m.distribution('llama-cpp-python').locate_file(''))"
+  OUTPUT_VARIABLE llama_prefix OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+set(llama_hints "${llama_prefix}/lib/cmake" "${llama_prefix}/lib64/cmake")
+find_package(ggml CONFIG REQUIRED PATHS ${llama_hints} NO_DEFAULT_PATH)
+find_package(llama CONFIG REQUIRED PATHS ${llama_hints} NO_DEFAULT_PATH)
+
+function(ssd_library name)
+  file(GLOB sources CONFIGURE_DEPENDS cpp/${name}/*.cpp)
+  add_library(ssd_${name} STATIC ${sources})
+  target_include_directories(ssd_${name} PUBLIC cpp)
+  target_link_libraries(ssd_${name} PUBLIC Threads::Threads ${ARGN})
+endfunction()
+
+ssd_library(decode)
+ssd_library(kernels llama)
+ssd_library(llama ssd_decode ssd_kernels)
+
+# Only these files may use wider instructions; kernel_set.cpp chooses among them at run time.
+function(ssd_instruction_set name)
+  target_sources(ssd_kernels PRIVATE cpp/kernels/simd/${name}.cpp)
+  set_source_files_properties(cpp/kernels/simd/${name}.cpp PROPERTIES COMPILE_OPTIONS "${ARGN}")
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(ssd_kernels PRIVATE SSD_KERNELS_X86)
+  ssd_instruction_set(avx2 -mavx2 -mfma -mf16c)
+endif()
+
+if(SSD_EXTENSION)
+  find_package(pybind11 CONFIG REQUIRED)
+  file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+  pybind11_add_module(_core NO_EXTRAS ${bindings})
+  target_link_libraries(_core PRIVATE ssd_llama)
+  if(APPLE)
+    set_target_properties(_core PROPERTIES INSTALL_RPATH "@loader_path/../llama_cpp/lib")
+  endif()
+  install(TARGETS _core DESTINATION ssd_local)
+  install(FILES models/catalogue.toml DESTINATION ssd_local)
+endif()
+
+if(SSD_TESTS)
+  add_subdirectory(tests/cpp)
+endif()

@@ -1,0 +1,74 @@
+#include "llama/engine.h"
+
+#include <pybind11/chrono.h>
+#include <pybind11/stl.h>
+
+#include "bindings/bindings.h"
+
+namespace ssd::bindings {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+
+void bind_request(py::module_& module) {
+  py::enum_<Mode>(module, "Mode")
+      .value("ar", Mode::Plain)
+      .value("sd", Mode::Serial)
+      .value("ssd", Mode::Async);
+  py::class_<Threads>(module, "Threads")
+      .def(py::init<int, int, int, bool>(), "prompt"_a, "target"_a, "draft"_a,
+           "draft_reads_early"_a);
+  py::class_<Request>(module, "Request")
+      .def(py::init<std::vector<Token>, int, std::vector<std::string>, Mode, int, int, Threads>(),
+           "prompt"_a, "max_tokens"_a, "stop"_a, "mode"_a, "lookahead"_a, "branches"_a,
+           "threads"_a);
+  py::class_<llama::Sampling>(module, "Sampling")
+      .def(py::init<double, int, float, float, float, float, float, std::uint64_t>(),
+           "temperature"_a, "top_k"_a, "top_p"_a, "min_p"_a, "repeat_penalty"_a,
+           "presence_penalty"_a, "frequency_penalty"_a, "seed"_a);
+}
+
+void bind_results(py::module_& module) {
+  py::class_<Chunk>(module, "Chunk")
+      .def_readonly("tokens", &Chunk::tokens)
+      .def_property_readonly("text", [](const Chunk& self) { return py::bytes(self.text); });
+  py::enum_<Finish>(module, "Finish")
+      .value("stop", Finish::Stop)
+      .value("length", Finish::Length)
+      .value("cancelled", Finish::Cancelled);
+  py::class_<Summary>(module, "Summary")
+      .def_readonly("finish", &Summary::finish)
+      .def_readonly("reproducible", &Summary::reproducible)
+      .def_readonly("cached_prompt_tokens", &Summary::cached_prompt_tokens)
+      .def_readonly("first_token_seconds", &Summary::first_token_seconds)
+      .def_readonly("last_token_seconds", &Summary::last_token_seconds)
+      .def_readonly("rounds", &Summary::rounds)
+      .def_readonly("drafted_tokens", &Summary::drafted_tokens)
+      .def_readonly("accepted_tokens", &Summary::accepted_tokens)
+      .def_readonly("cache_hits", &Summary::cache_hits)
+      .def_readonly("cache_misses", &Summary::cache_misses)
+      .def_readonly("target_evaluations", &Summary::target_evaluations)
+      .def_readonly("draft_evaluations", &Summary::draft_evaluations)
+      .def_property_readonly("draft_failure",
+                             [](const Summary& self) { return lenient_text(self.draft_failure); });
+}
+
+} // namespace
+
+void bind_engine(py::module_& module) {
+  bind_request(module);
+  bind_results(module);
+  py::class_<Generation>(module, "Generation", py::release_gil_before_calling_cpp_dtor())
+      .def("cancel", &Generation::cancel)
+      .def("wait", &Generation::wait, WithoutGil())
+      .def("next", &Generation::next, "timeout"_a, WithoutGil())
+      .def("summary", &Generation::summary);
+  py::class_<llama::Engine, std::shared_ptr<llama::Engine>>(module, "Engine")
+      .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>>(),
+           "target"_a.none(false), "draft"_a)
+      .def("start", &llama::Engine::start, "request"_a, "sampling"_a)
+      .def("reset", &llama::Engine::reset, WithoutGil());
+}
+
+} // namespace ssd::bindings

@@ -1,0 +1,89 @@
+#include <pybind11/numpy.h>
+#include <pybind11/stl.h>
+
+#include "bindings/bindings.h"
+#include "decode/proposal.h"
+#include "decode/sequences.h"
+#include "llama/load.h"
+
+namespace ssd::bindings {
+namespace {
+
+namespace py = pybind11;
+using namespace py::literals;
+using llama::LlamaModel;
+using llama::LlamaVocabulary;
+
+std::pair<std::shared_ptr<LlamaModel>, std::string>
+load(std::string path, int context, bool as_draft, int threads, bool our_kernels) {
+  auto [model, why_stock] = llama::load_model({.path = std::move(path),
+                                               .context = context,
+                                               .branches = as_draft ? kMaxBranches : 0,
+                                               .threads = threads},
+                                              our_kernels ? kernels::native_kernels() : nullptr);
+  if (our_kernels && kernels::native_kernels() == nullptr) {
+    why_stock = "ours are not written for this processor";
+  }
+  return {std::move(model), std::move(why_stock)};
+}
+
+// For tests and benchmarks, on a model that no engine holds.
+py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text, int batch) {
+  const int size = model.limits().vocabulary;
+  py::array_t<float> logits({std::ssize(text), std::ptrdiff_t{size}});
+  float* out = logits.mutable_data();
+  Sequences sequences(model, 0);
+  for (int done = 0; done < std::ssize(text);) {
+    const int count =
+        std::min(std::clamp(batch, 1, kMaxLookahead + 1), static_cast<int>(text.size()) - done);
+    done += count;
+    sequences.read(Tokens(text).first(done), count, [] { return false; });
+    for (int i = 0; i < count; ++i) {
+      out = std::ranges::copy(sequences.logits(i), out).out;
+    }
+  }
+  sequences.clear();
+  return logits;
+}
+
+void bind_vocabulary(py::module_& module) {
+  py::class_<llama::ControlToken>(module, "ControlToken")
+      .def_readonly("token", &llama::ControlToken::token)
+      .def_property_readonly(
+          "spelling", [](const llama::ControlToken& self) { return lenient_text(self.spelling); })
+      .def_readonly("strips_left", &llama::ControlToken::strips_left)
+      .def_readonly("strips_right", &llama::ControlToken::strips_right);
+
+  py::class_<LlamaVocabulary>(module, "Vocabulary")
+      .def_property_readonly("bos", &LlamaVocabulary::bos)
+      .def_property_readonly("eos", &LlamaVocabulary::eos)
+      .def_property_readonly("adds_bos", &LlamaVocabulary::adds_bos)
+      .def_property_readonly("adds_eos", &LlamaVocabulary::adds_eos)
+      .def("spelling", [](const LlamaVocabulary& self,
+                          Token token) { return lenient_text(self.spelling(token)); })
+      .def("tokenize", &LlamaVocabulary::tokenize, "text"_a, "control_tokens"_a, WithoutGil())
+      .def("control_tokens", &LlamaVocabulary::control_tokens)
+      .def("first_difference", &LlamaVocabulary::first_difference);
+}
+
+} // namespace
+
+void bind_model(py::module_& module) {
+  bind_vocabulary(module);
+  py::class_<LlamaModel, std::shared_ptr<LlamaModel>>(module, "Model")
+      .def_property_readonly("context",
+                             [](const LlamaModel& self) { return self.limits().context; })
+      .def_property_readonly("kernels", &LlamaModel::kernels_name)
+      .def_property_readonly("can_roll_back", &LlamaModel::can_roll_back)
+      .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
+      .def_property_readonly("chat_template",
+                             [](const LlamaModel& self) -> py::object {
+                               const auto text = self.chat_template();
+                               return text ? py::object(lenient_text(*text)) : py::none();
+                             })
+      .def("logits", all_logits, "tokens"_a, "batch"_a);
+  module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
+             WithoutGil());
+}
+
+} // namespace ssd::bindings

@@ -1,0 +1,60 @@
+// What the algorithm needs from a language model.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+
+namespace ssd {
+
+using Token = std::int32_t;
+using Tokens = std::span<const Token>;
+
+// Polled during a pass, by the thread that started it; true abandons the pass.
+using Interrupt = std::function<bool()>;
+
+struct Input {
+  Token token;
+  int position;
+  int sequence;
+  bool wants_logits;
+};
+
+struct ModelLimits {
+  int vocabulary;
+  int context; // positions in a sequence
+  int batch;   // inputs in a pass
+};
+
+// A model and its KV cache, whose sequences can share cells. For one thread at a time.
+class Model {
+public:
+  virtual ~Model() = default;
+
+  [[nodiscard]] virtual ModelLimits limits() const = 0;
+  virtual void set_threads(int threads) = 0;
+
+  // Each input continues its sequence. After an interrupt (false) or an exception, the caller
+  // must truncate the sequences that took part.
+  virtual bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) = 0;
+  // Of the last pass, by index in its batch.
+  [[nodiscard]] virtual std::span<const float> logits(int index) const = 0;
+
+  // Returns the length that is left: zero, if the model cannot go back to that point.
+  virtual int truncate(int sequence, int length) = 0;
+  // Appends positions [begin, end) of one sequence to another, without copying their cells.
+  virtual void share(int from, int to, int begin, int end) = 0;
+};
+
+// Safe for any thread.
+class Vocabulary {
+public:
+  virtual ~Vocabulary() = default;
+
+  [[nodiscard]] virtual bool ends_turn(Token token) const = 0;
+  // Bytes, which need not be whole characters.
+  [[nodiscard]] virtual std::string piece(Token token) const = 0;
+};
+
+} // namespace ssd

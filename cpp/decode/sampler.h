@@ -1,0 +1,52 @@
+// Sampling with shared noise: the pick is argmax(logit + temperature * g), where the Gumbel noise g
+// depends only on the seed, the position and the token. That is an exact draw from the softmax, and
+// a draft that uses the same noise usually makes the same pick.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "decode/model.h"
+
+namespace ssd {
+
+struct Candidate {
+  Token token;
+  double score;
+};
+
+// Penalties and truncation. For one thread at a time.
+class Filter {
+public:
+  virtual ~Filter() = default;
+
+  struct Result {
+    std::span<const Candidate> kept;    // never empty; scores are logits
+    std::span<const Candidate> dropped; // the best of the rest
+  };
+  // The result lasts until the next call. At least `wanted` candidates come back, if there are any.
+  virtual Result apply(std::span<const float> logits, Tokens history, int wanted) = 0;
+};
+
+double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token);
+
+class Sampler {
+public:
+  Sampler(std::unique_ptr<Filter> filter, double temperature, std::uint64_t seed)
+      : filter_(std::move(filter)), temperature_(temperature), seed_(seed) {}
+
+  // The pick for the position after `history`, then its runners-up: `count` in all, at most.
+  std::span<const Candidate> rank(std::span<const float> logits, Tokens history, int count);
+  Token pick(std::span<const float> logits, Tokens history) {
+    return rank(logits, history, 1).front().token;
+  }
+
+private:
+  std::unique_ptr<Filter> filter_;
+  double temperature_;
+  std::uint64_t seed_;
+  std::vector<Candidate> ranked_;
+};
+
+} // namespace ssd

@@ -1,0 +1,28 @@
+// Ends a reply at the first stop string, and holds back text that may be the start of one.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace ssd {
+
+class StopStrings {
+public:
+  // None may be empty.
+  explicit StopStrings(std::vector<std::string> stops) : stops_(std::move(stops)) {}
+
+  // Returns the bytes that are now sure to be part of the reply.
+  std::string add(std::string_view piece);
+  [[nodiscard]] bool matched() const { return matched_; }
+  // What was still held back when the reply ended.
+  std::string release() { return std::exchange(held_, {}); }
+
+private:
+  std::vector<std::string> stops_;
+  std::string held_;
+  bool matched_ = false;
+};
+
+} // namespace ssd

@@ -1,0 +1,77 @@
+// Attaches our kernels to a llama.cpp graph that runs wholly on the CPU.
+//
+// The scheduler shows every node to a callback before it computes any. There we turn matrix
+// products and attention into custom operations. llama.cpp does not promise that this works, which
+// is why its version is pinned and the result is checked when a model loads.
+#pragma once
+
+#include <ggml.h>
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "kernels/attention.h"
+#include "kernels/pages.h"
+#include "kernels/weights.h"
+
+namespace ssd::kernels {
+
+// Serves one llama.cpp context, which it must outlive, from one thread at a time.
+class GraphHook {
+public:
+  explicit GraphHook(const KernelSet& kernels);
+  GraphHook(const GraphHook&) = delete;
+  GraphHook& operator=(const GraphHook&) = delete;
+
+  // For llama_context_params::cb_eval, with the hook as its user data.
+  static bool on_node(ggml_tensor* node, bool ask, void* hook);
+
+  // Until this is called the hook only notes which weights are used. The KV cache must be empty.
+  void activate(int threads);
+
+  // Call before each batch, with the number of threads that will compute it.
+  void begin_pass(int threads);
+
+  // Whether everything seen since activation gives the same bits in any batch.
+  [[nodiscard]] bool batch_invariant() const { return batch_invariant_; }
+  [[nodiscard]] const char* name() const { return kernels_.name; }
+
+private:
+  using OpParams = std::array<std::int32_t, GGML_MAX_OP_PARAMS / sizeof(std::int32_t)>;
+
+  struct Plan {
+    const ggml_tensor* mask = nullptr;
+    AttentionPlan plan;
+  };
+
+  void visit(ggml_tensor& node);
+  bool take_product(ggml_tensor& node);
+  bool take_attention(ggml_tensor& node);
+  void note_cache_write(const ggml_tensor& node);
+  void prepare_attention(const ggml_tensor& node);
+  [[nodiscard]] const Plan* find_plan(const ggml_tensor* mask) const;
+  [[nodiscard]] Attention describe_attention(const ggml_tensor& node) const;
+
+  OpParams custom_op(ggml_custom_op_t function);
+  static void run_product(ggml_tensor* node, int thread, int threads, void* hook);
+  static void run_attention(ggml_tensor* node, int thread, int threads, void* hook);
+
+  Team team_;
+  const KernelSet& kernels_;
+  OpParams product_op_;
+  OpParams attention_op_;
+  std::vector<const ggml_tensor*> weights_seen_;
+  std::optional<PackedWeights> weights_;
+  std::unordered_map<const ggml_tensor*, float> attention_scales_; // a custom node has no room
+  std::unordered_map<const ggml_tensor*, std::vector<std::uint64_t>> written_at_; // [cache][cell]
+  std::uint64_t writes_ = 0;
+  std::vector<Plan> plans_; // one for each mask in a pass
+  Scratch scratch_;
+  int threads_ = 1;
+  bool batch_invariant_ = true;
+};
+
+} // namespace ssd::kernels

@@ -1,0 +1,33 @@
+// A model's matrices, repacked for our kernels.
+#pragma once
+
+#include <ggml.h>
+
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "kernels/matmul.h"
+#include "kernels/pages.h"
+
+namespace ssd::kernels {
+
+std::optional<WeightType> weight_type(ggml_type type);
+
+// A plain matrix of a type that we cover, in a model file that is mapped into memory.
+bool is_packable(const ggml_tensor& weights);
+
+class PackedWeights {
+public:
+  // `tensors` are packable and in order of use. Their pages are released as they are read, so
+  // that the model is never resident twice.
+  PackedWeights(const KernelSet& kernels, std::span<const ggml_tensor* const> tensors, int threads);
+
+  [[nodiscard]] const PackedMatrix* find(const ggml_tensor* weights) const;
+
+private:
+  Pages pages_;
+  std::unordered_map<const ggml_tensor*, PackedMatrix> matrices_;
+};
+
+} // namespace ssd::kernels

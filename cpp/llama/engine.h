@@ -1,0 +1,34 @@
+// A target and its draft, shared by callers who take turns.
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "decode/decoder.h"
+#include "decode/generation.h"
+#include "llama/filter.h"
+#include "llama/model.h"
+
+namespace ssd::llama {
+
+// Safe for any thread.
+class Engine : public std::enable_shared_from_this<Engine> {
+public:
+  // `draft` may be null. Nothing else may evaluate with either model.
+  Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> draft);
+
+  // The generation keeps the engine alive until it ends.
+  std::unique_ptr<Generation> start(Request request, const Sampling& sampling);
+  void reset();
+
+private:
+  Summary run(const Request& request, const Sampling& sampling, const ChunkSink& sink,
+              const Interrupt& cancelled);
+
+  std::shared_ptr<LlamaModel> target_;
+  std::shared_ptr<LlamaModel> draft_;
+  std::timed_mutex turn_;
+  Decoder decoder_;
+};
+
+} // namespace ssd::llama

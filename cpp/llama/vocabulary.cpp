@@ -1,0 +1,86 @@
+#include "llama/vocabulary.h"
+
+#include <algorithm>
+#include <limits>
+#include <stdexcept>
+
+namespace ssd::llama {
+namespace {
+
+std::optional<Token> unless_null(Token token) {
+  return token == LLAMA_TOKEN_NULL ? std::nullopt : std::optional(token);
+}
+
+// llama.cpp answers a buffer that is too small with the size that it needs, negated.
+template <class Buffer, class Fill> Buffer filled(std::size_t guess, Fill fill) {
+  Buffer buffer(guess, 0);
+  int size = fill(buffer.data(), static_cast<int>(buffer.size()));
+  if (size < 0) {
+    buffer.resize(-static_cast<std::ptrdiff_t>(size));
+    size = fill(buffer.data(), static_cast<int>(buffer.size()));
+  }
+  buffer.resize(size);
+  return buffer;
+}
+
+} // namespace
+
+bool LlamaVocabulary::ends_turn(Token token) const { return llama_vocab_is_eog(vocab_, token); }
+
+std::string LlamaVocabulary::piece(Token token) const {
+  return filled<std::string>(15, [&](char* data, int size) {
+    return llama_token_to_piece(vocab_, token, data, size, 0, false);
+  });
+}
+
+std::string LlamaVocabulary::spelling(Token token) const {
+  return llama_vocab_get_text(vocab_, token);
+}
+
+std::vector<Token> LlamaVocabulary::tokenize(std::string_view text, bool control_tokens) const {
+  if (text.size() > std::numeric_limits<int>::max() / 4) {
+    throw std::length_error("the text is too long to tokenize");
+  }
+  return filled<std::vector<Token>>(text.size() + 1, [&](Token* data, int size) {
+    return llama_tokenize(vocab_, text.data(), static_cast<int>(text.size()), data, size, false,
+                          control_tokens);
+  });
+}
+
+std::vector<ControlToken> LlamaVocabulary::control_tokens() const {
+  std::vector<ControlToken> found;
+  for (Token token = 0; token < size(); ++token) {
+    if (has(token, LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) {
+      found.push_back({.token = token,
+                       .spelling = spelling(token),
+                       .strips_left = has(token, LLAMA_TOKEN_ATTR_LSTRIP),
+                       .strips_right = has(token, LLAMA_TOKEN_ATTR_RSTRIP)});
+    }
+  }
+  return found;
+}
+
+Tokens LlamaVocabulary::suppressed() const {
+  int count = 0;
+  const Token* tokens = llama_vocab_get_suppress_tokens(vocab_, &count);
+  return {tokens, static_cast<std::size_t>(count)};
+}
+
+std::optional<Token> LlamaVocabulary::bos() const { return unless_null(llama_vocab_bos(vocab_)); }
+std::optional<Token> LlamaVocabulary::eos() const { return unless_null(llama_vocab_eos(vocab_)); }
+
+std::optional<Token> LlamaVocabulary::first_difference(const LlamaVocabulary& other) const {
+  for (Token token = 0; token < std::min(size(), other.size()); ++token) {
+    if (spelling(token) != other.spelling(token) && !has(token, LLAMA_TOKEN_ATTR_UNUSED) &&
+        !other.has(token, LLAMA_TOKEN_ATTR_UNUSED)) {
+      return token;
+    }
+  }
+  return std::nullopt;
+}
+
+bool LlamaVocabulary::has(Token token, int attributes) const {
+  return (llama_vocab_get_attr(vocab_, token) & attributes) != 0;
+}
+
+} // namespace ssd::llama

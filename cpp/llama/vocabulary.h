@@ -1,0 +1,51 @@
+// A model's tokenizer.
+#pragma once
+
+#include <llama.h>
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "decode/model.h"
+
+namespace ssd::llama {
+
+struct ControlToken {
+  Token token;
+  std::string spelling;
+  bool strips_left; // white space beside it is dropped
+  bool strips_right;
+};
+
+// A view into a model, which must outlive it.
+class LlamaVocabulary final : public Vocabulary {
+public:
+  explicit LlamaVocabulary(const llama_model& model) : vocab_(llama_model_get_vocab(&model)) {}
+
+  [[nodiscard]] bool ends_turn(Token token) const override;
+  [[nodiscard]] std::string piece(Token token) const override;
+
+  [[nodiscard]] int size() const { return llama_vocab_n_tokens(vocab_); }
+  [[nodiscard]] std::string spelling(Token token) const;
+  // Adds no token of its own.
+  [[nodiscard]] std::vector<Token> tokenize(std::string_view text, bool control_tokens) const;
+  [[nodiscard]] std::vector<ControlToken> control_tokens() const;
+  [[nodiscard]] Tokens suppressed() const;
+
+  [[nodiscard]] std::optional<Token> bos() const;
+  [[nodiscard]] std::optional<Token> eos() const;
+  [[nodiscard]] bool adds_bos() const { return llama_vocab_get_add_bos(vocab_); }
+  [[nodiscard]] bool adds_eos() const { return llama_vocab_get_add_eos(vocab_); }
+
+  // The first id that means something else in `other`. Padding does not count.
+  [[nodiscard]] std::optional<Token> first_difference(const LlamaVocabulary& other) const;
+
+private:
+  [[nodiscard]] bool has(Token token, int attributes) const;
+
+  const llama_vocab* vocab_;
+};
+
+} // namespace ssd::llama

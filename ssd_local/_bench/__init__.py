@@ -1,0 +1,1 @@
+"""Compares settings side by side."""

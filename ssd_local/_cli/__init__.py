@@ -1,0 +1,48 @@
+"""The `ssd-local` command. llama.cpp is imported only when a command needs it."""
+
+import logging
+import os
+import sys
+from typing import Any
+
+import click
+
+from .._errors import Error
+from .bench import bench
+from .pull import pull
+from .run import run
+
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Error as error:
+            raise click.ClickException(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo(err=True)
+            ctx.exit(_INTERRUPTED)
+        except BrokenPipeError:
+            # Python would complain when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(_BROKEN_PIPE)
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="ssd-local")
+def main() -> None:
+    """Run a GGUF model faster, without changing what it says."""
+    logger = logging.getLogger("ssd_local")
+    handler = logging.StreamHandler()
+    handler.addFilter(lambda record: record.name == logger.name)  # not llama.cpp's own remarks
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+
+
+for _command in (run, pull, bench):
+    main.add_command(_command)

@@ -1,0 +1,112 @@
+"""The flags that commands share. Their checks and defaults are the Python options' own."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import click
+
+from .._models import Pair, locate
+from .._options import KERNELS, MODES, Loading, Sampling, Speculation
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
+
+
+def with_options(*options: Decorator) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+@contextmanager
+def as_usage_error() -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise click.UsageError(str(error)) from error
+
+
+def fetch(pair: Pair) -> Pair:
+    """The same pair as local files, with progress shown."""
+    model = locate(pair.model, show_progress=True)
+    return Pair(model, None if pair.draft is None else locate(pair.draft, show_progress=True))
+
+
+def _option(*names: str, text: str, default: object = None, **details: Any) -> Decorator:
+    suffix = "" if default is None else f"  [default: {default}]"
+    return click.option(*names, help=text + suffix, **details)
+
+
+def _not_built(name: str, kind: type) -> Decorator:
+    """Known, so that the refusal can say why."""
+    return click.option(name, type=kind, hidden=True)
+
+
+MODELS = (
+    _option(
+        "-m",
+        "--model",
+        text="The target: a .gguf file, owner/repo[:QUANT] on Hugging Face, or a pair.",
+        default="smollm2",
+    ),
+    _option("-d", "--draft", text="The draft, named in the same way; 'none' drops a pair's."),
+    _option(
+        "-c", "--ctx-size", type=int, text="Tokens of prompt plus reply.", default=Loading.ctx_size
+    ),
+    _option("-t", "--threads", type=int, text="CPU threads of the target."),
+    _option("--draft-threads", type=int, text="CPU threads of the draft."),
+    _option(
+        "--kernels",
+        type=click.Choice(KERNELS),
+        text="'stock' uses llama.cpp's own only.",
+        default=Loading.kernels,
+    ),
+    _not_built("--device", str),
+    _not_built("--draft-device", str),
+    _not_built("--gpu-layers", int),
+    _not_built("--draft-gpu-layers", int),
+)
+
+MODE = (
+    _option(
+        "--mode",
+        type=click.Choice(MODES),
+        text="ar: plain. sd: draft, then verify. ssd: draft during verification.",
+        default=Speculation.mode,
+    ),
+    _option("-k", "--lookahead", type=int, text="Most draft tokens a round."),
+)
+
+SPECULATION = (
+    _option("--branches", type=int, text="Most outcomes prepared a round."),
+    _not_built("--fan-out", str),
+    _not_built("--fallback", str),
+    _not_built("--acceptance", str),
+    _not_built("--saguaro-c", float),
+    _not_built("--accept-top-k", int),
+)
+
+
+def sampling_options(defaults: Sampling) -> tuple[Decorator, ...]:
+    def option(*names: str, kind: type, text: str) -> Decorator:
+        name = names[-1].lstrip("-").replace("-", "_")
+        return _option(*names, type=kind, text=text, default=getattr(defaults, name))
+
+    return (
+        option("-n", "--max-tokens", kind=int, text="Most tokens in a reply."),
+        option("--temp", "temperature", kind=float, text="Temperature; 0 is greedy."),
+        option("--top-k", kind=int, text="Keep the k likeliest tokens; 0 keeps all."),
+        option("--top-p", kind=float, text="Keep the likeliest tokens up to this total."),
+        option("--min-p", kind=float, text="Drop tokens below this share of the likeliest."),
+        option("--repeat-penalty", kind=float, text="Over the last 64 tokens, like the next two."),
+        option("--presence-penalty", kind=float, text="Taken from the logit of a recent token."),
+        option("--frequency-penalty", kind=float, text="The same, for each time it occurred."),
+        option("--seed", kind=int, text="The same seed gives the same reply."),
+        _option("--stop", multiple=True, text="End the reply before this text. Repeatable."),
+        _not_built("--json-schema", str),
+        _not_built("--grammar", str),
+    )

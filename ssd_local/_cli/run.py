@@ -1,0 +1,108 @@
+import dataclasses
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._models import choose_pair
+from .._options import Loading, Sampling, Speculation, to_utf8
+from .._result import Result
+from .._text_files import decode_text, read_text
+from .options import (
+    MODE,
+    MODELS,
+    SPECULATION,
+    as_usage_error,
+    fetch,
+    sampling_options,
+    with_options,
+)
+
+
+@click.command()
+@click.argument("prompt", required=False)
+@click.option("-f", "--file", type=click.Path(path_type=Path), help="Read the prompt from a file.")
+@click.option("-s", "--system", help="A system message.")
+@click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
+@click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
+@with_options(*MODELS, *MODE, *SPECULATION, *sampling_options(Sampling()))
+def run(
+    prompt: str | None,
+    file: Path | None,
+    system: str | None,
+    raw: bool,
+    as_json: bool,
+    model: str | None,
+    draft: str | None,
+    **options: Any,
+) -> None:
+    """Answer PROMPT, or the prompt in a file or on standard input."""
+    if raw and system is not None:
+        raise click.UsageError("--raw has no place for a system message; drop --raw or --system")
+    with as_usage_error():
+        pair = choose_pair(model, draft)
+        loading = Loading().updated(options)
+        speculation = Speculation().updated(options)
+        speculation.check_draft(pair.draft is not None)
+        sampling = Sampling().updated(options)
+        text = _read_prompt(prompt, file, raw)
+        to_utf8(text + (system or ""), "the prompt")
+    if speculation.mode == "ar" and draft is None:
+        pair = dataclasses.replace(pair, draft=None)
+    messages = [{"role": "user", "content": text}]
+    if system is not None:
+        messages.insert(0, {"role": "system", "content": system})
+
+    from .._engine import Engine
+
+    local = fetch(pair)
+    with (
+        Engine(local.model, local.draft, **vars(loading), **vars(speculation)) as engine,
+        engine.stream(text if raw else messages, **vars(sampling)) as stream,
+    ):
+        for chunk in stream:
+            if not as_json:
+                _write(chunk.text)
+    assert stream.result is not None
+    _write(json.dumps(dataclasses.asdict(stream.result)) + "\n" if as_json else "\n")
+    click.echo(_summarize(stream.result), err=True)
+
+
+def _read_prompt(argument: str | None, file: Path | None, raw: bool) -> str:
+    if argument is not None and file is not None:
+        raise click.UsageError("there are two prompts; give either PROMPT or --file")
+    if argument is not None:
+        text = argument
+    else:
+        if file is not None and str(file) != "-":
+            text = read_text(file)
+        elif sys.stdin is None or (file is None and sys.stdin.isatty()):
+            text = ""
+        else:
+            text = decode_text(sys.stdin.buffer.read(), "Standard input")
+        # Editors and `echo` end the last line; a message does not.
+        text = text if raw else text.rstrip("\n")
+    if not (text if raw else text.strip()):
+        raise click.UsageError("there is no prompt; give one as PROMPT, in --file or by a pipe")
+    return text
+
+
+def _write(text: str) -> None:
+    click.echo(text.encode(sys.stdout.encoding, errors="replace"), nl=False)
+
+
+def _summarize(result: Result) -> str:
+    stats = result.stats
+    parts = [
+        f"{stats.generated_tokens} tokens, {stats.tokens_per_second:.1f} a second",
+        f"first after {stats.first_token_seconds:.2f} s",
+    ]
+    if stats.drafted_tokens:
+        parts.append(f"{stats.accepted_tokens / stats.drafted_tokens:.0%} of draft tokens kept")
+    if outcomes := stats.cache_hits + stats.cache_misses:
+        parts.append(f"{stats.cache_hits / outcomes:.0%} of outcomes prepared")
+    if result.finish_reason == "length":
+        parts.append("cut at the limit of --max-tokens or --ctx-size")
+    return "; ".join([*parts, f"seed {result.seed}"])

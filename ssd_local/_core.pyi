@@ -1,0 +1,103 @@
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+PARAMS_SIZES: tuple[int, int, int]
+
+def take_log() -> list[str]: ...
+def quantize(
+    source: bytes, destination: bytes, file_type: int, threads: int, on_tensor: Callable[[], None]
+) -> None: ...
+def load(
+    path: bytes, context: int, as_draft: bool, threads: int, our_kernels: bool
+) -> tuple[Model, str]: ...
+
+class ControlToken:
+    token: int
+    spelling: str
+    strips_left: bool
+    strips_right: bool
+
+class Vocabulary:
+    bos: int | None
+    eos: int | None
+    adds_bos: bool
+    adds_eos: bool
+    def spelling(self, token: int) -> str: ...
+    def tokenize(self, text: bytes, control_tokens: bool) -> list[int]: ...
+    def control_tokens(self) -> list[ControlToken]: ...
+    def first_difference(self, other: Vocabulary) -> int | None: ...
+
+class Model:
+    context: int
+    kernels: str
+    can_roll_back: bool
+    vocabulary: Vocabulary
+    chat_template: str | None
+    def logits(self, tokens: Sequence[int], batch: int) -> NDArray[np.float32]: ...
+
+class Mode:
+    __members__: ClassVar[Mapping[str, Mode]]
+
+class Threads:
+    def __init__(self, prompt: int, target: int, draft: int, draft_reads_early: bool) -> None: ...
+
+class Request:
+    def __init__(
+        self,
+        prompt: Sequence[int],
+        max_tokens: int,
+        stop: Sequence[str],
+        mode: Mode,
+        lookahead: int,
+        branches: int,
+        threads: Threads,
+    ) -> None: ...
+
+class Sampling:
+    def __init__(
+        self,
+        temperature: float,
+        top_k: int,
+        top_p: float,
+        min_p: float,
+        repeat_penalty: float,
+        presence_penalty: float,
+        frequency_penalty: float,
+        seed: int,
+    ) -> None: ...
+
+class Chunk:
+    tokens: list[int]
+    text: bytes
+
+class Finish:
+    name: Literal["stop", "length", "cancelled"]
+
+class Summary:
+    finish: Finish
+    reproducible: bool
+    cached_prompt_tokens: int
+    first_token_seconds: float
+    last_token_seconds: float
+    rounds: int
+    drafted_tokens: int
+    accepted_tokens: int
+    cache_hits: int
+    cache_misses: int
+    target_evaluations: int
+    draft_evaluations: int
+    draft_failure: str
+
+class Generation:
+    def cancel(self) -> None: ...
+    def wait(self) -> None: ...
+    def next(self, timeout: float) -> Chunk | None: ...
+    def summary(self) -> Summary | None: ...
+
+class Engine:
+    def __init__(self, target: Model, draft: Model | None) -> None: ...
+    def start(self, request: Request, sampling: Sampling) -> Generation: ...
+    def reset(self) -> None: ...

@@ -1,0 +1,14 @@
+class Error(Exception):
+    """Something could not be done. The message names the cause and the remedy."""
+
+
+class ModelError(Error):
+    """A model could not be found, fetched, converted or loaded, or does not suit its partner."""
+
+
+class PromptError(Error):
+    """A prompt could not be read or formatted, or does not fit the context."""
+
+
+class GenerationError(Error):
+    """The target failed during a reply."""

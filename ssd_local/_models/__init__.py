@@ -1,0 +1,19 @@
+"""From a model's name to a GGUF file on this machine."""
+
+from pathlib import Path
+
+from .gguf_file import check_gguf
+from .names import ModelName, Pair, Repository, choose_pair, parse_name
+
+__all__ = ["ModelName", "Pair", "choose_pair", "locate"]
+
+
+def locate(name: ModelName, show_progress: bool = False) -> Path:
+    """Fetches and converts as needed. What is already here is found without the network."""
+    source = parse_name(name)
+    if isinstance(source, Repository):
+        from .repository import obtain  # slow to import, and local files need none of it
+
+        source = obtain(source, show_progress)
+    check_gguf(source)
+    return source

@@ -1,0 +1,118 @@
+"""From a repository of safetensors to a quantized GGUF file."""
+
+import os
+import shutil
+from pathlib import Path
+
+import gguf
+from tqdm import tqdm
+
+from .._errors import ModelError
+from .._native import core
+from .._threads import available_cores
+from . import store
+from .checkpoint import Checkpoint, UnsupportedError, read_json, weight_files
+from .hub import Hub
+from .llama_architecture import LlamaArchitecture
+from .tokenizer import TOKENIZER_FILES, Tokenizer
+
+# The others need an importance matrix, which takes text to compute.
+QUANTIZATIONS = (
+    *("Q2_K", "Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_0", "Q4_1", "Q4_K_S", "Q4_K_M", "IQ4_NL", "IQ4_XS"),
+    *("Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16"),
+)
+_INDEX = "model.safetensors.index.json"
+
+
+def convert(hub: Hub, quantization: str, destination: Path, show_progress: bool) -> None:
+    name = hub.repository
+    if quantization not in QUANTIZATIONS:
+        raise ModelError(
+            f"{name} can be converted to {', '.join(QUANTIZATIONS)}, but not to {quantization}. "
+            "Choose one of those."
+        )
+    try:
+        if "config.json" not in hub.files or not {_INDEX, "model.safetensors"} & set(hub.files):
+            raise UnsupportedError("it holds neither GGUF files nor a safetensors checkpoint")
+        # The small files come first, so that a refusal costs no long download.
+        folder = hub.download(["config.json"])
+        architecture = LlamaArchitecture(read_json(folder / "config.json"))
+        hub.download(file for file in (*TOKENIZER_FILES, _INDEX) if file in hub.files)
+        tokenizer = Tokenizer(folder, architecture.vocabulary_size)
+        files = weight_files(folder / _INDEX) if _INDEX in hub.files else ["model.safetensors"]
+        checkpoint = Checkpoint([hub.download([file]) / file for file in files])
+
+        def make(scratch: Path) -> Path:
+            _check_space(
+                scratch, 2 * checkpoint.size if "16" in quantization else checkpoint.size * 8 // 5
+            )
+            full, quantized = scratch / "full", scratch / "quantized"
+            writer = gguf.GGUFWriter(full, "llama")
+            writer.add_name(name.partition("/")[2])
+            writer.add_string("general.source.huggingface.repository", name)
+            writer.add_string("ssd_local.source_revision", hub.revision or "")
+            writer.add_uint32("ssd_local.format_version", store.FORMAT_VERSION)
+            tokenizer.describe(writer)
+            count = _write(writer, architecture, checkpoint, show_progress)
+            _quantize(full, quantized, quantization, count, show_progress)
+            return quantized
+
+        store.create_once(destination, make)
+    except UnsupportedError as error:
+        raise ModelError(
+            f"{name} cannot be converted here: {error}. Name a GGUF repository of this model "
+            f"instead; see https://huggingface.co/models?other=base_model:quantized:{name}"
+        ) from error
+    except (OSError, RuntimeError) as error:
+        raise ModelError(
+            f"Converting {name} into {destination.parent} failed: {error}. "
+            "Make room there, or set SSD_LOCAL_HOME to a folder that you can write to."
+        ) from error
+    except (ValueError, KeyError, TypeError) as error:
+        raise ModelError(
+            f"The files of {name} are damaged or incomplete ({type(error).__name__}: {error}). "
+            f"Run `hf cache rm model/{name}` and try again, or name a GGUF repository."
+        ) from error
+
+
+def _check_space(folder: Path, needed: int) -> None:
+    if (free := shutil.disk_usage(folder).free) < needed:
+        raise OSError(
+            f"it needs {needed / 1e9:.1f} GB for a while, and {free / 1e9:.1f} GB is free"
+        )
+
+
+def _write(
+    writer: gguf.GGUFWriter, architecture: LlamaArchitecture, checkpoint: Checkpoint, show: bool
+) -> int:
+    """Writes one tensor at a time, at the checkpoint's own precision, and returns their number."""
+    architecture.describe(writer)
+    tensors = list(architecture.tensors(checkpoint))
+    for tensor in tensors:
+        writer.add_tensor_info(tensor.name, tensor.shape, tensor.dtype, tensor.size, tensor.type)
+    try:
+        writer.write_header_to_file()
+        writer.write_kv_data_to_file()
+        writer.write_ti_data_to_file()
+        for tensor in tqdm(tensors, "converting", unit="tensor", disable=not show):
+            writer.write_tensor_data(tensor.load())
+    finally:
+        writer.close()
+    return len(tensors)
+
+
+def _quantize(source: Path, destination: Path, quantization: str, tensors: int, show: bool) -> None:
+    with tqdm(
+        desc=f"quantizing to {quantization}", total=tensors, unit="tensor", disable=not show
+    ) as bar:
+
+        def on_tensor() -> None:
+            bar.update()
+
+        core.quantize(
+            os.fsencode(source),
+            os.fsencode(destination),
+            gguf.LlamaFileType[f"MOSTLY_{quantization}"],
+            available_cores().allowed,
+            on_tensor,
+        )

@@ -1,0 +1,80 @@
+"""Hugging Face, through huggingface_hub and its cache, with failures explained."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+from huggingface_hub import constants, errors
+from tqdm import tqdm
+
+from .._errors import ModelError
+
+_LISTING_TIMEOUT_SECONDS = 30
+
+
+class _NoProgress(tqdm):  # type: ignore[type-arg]
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **{**options, "disable": True})
+
+
+def cached_snapshots(repository: str) -> Iterator[tuple[Path, list[str]]]:
+    """Each cached revision's folder and finished files, the newest first."""
+    snapshots = Path(
+        constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots"
+    )
+    for folder in sorted(snapshots.glob("*"), key=lambda path: path.stat().st_mtime, reverse=True):
+        files = [file for file in folder.rglob("*") if file.is_file()]
+        yield folder, [file.relative_to(folder).as_posix() for file in files]
+
+
+class Hub:
+    """One revision of one repository."""
+
+    def __init__(self, repository: str, show_progress: bool) -> None:
+        self.repository = repository
+        self._show_progress = show_progress
+        with self._explaining():
+            info = huggingface_hub.model_info(repository, timeout=_LISTING_TIMEOUT_SECONDS)
+        self.revision = info.sha
+        self.files = [sibling.rfilename for sibling in info.siblings or []]
+
+    def download(self, files: Iterable[str]) -> Path:
+        """Returns the folder that holds them, under their own names."""
+        folder = Path()
+        for file in files:
+            with self._explaining():
+                path = huggingface_hub.hf_hub_download(
+                    self.repository,
+                    file,
+                    revision=self.revision,
+                    tqdm_class=None if self._show_progress else _NoProgress,
+                )
+            folder = Path(path).parents[file.count("/")]
+        return folder
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        name = self.repository
+        try:
+            yield
+        except errors.GatedRepoError as error:
+            raise ModelError(
+                f"{name} is gated. Accept its terms on Hugging Face, then run `hf auth login`."
+            ) from error
+        except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+            raise ModelError(
+                f"There is no file or Hugging Face repository called {name}. "
+                "Check the spelling; for a private repository, run `hf auth login`."
+            ) from error
+        except errors.OfflineModeIsEnabled as error:
+            raise ModelError(
+                f"{name} is not on this machine, and HF_HUB_OFFLINE is set. Unset it to fetch it."
+            ) from error
+        except (OSError, errors.HTTPError) as error:
+            reason = str(error).strip().partition("\n")[0] or type(error).__name__
+            raise ModelError(
+                f"{name} could not be fetched: {reason.rstrip('.')}. "
+                "Check the connection and the free disk space, and try again."
+            ) from error

@@ -1,0 +1,68 @@
+"""The ways to name a model."""
+
+import os
+import re
+import tomllib
+from dataclasses import dataclass
+from functools import cache
+from importlib import resources
+from pathlib import Path
+
+from .._errors import ModelError
+
+ModelName = str | os.PathLike[str]
+
+DEFAULT_PAIR = "smollm2"
+NO_DRAFT = "none"
+_REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w[\w.-]*))?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Pair:
+    model: ModelName
+    draft: ModelName | None
+
+
+@dataclass(frozen=True)
+class Repository:
+    name: str
+    quantization: str | None
+
+
+@cache
+def catalogue() -> dict[str, Pair]:
+    entries = tomllib.loads(
+        resources.files("ssd_local").joinpath("catalogue.toml").read_text("utf-8")
+    )
+    return {name: Pair(entry["model"], entry["draft"]) for name, entry in entries.items()}
+
+
+def choose_pair(model: ModelName | None, draft: ModelName | None) -> Pair:
+    """Replaces the catalogue's names, and applies the defaults."""
+    for option, name in (("model", model), ("draft", draft)):
+        if name is not None and (not isinstance(name, str | os.PathLike) or name == ""):
+            raise ValueError(f"{option} must be a path or a name, not {name!r}")
+    model = DEFAULT_PAIR if model is None else model
+    pair = _listed(model) or Pair(model, None)
+    if draft is None:
+        return pair
+    if draft == NO_DRAFT:
+        return Pair(pair.model, None)
+    listed = _listed(draft)
+    return Pair(pair.model, listed.draft if listed else draft)
+
+
+def parse_name(name: ModelName) -> Path | Repository:
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's raises for an unknown user
+    if not isinstance(name, str) or os.path.lexists(path) or name.lower().endswith(".gguf"):
+        return path
+    if match := _REPOSITORY.fullmatch(name):
+        return Repository(match[1], match[2] and match[2].upper())
+    raise ModelError(
+        f"There is no model called {name!r}. Name a .gguf file, a Hugging Face repository as "
+        f"owner/repo or owner/repo:Q4_K_M, or one of these pairs: {', '.join(catalogue())}."
+    )
+
+
+def _listed(name: ModelName) -> Pair | None:
+    return catalogue().get(name) if isinstance(name, str) else None

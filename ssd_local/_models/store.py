@@ -1,0 +1,39 @@
+"""Where converted models are kept."""
+
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+FORMAT_VERSION = 1
+
+
+def converted_path(repository: str, quantization: str) -> Path:
+    home = os.environ.get("SSD_LOCAL_HOME")
+    base = Path(home).expanduser() if home else platformdirs.user_data_path("ssd-local")
+    owner, name = repository.split("/")
+    return base.absolute() / "models" / f"v{FORMAT_VERSION}" / owner / f"{name}-{quantization}.gguf"
+
+
+def create_once(path: Path, make: Callable[[Path], Path]) -> None:
+    """`make` is given a scratch folder and returns a file in it, which then becomes `path` whole.
+
+    If another process is making the same file, this waits for that one.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.stem}.partial")
+    with FileLock(path.with_name(f".{path.stem}.lock")):
+        if path.exists():
+            return
+        shutil.rmtree(scratch, ignore_errors=True)  # left by a process that was killed
+        scratch.mkdir()
+        try:
+            made = make(scratch)
+            with made.open("rb") as file:
+                os.fsync(file.fileno())
+            made.replace(path)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)

@@ -1,0 +1,51 @@
+"""The extension, imported only after the llama.cpp that it was built for."""
+
+import ctypes
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ._errors import Error
+
+__all__ = ["core", "forwarding_log"]
+
+LLAMA_CPP_VERSION = "0.3.38"
+_MEND_LLAMA = f"Run: pip install --force-reinstall llama-cpp-python=={LLAMA_CPP_VERSION}"
+
+try:
+    # This loads libllama, and the extension then binds to that copy.
+    import llama_cpp
+except (ImportError, OSError, RuntimeError, AttributeError) as error:
+    raise Error(f"llama-cpp-python does not load ({error}). {_MEND_LLAMA}") from error
+
+if llama_cpp.__version__ != LLAMA_CPP_VERSION:
+    raise Error(
+        f"ssd-local needs llama-cpp-python {LLAMA_CPP_VERSION}, "
+        f"but {llama_cpp.__version__} is installed. {_MEND_LLAMA}"
+    )
+
+try:
+    from . import _core as core
+except ImportError as error:
+    raise Error(
+        f"ssd-local's compiled extension does not load ({error}). Install ssd-local again; "
+        "to run it from inside a checkout, use: pip install -e ."
+    ) from error
+
+_PARAMS = (
+    llama_cpp.llama_model_params,
+    llama_cpp.llama_context_params,
+    llama_cpp.llama_model_quantize_params,
+)
+if tuple(map(ctypes.sizeof, _PARAMS)) != core.PARAMS_SIZES:
+    raise Error(f"ssd-local was built for another llama.cpp than the installed one. {_MEND_LLAMA}")
+
+
+@contextmanager
+def forwarding_log() -> Iterator[None]:
+    """Hands what llama.cpp logs meanwhile to `logging`."""
+    try:
+        yield
+    finally:
+        for line in core.take_log():
+            logging.getLogger("ssd_local.llama").info("%s", line)

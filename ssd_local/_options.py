@@ -1,0 +1,184 @@
+"""Every option, with its default and its check. `None` always means the default."""
+
+import difflib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Integral, Real
+from typing import Any, Self
+
+MODES = ("auto", "ar", "sd", "ssd")
+KERNELS = ("auto", "stock")
+MAX_LOOKAHEAD = 32
+MAX_BRANCHES = 32
+_LARGEST_COUNT = 2**30
+
+
+@dataclass(frozen=True)
+class Options:
+    def updated(self, options: Mapping[str, Any]) -> Self:
+        """A copy that takes those of `options` that belong to this group."""
+        given = {name: options[name] for name in self.names() if options.get(name) is not None}
+        return replace(self, **given)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in fields(cls)]
+
+    def _integer(self, name: str, least: int, most: int = _LARGEST_COUNT) -> None:
+        value = getattr(self, name)
+        if value is None:
+            return
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, Integral)
+            or not least <= int(value) <= most
+        ):
+            raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+        object.__setattr__(self, name, int(value))
+
+    def _number(self, name: str, least: float, most: float) -> None:
+        value: Any = getattr(self, name)
+        if (
+            isinstance(value, bool)
+            or not isinstance(value, Real)
+            or not _within(value, least, most)
+        ):
+            raise ValueError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
+        object.__setattr__(self, name, float(value))
+
+    def _choice(self, name: str, built: Sequence[str], planned: Sequence[str] = ()) -> None:
+        value = getattr(self, name)
+        if value in planned:
+            raise ValueError(f"{name} {value!r} is not supported yet; use {_either(built)}")
+        if value not in built:
+            raise ValueError(f"{name} must be {_either(built)}, not {value!r}")
+
+    def _not_built(self, name: str, *harmless: object, why: str = "") -> None:
+        value = getattr(self, name)
+        if value is not None and value not in harmless:
+            raise ValueError(f"{name} is not supported yet{why}; leave it out")
+
+
+@dataclass(frozen=True)
+class Loading(Options):
+    """Fixed for an engine's life."""
+
+    ctx_size: int = 4096
+    threads: int | None = None
+    draft_threads: int | None = None
+    device: str = "auto"
+    draft_device: str = "auto"
+    gpu_layers: int | None = None
+    draft_gpu_layers: int | None = None
+    kernels: str = "auto"
+
+    def __post_init__(self) -> None:
+        self._integer("ctx_size", 2)
+        self._choice("kernels", KERNELS)
+        why = " with that value (both models run on the CPU)"
+        for prefix in ("", "draft_"):
+            self._integer(f"{prefix}threads", 1)
+            self._not_built(f"{prefix}device", "auto", "cpu", why=why)
+            self._not_built(f"{prefix}gpu_layers", 0, why=why)
+
+
+@dataclass(frozen=True)
+class Speculation(Options):
+    """Given to an engine, and overridden per call."""
+
+    mode: str = "auto"
+    lookahead: int = 12
+    branches: int = 12
+    fan_out: str = "likelihood"
+    fallback: str = "auto"
+    acceptance: str = "coupled"
+    saguaro_c: float = 1.0
+    accept_top_k: int | None = None
+
+    def __post_init__(self) -> None:
+        self._choice("mode", MODES)
+        self._integer("lookahead", 1, MAX_LOOKAHEAD)
+        self._integer("branches", 1, MAX_BRANCHES)
+        self._choice("fan_out", ["likelihood"], planned=["geometric", "uniform"])
+        self._choice("fallback", ["auto", "draft"], planned=["ngram", "none"])
+        self._choice("acceptance", ["coupled"], planned=["rejection", "top-k"])
+        self._not_built("saguaro_c", 1)
+        self._not_built("accept_top_k")
+
+    def check_draft(self, has_draft: bool) -> None:
+        for name, needing in (("mode", ("sd", "ssd")), ("fallback", ("draft",))):
+            if not has_draft and getattr(self, name) in needing:
+                raise ValueError(
+                    f"{name} {getattr(self, name)!r} needs a draft model; name one, or use 'auto'"
+                )
+
+
+@dataclass(frozen=True)
+class Sampling(Options):
+    """Per call. The meanings and defaults are llama.cpp's."""
+
+    max_tokens: int | None = None
+    temperature: float = 0.8
+    top_k: int = 40
+    top_p: float = 0.95
+    min_p: float = 0.05
+    repeat_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+    seed: int | None = None
+    stop: Sequence[str] = ()
+    json_schema: object = None
+    grammar: object = None
+
+    def __post_init__(self) -> None:
+        self._integer("max_tokens", 1, 2**63)
+        self._number("temperature", 0, 1e6)
+        self._integer("top_k", 0)
+        self._number("top_p", 0, 1)
+        self._number("min_p", 0, 1)
+        self._number("repeat_penalty", 1e-6, 1e6)
+        self._number("presence_penalty", -1e6, 1e6)
+        self._number("frequency_penalty", -1e6, 1e6)
+        self._integer("seed", 0, 2**64 - 1)
+        self._not_built("json_schema")
+        self._not_built("grammar")
+
+        several = isinstance(self.stop, Iterable) and not isinstance(self.stop, str)
+        stops = tuple(self.stop) if several else (self.stop,)
+        for stop in stops:
+            if not isinstance(stop, str) or not stop:
+                raise ValueError(f"stop takes strings that are not empty, not {stop!r}")
+            to_utf8(stop, "a stop string")
+        object.__setattr__(self, "stop", stops)
+
+
+def reject_unknown(options: Mapping[str, Any], *groups: type[Options]) -> None:
+    known = [name for group in groups for name in group.names()]
+    for name in options:
+        if name in known:
+            continue
+        if name in Loading.names():
+            raise TypeError(f"{name} is fixed when the models load; give it to Engine()")
+        if name in Sampling.names():
+            raise TypeError(f"{name} belongs to one reply; give it to generate() or stream()")
+        similar = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean {similar[0]}?" if similar else f"there are {', '.join(known)}"
+        raise TypeError(f"unknown option {name!r}; {hint}")
+
+
+def to_utf8(text: str, what: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise ValueError(
+            f"{what} holds {text[error.start]!r}, which is not a character; "
+            "it was probably decoded with the wrong encoding"
+        ) from None
+
+
+def _within(value: Any, least: float, most: float) -> bool:
+    return bool(least <= value <= most)
+
+
+def _either(choices: Sequence[str]) -> str:
+    return " or ".join(map(repr, choices))

@@ -1,0 +1,134 @@
+"""From a text or a conversation to tokens."""
+
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from llama_cpp.llama_chat_format import Jinja2ChatFormatter
+
+from ._errors import PromptError
+from ._native import core
+from ._options import to_utf8
+
+Message = Mapping[str, Any]
+Prompt = str | Sequence[Message]
+
+_PRIVATE_CHARACTERS = range(0xF0000, 0xFFFFE)
+_WHITE_SPACE = " \t\n\v\f\r"
+_USE_RAW = "Give the prompt as plain text instead: a str in Python, --raw on the command line."
+
+
+class PromptEncoder:
+    def __init__(self, model: core.Model) -> None:
+        self._vocabulary = model.vocabulary
+        self._template = model.chat_template
+
+    def encode(self, prompt: Prompt) -> list[int]:
+        tokens = self._encode_text(prompt) if isinstance(prompt, str) else self._encode_chat(prompt)
+        if not tokens:
+            raise PromptError("The prompt is empty. Give the model some text to continue.")
+        return tokens
+
+    def _encode_text(self, text: str) -> list[int]:
+        vocabulary = self._vocabulary
+        tokens = vocabulary.tokenize(to_utf8(text, "the prompt"), control_tokens=True)
+        if vocabulary.adds_eos and vocabulary.eos is not None:
+            tokens.append(vocabulary.eos)
+        return self._bos() + tokens
+
+    def _encode_chat(self, messages: Sequence[Message]) -> list[int]:
+        _check_messages(messages)
+        disguise = _Disguise(self._control_pattern, taken=self._render(messages))
+        text = self._render(disguise.hide(messages))
+
+        # Even parts are text, and odd parts the template's own control tokens.
+        parts = self._control_pattern.split(text)
+        controls = [self._controls[spelling] for spelling in parts[1::2]]
+        tokens: list[int] = []
+        for before, part, after in zip(
+            [None, *controls], parts[::2], [*controls, None], strict=True
+        ):
+            if before and before.strips_right:
+                part = part.lstrip(_WHITE_SPACE)
+            if after and after.strips_left:
+                part = part.rstrip(_WHITE_SPACE)
+            plain = to_utf8(disguise.reveal(part), "a message")
+            tokens += self._vocabulary.tokenize(plain, control_tokens=False)
+            if after:
+                tokens.append(after.token)
+        return tokens if tokens[:1] == self._bos() else self._bos() + tokens
+
+    def _bos(self) -> list[int]:
+        bos = self._vocabulary.bos
+        return [bos] if self._vocabulary.adds_bos and bos is not None else []
+
+    def _render(self, messages: Any) -> str:
+        if not self._template:
+            raise PromptError(f"The model has no chat template. {_USE_RAW}")
+        try:
+            return self._formatter(messages=messages).prompt
+        except Exception as error:  # a template is a program, and may fail in any way
+            raise PromptError(f"The model's chat template failed: {error}. {_USE_RAW}") from error
+
+    @cached_property
+    def _formatter(self) -> Jinja2ChatFormatter:
+        vocabulary = self._vocabulary
+        bos, eos = (
+            "" if token is None else vocabulary.spelling(token)
+            for token in (vocabulary.bos, vocabulary.eos)
+        )
+        return Jinja2ChatFormatter(self._template or "", eos_token=eos, bos_token=bos)
+
+    @cached_property
+    def _controls(self) -> dict[str, core.ControlToken]:
+        return {
+            token.spelling: token for token in self._vocabulary.control_tokens() if token.spelling
+        }
+
+    @cached_property
+    def _control_pattern(self) -> re.Pattern[str]:
+        longest_first = sorted(self._controls, key=len, reverse=True)
+        return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
+
+
+class _Disguise:
+    """Keeps control tokens' spellings from being recognised, by swapping their first characters."""
+
+    def __init__(self, controls: re.Pattern[str], taken: str) -> None:
+        self._control_start = re.compile(f"(?={controls.pattern}).", re.DOTALL)
+        self._free = (char for char in map(chr, _PRIVATE_CHARACTERS) if char not in taken)
+        self._stand_ins: dict[str, str] = {}
+
+    def hide(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self._control_start.sub(self._stand_in, value)
+        if isinstance(value, Mapping):
+            return {self.hide(key): self.hide(item) for key, item in value.items()}
+        if isinstance(value, Sequence):
+            return [self.hide(item) for item in value]
+        return value
+
+    def reveal(self, text: str) -> str:
+        for original, stand_in in self._stand_ins.items():
+            text = text.replace(stand_in, original)
+        return text
+
+    def _stand_in(self, match: re.Match[str]) -> str:
+        if match[0] not in self._stand_ins:
+            self._stand_ins[match[0]] = next(self._free)
+        return self._stand_ins[match[0]]
+
+
+def _check_messages(messages: object) -> None:
+    example = '{"role": "user", "content": "Hello"}'
+    if not isinstance(messages, list | tuple):
+        kind = type(messages).__name__
+        raise TypeError(f"a prompt is a str or a list of messages like {example}, not a {kind}")
+    if not messages:
+        raise ValueError(f"the list of messages is empty; add one like {example}")
+    for index, message in enumerate(messages):
+        if not isinstance(message, Mapping) or not all(
+            isinstance(message.get(key), str) for key in ("role", "content")
+        ):
+            raise ValueError(f"message {index} needs a role and a content, as in {example}")
