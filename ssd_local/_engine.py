@@ -143,7 +143,8 @@ class Engine:
     ) -> None:
         def describe(role: str, model: core.Model, threads: int, asked: int | None) -> str:
             fewer = f" ({asked} would not fit the cores)" if asked and asked > threads else ""
-            return f"{role} on {threads} CPU thread{'s' * (threads > 1)}{fewer}, {model.kernels} kernels"
+            noun = "thread" if threads == 1 else "threads"
+            return f"{role} on {threads} CPU {noun}{fewer}, {model.kernels} kernels"
 
         parts = [describe("target", target, plan.target, self._loading.threads)]
         if draft is not None and plan.mode != "ar":

@@ -15,10 +15,10 @@ from .options import MODELS, SPECULATION, as_usage_error, fetch, sampling_option
 _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
 
 
-class _Several(click.ParamType):
+class _Several(click.ParamType[list[Any]]):
     """Values separated by commas."""
 
-    def __init__(self, kind: click.ParamType, name: str) -> None:
+    def __init__(self, kind: click.ParamType[Any], name: str) -> None:
         self._kind = kind
         self.name = name
 

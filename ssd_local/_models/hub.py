@@ -7,6 +7,7 @@ from typing import Any
 
 import huggingface_hub
 from huggingface_hub import constants, errors
+from huggingface_hub.utils import httpx
 from tqdm import tqdm
 
 from .._errors import ModelError
@@ -49,7 +50,7 @@ class Hub:
                     self.repository,
                     file,
                     revision=self.revision,
-                    tqdm_class=None if self._show_progress else _NoProgress,
+                    tqdm_class=tqdm if self._show_progress else _NoProgress,
                 )
             folder = Path(path).parents[file.count("/")]
         return folder
@@ -72,7 +73,7 @@ class Hub:
             raise ModelError(
                 f"{name} is not on this machine, and HF_HUB_OFFLINE is set. Unset it to fetch it."
             ) from error
-        except (OSError, errors.HTTPError) as error:
+        except (OSError, httpx.HTTPError) as error:
             reason = str(error).strip().partition("\n")[0] or type(error).__name__
             raise ModelError(
                 f"{name} could not be fetched: {reason.rstrip('.')}. "

@@ -1,0 +1,56 @@
+import threading
+
+import pytest
+
+from ssd_local import Engine
+from ssd_local._models import choose_pair, locate
+
+from support import tiny
+from support.hub import StandInHub
+
+
+@pytest.fixture(scope="session")
+def real_target():
+    """Fetched and converted once, into the same place as for a user."""
+    return locate(choose_pair(None, None).model)
+
+
+@pytest.fixture(scope="session")
+def real_draft():
+    return locate(choose_pair(None, None).draft)
+
+
+@pytest.fixture(scope="session")
+def tiny_target(tmp_path_factory):
+    return tiny.write_model(tmp_path_factory.mktemp("modèles à part") / "target.gguf")
+
+
+@pytest.fixture(scope="session")
+def tiny_draft(tiny_target):
+    return tiny.write_model(tiny_target.with_name("draft.gguf"), noise=0.1)
+
+
+@pytest.fixture
+def engine(tiny_target, tiny_draft):
+    with Engine(tiny_target, draft=tiny_draft) as engine:
+        yield engine
+
+
+@pytest.fixture
+def hub(tmp_path):
+    """Its `env` points a command at it, with empty caches."""
+    with StandInHub() as hub:
+        hub.home = tmp_path / "home"
+        hub.env = {
+            "HF_ENDPOINT": hub.url,
+            "HF_HOME": str(hub.home / "hf"),
+            "HF_HUB_CACHE": str(hub.home / "hf" / "hub"),
+            "HF_HUB_OFFLINE": "0",
+            "HF_TOKEN": "",
+            "NO_PROXY": "127.0.0.1",
+            "SSD_LOCAL_HOME": str(hub.home / "ssd"),
+        }
+        threading.Thread(target=hub.serve_forever, args=[0.01]).start()
+        yield hub
+        hub.resume.set()
+        hub.shutdown()

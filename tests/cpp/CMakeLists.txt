@@ -1,0 +1,11 @@
+# tests/test_cpp.py builds and runs these.
+function(ssd_test_program name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_executable(test_${name} main.cpp ${sources})
+  target_include_directories(test_${name} PRIVATE .)
+  target_link_libraries(test_${name} PRIVATE ssd_${name})
+endfunction()
+
+ssd_test_program(decode)
+ssd_test_program(kernels)
+ssd_test_program(llama)

@@ -1,0 +1,189 @@
+#include "check.h"
+#include "decode/scripted.h"
+
+namespace ssd::test {
+namespace {
+
+const std::vector<Token> kPrompt{3, 1, 4, 1, 5};
+
+std::vector<Token> joined(std::vector<Token> text, Tokens more) {
+  text.insert(text.end(), more.begin(), more.end());
+  return text;
+}
+
+TEST(modes_agree_under_random_delays) {
+  Summary total;
+  int interrupted = 0;
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    std::mt19937 random(seed);
+    const Script target{.most_delay_us = 1 + static_cast<int>(random() % 800), .delay_seed = seed};
+    Rig rig(target, {.disagreement = 0.3 * static_cast<double>(random() % 6),
+                     .most_delay_us = 1 + static_cast<int>(random() % 300),
+                     .delay_seed = ~seed});
+    std::vector<Token> prompt = kPrompt;
+    for (const Mode mode : {Mode::Async, Mode::Serial, Mode::Plain, Mode::Async}) {
+      const double temperature = random() % 2 == 0 ? 0 : 0.8;
+      Request request = request_for(prompt, 50, mode);
+      request.lookahead = 1 + static_cast<int>(random() % 8);
+      request.branches = 1 + static_cast<int>(random() % kMaxBranches);
+      request.threads.draft_reads_early = random() % 2 == 0;
+      const auto [tokens, text, summary] = rig.run(request, temperature, seed);
+
+      CHECK(tokens == expected_reply(target, prompt, 50, temperature, seed));
+      CHECK(summary.finish == Finish::Length && summary.draft_failure.empty());
+      CHECK(1 + summary.rounds + summary.accepted_tokens == 50);
+      CHECK(summary.target_evaluations == summary.rounds + summary.drafted_tokens);
+      CHECK(summary.drafted_tokens <= summary.rounds * request.lookahead);
+      CHECK((summary.drafted_tokens > 0) == (mode != Mode::Plain));
+      CHECK(summary.cache_hits + summary.cache_misses ==
+            (mode == Mode::Async ? summary.rounds - 1 : 0));
+      CHECK(rig.draft.used_cells() == std::ssize(rig.draft.text(kTrunk)));
+      total.cache_hits += summary.cache_hits;
+      total.cache_misses += summary.cache_misses;
+
+      prompt = joined(prompt, tokens);
+      prompt.resize(1 + random() % prompt.size());
+      prompt.push_back(7);
+    }
+    interrupted += rig.draft.interrupted_passes;
+  }
+  CHECK(total.cache_hits > 0 && total.cache_misses > 0 && interrupted > 0);
+}
+
+TEST(a_perfect_draft_is_always_accepted) {
+  for (const double temperature : {0.0, 1.5}) {
+    Rig rig({}, {});
+    const Summary summary = rig.run(request_for(kPrompt, 80, Mode::Serial), temperature, 9).summary;
+    CHECK(summary.drafted_tokens > 0 && summary.accepted_tokens == summary.drafted_tokens);
+  }
+}
+
+TEST(nothing_past_the_end_is_emitted_or_kept) {
+  const std::vector<Token> whole = expected_reply({}, kPrompt, 30, 0, 0);
+  for (const Mode mode : kModes) {
+    for (int cut = 0; cut + 2 < std::ssize(whole); ++cut) {
+      Rig rig({}, {});
+      const auto expect = [&](const Request& request, std::ptrdiff_t count, Finish finish) {
+        const Rig::Run run = rig.run(request);
+        CHECK(std::ranges::equal(run.tokens, Tokens(whole).first(count)));
+        CHECK(run.summary.finish == finish && run.summary.accepted_tokens <= count);
+        for (const ScriptedModel* model : {&rig.target, &rig.draft}) {
+          CHECK(model->used_cells() ==
+                common_prefix(model->text(kTrunk), joined(kPrompt, run.tokens)));
+        }
+        return run.text;
+      };
+      const std::string text = expect(request_for(kPrompt, cut + 2, mode), cut + 2, Finish::Length);
+
+      Request request = request_for(kPrompt, 30, mode);
+      request.stop = {text.substr(cut)};
+      const std::size_t match = text.find(request.stop.front());
+      CHECK(expect(request, static_cast<int>(match) + 2, Finish::Stop) == text.substr(0, match));
+
+      rig.letters.end_of_turn = whole[cut];
+      expect(request_for(kPrompt, 30, mode), std::ranges::find(whole, whole[cut]) - whole.begin(),
+             Finish::Stop);
+    }
+  }
+}
+
+TEST(the_reply_fills_the_context_and_no_more) {
+  const Script script{.context = 256};
+  for (const Mode mode : kModes) {
+    Rig rig(script, script);
+    for (const int length : {250, 254, 255}) {
+      const std::vector<Token> prompt(length, 2);
+      const Rig::Run run = rig.run(request_for(prompt, 1000, mode));
+      CHECK(run.tokens == expected_reply(script, prompt, 256 - length, 0, 0));
+      CHECK(run.summary.finish == Finish::Length);
+    }
+    CHECK(throws<std::invalid_argument>(
+        [&] { rig.run(request_for(std::vector<Token>(256, 2), 1, mode)); }));
+  }
+}
+
+TEST(the_reply_outgrows_the_draft) {
+  for (const Mode mode : kModes) {
+    for (const int context : {3, 20}) {
+      Rig rig({.most_delay_us = 300}, {.context = context});
+      const Rig::Run run = rig.run(request_for(kPrompt, 60, mode));
+      CHECK(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
+      CHECK(run.summary.draft_failure.empty());
+    }
+  }
+}
+
+TEST(vocabularies_may_be_padded_either_way) {
+  for (const Mode mode : kModes) {
+    for (const int size : {16, 26}) {
+      Rig rig({.most_delay_us = 300}, {.vocabulary = size});
+      const std::vector<Token> prompt{23, 22};
+      CHECK(rig.run(request_for(prompt, 60, mode)).tokens == expected_reply({}, prompt, 60, 0, 0));
+    }
+  }
+}
+
+TEST(only_the_new_part_of_a_prompt_is_read) {
+  Rig rig({}, {});
+  const Rig::Run first = rig.run(request_for(kPrompt, 10, Mode::Serial));
+  CHECK(first.summary.cached_prompt_tokens == 0);
+
+  const Request next = request_for(joined(joined(kPrompt, first.tokens), kPrompt), 1, Mode::Serial);
+  const int before = rig.target.inputs;
+  CHECK(rig.run(next).summary.cached_prompt_tokens == 14); // the last token was never evaluated
+  CHECK(rig.target.inputs - before == 6);
+  CHECK(rig.run(next).summary.cached_prompt_tokens == 19);
+
+  rig.decoder.reset();
+  CHECK(rig.target.used_cells() == 0 && rig.draft.used_cells() == 0);
+  CHECK(rig.run(next).summary.cached_prompt_tokens == 0);
+}
+
+TEST(the_target_finishes_alone_when_the_draft_fails) {
+  for (const Mode mode : {Mode::Serial, Mode::Async}) {
+    for (int failing = 0; failing < 6; ++failing) {
+      Rig rig({.most_delay_us = 300}, {.disagreement = 1});
+      rig.draft.before_pass = [&](int pass) {
+        if (pass == failing) {
+          throw std::runtime_error("planted");
+        }
+      };
+      const Request request = request_for(kPrompt, 60, mode);
+      const Rig::Run run = rig.run(request);
+      CHECK(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
+      CHECK(run.summary.draft_failure == "planted");
+
+      rig.draft.before_pass = nullptr;
+      const Rig::Run again = rig.run(request);
+      CHECK(again.tokens == run.tokens && again.summary.accepted_tokens > 0);
+    }
+  }
+}
+
+TEST(the_decoder_recovers_from_a_cancelled_or_failed_pass) {
+  const std::vector<Token> prompt(100, 4); // three batches
+  const std::vector<Token> whole = expected_reply({}, prompt, 80, 0, 0);
+  for (const Mode mode : kModes) {
+    for (int last = 0; last < 8; ++last) {
+      const Request request = request_for(prompt, 80, mode);
+      Rig rig({.most_delay_us = 300}, {.disagreement = 1, .most_delay_us = 100});
+      rig.target.before_pass = [&](int pass) { rig.cancelled = pass == last; };
+      const Rig::Run run = rig.run(request);
+      CHECK(run.summary.finish == Finish::Cancelled && rig.target.passes == last + 1);
+      CHECK(common_prefix(run.tokens, whole) == std::ssize(run.tokens));
+
+      rig.cancelled = false;
+      rig.target.before_pass = [&](int pass) {
+        if (pass > 2 * last) {
+          throw std::runtime_error("planted");
+        }
+      };
+      CHECK(throws<std::runtime_error>([&] { rig.run(request); }));
+      rig.target.before_pass = nullptr;
+      CHECK(rig.run(request).tokens == whole);
+    }
+  }
+}
+
+} // namespace
+} // namespace ssd::test

@@ -1,0 +1,176 @@
+#include <ggml.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "kernels/attention.h"
+#include "kernels/pages.h"
+#include "kernels/support.h"
+
+namespace ssd::test {
+namespace {
+
+using namespace kernels;
+
+struct Shape {
+  std::size_t heads;
+  std::size_t kv_heads;
+  std::size_t key_size;
+  std::size_t value_size;
+};
+constexpr std::array kShapes{Shape{4, 4, 64, 64}, Shape{9, 3, 64, 64}, Shape{2, 1, 80, 136},
+                             Shape{40, 1, 8, 8}, Shape{34, 34, 16, 16}};
+
+// A trunk, then branches that take turns to grow, all seen through a sliding window.
+class Scene {
+public:
+  static constexpr int kTokens = 90;
+  static constexpr int kCells = 128;
+
+  Scene(const Shape& shape, float sharpness)
+      : shape_(shape), scale_(sharpness / std::sqrt(static_cast<float>(shape.key_size))),
+        queries_(random_floats(kTokens * shape.heads * shape.key_size, 1)),
+        keys_(halves(kTokens * shape.kv_heads * shape.key_size, 2)),
+        values_(halves(kTokens * shape.kv_heads * shape.value_size, 3)) {}
+
+  static bool sees(int token, int other) {
+    constexpr int kTrunk = 70;
+    constexpr int kWindow = 60;
+    return other <= token && other > token - kWindow && (other < kTrunk || other % 3 == token % 3);
+  }
+
+  // The tokens' cells are shuffled by `seed`, and unused cells hold NaN.
+  [[nodiscard]] std::vector<float> run(int first, int count, int threads, unsigned seed,
+                                       bool with_lists) const {
+    std::vector<int> cell_of(kCells);
+    std::iota(cell_of.begin(), cell_of.end(), 0);
+    std::ranges::shuffle(cell_of, std::mt19937(seed));
+    std::vector<std::uint64_t> written_at(kCells);
+    std::vector<std::uint16_t> mask(static_cast<std::size_t>(count) * kCells, 0xFC00);
+    std::vector<std::int32_t> lists(mask.size(), -1);
+    for (int other = 0; other < kTokens; ++other) {
+      written_at[cell_of[other]] = other + 1;
+      for (int i = 0; i < count; ++i) {
+        if (sees(first + i, other)) {
+          const int entry = i * kCells + (with_lists ? (other + 5 * i) % kCells : cell_of[other]);
+          mask[entry] = 0;
+          lists[entry] = cell_of[other];
+        }
+      }
+    }
+    AttentionPlan plan;
+    plan.update(
+        {mask.data(), with_lists ? lists.data() : nullptr, kCells, count, with_lists ? count : 1},
+        written_at);
+
+    const auto [heads, kv_heads, key_size, value_size] = shape_;
+    const std::vector<ggml_fp16_t> keys = scattered(keys_, cell_of);
+    const std::vector<ggml_fp16_t> values = scattered(values_, cell_of);
+    std::vector<float> out(count * heads * value_size, NAN);
+    const Attention attention{.queries = &queries_[first * heads * key_size],
+                              .query_token_stride = heads * key_size,
+                              .query_head_stride = key_size,
+                              .heads = static_cast<int>(heads),
+                              .keys = view(keys, key_size),
+                              .values = view(values, value_size),
+                              .kv_heads = static_cast<int>(kv_heads),
+                              .scale = scale_,
+                              .plan = &plan,
+                              .out = out.data()};
+    const Pages scratch = allocate_pages(attention.scratch_bytes() * threads);
+    const KernelSet& kernels = kernels_or_skip();
+    on_team(threads, [&](int thread, Worker& worker) {
+      attend(kernels, attention, scratch.get() + attention.scratch_bytes() * thread, worker);
+    });
+    return out;
+  }
+
+  [[nodiscard]] std::vector<double> exact(int token, std::size_t head) const {
+    const auto [heads, kv_heads, key_size, value_size] = shape_;
+    const auto row = [&](int other) {
+      return other * shape_.kv_heads + head / (shape_.heads / shape_.kv_heads);
+    };
+    std::vector<double> out(value_size);
+    double total = 0;
+    for (int other = 0; other < kTokens; ++other) {
+      double score = 0;
+      for (std::size_t i = 0; i < key_size; ++i) {
+        score += static_cast<double>(queries_[(token * heads + head) * key_size + i]) *
+                 ggml_fp16_to_fp32(keys_[row(other) * key_size + i]);
+      }
+      const double weight = sees(token, other) ? std::exp(score * scale_) : 0;
+      total += weight;
+      for (std::size_t i = 0; i < value_size; ++i) {
+        out[i] += weight * ggml_fp16_to_fp32(values_[row(other) * value_size + i]);
+      }
+    }
+    for (double& value : out) {
+      value /= total;
+    }
+    return out;
+  }
+
+private:
+  static std::vector<ggml_fp16_t> halves(std::size_t count, unsigned seed) {
+    std::vector<ggml_fp16_t> result(count);
+    ggml_fp32_to_fp16_row(random_floats(count, seed).data(), result.data(), std::ssize(result));
+    return result;
+  }
+
+  static std::vector<ggml_fp16_t> scattered(std::span<const ggml_fp16_t> rows,
+                                            std::span<const int> cell_of) {
+    const std::size_t width = rows.size() / kTokens;
+    std::vector<ggml_fp16_t> cache(width * kCells, ggml_fp32_to_fp16(NAN));
+    for (std::size_t token = 0; token < kTokens; ++token) {
+      std::ranges::copy(rows.subspan(token * width, width), &cache[cell_of[token] * width]);
+    }
+    return cache;
+  }
+
+  [[nodiscard]] CacheView view(const std::vector<ggml_fp16_t>& cache, std::size_t size) const {
+    return {.data = reinterpret_cast<const std::byte*>(cache.data()),
+            .cell_stride = 2 * size * shape_.kv_heads,
+            .head_stride = 2 * size,
+            .size = static_cast<int>(size)};
+  }
+
+  Shape shape_;
+  float scale_;
+  std::vector<float> queries_;
+  std::vector<ggml_fp16_t> keys_;
+  std::vector<ggml_fp16_t> values_;
+};
+
+TEST(attention_matches_its_definition) {
+  for (const Shape& shape : kShapes) {
+    for (const float sharpness : {0.0F, 1.0F, 40.0F}) {
+      const Scene scene(shape, sharpness);
+      const std::vector<float> out = scene.run(0, Scene::kTokens, 2, 1, false);
+      auto ours = out.begin();
+      for (int token = 0; token < Scene::kTokens; ++token) {
+        for (std::size_t head = 0; head < shape.heads; ++head) {
+          for (const double exact : scene.exact(token, head)) {
+            CHECK(std::abs(*ours++ - exact) < 1e-5 * (1 + sharpness));
+          }
+        }
+      }
+    }
+  }
+}
+
+TEST(attention_has_the_same_bits_in_any_batch_wherever_the_cells_lie) {
+  for (const Shape& shape : kShapes) {
+    const Scene scene(shape, 2);
+    const std::vector<float> all = scene.run(0, Scene::kTokens, 1, 0, false);
+    const std::size_t width = shape.heads * shape.value_size;
+    for (int count = 1; count <= 17; ++count) {
+      for (const int first : {0, 41, Scene::kTokens - count}) {
+        CHECK(same_bits(scene.run(first, count, 1 + count % 4, count, count % 2 == 0),
+                        std::span(all).subspan(first * width, count * width)));
+      }
+    }
+  }
+}
+
+} // namespace
+} // namespace ssd::test

@@ -1,0 +1,105 @@
+#include <cmath>
+#include <cstdlib>
+#include <map>
+
+#include "kernels/support.h"
+#include "llama/filter.h"
+#include "llama/log.h"
+
+namespace ssd::test {
+namespace {
+
+using llama::Sampling;
+
+llama_model_ptr load_vocabulary() {
+  llama::initialize();
+  llama_model_params params = llama_model_default_params();
+  params.vocab_only = true;
+  const char* path = std::getenv("SSD_TEST_MODEL");
+  CHECK(path != nullptr);
+  return llama_model_ptr(llama_model_load_from_file(path, params));
+}
+
+// llama.cpp's chain on the whole vocabulary, fed the whole history.
+std::map<Token, double> kept_by_llama(const Sampling& sampling, std::span<const float> logits,
+                                      Tokens history) {
+  const llama_sampler_ptr chain(llama_sampler_chain_init({.no_perf = true}));
+  for (llama_sampler* sampler :
+       {llama_sampler_init_penalties(static_cast<int>(logits.size()), 64, sampling.repeat_penalty,
+                                     sampling.frequency_penalty, sampling.presence_penalty),
+        llama_sampler_init_top_k(sampling.top_k), llama_sampler_init_top_p(sampling.top_p, 0),
+        llama_sampler_init_min_p(sampling.min_p, 0),
+        llama_sampler_init_temp(sampling.temperature > 0 ? 1 : 0)}) {
+    llama_sampler_chain_add(chain.get(), sampler);
+  }
+  for (const Token token : history) {
+    llama_sampler_accept(chain.get(), token);
+  }
+  std::vector<llama_token_data> tokens;
+  tokens.reserve(logits.size());
+  for (Token token = 0; token < std::ssize(logits); ++token) {
+    tokens.push_back({token, logits[token], 0});
+  }
+  llama_token_data_array array{tokens.data(), tokens.size(), -1, false};
+  llama_sampler_apply(chain.get(), &array);
+  std::map<Token, double> kept;
+  for (const llama_token_data& token : std::span(array.data, array.size)) {
+    if (std::isfinite(token.logit)) {
+      kept[token.id] = token.logit;
+    }
+  }
+  return kept;
+}
+
+TEST(the_filter_keeps_what_llamas_whole_chain_keeps) {
+  const llama_model_ptr model = load_vocabulary();
+  const llama::LlamaVocabulary vocabulary(*model);
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    const auto one_of = [&]<class T>(std::initializer_list<T> values) {
+      return values.begin()[random() % values.size()];
+    };
+    const Sampling sampling{.temperature = one_of({0.0, 0.8, 0.8}),
+                            .top_k = one_of({0, 1, 3, 40, 100000}),
+                            .top_p = one_of({0.0F, 0.5F, 0.9F, 1.0F}),
+                            .min_p = one_of({0.0F, 0.05F, 1.0F}),
+                            .repeat_penalty = one_of({1.0F, 1.0F, 0.7F, 3.0F}),
+                            .presence_penalty = one_of({0.0F, 0.0F, -30.0F, 9.0F}),
+                            .frequency_penalty = one_of({0.0F, 0.0F, 1.5F})};
+    std::vector<float> logits = random_floats(vocabulary.size(), seed);
+    std::vector<Token> history;
+    for (int i = 0; i < 100; ++i) {
+      history.push_back(static_cast<Token>(random() % 200) * 7);
+      logits[history.back()] += i % 5 == 0 ? 0 : 2;
+    }
+    for (float& logit : logits) {
+      logit *= 5;
+    }
+
+    llama::LlamaFilter filter(sampling, vocabulary);
+    filter.apply(logits, Tokens(history).first(9), 1); // must leave no trace
+    std::map<Token, double> kept;
+    for (const auto [token, score] : filter.apply(logits, history, one_of({1, 12})).kept) {
+      kept[token] = score;
+    }
+    CHECK(kept == kept_by_llama(sampling, logits, history));
+  }
+}
+
+TEST(logits_that_are_not_numbers_are_refused) {
+  const llama_model_ptr model = load_vocabulary();
+  llama::LlamaFilter filter({}, llama::LlamaVocabulary(*model));
+  std::vector<float> logits = random_floats(1000, 1);
+  const auto refused = [&] {
+    return throws<std::runtime_error>([&] { filter.apply(logits, {}, 1); });
+  };
+  for (const float value : {NAN, INFINITY, -INFINITY}) {
+    logits[777] = value;
+    CHECK(refused() == (value != -INFINITY));
+  }
+  logits.assign(1000, -INFINITY);
+  CHECK(refused());
+}
+
+} // namespace
+} // namespace ssd::test

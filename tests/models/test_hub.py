@@ -1,0 +1,61 @@
+"""GGUF repositories, on a stand-in hub."""
+
+from pathlib import Path
+
+import pytest
+
+from support import tiny
+from support.command import fail, run, start, succeed
+
+
+@pytest.fixture
+def hub(hub, tmp_path):
+    folder = tmp_path / "repository"
+    (folder / "big").mkdir(parents=True)
+    tiny.write_model(folder / "tiny-Q4_K_M.gguf")
+    tiny.write_model(folder / "big" / "tiny-Q8_0.gguf", tensors_per_shard=11)
+    hub.publish("acme/tiny-GGUF", folder)
+    return hub
+
+
+def test_the_default_quantization_is_fetched_once_and_then_needs_no_hub(hub):
+    done = run("pull", "acme/tiny-GGUF", env=hub.env)
+    path = Path(done.stdout.splitlines()[-1])
+    assert path.read_bytes() == hub.repositories["acme/tiny-GGUF"]["tiny-Q4_K_M.gguf"]
+    assert hub.downloads() == ["tiny-Q4_K_M.gguf"]
+    assert "100%" in done.stderr
+
+    hub.requests.clear()
+    assert succeed("run", "Hi", "-m", "acme/tiny-GGUF", "-n", 3, env=hub.env)
+    assert hub.requests == []
+
+
+def test_every_shard_is_fetched(hub):
+    name = "acme/tiny-GGUF:q8_0"
+    first = Path(succeed("pull", name, env=hub.env).strip())
+    assert first.name == "tiny-Q8_0-00001-of-00002.gguf"
+    first.with_name("tiny-Q8_0-00002-of-00002.gguf").unlink()
+    assert succeed("run", "Hi", "-m", name, "-n", 3, env=hub.env)
+
+
+def test_a_download_that_was_killed_does_not_look_finished(hub):
+    hub.stall = True
+    with start("pull", "acme/tiny-GGUF", env=hub.env) as process:
+        assert hub.stalled.wait(60)
+        process.kill()
+    assert list(hub.home.rglob("*.gguf")) == []
+    offline = hub.env | {"HF_HUB_OFFLINE": "1"}
+    assert "not on this machine" in fail(1, "pull", "acme/tiny-GGUF", env=offline)
+
+    hub.stall = False
+    assert succeed("run", "Hi", "-m", "acme/tiny-GGUF", "-n", 3, env=hub.env)
+
+
+def test_what_the_hub_lacks_is_explained(hub):
+    assert "offers Q4_K_M, Q8_0" in fail(1, "pull", "acme/tiny-GGUF:Q2_K", env=hub.env)
+    assert "Check the spelling" in fail(1, "pull", "acme/missing", env=hub.env)
+    hub.gated.add("acme/tiny-GGUF")
+    assert "gated" in fail(1, "pull", "acme/tiny-GGUF", env=hub.env)
+    hub.shutdown()
+    hub.server_close()
+    assert "Check the connection" in fail(1, "pull", "acme/tiny-GGUF", env=hub.env)

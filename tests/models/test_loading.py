@@ -1,0 +1,63 @@
+import pytest
+
+from ssd_local import Engine, ModelError
+
+from support import tiny
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda data: b"", "is empty"),
+        (lambda data: data[:-999], "cut off, with"),
+        (lambda data: data[:200], "header is damaged or cut off"),
+        (lambda data: data[:4] + b"\xff" * 999, "header is damaged"),
+        (lambda data: data.replace(b"llama", b"ll\xffma", 1), "unknown model architecture"),
+        (lambda data: data.replace(b"attn_q", b"attn_z"), "attn_q"),
+        (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        (lambda data: b"\n<!DOCTYPE html><title>Sign in", "HTML page"),
+        (lambda data: bytes(8) + b'{"a"', "safetensors"),
+        (lambda data: b"PK\3\4", "not a GGUF"),
+    ],
+)
+def test_a_broken_file_is_explained(tiny_target, tmp_path, damage, message):
+    broken = tmp_path / "broken.gguf"
+    broken.write_bytes(damage(tiny_target.read_bytes()))
+    for model, draft in ((broken, None), (tiny_target, broken)):
+        with pytest.raises(ModelError, match=f"broken.gguf.*{message}"):
+            Engine(model, draft=draft)
+
+
+def test_a_folder_is_explained(tiny_target):
+    with pytest.raises(ModelError, match=r"is a folder.*such as .*\.gguf"):
+        Engine(tiny_target.parent)
+
+
+def test_a_split_model_loads_from_its_first_shard(engine, tmp_path):
+    tiny.write_model(tmp_path / "split.gguf", tensors_per_shard=8)
+    first, second, third = sorted(tmp_path.iterdir())
+    with Engine(first) as split:
+        assert split.generate("Hi", seed=1).tokens == engine.generate("Hi", seed=1).tokens
+    with pytest.raises(ModelError, match="not the one named -00001-of-"):
+        Engine(second)
+    third.unlink()
+    with pytest.raises(ModelError, match=r"00003-of-00003\.gguf is missing"):
+        Engine(first)
+
+
+def test_a_draft_with_other_tokens_is_refused(tiny_target, tmp_path):
+    stranger = tiny.write_model(tmp_path / "other.gguf", controls=["<s>", "<eos>", "<turn>"])
+    with pytest.raises(ModelError, match="token 258 is '</s>' in the target and '<eos>' in the"):
+        Engine(tiny_target, draft=stranger)
+
+
+@pytest.mark.parametrize("mode", ["sd", "ssd"])
+def test_padding_may_differ_either_way(tiny_target, tmp_path, caplog, mode):
+    padded = tiny.write_model(tmp_path / "padded.gguf", padding=100)
+    for target, draft in ((padded, tiny_target), (tiny_target, padded)):
+        with Engine(target, draft=draft) as engine:
+            plain, result = (engine.generate("Hi", seed=1, mode=m) for m in ("ar", mode))
+        assert result.tokens == plain.tokens
+        assert (max(result.tokens) > tiny.TURN) == (target == padded)
+        assert result.stats.accepted_tokens > 0
+    assert "failed" not in caplog.text

@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import pytest
+
+from ssd_local import ModelError
+from ssd_local._models.names import Pair, Repository, choose_pair, parse_name
+from ssd_local._models.repository import choose_gguf
+
+TARGET = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+DRAFT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.mark.parametrize(
+    ("model", "draft", "expected"),
+    [
+        (None, None, Pair(TARGET, DRAFT)),
+        ("smollm2", None, Pair(TARGET, DRAFT)),
+        ("smollm2", "none", Pair(TARGET, None)),
+        (None, "d.gguf", Pair(TARGET, "d.gguf")),
+        ("t.gguf", None, Pair("t.gguf", None)),
+        ("t.gguf", "smollm2", Pair("t.gguf", DRAFT)),
+    ],
+)
+def test_a_pair_brings_its_draft(model, draft, expected):
+    assert choose_pair(model, draft) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("owner/repo", Repository("owner/repo", None)),
+        ("owner/repo-1.5:q4_k_m", Repository("owner/repo-1.5", "Q4_K_M")),
+        ("models/missing.gguf", Path("models/missing.gguf")),
+        ("~/m.gguf", Path.home() / "m.gguf"),
+        (Path("owner/repo"), Path("owner/repo")),
+    ],
+)
+def test_a_name_is_a_path_or_a_repository(name, expected):
+    assert parse_name(name) == expected
+
+
+def test_an_unknown_name_lists_the_spellings():
+    with pytest.raises(ModelError, match=r"owner/repo.*smollm2"):
+        parse_name("llama9")
+
+
+@pytest.mark.parametrize(
+    ("quantization", "expected"),
+    [
+        ("Q4_K_M", ["m.q4_k_m.gguf"]),
+        ("Q6_K", ["m-Q6_K.gguf"]),
+        ("F16", []),
+        ("Q8_0", ["Q8_0/m-Q8_0-00001-of-00002.gguf", "Q8_0/m-Q8_0-00002-of-00002.gguf"]),
+        ("Q5_0", []),
+    ],
+)
+def test_a_quantization_is_matched_whole(quantization, expected):
+    files = [
+        *("m.q4_k_m.gguf", "m-Q6_K_L.gguf", "m-Q6_K.gguf", "m-BF16.gguf", "mmproj-F16.gguf"),
+        *("Q8_0/m-Q8_0-00002-of-00002.gguf", "Q8_0/m-Q8_0-00001-of-00002.gguf"),
+        "m-Q5_0-00001-of-00002.gguf",
+    ]
+    assert choose_gguf(files, quantization) == expected

@@ -1,0 +1,75 @@
+"""A stand-in for Hugging Face on loopback, with the two routes that a download uses."""
+
+import hashlib
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+REVISION = "c0ffee" * 6 + "c0de"
+
+
+class StandInHub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repositories = {}
+        self.gated = set()
+        self.requests = []
+        self.stall = False
+        """Send half of each file, and then nothing until `resume` is set."""
+        self.stalled = threading.Event()
+        self.resume = threading.Event()
+
+    def publish(self, name, folder):
+        files = (file for file in folder.rglob("*") if file.is_file())
+        self.repositories[name] = {f.relative_to(folder).as_posix(): f.read_bytes() for f in files}
+
+    def downloads(self):
+        marker = f"/resolve/{REVISION}/"
+        return [
+            path.split(marker)[1]
+            for verb, path in self.requests
+            if verb == "GET" and marker in path
+        ]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub = self.server
+        path = unquote(urlsplit(self.path).path)
+        hub.requests.append((self.command, path))
+        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/resolve/\w+/(.+))?", path)
+        name, file = match.groups() if match else (None, None)
+        if name not in hub.repositories:
+            self._send(404, b"{}", {"X-Error-Code": "RepoNotFound"})
+        elif file is None:
+            siblings = [{"rfilename": file} for file in hub.repositories[name]]
+            self._send(
+                200, json.dumps({"id": name, "sha": REVISION, "siblings": siblings}).encode()
+            )
+        elif name in hub.gated:
+            self._send(401, b"{}", {"X-Error-Code": "GatedRepo"})
+        elif file not in hub.repositories[name]:
+            self._send(404, b"{}", {"X-Error-Code": "EntryNotFound"})
+        else:
+            body = hub.repositories[name][file]
+            etag = f'"{hashlib.sha256(body).hexdigest()}"'
+            self._send(200, body, {"ETag": etag, "X-Repo-Commit": REVISION}, hub.stall)
+
+    do_HEAD = do_GET
+
+    def _send(self, status, body, headers=None, stall=False):
+        self.send_response(status)
+        for name, value in {"Content-Length": len(body), **(headers or {})}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body[: len(body) // 2] if stall else body)
+            if stall:
+                self.server.stalled.set()
+                self.server.resume.wait(60)
+
+    def log_message(self, *_):
+        pass

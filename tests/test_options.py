@@ -1,0 +1,82 @@
+import math
+
+import numpy as np
+import pytest
+
+from ssd_local import Engine
+from ssd_local._options import MAX_BRANCHES, MAX_LOOKAHEAD
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *[("temperature", value) for value in (-1, math.nan, math.inf, "hot", True)],
+        *[("max_tokens", value) for value in (0, -1, 1.5, "9")],
+        *[("seed", value) for value in (-1, 2**64, 0.5)],
+        *[("stop", value) for value in ("", [""], [1], 7, b"end", "\ud800")],
+        ("top_k", -1),
+        ("top_p", 1.1),
+        ("min_p", -0.1),
+        ("repeat_penalty", 0),
+        ("presence_penalty", 10**400),
+        ("frequency_penalty", math.nan),
+        ("mode", "fast"),
+        ("lookahead", 0),
+        ("lookahead", MAX_LOOKAHEAD + 1),
+        ("branches", MAX_BRANCHES + 1),
+    ],
+)
+def test_a_bad_value_names_its_option(engine, name, value):
+    with pytest.raises(ValueError, match=name):
+        engine.generate("Hello", **{name: value})
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"fan_out": "geometric"},
+        {"fallback": "ngram"},
+        {"acceptance": "rejection"},
+        {"saguaro_c": 0.5},
+        {"accept_top_k": 3},
+        {"json_schema": {}},
+        {"grammar": 'root ::= "a"'},
+    ],
+)
+def test_what_is_not_built_is_refused(engine, option):
+    with pytest.raises(ValueError, match="not supported yet"):
+        engine.generate("Hello", **option)
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"ctx_size": 0}, ValueError, "ctx_size"),
+        ({"threads": 0}, ValueError, "threads"),
+        ({"kernels": "fast"}, ValueError, "'auto' or 'stock'"),
+        ({"device": "CUDA0"}, ValueError, "not supported yet"),
+        ({"draft_gpu_layers": 9}, ValueError, "not supported yet"),
+        ({"mode": "ssd"}, ValueError, "needs a draft"),
+        ({"draft": ""}, ValueError, "draft"),
+        ({"ctx_sise": 9}, TypeError, "did you mean ctx_size"),
+        ({"temperature": 0}, TypeError, "give it to generate"),
+    ],
+)
+def test_an_engines_options_are_checked_before_its_files(options, error, message):
+    with pytest.raises(error, match=message):
+        Engine("missing.gguf", **options)
+
+
+def test_a_call_cannot_change_what_was_loaded(tiny_target):
+    with Engine(tiny_target) as engine:
+        with pytest.raises(TypeError, match="give it to Engine"):
+            engine.generate("Hello", ctx_size=9)
+        with pytest.raises(ValueError, match="needs a draft"):
+            engine.generate("Hello", mode="sd")
+
+
+def test_a_call_overrides_the_engine_for_that_call_only(tiny_target):
+    with Engine(tiny_target, draft=tiny_target, mode="sd", lookahead=1, device="cpu") as engine:
+        assert engine.generate("Hello", max_tokens=9, mode="ar").stats.mode == "ar"
+        stats = engine.generate("Hello", max_tokens=np.int64(9), mode=None).stats
+    assert (stats.mode, stats.rounds, stats.drafted_tokens) == ("sd", 4, 4)

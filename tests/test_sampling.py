@@ -1,0 +1,79 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from gguf import GGMLQuantizationType
+from scipy.special import softmax
+from scipy.stats import chisquare
+
+from ssd_local import Engine
+
+from support import tiny
+from support.reference import llama, reference_logits
+
+
+@pytest.fixture(scope="module")
+def exact_model(tmp_path_factory):
+    """In float32, where llama-cpp-python's logits are ours but for the last bits."""
+    path = tmp_path_factory.mktemp("exact") / "exact.gguf"
+    return tiny.write_model(path, kind=GGMLQuantizationType.F32)
+
+
+def test_draws_follow_the_targets_distribution(exact_model):
+    logits = reference_logits(exact_model, list(b"Hello"))[-1].astype(np.float64)
+    best = np.argsort(-logits)[:12]
+    with Engine(exact_model, threads=1) as engine:
+        options = {"temperature": 1.5, "top_k": 12, "top_p": 1, "min_p": 0, "max_tokens": 1}
+        counts = Counter(
+            engine.generate("Hello", seed=seed, **options).tokens[0] for seed in range(4000)
+        )
+    assert set(counts) == set(best)
+
+    def fit(temperature):
+        return chisquare(
+            [counts[t] for t in best], 4000 * softmax(logits[best] / temperature)
+        ).pvalue
+
+    assert fit(1.5) > 0.001
+    assert fit(1.2) < 0.001
+
+
+@pytest.mark.parametrize("narrowing", [{"top_k": 1}, {"top_p": 0}, {"min_p": 1}])
+def test_each_truncation_can_leave_the_greedy_token_alone(engine, narrowing):
+    wide = {"temperature": 5, "top_k": 0, "top_p": 1, "min_p": 0, "max_tokens": 20, "seed": 1}
+    greedy = engine.generate("Hello", temperature=0, max_tokens=20).tokens
+    assert engine.generate("Hello", **wide).tokens != greedy
+    assert engine.generate("Hello", **wide | narrowing).tokens == greedy
+
+
+@pytest.mark.parametrize(
+    "penalty", [{"repeat_penalty": 1.7}, {"presence_penalty": 2.0}, {"frequency_penalty": -0.4}]
+)
+def test_penalties_cover_the_last_64_tokens_of_prompt_and_reply(exact_model, tiny_draft, penalty):
+    reference = llama(exact_model, logits_all=True)
+    text = list(b"The quick brown fox jumps over the lazy dog")
+    reference.eval(text)
+    for _ in range(50):
+        logits = reference.scores[len(text) - 1].copy()
+        for token, count in Counter(text[-64:]).items():
+            logits[token] *= penalty.get("repeat_penalty", 1) ** -np.sign(logits[token])
+            logits[token] -= penalty.get("presence_penalty", 0)
+            logits[token] -= penalty.get("frequency_penalty", 0) * count
+        text.append(int(logits.argmax()))
+        reference.eval(text[-1:])
+
+    with Engine(exact_model, draft=tiny_draft) as engine:
+        prompt, options = bytes(text[:-50]).decode(), {"temperature": 0, "max_tokens": 50}
+        assert engine.generate(prompt, **options).tokens != text[-50:]
+        for mode in ("ar", "sd", "ssd"):
+            assert engine.generate(prompt, mode=mode, **options, **penalty).tokens == text[-50:]
+
+
+def test_a_fresh_seed_is_reported_and_repeats_the_reply(engine):
+    first, second = (engine.generate("Hello", max_tokens=30, temperature=2) for _ in range(2))
+    assert first.seed != second.seed
+    assert first.tokens != second.tokens
+    assert (
+        engine.generate("Hello", max_tokens=30, temperature=2, seed=first.seed).tokens
+        == first.tokens
+    )

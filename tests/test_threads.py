@@ -1,0 +1,59 @@
+import os
+
+import pytest
+
+from ssd_local._threads import Cores, ThreadPlan, available_cores, plan_threads
+
+
+@pytest.mark.parametrize(
+    ("mode", "threads", "draft_threads", "cores", "expected"),
+    [
+        ("auto", None, None, Cores(2, 2), ThreadPlan("sd", 2, 2, 2, False)),
+        ("auto", 1, 1, Cores(2, 2), ThreadPlan("ssd", 1, 1, 1, True)),
+        ("auto", 6, None, Cores(16, 8), ThreadPlan("ssd", 6, 6, 2, True)),
+        ("sd", 1, 1, Cores(2, 2), ThreadPlan("sd", 1, 1, 1, True)),
+        ("sd", 64, 64, Cores(4, 2), ThreadPlan("sd", 4, 4, 4, False)),
+        ("ssd", None, None, Cores(2, 2), ThreadPlan("ssd", 2, 1, 1, False)),
+        ("ssd", None, None, Cores(8, 8), ThreadPlan("ssd", 8, 6, 2, False)),
+        ("ssd", 64, None, Cores(4, 4), ThreadPlan("ssd", 4, 3, 1, False)),
+        ("ssd", None, 64, Cores(4, 4), ThreadPlan("ssd", 4, 1, 3, False)),
+        ("ssd", None, None, Cores(1, 1), ThreadPlan("ssd", 1, 1, 1, False)),
+    ],
+)
+def test_both_models_share_one_budget(mode, threads, draft_threads, cores, expected):
+    assert plan_threads(mode, True, threads, draft_threads, cores) == expected
+
+
+def test_auto_without_a_draft_is_plain():
+    assert plan_threads("auto", False, 1, None, Cores(8, 8)).mode == "ar"
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, Cores(8, 8)),
+        ({"sys/fs/cgroup/cpu.max": "max 100000"}, Cores(8, 8)),
+        ({"sys/fs/cgroup/cpu.max": "50000 100000"}, Cores(1, 1)),
+        ({"proc/self/cgroup": "0::/a/b", "sys/fs/cgroup/a/cpu.max": "350000 100000"}, Cores(3, 3)),
+        (
+            {
+                "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "200000",
+                "sys/fs/cgroup/cpu/cpu.cfs_period_us": "100000",
+            },
+            Cores(2, 2),
+        ),
+        (
+            {
+                f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list": f"{cpu % 4},{cpu % 4 + 4}"
+                for cpu in range(8)
+            },
+            Cores(8, 4),
+        ),
+    ],
+)
+def test_cores_are_counted_within_quota(tmp_path, monkeypatch, files, expected):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert available_cores(tmp_path) == expected
