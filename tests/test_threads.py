@@ -44,8 +44,8 @@ def test_auto_without_a_draft_is_plain():
         ),
         (
             {
-                f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list": f"{cpu % 4},{cpu % 4 + 4}"
-                for cpu in range(8)
+                f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list": siblings
+                for cpu, siblings in enumerate(["0,4", "1,5", "2,6", "3,7"] * 2)
             },
             Cores(8, 4),
         ),

@@ -39,10 +39,10 @@ void Decoder::run_rounds(Reply& reply, Speculator& speculator, Sampler& sampler,
     if (outcome.empty()) {
       return;
     }
-    costs.observe_verification(static_cast<int>(proposal.size()), verification.seconds());
-    // The first round may include the draft's reading of the prompt.
-    costs.observe_round(static_cast<int>(outcome.size()),
-                        summary.rounds > 0 ? round.seconds() : verification.seconds());
+    if (summary.rounds > 0) { // the first may include the draft's reading of the prompt
+      costs.observe(static_cast<int>(proposal.size()), verification.seconds(),
+                    static_cast<int>(outcome.size()), round.seconds());
+    }
     const int kept = reply.append(outcome);
 
     ++summary.rounds;

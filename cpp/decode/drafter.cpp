@@ -8,7 +8,9 @@ namespace ssd {
 namespace {
 
 constexpr int kOptions = 12;          // the pick and its runners-up
-constexpr std::size_t kStepWidth = 4; // more branches than this in a step cost a CPU their share
+constexpr std::size_t kStepWidth = 8; // branches that share one read of the weights
+// Every step takes memory bandwidth from a target on the CPU, so long shots are left alone.
+constexpr double kLeastGain = 0.015;
 
 } // namespace
 
@@ -84,7 +86,6 @@ void Drafter::fan_out(const Proposal& sent, const Interrupt& interrupt) {
     guess_next(interrupt);
   }
 
-  double survival = 1;
   for (int accepted = 0; accepted <= sent.length && accepted < std::ssize(guesses_); ++accepted) {
     const Guess& guess = guesses_[accepted];
     for (const auto& [token, chance] : guess.options) {
@@ -94,10 +95,9 @@ void Drafter::fan_out(const Proposal& sent, const Interrupt& interrupt) {
       }
       const auto drafted = is_pick ? guesses_.begin() + accepted + 1 : guesses_.end();
       branches_.push_back({.outcome = {.accepted = accepted, .next = token},
-                           .chance = survival * chance,
+                           .chance = survival(std::span(guesses_).first(accepted)) * chance,
                            .guesses = {drafted, guesses_.end()}});
     }
-    survival *= guess.chance();
   }
   std::ranges::stable_sort(branches_, std::greater(), &Branch::chance);
   branches_.resize(std::min<std::size_t>(branches_.size(), settings_.branches));
@@ -106,7 +106,7 @@ void Drafter::fan_out(const Proposal& sent, const Interrupt& interrupt) {
 bool Drafter::grow(const Prices& prices, const Interrupt& interrupt) {
   std::vector<std::pair<double, int>> chosen;
   for (int index = 0; index < std::ssize(branches_); ++index) {
-    if (const double gain = gain_from_growing(branches_[index], prices); gain > 0) {
+    if (const double gain = gain_from_growing(branches_[index], prices); gain > kLeastGain) {
       chosen.emplace_back(gain, index);
     }
   }
@@ -174,11 +174,7 @@ double Drafter::gain_from_growing(const Branch& branch, const Prices& prices) co
       prices.best_length(guesses) < std::ssize(guesses)) {
     return 0;
   }
-  double gain = branch.chance;
-  for (const Guess& guess : guesses) {
-    gain *= guess.chance();
-  }
-  return gain;
+  return branch.chance * survival(guesses);
 }
 
 void Drafter::write_text(const Branch& branch, std::vector<Token>& text) const {

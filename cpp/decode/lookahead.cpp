@@ -5,11 +5,14 @@
 namespace ssd {
 namespace {
 
-constexpr double kPaceMemory = 0.95;
-constexpr long kStaleAfterRounds = 200;
-constexpr double kUntimedGrowth = 0.12; // hopeful, so that a longer proposal gets tried
-constexpr double kLeastChance = 0.02;
-constexpr int kUntimedLength = 3;
+constexpr double kMemory = 0.98;
+// Until lengths have varied enough to tell, a token is taken to add this share of a pass.
+constexpr double kAssumedShare = 0.15;
+constexpr double kAssumptionWeight = 4;
+constexpr double kFirstPrice = 0.4;
+constexpr double kLeastPrice = 0.02;
+constexpr double kHighestPrice = 0.85; // so that lengths keep varying
+constexpr double kLongestStall = 2;    // a pass counts for at most this many times its due
 
 } // namespace
 
@@ -21,72 +24,60 @@ double Timings::typical() const {
 }
 
 int Prices::best_length(std::span<const Guess> guesses) const {
-  int best = 0;
-  double best_gain = 0;
-  double survival = 1;
-  double expected = 0;
-  for (int length = 1; length <= std::ssize(guesses); ++length) {
-    survival *= guesses[length - 1].chance();
-    expected += survival;
-    if (const double gain = expected - verification.at(length); best == 0 || gain > best_gain) {
-      best = length;
-      best_gain = gain;
+  int length = 0;
+  double chance = 1;
+  for (const Guess& guess : guesses) {
+    chance *= guess.chance();
+    if (length > 0 && chance <= verifying) {
+      break;
     }
+    ++length;
   }
-  return best;
+  return length;
 }
 
 bool Prices::worth_extending(std::span<const Guess> guesses, double seconds) const {
-  double survival = 1;
-  for (const Guess& guess : guesses) {
-    survival *= guess.chance();
+  // A few equally likely values for the next guess's chance. A doubtful one will not be sent, and
+  // then costs only its drafting.
+  constexpr std::array kChances{0.45, 0.8, 0.97, 0.99};
+  double gain = 0;
+  for (const double chance : kChances) {
+    gain += std::max(0.0, survival(guesses) * chance - verifying) / kChances.size();
   }
-  const std::size_t length = std::min<std::size_t>(guesses.size(), kMaxLookahead - 1);
-  const double verifying = verification.at(length + 1) - verification.at(length);
-  // The next guess may turn out too doubtful to send, and then costs only its drafting.
-  constexpr double kTypicalChance = 0.85;
-  return guesses.empty() || survival * kTypicalChance >
-                                std::max(kLeastChance, verifying + seconds * tokens_per_second);
+  return guesses.empty() || gain > seconds * tokens_per_second;
 }
 
-void CostModel::observe_verification(int length, double seconds) {
-  Pass& pass = passes_.at(length);
-  if (rounds_ - pass.last_round > kStaleAfterRounds) {
-    pass.timings = {};
+void CostModel::observe(int length, double verification_seconds, int tokens, double round_seconds) {
+  double seconds = verification_seconds;
+  if (weight_ > 0) {
+    const double longer = std::max(0.0, length - lengths_ / weight_);
+    seconds =
+        std::min(seconds, kLongestStall * (seconds_ / weight_ + longer * seconds_per_token()));
   }
-  pass.timings.add(seconds);
-  pass.last_round = ++rounds_;
+  const auto add = [](double& sum, double value) { sum = kMemory * sum + value; };
+  add(weight_, 1);
+  add(lengths_, length);
+  add(squared_lengths_, length * length);
+  add(seconds_, seconds);
+  add(length_seconds_, length * seconds);
+  add(tokens_, tokens);
+  add(round_seconds_, round_seconds - verification_seconds + seconds);
 }
 
-void CostModel::observe_round(int tokens, double seconds) {
-  recent_tokens_ = kPaceMemory * recent_tokens_ + tokens;
-  recent_seconds_ = kPaceMemory * recent_seconds_ + seconds;
+double CostModel::seconds_per_token() const {
+  const double spread = squared_lengths_ - lengths_ * lengths_ / weight_;
+  const double together = length_seconds_ - lengths_ * seconds_ / weight_;
+  const double assumed = kAssumedShare * seconds_ / weight_;
+  return std::max(0.0, together + kAssumptionWeight * assumed) / (spread + kAssumptionWeight);
 }
 
 Prices CostModel::prices() const {
-  Prices prices;
-  std::array<double, kMaxLookahead + 1> seconds{};
-  for (int length = 0; length <= kMaxLookahead; ++length) {
-    if (const Pass& pass = passes_.at(length); rounds_ - pass.last_round <= kStaleAfterRounds) {
-      seconds.at(length) = pass.timings.typical();
-    }
+  if (round_seconds_ <= 0) {
+    return {.verifying = kFirstPrice, .tokens_per_second = 0};
   }
-  const auto* timed = std::ranges::find_if(seconds, [](double time) { return time > 0; });
-  if (timed == seconds.end() || recent_seconds_ <= 0) {
-    for (int length = kUntimedLength + 1; length <= kMaxLookahead; ++length) {
-      prices.verification.at(length) = length - kUntimedLength;
-    }
-    return prices;
-  }
-
-  prices.tokens_per_second = recent_tokens_ / recent_seconds_;
-  const double growth = kUntimedGrowth * *timed;
-  double time = *timed - growth * static_cast<double>(timed - seconds.begin() + 1);
-  for (int length = 0; length <= kMaxLookahead; ++length) {
-    time = seconds.at(length) > 0 ? std::max(time, seconds.at(length)) : time + growth;
-    prices.verification.at(length) = time * prices.tokens_per_second;
-  }
-  return prices;
+  const double pace = tokens_ / round_seconds_;
+  return {.verifying = std::clamp(seconds_per_token() * pace, kLeastPrice, kHighestPrice),
+          .tokens_per_second = pace};
 }
 
 } // namespace ssd

@@ -24,7 +24,6 @@ private:
 class Timings {
 public:
   void add(double seconds) { recent_.at(count_++ % recent_.size()) = seconds; }
-  [[nodiscard]] bool empty() const { return count_ == 0; }
   // The median, which a stall does not move; zero when empty.
   [[nodiscard]] double typical() const;
 
@@ -35,32 +34,33 @@ private:
 
 // The costs of one round, as a value that can go to another thread.
 struct Prices {
-  std::array<double, kMaxLookahead + 1> verification{}; // in tokens, by the proposal's length
+  double verifying = 0; // one more token, in tokens
   double tokens_per_second = 0;
 
-  // The best number of these guesses to send: at least one, if there is any.
+  // How many of these guesses to send: at least one, if there is any.
   [[nodiscard]] int best_length(std::span<const Guess> guesses) const;
-  // Whether one more guess after these is likely to pay for its verification and `seconds` more.
+  // Whether one more guess after these is likely to pay for `seconds` of drafting.
   [[nodiscard]] bool worth_extending(std::span<const Guess> guesses, double seconds) const;
 };
 
-// Measures the target's passes and the pace of the reply.
+// Measures the pace of the reply, and fits a line to the time of a verification by its length.
+// A time kept for each length would be too noisy: one slow pass would rule that length out.
 class CostModel {
 public:
-  void observe_verification(int length, double seconds);
-  void observe_round(int tokens, double seconds);
+  void observe(int length, double verification_seconds, int tokens, double round_seconds);
   [[nodiscard]] Prices prices() const;
 
 private:
-  struct Pass {
-    Timings timings;
-    long last_round = 0;
-  };
+  [[nodiscard]] double seconds_per_token() const;
 
-  std::array<Pass, kMaxLookahead + 1> passes_;
-  long rounds_ = 0;
-  double recent_tokens_ = 0;
-  double recent_seconds_ = 0;
+  // Sums over the rounds, in which the older ones fade.
+  double weight_ = 0;
+  double lengths_ = 0;
+  double squared_lengths_ = 0;
+  double seconds_ = 0;
+  double length_seconds_ = 0;
+  double tokens_ = 0;
+  double round_seconds_ = 0;
 };
 
 } // namespace ssd

@@ -31,6 +31,15 @@ struct Proposal {
   int length = 0; // how many of the picks go to the target; the rest only guide speculation
 };
 
+// The chance that the target accepts all of these picks.
+inline double survival(std::span<const Guess> guesses) {
+  double chance = 1;
+  for (const Guess& guess : guesses) {
+    chance *= guess.chance();
+  }
+  return chance;
+}
+
 inline void append_picks(std::vector<Token>& text, std::span<const Guess> guesses) {
   for (const Guess& guess : guesses) {
     text.push_back(guess.token());

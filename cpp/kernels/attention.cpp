@@ -1,6 +1,7 @@
 #include "kernels/attention.h"
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 namespace ssd::kernels {
@@ -8,7 +9,7 @@ namespace {
 
 constexpr std::uint16_t kHalfMinusInfinity = 0xFC00;
 constexpr int kUnseen = -1;
-constexpr int kTaskRows = 32; // whose scores stay in cache between the keys and the values
+constexpr int kTaskRows = 24; // whose scores stay in cache between the keys and the values
 
 int round_up(int count, int unit) { return (count + unit - 1) / unit * unit; }
 
@@ -22,10 +23,6 @@ template <class Visit> void for_each_visible(const CellMask& mask, Visit visit) 
       }
     }
   }
-}
-
-int most_rows(const Attention& attention) {
-  return std::max(kTaskRows, attention.heads / attention.kv_heads);
 }
 
 } // namespace
@@ -45,7 +42,7 @@ void AttentionPlan::update(const CellMask& mask, std::span<const std::uint64_t> 
   }
   cell_count_ = round_up(static_cast<int>(cells_.size()), kCellBlock);
   // Padding repeats a real cell: a stale one might hold NaN, which a zero weight would not hide.
-  cells_.resize(cell_count_ + kCellBlock, cells_.empty() ? 0 : cells_.back());
+  cells_.resize(cell_count_ + kCellsAhead, cells_.empty() ? 0 : cells_.back());
 
   mask_.assign(static_cast<std::size_t>(mask.tokens) * cell_count_,
                -std::numeric_limits<float>::infinity());
@@ -68,64 +65,67 @@ AttentionPlan::Range AttentionPlan::seen_by(int first, int last) const {
           .end = round_up(all.end, kCellBlock)};
 }
 
+void store_cells(const KernelSet& kernels, const CacheView& cache,
+                 std::span<const std::int64_t> cells, const float* rows, std::size_t row_stride,
+                 Worker& worker) {
+  constexpr int kSmallestShare = 8;
+  worker.share(static_cast<int>(cells.size()), kSmallestShare, [&](int begin, int end) {
+    for (int head = 0; head < cache.heads; ++head) {
+      for (int row = begin; row < end; ++row) {
+        kernels.to_halves(rows + row * row_stride + head * cache.size, cache.size,
+                          cache.at(head, cells[row]));
+      }
+    }
+  });
+}
+
 std::size_t Attention::scratch_bytes() const {
-  const std::size_t rows = most_rows(*this);
-  const std::size_t floats =
-      rows * plan->cell_count() + std::size_t{kCellBlock} * std::max(keys.size, values.size);
-  return floats * sizeof(float) + round_up(static_cast<int>(rows * sizeof(AttentionRow)), 64);
+  return sizeof(float) * kTaskRows * plan->cell_count();
 }
 
 void attend(const KernelSet& kernels, const Attention& attention, std::byte* own_scratch,
             Worker& worker) {
   const AttentionPlan& plan = *attention.plan;
-  const int group = attention.heads / attention.kv_heads;
-  const int task_tokens = std::clamp(kTaskRows / group, 1, plan.tokens());
-  const int token_tasks = (plan.tokens() + task_tokens - 1) / task_tokens;
-  const int task_heads = std::max(1, kTaskRows / (group * task_tokens));
+  const int kv_heads = attention.keys.heads;
+  const int group = attention.heads / kv_heads;
+  const int head_rows = plan.tokens() * group;
 
-  auto* widened = reinterpret_cast<float*>(own_scratch);
-  float* scores = widened + kCellBlock * std::max(attention.keys.size, attention.values.size);
-  auto* rows = reinterpret_cast<AttentionRow*>(
-      scores + static_cast<std::size_t>(most_rows(attention)) * plan.cell_count());
-
-  const auto run_task = [&](int first_token, int first_head, int heads) {
-    const int last_token = std::min(plan.tokens(), first_token + task_tokens);
-    const auto [begin, end] = plan.seen_by(first_token, last_token);
-    AttentionRow* row = rows;
-    for (int head = first_head * group; head < (first_head + heads) * group; ++head) {
-      for (int token = first_token; token < last_token; ++token) {
-        const std::size_t index = static_cast<std::size_t>(token) * attention.heads + head;
-        *row++ = {.query = attention.queries + token * attention.query_token_stride +
-                           head * attention.query_head_stride,
-                  .mask = plan.mask(token) + begin,
-                  .out = attention.out + index * attention.values.size};
-      }
+  // A KV head's rows go token by token.
+  const auto run_task = [&](int kv_head, int first, int count) {
+    const auto [begin, end] = plan.seen_by(first / group, (first + count - 1) / group + 1);
+    std::array<AttentionRow, kTaskRows> rows;
+    for (int i = 0; i < count; ++i) {
+      const int token = (first + i) / group;
+      const int head = kv_head * group + (first + i) % group;
+      const std::size_t index = static_cast<std::size_t>(token) * attention.heads + head;
+      rows[i] = {.query = attention.queries + token * attention.query_token_stride +
+                          head * attention.query_head_stride,
+                 .mask = plan.mask(token) + begin,
+                 .out = attention.out + index * attention.values.size};
     }
-    const auto from_first_head = [&](CacheView cache) {
-      cache.data += first_head * cache.head_stride;
-      return cache;
-    };
-    kernels.attend({.keys = from_first_head(attention.keys),
-                    .values = from_first_head(attention.values),
-                    .heads = heads,
-                    .rows = rows,
-                    .rows_per_head = group * (last_token - first_token),
+    kernels.attend({.keys = attention.keys.at(kv_head),
+                    .values = attention.values.at(kv_head),
+                    .key_size = attention.keys.size,
+                    .value_size = attention.values.size,
+                    .rows = rows.data(),
+                    .row_count = count,
                     .cells = plan.cells() + begin,
                     .cell_count = end - begin,
                     .scale = attention.scale,
-                    .scores = scores,
-                    .widened = widened});
+                    .scores = reinterpret_cast<float*>(own_scratch)});
   };
 
-  // An item is one KV head for one run of tokens. Neighbouring heads lie together in the cache.
-  const int items = token_tasks * attention.kv_heads;
-  const int smallest = std::clamp(items / worker.count(), 1, task_heads);
-  worker.share(items, smallest, [&](int item, int end) {
-    while (item < end) {
-      const int head = item % attention.kv_heads;
-      const int heads = std::min({task_heads, end - item, attention.kv_heads - head});
-      run_task(item / attention.kv_heads * task_tokens, head, heads);
-      item += heads;
+  // Work goes out a head at a time, unless there are too few heads to keep the threads even.
+  const int all_rows = kv_heads * head_rows;
+  const bool few_heads = kv_heads < 4 * worker.count();
+  const int unit =
+      std::min(kTaskRows, few_heads ? (all_rows + worker.count() - 1) / worker.count() : head_rows);
+  worker.share((all_rows + unit - 1) / unit, 1, [&](int first_unit, int last_unit) {
+    const int end = std::min(all_rows, last_unit * unit);
+    for (int row = first_unit * unit; row < end;) {
+      const int count = std::min({kTaskRows, end - row, head_rows - row % head_rows});
+      run_task(row / head_rows, row % head_rows, count);
+      row += count;
     }
   });
 }

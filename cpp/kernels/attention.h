@@ -48,6 +48,23 @@ private:
   int cell_count_ = 0;
 };
 
+// One layer's keys or values, in half precision. Each head's cells lie together, to be streamed.
+struct CacheView {
+  std::uint16_t* data; // [head][cell][size]
+  int heads;
+  int cells;
+  int size; // a multiple of kLanes
+
+  [[nodiscard]] std::uint16_t* at(int head, std::int64_t cell = 0) const {
+    return data + (std::int64_t{head} * cells + cell) * size;
+  }
+};
+
+// Writes a row of all the heads into each of `cells`.
+void store_cells(const KernelSet& kernels, const CacheView& cache,
+                 std::span<const std::int64_t> cells, const float* rows, std::size_t row_stride,
+                 Worker& worker);
+
 struct Attention {
   const float* queries;
   std::size_t query_token_stride; // floats
@@ -55,7 +72,6 @@ struct Attention {
   int heads;
   CacheView keys;
   CacheView values;
-  int kv_heads;
   float scale;
   const AttentionPlan* plan;
   float* out; // [token][head][value]

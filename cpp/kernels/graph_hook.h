@@ -1,8 +1,11 @@
 // Attaches our kernels to a llama.cpp graph that runs wholly on the CPU.
 //
 // The scheduler shows every node to a callback before it computes any. There we turn matrix
-// products and attention into custom operations. llama.cpp does not promise that this works, which
-// is why its version is pinned and the result is checked when a model loads.
+// products, attention and writes to the KV cache into custom operations. llama.cpp does not promise
+// that this works, which is why its version is pinned and the result is checked when a model loads.
+//
+// Where we compute attention, the cache's data lies head by head, not cell by cell as llama.cpp
+// believes. Its bookkeeping of sequences still works; saving state and shifting positions do not.
 #pragma once
 
 #include <ggml.h>
@@ -29,7 +32,7 @@ public:
   // For llama_context_params::cb_eval, with the hook as its user data.
   static bool on_node(ggml_tensor* node, bool ask, void* hook);
 
-  // Until this is called the hook only notes which weights are used. The KV cache must be empty.
+  // Until this is called the hook only surveys the graph. The KV cache must be empty.
   void activate(int threads);
 
   // Call before each batch, with the number of threads that will compute it.
@@ -42,35 +45,43 @@ public:
 private:
   using OpParams = std::array<std::int32_t, GGML_MAX_OP_PARAMS / sizeof(std::int32_t)>;
 
+  // One layer's keys, or its values.
+  struct Cache {
+    CacheView view{};
+    std::vector<std::uint64_t> written_at; // by cell
+  };
+
   struct Plan {
     const ggml_tensor* mask = nullptr;
     AttentionPlan plan;
   };
 
-  void visit(ggml_tensor& node);
-  bool take_product(ggml_tensor& node);
-  bool take_attention(ggml_tensor& node);
-  void note_cache_write(const ggml_tensor& node);
+  void survey(const ggml_tensor& node);
+  void take_over(ggml_tensor& node);
+  void prepare(const ggml_tensor& node);
   void prepare_attention(const ggml_tensor& node);
   [[nodiscard]] const Plan* find_plan(const ggml_tensor* mask) const;
   [[nodiscard]] Attention describe_attention(const ggml_tensor& node) const;
 
   OpParams custom_op(ggml_custom_op_t function);
   static void run_product(ggml_tensor* node, int thread, int threads, void* hook);
+  static void run_cache_write(ggml_tensor* node, int thread, int threads, void* hook);
   static void run_attention(ggml_tensor* node, int thread, int threads, void* hook);
 
   Team team_;
   const KernelSet& kernels_;
   OpParams product_op_;
+  OpParams cache_write_op_;
   OpParams attention_op_;
   std::vector<const ggml_tensor*> weights_seen_;
   std::optional<PackedWeights> weights_;
+  std::unordered_map<const ggml_tensor*, Cache> caches_;
   std::unordered_map<const ggml_tensor*, float> attention_scales_; // a custom node has no room
-  std::unordered_map<const ggml_tensor*, std::vector<std::uint64_t>> written_at_; // [cache][cell]
   std::uint64_t writes_ = 0;
   std::vector<Plan> plans_; // one for each mask in a pass
   Scratch scratch_;
   int threads_ = 1;
+  bool owns_caches_ = true; // every node that touches one is ours to compute
   bool batch_invariant_ = true;
 };
 

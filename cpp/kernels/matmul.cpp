@@ -12,6 +12,15 @@ constexpr int kSmallestShareValues = 4096;
 
 } // namespace
 
+Panel PackedMatrix::panel(int index) const {
+  const std::size_t leftover = kernels.weight_step_bytes * (depth / kBlockValues % kLanes);
+  const std::size_t in_stream = (panel_bytes() - leftover) / kStreams;
+  const std::size_t stride = in_stream * panel_count();
+  return {.steps = panels + in_stream * index,
+          .stream_stride = stride,
+          .leftover_steps = panels + stride * kStreams + leftover * index};
+}
+
 void pack_panels(const PackedMatrix& matrix, const std::byte* source, int begin, int end) {
   std::vector<std::byte> padded;
   for (int panel = begin; panel < end; ++panel) {
@@ -21,7 +30,7 @@ void pack_panels(const PackedMatrix& matrix, const std::byte* source, int begin,
       std::copy_n(rows, present * matrix.row_bytes, padded.begin());
       rows = padded.data();
     }
-    matrix.kernels.pack(rows, matrix.depth, matrix.panels + panel * matrix.panel_bytes());
+    matrix.kernels.pack(rows, matrix.depth, matrix.panel(panel));
   }
 }
 
@@ -42,7 +51,7 @@ void multiply(const PackedMatrix& matrix, const float* in, int columns, float* o
     for (int first = 0; first < columns; first += kTileColumns) {
       for (int panel = begin; panel < end; ++panel) {
         const int row = panel * kPanelRows;
-        matrix.kernels.multiply({.panel = matrix.panels + panel * matrix.panel_bytes(),
+        matrix.kernels.multiply({.panel = matrix.panel(panel),
                                  .tile = tile_at(first),
                                  .depth = matrix.depth,
                                  .rows = std::min(kPanelRows, matrix.rows - row),

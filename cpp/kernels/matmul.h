@@ -24,6 +24,7 @@ struct PackedMatrix {
   [[nodiscard]] int panels_in(std::size_t bytes) const {
     return static_cast<int>(std::max<std::size_t>(1, bytes / panel_bytes()));
   }
+  [[nodiscard]] Panel panel(int index) const;
   [[nodiscard]] std::size_t size() const { return panel_bytes() * panel_count(); }
   [[nodiscard]] std::size_t scratch_bytes(int columns) const {
     const int blocks = depth / kBlockValues;

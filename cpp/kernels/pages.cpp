@@ -21,13 +21,13 @@ Pages allocate_pages(std::size_t bytes) {
   return Pages(static_cast<std::byte*>(data), Unmap{bytes});
 }
 
-void release_file_pages(std::span<const std::byte> mapped) {
+void release_pages(std::span<const std::byte> memory) {
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
   const std::size_t skipped =
-      (page - reinterpret_cast<std::uintptr_t>(mapped.data()) % page) % page;
-  if (mapped.size() >= skipped + page) {
-    madvise(const_cast<std::byte*>(mapped.data()) + skipped,
-            (mapped.size() - skipped) / page * page, MADV_DONTNEED);
+      (page - reinterpret_cast<std::uintptr_t>(memory.data()) % page) % page;
+  if (memory.size() >= skipped + page) {
+    madvise(const_cast<std::byte*>(memory.data()) + skipped,
+            (memory.size() - skipped) / page * page, MADV_DONTNEED);
   }
 }
 

@@ -30,7 +30,8 @@ private:
   Pages pages_{nullptr, Unmap{0}};
 };
 
-// Lets go of part of a mapped file. It stays readable, at the price of a page fault.
-void release_file_pages(std::span<const std::byte> mapped);
+// Gives memory back to the system. It stays usable, at the price of a page fault: a mapped file is
+// then read again, and other memory may have lost its contents.
+void release_pages(std::span<const std::byte> memory);
 
 } // namespace ssd::kernels

@@ -22,7 +22,7 @@ struct PackJob {
   void run() const {
     pack_panels(*matrix, source, begin, end);
     const int last_row = std::min(matrix->rows, end * kPanelRows);
-    release_file_pages(
+    release_pages(
         {source + matrix->row_bytes * begin * kPanelRows, source + matrix->row_bytes * last_row});
   }
 };
@@ -82,8 +82,7 @@ PackedWeights::PackedWeights(const KernelSet& kernels, std::span<const ggml_tens
     }
   }
 
-  // One run of memory in order of use: prefetching past a matrix's end begins the next.
-  pages_ = allocate_pages(total + 2 * std::size_t{kPrefetchBytes});
+  pages_ = allocate_pages(std::max<std::size_t>(total, 1));
   std::byte* unused = pages_.get();
   std::vector<PackJob> jobs;
   for (const ggml_tensor* tensor : distinct) {

@@ -8,38 +8,47 @@
 #include <cstring>
 
 #include "kernels/kernel_set.h"
+#include "kernels/simd/unrolled.h"
 
 namespace ssd::kernels {
 namespace {
 
-// Converts one head of a block of cells to float, and starts fetching that of the next block.
-inline void widen_block(const CacheView& cache, int head, const std::int32_t* cells, float* to) {
-  const std::byte* base = cache.data + head * cache.head_stride;
-  const int size = cache.size;
-  for (int cell = 0; cell < kCellBlock; ++cell, to += size) {
-    const std::byte* from = base + cells[cell] * cache.cell_stride;
-    const std::byte* next = base + cells[cell + kCellBlock] * cache.cell_stride;
-    for (int line = 0; line < 2 * size; line += 64) {
-      __builtin_prefetch(next + line, 0, 2);
-    }
-    for (int at = 0; at < size; at += 8) {
-      Floats::load_halves(from + 2 * at).store(to + at);
-    }
-  }
-}
+struct CellBlock {
+  const std::uint16_t* cells[kCellBlock];
+  int size;
 
-inline Floats score_eight(const float* query, const float* keys, int size) {
-  Floats sums[8];
-  for (Floats& sum : sums) {
-    sum = Floats::all(0);
+  [[nodiscard]] Floats load(int cell, int at) const {
+    return Floats::load_halves(cells[cell] + at);
   }
-  for (int at = 0; at < size; at += 8) {
-    const Floats part = Floats::load(query + at);
-    for (int cell = 0; cell < 8; ++cell) {
-      sums[cell] = multiply_add(part, Floats::load(keys + cell * size + at), sums[cell]);
-    }
+};
+
+// Rows are served in tiles whose sums, rows times this width, fit in registers.
+inline constexpr int kTileRows = 3;
+template <int Rows> constexpr int kTileWidth = Rows == 1 ? 8 : 4;
+
+template <int Rows>
+void score_block(const CellBlock& keys, const AttentionRow* rows, float* scores, int stride) {
+  constexpr int kCells = kTileWidth<Rows>;
+  for (int eight = 0; eight < kCellBlock; eight += 8) {
+    Floats dots[Rows][8];
+    unrolled<8 / kCells>([&](int part) {
+      Floats sums[Rows][kCells];
+      unrolled<Rows * kCells>([&](int i) { sums[i / kCells][i % kCells] = Floats::all(0); });
+      for (int at = 0; at < keys.size; at += 8) {
+        Floats queries[Rows];
+        unrolled<Rows>([&](int row) { queries[row] = Floats::load(rows[row].query + at); });
+        unrolled<kCells>([&](int cell) {
+          const Floats key = keys.load(eight + part * kCells + cell, at);
+          unrolled<Rows>(
+              [&](int row) { sums[row][cell] = multiply_add(queries[row], key, sums[row][cell]); });
+        });
+      }
+      unrolled<Rows * kCells>([&](int i) {
+        dots[i / kCells][part * kCells + i % kCells] = sums[i / kCells][i % kCells];
+      });
+    });
+    unrolled<Rows>([&](int row) { sum_each(dots[row]).store(scores + row * stride + eight); });
   }
-  return sum_each(sums);
 }
 
 // 2^x for x <= 0, within 2e-7; exactly zero far below, where products would turn subnormal.
@@ -88,62 +97,94 @@ inline void softmax(float* scores, const float* mask, int count, float scale) {
   }
 }
 
-template <int Vectors>
-void add_values(const float* weights, const float* values, int size, float* out) {
-  Floats sums[Vectors];
-  for (int i = 0; i < Vectors; ++i) {
-    sums[i] = Floats::load(out + 8 * i);
+template <int Rows, int Vectors>
+void add_values(const CellBlock& values, int at, const AttentionRow* rows, const float* weights,
+                int stride) {
+  Floats sums[Rows][Vectors];
+  const auto out = [&](int i) { return rows[i / Vectors].out + at + 8 * (i % Vectors); };
+  unrolled<Rows * Vectors>([&](int i) { sums[i / Vectors][i % Vectors] = Floats::load(out(i)); });
+#pragma GCC unroll 2
+  for (int cell = 0; cell < kCellBlock; ++cell) {
+    Floats weight[Rows];
+    unrolled<Rows>([&](int row) { weight[row] = Floats::all(weights[row * stride + cell]); });
+    unrolled<Vectors>([&](int i) {
+      const Floats value = values.load(cell, at + 8 * i);
+      unrolled<Rows>(
+          [&](int row) { sums[row][i] = multiply_add(weight[row], value, sums[row][i]); });
+    });
   }
-  for (int cell = 0; cell < kCellBlock; ++cell, values += size) {
-    const Floats weight = Floats::all(weights[cell]);
-    for (int i = 0; i < Vectors; ++i) {
-      sums[i] = multiply_add(weight, Floats::load(values + 8 * i), sums[i]);
-    }
+  unrolled<Rows * Vectors>([&](int i) { sums[i / Vectors][i % Vectors].store(out(i)); });
+}
+
+template <int Rows>
+void add_block(const CellBlock& values, const AttentionRow* rows, const float* weights,
+               int stride) {
+  constexpr int kVectors = kTileWidth<Rows>;
+  int at = 0;
+  for (; at + 8 * kVectors <= values.size; at += 8 * kVectors) {
+    add_values<Rows, kVectors>(values, at, rows, weights, stride);
   }
-  for (int i = 0; i < Vectors; ++i) {
-    sums[i].store(out + 8 * i);
+  for (; at < values.size; at += 8) {
+    add_values<Rows, 1>(values, at, rows, weights, stride);
   }
 }
 
-// Reads the cache once, in the order in which it lies in memory, for all the rows.
-template <class Visit>
-void for_each_block(const AttentionTask& task, const CacheView& cache, Visit visit) {
-  for (int block = 0; block < task.cell_count; block += kCellBlock) {
-    for (int head = 0; head < task.heads; ++head) {
-      widen_block(cache, head, task.cells + block, task.widened);
-      for (int row = head * task.rows_per_head; row < (head + 1) * task.rows_per_head; ++row) {
-        visit(task.rows[row],
-              task.scores + static_cast<std::size_t>(row) * task.cell_count + block);
+enum class Side : std::uint8_t { Keys, Values };
+
+template <Side S, int Rows = kTileRows>
+void serve_tile(int count, const CellBlock& block, const AttentionRow* rows, float* scores,
+                int stride) {
+  if (count == Rows) {
+    if constexpr (S == Side::Keys) {
+      score_block<Rows>(block, rows, scores, stride);
+    } else {
+      add_block<Rows>(block, rows, scores, stride);
+    }
+  } else if constexpr (Rows > 1) {
+    serve_tile<S, Rows - 1>(count, block, rows, scores, stride);
+  }
+}
+
+// Reads the keys or the values once, for all the rows.
+template <Side S> [[gnu::flatten, gnu::noinline]] void sweep(const AttentionTask& task) {
+  const std::uint16_t* cache = S == Side::Keys ? task.keys : task.values;
+  CellBlock block{.cells = {}, .size = S == Side::Keys ? task.key_size : task.value_size};
+  const auto cell_at = [&](int index) {
+    return cache + static_cast<std::size_t>(task.cells[index]) * block.size;
+  };
+  for (int first = 0; first < task.cell_count; first += kCellBlock) {
+    for (int cell = 0; cell < kCellBlock; ++cell) {
+      block.cells[cell] = cell_at(first + cell);
+      for (int line = 0; line < block.size; line += 32) {
+        __builtin_prefetch(cell_at(first + cell + kCellsAhead) + line);
       }
+    }
+    for (int row = 0; row < task.row_count;) {
+      const int left = task.row_count - row;
+      const int most = left == kTileRows + 1 ? 2 : kTileRows; // a row alone would be slow
+      const int count = left < most ? left : most;
+      serve_tile<S>(count, block, task.rows + row,
+                    task.scores + static_cast<std::size_t>(row) * task.cell_count + first,
+                    task.cell_count);
+      row += count;
     }
   }
 }
 
 inline void attend(const AttentionTask& task) {
-  const float* widened = task.widened;
-  const int key_size = task.keys.size;
-  for_each_block(task, task.keys, [=](const AttentionRow& row, float* scores) {
-    for (int cell = 0; cell < kCellBlock; cell += 8) {
-      score_eight(row.query, widened + cell * key_size, key_size).store(scores + cell);
-    }
-  });
-
-  const int value_size = task.values.size;
-  for (int row = 0; row < task.heads * task.rows_per_head; ++row) {
+  sweep<Side::Keys>(task);
+  for (int row = 0; row < task.row_count; ++row) {
     softmax(task.scores + static_cast<std::size_t>(row) * task.cell_count, task.rows[row].mask,
             task.cell_count, task.scale);
-    std::memset(task.rows[row].out, 0, value_size * sizeof(float));
+    std::memset(task.rows[row].out, 0, task.value_size * sizeof(float));
   }
+  sweep<Side::Values>(task);
+}
 
-  for_each_block(task, task.values, [=](const AttentionRow& row, const float* weights) {
-    int at = 0;
-    for (; at + 64 <= value_size; at += 64) {
-      add_values<8>(weights, widened + at, value_size, row.out + at);
-    }
-    for (; at < value_size; at += 8) {
-      add_values<1>(weights, widened + at, value_size, row.out + at);
-    }
-  });
+inline void to_halves(const float* from, int count, std::uint16_t* to) {
+  for (int at = 0; at < count; at += kLanes) {
+    Floats::load(from + at).store_halves(to + at);
+  }
 }
 
 } // namespace

@@ -80,6 +80,7 @@ private:
 
 namespace ssd::kernels {
 
-extern const KernelSet kAvx2Kernels{.name = "avx2", .matrix = matrix_kernels, .attend = attend};
+extern const KernelSet kAvx2Kernels{
+    .name = "avx2", .matrix = matrix_kernels, .attend = attend, .to_halves = to_halves};
 
 } // namespace ssd::kernels

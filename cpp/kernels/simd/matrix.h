@@ -8,29 +8,33 @@
 #include "kernels/kernel_set.h"
 #include "kernels/simd/formats.h"
 #include "kernels/simd/steps.h"
+#include "kernels/simd/unrolled.h"
 
 namespace ssd::kernels {
 namespace {
 
 inline constexpr int kStepValues = kLanes * kBlockValues;
 
-template <int Count, class Body> void unrolled(Body body) {
-#pragma GCC unroll 16
-  for (int i = 0; i < Count; ++i) {
-    body(i);
-  }
+// Where a row's step lies, for the panel's first 256 values. `advance` moves on to the next 256.
+template <class F> std::byte* step_of(const Panel& panel, int row) {
+  return panel.steps + row % kStreams * panel.stream_stride +
+         row / kStreams * WeightStep<F>::kBytes;
+}
+template <class F> void advance(Panel& panel) {
+  panel.steps += kPanelRows / kStreams * WeightStep<F>::kBytes;
 }
 
-template <class F> void pack(const std::byte* rows, int depth, std::byte* panel) {
+template <class F> void pack(const std::byte* rows, int depth, Panel panel) {
   const auto bytes_of = [](int values) { return std::size_t{F::kBytes} * (values / F::kValues); };
   int at = 0;
-  for (; at + kStepValues <= depth; at += kStepValues) {
-    for (int row = 0; row < kPanelRows; ++row, panel += WeightStep<F>::kBytes) {
-      WeightStep<F>::pack(rows + bytes_of(row * depth + at), bytes_of(kBlockValues), panel);
+  for (; at + kStepValues <= depth; at += kStepValues, advance<F>(panel)) {
+    for (int row = 0; row < kPanelRows; ++row) {
+      WeightStep<F>::pack(rows + bytes_of(row * depth + at), bytes_of(kBlockValues),
+                          step_of<F>(panel, row));
     }
   }
-  for (; at < depth; at += kBlockValues, panel += WeightStep<F>::kBytes) {
-    WeightStep<F>::pack(rows + bytes_of(at), bytes_of(depth), panel);
+  for (; at < depth; at += kBlockValues, panel.leftover_steps += WeightStep<F>::kBytes) {
+    WeightStep<F>::pack(rows + bytes_of(at), bytes_of(depth), panel.leftover_steps);
   }
 }
 
@@ -73,9 +77,6 @@ void add_products(const std::byte* weights, const ActivationStep<F>* columns, Fl
 
 template <class F, int Columns>
 void add_step(const std::byte* weights, const ActivationStep<F>* columns, Floats* sums) {
-  for (int line = 0; line < WeightStep<F>::kBytes; line += 64) {
-    __builtin_prefetch(weights + kPrefetchBytes + line);
-  }
   asm("" : "+r"(columns)); // or the compiler copies them to the stack, outside the caller's loop
   add_products<F, Columns>(weights, columns, sums);
 }
@@ -91,17 +92,22 @@ template <class F, int Columns>
     leftover_sums[column] = Floats::all(0);
   }
 
-  const std::byte* weights = product.panel;
+  Panel panel = product.panel;
   const auto* activations = reinterpret_cast<const ActivationStep<F>*>(product.tile);
   int left = product.depth;
-  for (; left >= kStepValues; left -= kStepValues, activations += Columns) {
+  for (; left >= kStepValues; left -= kStepValues, activations += Columns, advance<F>(panel)) {
 #pragma GCC unroll 1
-    for (int row = 0; row < kPanelRows; ++row, weights += WeightStep<F>::kBytes) {
-      add_step<F, Columns>(weights, activations, row_sums[row]);
+    for (int first = 0; first < kPanelRows; first += kStreams) {
+      const std::byte* weights = step_of<F>(panel, first);
+#pragma GCC unroll 1
+      for (int row = first; row < first + kStreams; ++row, weights += panel.stream_stride) {
+        add_step<F, Columns>(weights, activations, row_sums[row]);
+      }
     }
   }
-  for (; left > 0; left -= kBlockValues, activations += Columns, weights += WeightStep<F>::kBytes) {
-    add_step<F, Columns>(weights, activations, leftover_sums);
+  for (; left > 0; left -= kBlockValues, activations += Columns) {
+    add_step<F, Columns>(panel.leftover_steps, activations, leftover_sums);
+    panel.leftover_steps += WeightStep<F>::kBytes;
   }
 
   for (int column = 0; column < Columns; ++column) {

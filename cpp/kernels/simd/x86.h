@@ -76,6 +76,9 @@ struct Floats {
   static Floats all_half(std::int16_t bits) { return {_mm256_cvtph_ps(_mm_set1_epi16(bits))}; }
   static Floats all(float value) { return {_mm256_set1_ps(value)}; }
   void store(float* to) const { _mm256_storeu_ps(to, v); }
+  void store_halves(void* to) const {
+    _mm_storeu_si128(static_cast<__m128i*>(to), _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+  }
 };
 
 inline Floats operator+(Floats a, Floats b) { return {_mm256_add_ps(a.v, b.v)}; }

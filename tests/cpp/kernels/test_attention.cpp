@@ -30,8 +30,8 @@ public:
   Scene(const Shape& shape, float sharpness)
       : shape_(shape), scale_(sharpness / std::sqrt(static_cast<float>(shape.key_size))),
         queries_(random_floats(kTokens * shape.heads * shape.key_size, 1)),
-        keys_(halves(kTokens * shape.kv_heads * shape.key_size, 2)),
-        values_(halves(kTokens * shape.kv_heads * shape.value_size, 3)) {}
+        keys_(random_floats(kTokens * shape.kv_heads * shape.key_size, 2)),
+        values_(random_floats(kTokens * shape.kv_heads * shape.value_size, 3)) {}
 
   static bool sees(int token, int other) {
     constexpr int kTrunk = 70;
@@ -42,7 +42,7 @@ public:
   // The tokens' cells are shuffled by `seed`, and unused cells hold NaN.
   [[nodiscard]] std::vector<float> run(int first, int count, int threads, unsigned seed,
                                        bool with_lists) const {
-    std::vector<int> cell_of(kCells);
+    std::vector<std::int64_t> cell_of(kCells);
     std::iota(cell_of.begin(), cell_of.end(), 0);
     std::ranges::shuffle(cell_of, std::mt19937(seed));
     std::vector<std::uint64_t> written_at(kCells);
@@ -50,11 +50,12 @@ public:
     std::vector<std::int32_t> lists(mask.size(), -1);
     for (int other = 0; other < kTokens; ++other) {
       written_at[cell_of[other]] = other + 1;
+      const auto cell = static_cast<int>(cell_of[other]);
       for (int i = 0; i < count; ++i) {
         if (sees(first + i, other)) {
-          const int entry = i * kCells + (with_lists ? (other + 5 * i) % kCells : cell_of[other]);
+          const int entry = i * kCells + (with_lists ? (other + 5 * i) % kCells : cell);
           mask[entry] = 0;
-          lists[entry] = cell_of[other];
+          lists[entry] = cell;
         }
       }
     }
@@ -64,16 +65,16 @@ public:
         written_at);
 
     const auto [heads, kv_heads, key_size, value_size] = shape_;
-    const std::vector<ggml_fp16_t> keys = scattered(keys_, cell_of);
-    const std::vector<ggml_fp16_t> values = scattered(values_, cell_of);
+    std::vector<ggml_fp16_t> keys;
+    std::vector<ggml_fp16_t> values;
     std::vector<float> out(count * heads * value_size, NAN);
     const Attention attention{.queries = &queries_[first * heads * key_size],
                               .query_token_stride = heads * key_size,
                               .query_head_stride = key_size,
                               .heads = static_cast<int>(heads),
-                              .keys = view(keys, key_size),
-                              .values = view(values, value_size),
-                              .kv_heads = static_cast<int>(kv_heads),
+                              .keys = store(keys_, cell_of, threads, keys),
+                              .values = store(values_, cell_of, threads, values),
+
                               .scale = scale_,
                               .plan = &plan,
                               .out = out.data()};
@@ -96,12 +97,12 @@ public:
       double score = 0;
       for (std::size_t i = 0; i < key_size; ++i) {
         score += static_cast<double>(queries_[(token * heads + head) * key_size + i]) *
-                 ggml_fp16_to_fp32(keys_[row(other) * key_size + i]);
+                 rounded(keys_[row(other) * key_size + i]);
       }
       const double weight = sees(token, other) ? std::exp(score * scale_) : 0;
       total += weight;
       for (std::size_t i = 0; i < value_size; ++i) {
-        out[i] += weight * ggml_fp16_to_fp32(values_[row(other) * value_size + i]);
+        out[i] += weight * rounded(values_[row(other) * value_size + i]);
       }
     }
     for (double& value : out) {
@@ -111,34 +112,28 @@ public:
   }
 
 private:
-  static std::vector<ggml_fp16_t> halves(std::size_t count, unsigned seed) {
-    std::vector<ggml_fp16_t> result(count);
-    ggml_fp32_to_fp16_row(random_floats(count, seed).data(), result.data(), std::ssize(result));
-    return result;
-  }
+  static double rounded(float value) { return ggml_fp16_to_fp32(ggml_fp32_to_fp16(value)); }
 
-  static std::vector<ggml_fp16_t> scattered(std::span<const ggml_fp16_t> rows,
-                                            std::span<const int> cell_of) {
+  CacheView store(const std::vector<float>& rows, std::span<const std::int64_t> cell_of,
+                  int threads, std::vector<ggml_fp16_t>& memory) const {
     const std::size_t width = rows.size() / kTokens;
-    std::vector<ggml_fp16_t> cache(width * kCells, ggml_fp32_to_fp16(NAN));
-    for (std::size_t token = 0; token < kTokens; ++token) {
-      std::ranges::copy(rows.subspan(token * width, width), &cache[cell_of[token] * width]);
-    }
+    memory.assign(width * kCells, ggml_fp32_to_fp16(NAN));
+    const CacheView cache{.data = memory.data(),
+                          .heads = static_cast<int>(shape_.kv_heads),
+                          .cells = kCells,
+                          .size = static_cast<int>(width / shape_.kv_heads)};
+    const KernelSet& kernels = kernels_or_skip();
+    on_team(threads, [&](int /*thread*/, Worker& worker) {
+      store_cells(kernels, cache, cell_of.first(kTokens), rows.data(), width, worker);
+    });
     return cache;
-  }
-
-  [[nodiscard]] CacheView view(const std::vector<ggml_fp16_t>& cache, std::size_t size) const {
-    return {.data = reinterpret_cast<const std::byte*>(cache.data()),
-            .cell_stride = 2 * size * shape_.kv_heads,
-            .head_stride = 2 * size,
-            .size = static_cast<int>(size)};
   }
 
   Shape shape_;
   float scale_;
   std::vector<float> queries_;
-  std::vector<ggml_fp16_t> keys_;
-  std::vector<ggml_fp16_t> values_;
+  std::vector<float> keys_;
+  std::vector<float> values_;
 };
 
 TEST(attention_matches_its_definition) {

@@ -91,7 +91,7 @@ TEST(wrong_kernels_are_caught_at_load) {
   kernels::KernelSet broken = kernels_or_skip();
   broken.matrix = [](kernels::WeightType type) {
     kernels::MatrixKernels matrix = kernels::native_kernels()->matrix(type);
-    matrix.pack = [](const std::byte* /*rows*/, int /*depth*/, std::byte* /*panel*/) {};
+    matrix.pack = [](const std::byte* /*rows*/, int /*depth*/, kernels::Panel /*panel*/) {};
     return matrix;
   };
   kernels::KernelSet inattentive = kernels_or_skip();
