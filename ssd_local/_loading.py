@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from ._errors import ModelError
+from ._kernel_choice import prefer_our_kernels
 from ._native import core, forwarding_log
 from ._options import Loading
 
@@ -14,10 +15,11 @@ logger = logging.getLogger("ssd_local")
 def load_pair(
     target_path: Path, draft_path: Path | None, options: Loading, threads: int
 ) -> tuple[core.Model, core.Model | None]:
-    target = _load(target_path, options.ctx_size, options, threads, as_draft=False)
+    ours = options.kernels == "auto" and prefer_our_kernels(threads)
+    target = _load(target_path, options.ctx_size, ours, threads, as_draft=False)
     if draft_path is None:
         return target, None
-    draft = _load(draft_path, target.context, options, threads, as_draft=True)
+    draft = _load(draft_path, target.context, ours, threads, as_draft=True)
 
     if (token := target.vocabulary.first_difference(draft.vocabulary)) is not None:
         raise ModelError(
@@ -35,12 +37,10 @@ def load_pair(
     return target, draft
 
 
-def _load(path: Path, context: int, options: Loading, threads: int, as_draft: bool) -> core.Model:
+def _load(path: Path, context: int, our_kernels: bool, threads: int, as_draft: bool) -> core.Model:
     try:
         with forwarding_log():
-            model, why_stock = core.load(
-                os.fsencode(path), context, as_draft, threads, options.kernels == "auto"
-            )
+            model, why_stock = core.load(os.fsencode(path), context, as_draft, threads, our_kernels)
     except RuntimeError as error:
         memory = "context" in str(error) or "memory" in str(error)
         remedy = (

@@ -9,6 +9,14 @@ from support import tiny
 from support.hub import StandInHub
 
 
+@pytest.fixture(scope="session", autouse=True)
+def our_kernels():
+    """Test them even on a processor where llama.cpp's are faster."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SSD_LOCAL_KERNELS", "ours")
+        yield
+
+
 @pytest.fixture(scope="session")
 def real_target():
     """Fetched and converted once, into the same place as for a user."""

@@ -27,8 +27,13 @@ def test_json_is_the_python_result(engine, models):
     printed = json.loads(succeed("run", "Hi", *models, "-s", "Shh", *flags.split(), "--json"))
     expected = engine.generate(
         [{"role": "system", "content": "Shh"}, {"role": "user", "content": "Hi"}],
-        seed=5, max_tokens=30, temperature=1.2, top_k=9, top_p=0.9,
-        min_p=0, repeat_penalty=1.1,
+        seed=5,
+        max_tokens=30,
+        temperature=1.2,
+        top_k=9,
+        top_p=0.9,
+        min_p=0,
+        repeat_penalty=1.1,
     )
     assert list(printed.pop("stats")) == [field.name for field in dataclasses.fields(Stats)]
     assert printed == {

@@ -7,6 +7,7 @@ from ssd_local import Engine
 
 from support.reference import divergence, llama, load_on_our_kernels, reference_logits
 
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = [
     "Write a Python function that counts the vowels in a string.",
     "Invent a strange legend about a mountain village.",
@@ -47,6 +48,25 @@ def test_every_mode_gives_the_same_tokens(pair, temperature):
         misses += overlapped.stats.cache_misses
     assert hits > 0
     assert misses > 0
+
+
+def test_every_mode_gives_the_same_tokens_deep_in_a_context_cached_or_not(real_draft):
+    system = {"role": "system", "content": " ".join(f"{n}. {PASSAGE}" for n in range(36))}
+    chat = [system, *ask(QUESTIONS[1])]
+    options = {"temperature": 0.8, "seed": 5, "max_tokens": 40}
+    # The small model as the target too, in another weight type, keeps this quick.
+    with Engine(f"{SMALL}:Q4_K_M", draft=real_draft) as engine:
+        plain = engine.generate(chat, mode="ar", **options)
+        if not plain.stats.reproducible:
+            pytest.skip("llama.cpp's kernels vary with the batch")
+        engine.generate([system, *ask(QUESTIONS[0])], mode="ssd", **options)
+        serial = engine.generate(chat, mode="sd", **options)
+        overlapped = engine.generate(chat, mode="ssd", **options)
+
+    assert plain.stats.cached_prompt_tokens == 0
+    assert 2000 < serial.stats.cached_prompt_tokens < overlapped.stats.cached_prompt_tokens
+    assert 0 < serial.stats.accepted_tokens < serial.stats.drafted_tokens
+    assert serial.tokens == overlapped.tokens == plain.tokens
 
 
 def test_a_greedy_chat_equals_llama_cpp_pythons(pair, real_target):

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "bindings/bindings.h"
+#include "llama/kernel_trial.h"
 #include "llama/log.h"
 #include "llama/quantize.h"
 
@@ -41,6 +42,20 @@ PYBIND11_MODULE(_core, module) {
   });
   module.def("quantize", llama::quantize, "source"_a, "destination"_a, "file_type"_a, "threads"_a,
              "on_tensor"_a, bindings::WithoutGil());
+
+  module.def("native_kernels", []() -> const char* {
+    return kernels::native_kernels() != nullptr ? kernels::native_kernels()->name : nullptr;
+  });
+  module.def(
+      "time_kernels",
+      [](int threads) {
+        if (kernels::native_kernels() == nullptr) {
+          throw std::runtime_error("there are no kernels for this processor");
+        }
+        const auto [ours, theirs] = llama::time_kernels(*kernels::native_kernels(), threads);
+        return std::pair(ours, theirs);
+      },
+      "threads"_a, bindings::WithoutGil());
 
   bindings::bind_model(module);
   bindings::bind_engine(module);

@@ -7,7 +7,7 @@
 
 namespace ssd::kernels {
 
-enum class WeightType : std::uint8_t { Q4_0, Q6_K, Q8_0 };
+enum class WeightType : std::uint8_t { Q4_0, Q5_0, Q8_0, Q4_K, Q5_K, Q6_K };
 
 inline constexpr int kLanes = 8;
 inline constexpr int kBlockValues = 32; // weights or activations that share one scale

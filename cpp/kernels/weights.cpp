@@ -50,6 +50,12 @@ std::optional<WeightType> weight_type(ggml_type type) {
   switch (type) {
   case GGML_TYPE_Q4_0:
     return WeightType::Q4_0;
+  case GGML_TYPE_Q5_0:
+    return WeightType::Q5_0;
+  case GGML_TYPE_Q4_K:
+    return WeightType::Q4_K;
+  case GGML_TYPE_Q5_K:
+    return WeightType::Q5_K;
   case GGML_TYPE_Q6_K:
     return WeightType::Q6_K;
   case GGML_TYPE_Q8_0:

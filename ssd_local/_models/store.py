@@ -5,17 +5,18 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-import platformdirs
 from filelock import FileLock
+
+from .._directories import data_directory
 
 FORMAT_VERSION = 1
 
 
 def converted_path(repository: str, quantization: str) -> Path:
-    home = os.environ.get("SSD_LOCAL_HOME")
-    base = Path(home).expanduser() if home else platformdirs.user_data_path("ssd-local")
     owner, name = repository.split("/")
-    return base.absolute() / "models" / f"v{FORMAT_VERSION}" / owner / f"{name}-{quantization}.gguf"
+    return (
+        data_directory() / "models" / f"v{FORMAT_VERSION}" / owner / f"{name}-{quantization}.gguf"
+    )
 
 
 def create_once(path: Path, make: Callable[[Path], Path]) -> None:

@@ -9,3 +9,8 @@ endfunction()
 ssd_test_program(decode)
 ssd_test_program(kernels)
 ssd_test_program(llama)
+
+if(SSD_COMPILES_avx2)
+  target_sources(test_kernels PRIVATE kernels/simd/emulated_vnni.cpp)
+  set_source_files_properties(kernels/simd/emulated_vnni.cpp PROPERTIES COMPILE_OPTIONS "${SSD_AVX2_FLAGS}")
+endif()

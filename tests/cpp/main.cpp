@@ -10,21 +10,22 @@ std::map<std::string, void (*)()>& ssd::test::cases() {
 // Runs the case that is named, or all of them.
 int main(int count, char** arguments) {
   constexpr int kSkipped = 77;
-  int ran = 0;
-  try {
-    for (const auto& [name, run] : ssd::test::cases()) {
-      if (count < 2 || name == arguments[1]) {
-        std::cout << name << '\n' << std::flush;
-        run();
-        ++ran;
-      }
+  int status = 1; // until a case is found
+  for (const auto& [name, run] : ssd::test::cases()) {
+    if (count > 1 && name != arguments[1]) {
+      continue;
     }
-  } catch (const ssd::test::Skip& skip) {
-    std::cerr << skip.reason << '\n';
-    return kSkipped;
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
+    try {
+      std::cout << name << '\n' << std::flush;
+      run();
+      status = 0;
+    } catch (const ssd::test::Skip& skip) {
+      std::cerr << "skipped: " << skip.reason << '\n';
+      status = status == 0 ? 0 : kSkipped;
+    } catch (const std::exception& error) {
+      std::cerr << error.what() << '\n';
+      return 1;
+    }
   }
-  return ran > 0 ? 0 : 1;
+  return status;
 }

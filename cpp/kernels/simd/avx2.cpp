@@ -18,7 +18,7 @@ public:
     }
   }
 
-  [[nodiscard]] Sum start() const { return bias_; }
+  [[nodiscard]] Sum start() const { return Offset == 0 ? _mm256_setzero_si256() : bias_; }
   void add(Sum& sum, Ints weights, int vector) const {
     sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(weights.v, values_[vector]));
     asm volatile("" : "+x"(sum)); // or the compiler computes all the terms first, and spills them
@@ -32,12 +32,12 @@ private:
   __m256i bias_;
 };
 
-template <int Bits, int Vectors> class Dot : public HalfLaneDot<1 << (Bits - 1), Vectors> {
-  static_assert((1 << (Bits - 1)) * 127 * 2 * Vectors <= INT16_MAX);
+template <int Offset, int Vectors> class Dot : public HalfLaneDot<Offset, Vectors> {
+  static_assert((Offset == 0 ? 15 : Offset) * 127 * 2 * Vectors <= INT16_MAX);
 };
 
 // Products of full bytes overflow 16 bits, so each activation is split into two nibbles.
-template <> class Dot<8, 8> {
+template <> class Dot<128, 8> {
   using Nibbles = HalfLaneDot<128, 8>;
 
 public:
@@ -75,12 +75,10 @@ private:
 } // namespace
 } // namespace ssd::kernels
 
-#include "kernels/simd/attention.h"
-#include "kernels/simd/matrix.h"
+#include "kernels/simd/all.h"
 
 namespace ssd::kernels {
 
-extern const KernelSet kAvx2Kernels{
-    .name = "avx2", .matrix = matrix_kernels, .attend = attend, .to_halves = to_halves};
+extern const KernelSet kAvx2Kernels = all_kernels("avx2");
 
 } // namespace ssd::kernels

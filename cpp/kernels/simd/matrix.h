@@ -68,8 +68,16 @@ void add_products(const std::byte* weights, const ActivationStep<F>* columns, Fl
         unrolled<Columns>([&](int c) { columns[c].parts[part].add(dots[c], values, i); });
       });
       const Floats scale = F::scale(WeightStep<F>::scales(weights), part);
+      [[maybe_unused]] Floats shift = scale;
+      if constexpr (F::kShifted) {
+        shift = F::shift(WeightStep<F>::scales(weights), scale);
+      }
       unrolled<Columns>([&](int c) {
-        sums[c] = multiply_add(to_floats(Part::finish(dots[c])) * scale, columns[c].scale, sums[c]);
+        Floats product = to_floats(Part::finish(dots[c])) * scale;
+        if constexpr (F::kShifted) {
+          product = multiply_add(shift, columns[c].sum, product);
+        }
+        sums[c] = multiply_add(product, columns[c].scale, sums[c]);
       });
     });
   }
@@ -144,6 +152,12 @@ inline MatrixKernels matrix_kernels(WeightType type) {
   switch (type) {
   case WeightType::Q4_0:
     return kMatrixKernels<Q4_0>;
+  case WeightType::Q5_0:
+    return kMatrixKernels<Q5_0>;
+  case WeightType::Q4_K:
+    return kMatrixKernels<Q4_K>;
+  case WeightType::Q5_K:
+    return kMatrixKernels<Q5_K>;
   case WeightType::Q6_K:
     return kMatrixKernels<Q6_K>;
   case WeightType::Q8_0:

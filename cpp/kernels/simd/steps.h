@@ -1,12 +1,13 @@
 // The packed forms of a step's weights and activations. In both, vector i holds values 4i to
 // 4i + 3 of every lane's block, so a block's dot product never leaves its lane.
 //
-// Include an instruction set first. Beside its vectors it supplies Dot<Bits, Vectors>: set() keeps
-// that many vectors of activations; start(), add() for each vector and finish() then give each
-// lane's exact dot product with weights of that many bits, less their offset.
+// Include an instruction set first. Beside its vectors it supplies Dot<Offset, Vectors>: set()
+// keeps that many vectors of activations; start(), add() for each vector and finish() then give
+// each lane's exact dot product with unsigned weights, less their offset.
 #pragma once
 
 #include <cstddef>
+#include <type_traits>
 
 #include "kernels/kernel_set.h"
 #include "kernels/simd/formats.h"
@@ -67,6 +68,7 @@ private:
 struct QuantizedBlock {
   Ints bytes;
   float scale;
+  float sum; // of the bytes
 };
 
 inline QuantizedBlock quantize_block(const float* from) {
@@ -86,20 +88,23 @@ inline QuantizedBlock quantize_block(const float* from) {
     rounded[i] = to_nearest(values[i] * inverse);
   }
   return {.bytes = to_bytes(rounded),
-          .scale = any_nan(poison) ? __builtin_nanf("") : largest / 127};
+          .scale = any_nan(poison) ? __builtin_nanf("") : largest / 127,
+          .sum = static_cast<float>(sum_lanes(rounded[0] + rounded[1] + rounded[2] + rounded[3]))};
 }
 
 template <class F> struct ActivationStep {
   static constexpr int kVectors = 8 / F::kParts;
-  using Part = Dot<F::kBits, kVectors>;
+  using Part = Dot<F::kOffset, kVectors>;
 
   Part parts[F::kParts];
   Floats scale;
+  [[no_unique_address]] std::conditional_t<F::kShifted, Floats, std::false_type> sum;
 
   // `stride` is the distance between the lanes' blocks: zero when they all meet the same one.
   void set(const float* blocks, int stride) {
     Ints values[8];
     float scales[kLanes];
+    float sums[kLanes];
     QuantizedBlock block{};
     for (int lane = 0; lane < kLanes; ++lane) {
       if (lane == 0 || stride != 0) {
@@ -107,12 +112,16 @@ template <class F> struct ActivationStep {
       }
       values[lane] = block.bytes;
       scales[lane] = block.scale;
+      sums[lane] = block.sum;
     }
     transpose(values);
     for (int part = 0; part < F::kParts; ++part) {
       parts[part].set(values + kVectors * part);
     }
     scale = Floats::load(scales);
+    if constexpr (F::kShifted) {
+      sum = Floats::load(sums);
+    }
   }
 };
 

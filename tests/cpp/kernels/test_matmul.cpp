@@ -7,6 +7,11 @@
 #include "kernels/support.h"
 #include "kernels/weights.h"
 
+namespace ssd::kernels {
+extern const KernelSet kAvx2Kernels;
+extern const KernelSet kEmulatedVnniKernels;
+} // namespace ssd::kernels
+
 namespace ssd::test {
 namespace {
 
@@ -15,8 +20,9 @@ using namespace kernels;
 // Quantized by ggml, whose dequantization is the reference.
 class Matrix {
 public:
-  Matrix(ggml_type type, int rows, int depth, const std::vector<float>& values)
-      : packed_{.kernels = kernels_or_skip().matrix(weight_type(type).value_or(WeightType{})),
+  Matrix(ggml_type type, int rows, int depth, const std::vector<float>& values,
+         const KernelSet& kernels = kernels_or_skip())
+      : packed_{.kernels = kernels.matrix(weight_type(type).value_or(WeightType{})),
                 .rows = rows,
                 .depth = depth,
                 .row_bytes = ggml_row_size(type, depth)},
@@ -114,6 +120,21 @@ TEST(products_have_the_same_bits_in_any_batch_on_any_threads) {
                       std::span(all).subspan(first * rows, columns * rows)));
     }
   });
+}
+
+TEST(every_x86_instruction_set_gives_the_same_bits) {
+#ifdef SSD_HAS_AVX2
+  for_each_shape([](ggml_type type, int rows, int depth, std::size_t size) {
+    const std::vector<float> weights = random_floats(size, 7);
+    const std::vector<float> in = random_floats(std::size_t{11} * depth, 8);
+    const std::vector<float> native = Matrix(type, rows, depth, weights).times(in, 1);
+    for (const KernelSet* kernels : {&kAvx2Kernels, &kEmulatedVnniKernels}) {
+      CHECK(same_bits(Matrix(type, rows, depth, weights, *kernels).times(in, 1), native));
+    }
+  });
+#else
+  throw Skip{"this is not an x86 processor"};
+#endif
 }
 
 TEST(products_survive_zero_and_extreme_values) {

@@ -1,0 +1,8 @@
+add_executable(time_passes time_passes.cpp machine.cpp)
+target_link_libraries(time_passes PRIVATE ssd_llama)
+# The limits are the machine's, whichever of its instructions our kernels use.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(machine.cpp PROPERTIES COMPILE_OPTIONS -march=native)
+else()
+  set_source_files_properties(machine.cpp PROPERTIES COMPILE_OPTIONS -mcpu=native)
+endif()

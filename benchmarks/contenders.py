@@ -1,0 +1,170 @@
+"""The engines that are compared. Each runs in a process of its own, and replies greedily."""
+
+import json
+import multiprocessing
+import os
+import re
+import socket
+import subprocess
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+SERVER = Path(__file__).parent.parent / "build" / "llama-server" / "bin" / "llama-server"
+CONTEXT = 4096
+
+Messages = list[dict[str, str]]
+
+
+@dataclass(frozen=True)
+class Reply:
+    first_token_seconds: float
+    later_tokens: int
+    later_seconds: float
+
+
+Answer = Callable[[Messages, int], Reply]
+
+
+@dataclass(frozen=True)
+class Running:
+    answer: Answer
+    pid: int
+
+    def peak_bytes(self) -> int:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    start: Callable[[], AbstractContextManager[Running]]
+
+
+def ours(target: Path, draft: Path, threads: int) -> Contender:
+    return Contender("ssd-local", lambda: _in_worker(_load_ours, target, draft, threads))
+
+
+def python_library(target: Path, threads: int, flash: bool, lookup: int = 0) -> Contender:
+    name = f"llama-cpp-python flash_attn={flash}" + (f", lookup of {lookup}" if lookup else "")
+    return Contender(name, lambda: _in_worker(_load_library, target, threads, flash, lookup))
+
+
+def server(
+    target: Path, threads: int, flash: bool, drafting: tuple[Path, int, float] | None = None
+) -> Contender:
+    """`drafting` is the draft, the most tokens that it proposes, and their least probability."""
+    name = f"llama-server -fa {'on' if flash else 'off'}"
+    flags = [*name.split()[1:], "-m", target, "-t", threads, "-c", CONTEXT, "-np", 1, "-cram", 0]
+    if drafting:
+        draft, most, least = drafting
+        name += f", draft of {most} above {least}"
+        flags += ["--spec-type", "draft-simple", "-md", draft]
+        flags += ["--spec-draft-n-max", most, "--spec-draft-p-min", least]
+    return Contender(name, lambda: _serving([*flags, "--no-warmup", "--fit", "off"]))
+
+
+def _load_ours(target: Path, draft: Path, threads: int) -> Answer:
+    from ssd_local import Engine
+
+    engine = Engine(target, draft, ctx_size=CONTEXT, threads=threads, draft_threads=threads)
+
+    def answer(messages: Messages, max_tokens: int) -> Reply:
+        stats = engine.generate(messages, max_tokens=max_tokens, temperature=0).stats
+        later = max(0, stats.generated_tokens - 1)
+        return Reply(stats.first_token_seconds, later, later and later / stats.tokens_per_second)
+
+    return answer
+
+
+def _load_library(target: Path, threads: int, flash: bool, lookup: int) -> Answer:
+    from llama_cpp import Llama
+    from llama_cpp.llama_chat_format import Jinja2ChatFormatter
+    from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
+
+    model = Llama(
+        str(target),
+        n_ctx=CONTEXT,
+        n_threads=threads,
+        n_threads_batch=threads,
+        flash_attn=flash,
+        draft_model=LlamaPromptLookupDecoding(num_pred_tokens=lookup) if lookup else None,
+        logits_all=lookup > 0,
+        verbose=False,
+    )
+    bos, eos = (
+        model.detokenize([token], special=True).decode()
+        for token in (model.token_bos(), model.token_eos())
+    )
+    render = Jinja2ChatFormatter(model.metadata["tokenizer.chat_template"], eos, bos)
+
+    def answer(messages: Any, max_tokens: int) -> Reply:
+        times = [time.perf_counter()]
+        prompt = model.tokenize(render(messages=messages).prompt.encode(), False, special=True)
+        for token in model.generate(prompt, temp=0):
+            times.append(time.perf_counter())
+            if token == model.token_eos() or len(times) > max_tokens:
+                break
+        return Reply(times[1] - times[0], len(times) - 2, times[-1] - times[1])
+
+    return answer
+
+
+_loaded: list[Answer] = []  # in a worker
+
+
+def _load_here(load: Callable[..., Answer], *arguments: object) -> int:
+    _loaded.append(load(*arguments))
+    return os.getpid()
+
+
+def _answer_here(messages: Messages, max_tokens: int) -> Reply:
+    return _loaded[0](messages, max_tokens)
+
+
+@contextmanager
+def _in_worker(load: Callable[..., Answer], *arguments: object) -> Iterator[Running]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
+        pid = worker.submit(_load_here, load, *arguments).result()
+        yield Running(lambda *request: worker.submit(_answer_here, *request).result(), pid)
+
+
+@contextmanager
+def _serving(flags: list[object]) -> Iterator[Running]:
+    if not SERVER.exists():
+        raise SystemExit(f"{SERVER} is missing. Run: benchmarks/build llama-server")
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call(route: str, body: object = None) -> Any:
+        data = None if body is None else json.dumps(body).encode()
+        with direct.open(f"http://127.0.0.1:{port}/{route}", data) as response:
+            return json.load(response)
+
+    def answer(messages: Messages, max_tokens: int) -> Reply:
+        request = {"messages": messages, "max_tokens": max_tokens, "temperature": 0}
+        timings = call("v1/chat/completions", request)["timings"]
+        later = timings["predicted_n"] - 1
+        return Reply(timings["prompt_ms"] / 1e3, later, timings["predicted_ms"] / 1e3)
+
+    command = [str(part) for part in (SERVER, "--host", "127.0.0.1", "--port", port, *flags)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            while True:
+                try:
+                    call("health")
+                    break
+                except OSError:
+                    if process.poll() is not None:
+                        raise SystemExit(f"This did not start: {' '.join(command)}") from None
+                    time.sleep(0.01)
+            yield Running(answer, process.pid)
+        finally:
+            process.terminate()

@@ -1,0 +1,62 @@
+"""How far our logits and llama.cpp's lie from each other, and from the F16 model's."""
+
+import os
+from pathlib import Path
+
+import click
+import numpy as np
+from filler import filler
+from llama_cpp import Llama
+from numpy.typing import NDArray
+from scipy.special import log_softmax
+
+from ssd_local._models import locate
+from ssd_local._native import core
+
+Logits = NDArray[np.float32]
+PASSAGE_TOKENS = 256
+
+
+@click.command(help=__doc__)
+@click.argument("repository")
+@click.argument("quantizations", nargs=-1, required=True)
+@click.option("--passages", default=4, show_default=True, help=f"Of {PASSAGE_TOKENS} tokens each.")
+@click.option("-t", "--threads", default=2, show_default=True)
+def main(repository: str, quantizations: tuple[str, ...], passages: int, threads: int) -> None:
+    unquantized = locate(f"{repository}:F16", True)
+    vocabulary = Llama(str(unquantized), vocab_only=True, verbose=False)
+    texts = [
+        vocabulary.tokenize(filler(unquantized, PASSAGE_TOKENS, 4 * i * PASSAGE_TOKENS).encode())
+        for i in range(passages)
+    ]
+
+    def logits(path: Path, our_kernels: bool) -> Logits:
+        model, why_stock = core.load(os.fsencode(path), 512, False, threads, our_kernels)
+        if why_stock:
+            raise click.ClickException(f"{path} runs on llama.cpp's kernels: {why_stock}")
+        return np.concatenate([model.logits(text, batch=32) for text in texts])
+
+    truth = logits(unquantized, False)
+    click.echo("KL divergence in nats, and the share of top tokens that agree")
+    click.echo(f"{'':8}{'ours, llama.cpp':>18}{'ours, F16':>18}{'llama.cpp, F16':>18}  excess KL")
+    for quantization in quantizations:
+        path = locate(f"{repository}:{quantization}", True)
+        ours, theirs = logits(path, True), logits(path, False)
+        pairs = ((ours, theirs), (ours, truth), (theirs, truth))
+        distances = [divergences(*pair) for pair in pairs]
+        cells = "".join(
+            f"{distance.mean():11.4f}{np.mean(a.argmax(1) == b.argmax(1)):7.1%}"
+            for distance, (a, b) in zip(distances, pairs, strict=True)
+        )
+        excess = distances[1] - distances[2]
+        margin = 2 * excess.std() / np.sqrt(len(excess))
+        click.echo(f"{quantization:8}{cells}  {excess.mean():+.4f} ± {margin:.4f}")
+
+
+def divergences(logits: Logits, reference: Logits) -> NDArray[np.float64]:
+    ours, theirs = (log_softmax(x.astype(np.float64), axis=1) for x in (logits, reference))
+    return np.asarray((np.exp(theirs) * (theirs - ours)).sum(axis=1))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,133 @@
+// Times a model's passes on our kernels and on llama.cpp's, beside the machine's limits.
+#include <ggml-cpp.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstring>
+#include <iostream>
+#include <numeric>
+#include <string>
+#include <vector>
+
+#include "decode/lookahead.h"
+#include "decode/sequences.h"
+#include "llama/load.h"
+#include "machine.h"
+
+namespace ssd::benchmarks {
+namespace {
+
+constexpr std::array kWidths{1, 2, 4, 8};
+constexpr int kRepeats = 15;
+constexpr std::size_t kReadBytes = std::size_t{1} << 30;
+
+// What a pass cannot do without. Attention's arithmetic is left out, so the limit errs low.
+struct Work {
+  double weight_bytes = 0;
+  double weights = 0;
+  double cache_bytes_per_token = 0;
+};
+
+Work work_of(const std::string& path) {
+  const gguf_context_ptr header(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = {}}));
+  const bool tied = gguf_find_tensor(header.get(), "output.weight") < 0;
+  Work work;
+  for (std::int64_t tensor = 0; tensor < gguf_get_n_tensors(header.get()); ++tensor) {
+    const std::string name = gguf_get_tensor_name(header.get(), tensor);
+    const std::int64_t* shape = gguf_get_tensor_ne(header.get(), tensor);
+    if (tied || name != "token_embd.weight") {
+      work.weight_bytes += static_cast<double>(gguf_get_tensor_size(header.get(), tensor));
+      work.weights += static_cast<double>(shape[0] * shape[1]);
+    }
+    if (name.ends_with("attn_k.weight") || name.ends_with("attn_v.weight")) {
+      work.cache_bytes_per_token += 2 * static_cast<double>(shape[1]);
+    }
+  }
+  return work;
+}
+
+class Runner {
+public:
+  Runner(const llama::ModelSettings& settings, const kernels::KernelSet* kernels)
+      : model_(llama::load_model(settings, kernels).model), sequences_(*model_, 0),
+        text_(settings.context) {
+    std::iota(text_.begin(), text_.end(), 0); // NOLINT(modernize-use-ranges): C++23
+  }
+
+  [[nodiscard]] std::string kernels_name() const { return model_->kernels_name(); }
+
+  double seconds(int context, int width) {
+    const auto never = [] { return false; };
+    sequences_.read(Tokens(text_).first(context), 0, never);
+    const Stopwatch stopwatch;
+    sequences_.read(Tokens(text_).first(context + width), width, never);
+    return stopwatch.seconds();
+  }
+
+private:
+  std::unique_ptr<llama::LlamaModel> model_;
+  Sequences sequences_;
+  std::vector<Token> text_;
+};
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+void report(const std::string& path, int threads, int context) {
+  const llama::ModelSettings settings{path, context + kWidths.back(), 0, threads};
+  Runner ours(settings, kernels::native_kernels());
+  Runner stock(settings, nullptr);
+  const kernels::Pages memory = kernels::allocate_pages(kReadBytes);
+  std::memset(memory.get(), 1, kReadBytes);
+
+  std::vector<double> bandwidths;
+  std::vector<double> rates;
+  std::array<std::vector<double>, kWidths.size()> our_seconds;
+  std::array<std::vector<double>, kWidths.size()> stock_seconds;
+  for (int repeat = 0; repeat < kRepeats; ++repeat) {
+    bandwidths.push_back(bytes_per_second({memory.get(), kReadBytes}, threads));
+    rates.push_back(multiply_adds_per_second(threads));
+    for (std::size_t i = 0; i < kWidths.size(); ++i) {
+      our_seconds[i].push_back(ours.seconds(context, kWidths[i]));
+    }
+    for (std::size_t i = 0; i < kWidths.size(); ++i) {
+      stock_seconds[i].push_back(stock.seconds(context, kWidths[i]));
+    }
+  }
+
+  const Work work = work_of(path);
+  const double reading =
+      (work.weight_bytes + work.cache_bytes_per_token * context) / median(bandwidths);
+  std::printf("%s kernels, %d threads, %d tokens in context\n", ours.kernels_name().c_str(),
+              threads, context);
+  std::printf("The machine reads %.1f GB/s and does %.0f G multiply-adds/s.\n",
+              median(bandwidths) / 1e9, median(rates) / 1e9);
+  std::printf("tokens  stock ms  our ms  reading ms  arithmetic ms  share of limit\n");
+  for (std::size_t i = 0; i < kWidths.size(); ++i) {
+    const double arithmetic = work.weights * kWidths[i] / median(rates);
+    const double taken = median(our_seconds[i]);
+    std::printf("%6d  %8.1f  %6.1f  %10.1f  %13.1f  %13.0f%%\n", kWidths[i],
+                1e3 * median(stock_seconds[i]), 1e3 * taken, 1e3 * reading, 1e3 * arithmetic,
+                100 * std::max(reading, arithmetic) / taken);
+  }
+}
+
+} // namespace
+} // namespace ssd::benchmarks
+
+int main(int count, char** arguments) {
+  if (count != 4) {
+    std::cerr << "usage: time_passes MODEL.gguf THREADS TOKENS_IN_CONTEXT\n";
+    return 2;
+  }
+  try {
+    ssd::benchmarks::report(arguments[1], std::max(1, std::stoi(arguments[2])),
+                            std::max(1, std::stoi(arguments[3])));
+  } catch (const std::exception& error) {
+    std::cerr << "Could not time " << arguments[1] << ": " << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,16 @@
+// Include an instruction set first.
+#pragma once
+
+#include "kernels/kernel_set.h"
+#include "kernels/simd/attention.h"
+#include "kernels/simd/matrix.h"
+
+namespace ssd::kernels {
+namespace {
+
+constexpr KernelSet all_kernels(const char* name) {
+  return {.name = name, .matrix = matrix_kernels, .attend = attend, .to_halves = to_halves};
+}
+
+} // namespace
+} // namespace ssd::kernels

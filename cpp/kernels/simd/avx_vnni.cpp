@@ -1,0 +1,13 @@
+#include "kernels/simd/x86.h"
+
+namespace {
+__m256i add_dots(__m256i sums, __m256i a, __m256i b) { return _mm256_dpbusd_avx_epi32(sums, a, b); }
+} // namespace
+
+#include "kernels/simd/vnni.h"
+
+#include "kernels/simd/all.h"
+
+namespace ssd::kernels {
+extern const KernelSet kAvxVnniKernels = all_kernels("avx-vnni");
+} // namespace ssd::kernels

@@ -1,0 +1,26 @@
+# Only the files named here may use wider instructions; kernel_set.cpp chooses one at run time.
+include(CheckCXXCompilerFlag)
+
+set(SSD_AVX2_FLAGS -mavx2 -mfma -mf16c)
+
+function(ssd_add_instruction_set target name)
+  list(JOIN ARGN " " flags)
+  check_cxx_compiler_flag("${flags}" SSD_COMPILES_${name})
+  if(SSD_COMPILES_${name})
+    set(source ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}.cpp)
+    string(TOUPPER SSD_HAS_${name} macro)
+    target_sources(${target} PRIVATE ${source})
+    target_compile_definitions(${target} PUBLIC ${macro})
+    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${ARGN}")
+  endif()
+endfunction()
+
+function(ssd_add_instruction_sets target)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    ssd_add_instruction_set(${target} avx2 ${SSD_AVX2_FLAGS})
+    ssd_add_instruction_set(${target} avx_vnni ${SSD_AVX2_FLAGS} -mavxvnni)
+    ssd_add_instruction_set(${target} avx512_vnni ${SSD_AVX2_FLAGS} -mavx512vnni -mavx512vl)
+  elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    ssd_add_instruction_set(${target} neon_dot -march=armv8.2-a+dotprod)
+  endif()
+endfunction()
