@@ -38,7 +38,7 @@ Vector add_products(Vector sum, Vector a) {
 }
 
 // The compiler can then neither drop the work that made `value` nor reuse it.
-void hide(Vector& value) {
+void hide(Vector& value) { // NOLINT(misc-const-correctness): the assembly writes it
 #ifdef __x86_64__
   asm volatile("" : "+v"(value));
 #else

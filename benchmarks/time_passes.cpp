@@ -118,7 +118,7 @@ void report(const std::string& path, int threads, int context) {
 } // namespace
 } // namespace ssd::benchmarks
 
-int main(int count, char** arguments) {
+int main(int count, char* arguments[]) {
   if (count != 4) {
     std::cerr << "usage: time_passes MODEL.gguf THREADS TOKENS_IN_CONTEXT\n";
     return 2;

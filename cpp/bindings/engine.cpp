@@ -11,7 +11,7 @@ namespace {
 namespace py = pybind11;
 using namespace py::literals;
 
-void bind_request(py::module_& module) {
+void bind_request(const py::module_& module) {
   py::enum_<Mode>(module, "Mode")
       .value("ar", Mode::Plain)
       .value("sd", Mode::Serial)
@@ -29,7 +29,7 @@ void bind_request(py::module_& module) {
            "presence_penalty"_a, "frequency_penalty"_a, "seed"_a);
 }
 
-void bind_results(py::module_& module) {
+void bind_results(const py::module_& module) {
   py::class_<Chunk>(module, "Chunk")
       .def_readonly("tokens", &Chunk::tokens)
       .def_property_readonly("text", [](const Chunk& self) { return py::bytes(self.text); });
@@ -56,7 +56,7 @@ void bind_results(py::module_& module) {
 
 } // namespace
 
-void bind_engine(py::module_& module) {
+void bind_engine(const py::module_& module) {
   bind_request(module);
   bind_results(module);
   py::class_<Generation>(module, "Generation", py::release_gil_before_calling_cpp_dtor())

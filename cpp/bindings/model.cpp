@@ -46,7 +46,7 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
   return logits;
 }
 
-void bind_vocabulary(py::module_& module) {
+void bind_vocabulary(const py::module_& module) {
   py::class_<llama::ControlToken>(module, "ControlToken")
       .def_readonly("token", &llama::ControlToken::token)
       .def_property_readonly(

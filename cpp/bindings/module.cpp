@@ -20,10 +20,9 @@ PYBIND11_MODULE(_core, module) {
       py::make_tuple(sizeof(llama_model_params), sizeof(llama_context_params),
                      sizeof(llama_model_quantize_params));
 
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature
   py::register_local_exception_translator([](std::exception_ptr error) {
     try {
-      std::rethrow_exception(error);
+      std::rethrow_exception(std::move(error));
     } catch (const py::builtin_exception&) {
       throw;
     } catch (const std::bad_alloc&) {

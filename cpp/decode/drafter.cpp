@@ -99,7 +99,7 @@ void Drafter::fan_out(const Proposal& sent, const Interrupt& interrupt) {
                            .guesses = {drafted, guesses_.end()}});
     }
   }
-  std::ranges::stable_sort(branches_, std::greater(), &Branch::chance);
+  std::ranges::sort(branches_, std::greater(), &Branch::chance);
   branches_.resize(std::min<std::size_t>(branches_.size(), settings_.branches));
 }
 

@@ -90,7 +90,7 @@ void GraphHook::activate(int threads) {
       release_pages({static_cast<const std::byte*>(tensor->data), ggml_nbytes(tensor)});
     }
   }
-  weights_.emplace(kernels_, weights_seen_, threads);
+  weights_ = std::make_unique<PackedWeights>(kernels_, weights_seen_, threads);
 }
 
 void GraphHook::begin_pass(int threads) {

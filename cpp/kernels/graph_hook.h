@@ -12,7 +12,7 @@
 
 #include <array>
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
@@ -74,7 +74,7 @@ private:
   OpParams cache_write_op_;
   OpParams attention_op_;
   std::vector<const ggml_tensor*> weights_seen_;
-  std::optional<PackedWeights> weights_;
+  std::unique_ptr<PackedWeights> weights_;
   std::unordered_map<const ggml_tensor*, Cache> caches_;
   std::unordered_map<const ggml_tensor*, float> attention_scales_; // a custom node has no room
   std::uint64_t writes_ = 0;

@@ -1,6 +1,6 @@
 #include "kernels/kernel_set.h"
 
-#if defined(__x86_64__)
+#ifdef __x86_64__
 #include <cpuid.h>
 #elif defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
@@ -14,17 +14,17 @@ extern const KernelSet kAvx512VnniKernels;
 extern const KernelSet kNeonKernels;
 
 const KernelSet* native_kernels() {
-#if defined(SSD_HAS_AVX2)
+#ifdef SSD_HAS_AVX2
   // Every CPU with AVX2 and FMA has F16C, which older compilers cannot ask about.
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
     return nullptr;
   }
-#if defined(SSD_HAS_AVX512_VNNI)
+#ifdef SSD_HAS_AVX512_VNNI
   if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vl")) {
     return &kAvx512VnniKernels;
   }
 #endif
-#if defined(SSD_HAS_AVX_VNNI)
+#ifdef SSD_HAS_AVX_VNNI
   unsigned features[4] = {};
   if (__get_cpuid_count(7, 1, features, features + 1, features + 2, features + 3) != 0 &&
       (features[0] & bit_AVXVNNI) != 0) {

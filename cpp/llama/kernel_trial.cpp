@@ -102,7 +102,7 @@ private:
     const ggml_tensor* product =
         ggml_mul_mat(context, weights_, ggml_new_tensor_2d(context, GGML_TYPE_F32, kDepth, 1));
     ggml_backend_buffer_type_t chosen = ggml_backend_dev_buffer_type(cpu_);
-    for (auto* kind = special != nullptr ? special(cpu_) : nullptr;
+    for (const auto* kind = special != nullptr ? special(cpu_) : nullptr;
          kind != nullptr && *kind != nullptr; ++kind) {
       const auto empty = checked(ggml_backend_buffer_ptr(ggml_backend_buft_alloc_buffer(*kind, 0)));
       weights_->buffer = empty.get();

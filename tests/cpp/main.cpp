@@ -8,7 +8,7 @@ std::map<std::string, void (*)()>& ssd::test::cases() {
 }
 
 // Runs the case that is named, or all of them.
-int main(int count, char** arguments) {
+int main(int count, char* arguments[]) {
   constexpr int kSkipped = 77;
   int status = 1; // until a case is found
   for (const auto& [name, run] : ssd::test::cases()) {

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <numbers>
 
 #include "kernels/kernel_set.h"
 #include "kernels/simd/unrolled.h"
@@ -53,8 +54,13 @@ void score_block(const CellBlock& keys, const AttentionRow* rows, float* scores,
 
 // 2^x for x <= 0, within 2e-7; exactly zero far below, where products would turn subnormal.
 inline Floats power_of_two(Floats x) {
-  constexpr float kTaylor[] = {
-      1.5403530e-4F, 1.3333558e-3F, 9.6181291e-3F, 5.5504109e-2F, 2.4022651e-1F, 6.9314718e-1F, 1};
+  constexpr float kTaylor[] = {1.5403530e-4F,
+                               1.3333558e-3F,
+                               9.6181291e-3F,
+                               5.5504109e-2F,
+                               2.4022651e-1F,
+                               std::numbers::ln2_v<float>,
+                               1};
   constexpr int kLowest = -63;
   const Floats clamped = max(Floats::all(kLowest), x);
   const Ints whole = to_nearest(clamped);
@@ -69,7 +75,7 @@ inline Floats power_of_two(Floats x) {
 
 // Turns scores into weights that add up to one.
 inline void softmax(float* scores, const float* mask, int count, float scale) {
-  constexpr float kLog2E = 1.44269504F;
+  constexpr float kLog2E = std::numbers::log2e_v<float>;
   Floats top = Floats::all(-3e38F); // finite, so that a row that sees nothing gives zeros
   for (int at = 0; at < count; at += 8) {
     const Floats score = multiply_add(Floats::load(scores + at), Floats::all(scale * kLog2E),
@@ -79,7 +85,7 @@ inline void softmax(float* scores, const float* mask, int count, float scale) {
   }
   top = Floats::all(max_lane(top));
 
-  constexpr float kUnit = 1 << 26; // a block of weights, each at most 1, fits in 31 bits
+  constexpr float kUnit = 0x1p26F; // a block of weights, each at most 1, fits in 31 bits
   std::int64_t total = 0;
   for (int block = 0; block < count; block += kCellBlock) {
     Ints sum = Ints::all(0);

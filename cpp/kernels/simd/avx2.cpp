@@ -79,6 +79,6 @@ private:
 
 namespace ssd::kernels {
 
-extern const KernelSet kAvx2Kernels = all_kernels("avx2");
+extern constexpr KernelSet kAvx2Kernels = all_kernels("avx2");
 
 } // namespace ssd::kernels

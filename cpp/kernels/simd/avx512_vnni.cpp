@@ -9,5 +9,5 @@ __m256i add_dots(__m256i sums, __m256i a, __m256i b) { return _mm256_dpbusd_epi3
 #include "kernels/simd/all.h"
 
 namespace ssd::kernels {
-extern const KernelSet kAvx512VnniKernels = all_kernels("avx512-vnni");
+extern constexpr KernelSet kAvx512VnniKernels = all_kernels("avx512-vnni");
 } // namespace ssd::kernels

@@ -9,5 +9,5 @@ __m256i add_dots(__m256i sums, __m256i a, __m256i b) { return _mm256_dpbusd_avx_
 #include "kernels/simd/all.h"
 
 namespace ssd::kernels {
-extern const KernelSet kAvxVnniKernels = all_kernels("avx-vnni");
+extern constexpr KernelSet kAvxVnniKernels = all_kernels("avx-vnni");
 } // namespace ssd::kernels

@@ -53,7 +53,7 @@ void quantize(const float* values, int depth, std::byte* tile, int column, int c
 // Each vector of weights is unpacked once and meets all the columns, whose sums stay in registers.
 template <class F, int Columns>
 void add_products(const std::byte* weights, const ActivationStep<F>* columns, Floats* sums) {
-  using Part = typename ActivationStep<F>::Part;
+  using Part = ActivationStep<F>::Part;
   constexpr int kVectors = ActivationStep<F>::kVectors;
   constexpr int kAtOnce = 8 * sizeof(Ints) / sizeof(typename Part::Sum);
   if constexpr (Columns > kAtOnce) {
@@ -68,17 +68,19 @@ void add_products(const std::byte* weights, const ActivationStep<F>* columns, Fl
         unrolled<Columns>([&](int c) { columns[c].parts[part].add(dots[c], values, i); });
       });
       const Floats scale = F::scale(WeightStep<F>::scales(weights), part);
-      [[maybe_unused]] Floats shift = scale;
       if constexpr (F::kShifted) {
-        shift = F::shift(WeightStep<F>::scales(weights), scale);
+        const Floats shift = F::shift(WeightStep<F>::scales(weights), scale);
+        unrolled<Columns>([&](int c) {
+          const Floats product = to_floats(Part::finish(dots[c])) * scale;
+          sums[c] =
+              multiply_add(multiply_add(shift, columns[c].sum, product), columns[c].scale, sums[c]);
+        });
+      } else {
+        unrolled<Columns>([&](int c) {
+          sums[c] =
+              multiply_add(to_floats(Part::finish(dots[c])) * scale, columns[c].scale, sums[c]);
+        });
       }
-      unrolled<Columns>([&](int c) {
-        Floats product = to_floats(Part::finish(dots[c])) * scale;
-        if constexpr (F::kShifted) {
-          product = multiply_add(shift, columns[c].sum, product);
-        }
-        sums[c] = multiply_add(product, columns[c].scale, sums[c]);
-      });
     });
   }
 }

@@ -36,6 +36,6 @@ private:
 
 namespace ssd::kernels {
 
-extern const KernelSet kNeonKernels = all_kernels("neon");
+extern constexpr KernelSet kNeonKernels = all_kernels("neon");
 
 } // namespace ssd::kernels

@@ -17,7 +17,7 @@ struct Bench {
                         {.lookahead = 3, .branches = branches, .end = 300, .threads = 1});
   }
 
-  std::vector<Token> after(const Proposal& sent, Outcome outcome) const {
+  [[nodiscard]] std::vector<Token> after(const Proposal& sent, Outcome outcome) const {
     std::vector<Token> next = text;
     append_picks(next, std::span(sent.guesses).first(outcome.accepted));
     next.push_back(outcome.next);

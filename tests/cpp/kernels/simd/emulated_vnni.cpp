@@ -17,5 +17,5 @@ __m256i add_dots(__m256i sums, __m256i a, __m256i b) {
 #include "kernels/simd/all.h"
 
 namespace ssd::kernels {
-extern const KernelSet kEmulatedVnniKernels = all_kernels("emulated-vnni");
+extern constexpr KernelSet kEmulatedVnniKernels = all_kernels("emulated-vnni");
 } // namespace ssd::kernels
