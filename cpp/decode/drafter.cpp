@@ -11,6 +11,18 @@ constexpr int kOptions = 12;          // the pick and its runners-up
 constexpr std::size_t kStepWidth = 8; // branches that share one read of the weights
 // Every step takes memory bandwidth from a target on the CPU, so long shots are left alone.
 constexpr double kLeastGain = 0.015;
+constexpr int kWindow = 256;
+constexpr std::size_t kQuoteLength = 3;
+
+// In a long text most of a step is attention, and what lies far back seldom improves a small
+// model's guess, unless the text is quoting it.
+int window_for(Tokens text) {
+  if (text.size() <= kWindow) {
+    return 0;
+  }
+  const Tokens distant = text.first(text.size() - kWindow);
+  return std::ranges::search(distant, text.last(kQuoteLength)).empty() ? kWindow : 0;
+}
 
 } // namespace
 
@@ -24,6 +36,7 @@ void Drafter::begin_reply(Tokens prompt, Sampler& sampler, const DraftSettings& 
   settings_ = settings;
   model_.set_threads(settings.threads);
   sequences_.count_from(static_cast<int>(prompt.size()));
+  prompt_length_ = prompt.size();
   text_.clear();
   guesses_.clear();
   advance(prompt);
@@ -61,6 +74,8 @@ void Drafter::advance(Tokens text) {
   }
   guesses_.clear();
   branches_.clear();
+  // A prompt is read in full, because it may be quoted later.
+  model_.set_window(text_.size() > prompt_length_ + 1 ? window_for(text_) : 0);
 }
 
 Proposal Drafter::propose(const Prices& prices, const Interrupt& interrupt) {

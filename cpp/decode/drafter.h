@@ -72,6 +72,7 @@ private:
 
   Sampler* sampler_ = nullptr;
   DraftSettings settings_{};
+  std::size_t prompt_length_ = 0;
   std::vector<Token> text_;
   std::vector<Guess> guesses_; // the chain that follows the text
   std::vector<Branch> branches_;

@@ -34,6 +34,9 @@ public:
 
   [[nodiscard]] virtual ModelLimits limits() const = 0;
   virtual void set_threads(int threads) = 0;
+  // Lets later passes trade accuracy for speed, by looking only at the start of the text and about
+  // this many of the latest tokens. Zero is the whole text.
+  virtual void set_window(int tokens) = 0;
 
   // Each input continues its sequence. After an interrupt (false) or an exception, the caller
   // must truncate the sequences that took part.

@@ -27,7 +27,8 @@ template <class Visit> void for_each_visible(const CellMask& mask, Visit visit) 
 
 } // namespace
 
-void AttentionPlan::update(const CellMask& mask, std::span<const std::uint64_t> written_at) {
+void AttentionPlan::update(const CellMask& mask, std::span<const std::uint64_t> written_at,
+                           int window) {
   place_of_cell_.assign(written_at.size(), kUnseen);
   cells_.clear();
   for_each_visible(mask, [&](int /*token*/, int cell) {
@@ -37,6 +38,11 @@ void AttentionPlan::update(const CellMask& mask, std::span<const std::uint64_t> 
     }
   });
   std::ranges::sort(cells_, {}, [&](int cell) { return written_at[cell]; });
+  if (const int latest = window + mask.tokens;
+      window > 0 && std::ssize(cells_) > kAlwaysSeen + latest) {
+    cells_.erase(cells_.begin() + kAlwaysSeen, cells_.end() - latest);
+    std::ranges::fill(place_of_cell_, kUnseen);
+  }
   for (int place = 0; const int cell : cells_) {
     place_of_cell_[cell] = place++;
   }
@@ -49,6 +55,9 @@ void AttentionPlan::update(const CellMask& mask, std::span<const std::uint64_t> 
   seen_.assign(mask.tokens, {.begin = cell_count_, .end = 0});
   for_each_visible(mask, [&](int token, int cell) {
     const int place = place_of_cell_[cell];
+    if (place == kUnseen) {
+      return;
+    }
     mask_[static_cast<std::size_t>(token) * cell_count_ + place] = 0;
     seen_[token] = {.begin = std::min(seen_[token].begin, place),
                     .end = std::max(seen_[token].end, place + 1)};

@@ -24,7 +24,11 @@ struct CellMask {
 // that is the order of positions, wherever in the cache the cells happen to lie.
 class AttentionPlan {
 public:
-  void update(const CellMask& mask, std::span<const std::uint64_t> written_at);
+  // Models lean on their first few tokens, whatever those say.
+  static constexpr int kAlwaysSeen = 32;
+
+  // With a `window`, the batch sees only the first cells, its own, and that many before its own.
+  void update(const CellMask& mask, std::span<const std::uint64_t> written_at, int window);
 
   [[nodiscard]] int tokens() const { return static_cast<int>(seen_.size()); }
   [[nodiscard]] int cell_count() const { return cell_count_; }

@@ -93,7 +93,8 @@ void GraphHook::activate(int threads) {
   weights_ = std::make_unique<PackedWeights>(kernels_, weights_seen_, threads);
 }
 
-void GraphHook::begin_pass(int threads) {
+void GraphHook::begin_pass(int threads, int window) {
+  window_ = window;
   threads_ = threads;
   for (Plan& plan : plans_) {
     plan.mask = nullptr;
@@ -135,7 +136,7 @@ void GraphHook::prepare_attention(const ggml_tensor& node) {
     const auto unused = std::ranges::find(plans_, nullptr, &Plan::mask);
     Plan& plan = unused != plans_.end() ? *unused : plans_.emplace_back();
     plan.mask = node.src[kMask];
-    plan.plan.update(cell_mask(node), caches_.at(node.src[kKeys]->view_src).written_at);
+    plan.plan.update(cell_mask(node), caches_.at(node.src[kKeys]->view_src).written_at, window_);
   }
   scratch_.reserve(describe_attention(node).scratch_bytes() * threads_);
 }

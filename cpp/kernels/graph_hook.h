@@ -35,8 +35,9 @@ public:
   // Until this is called the hook only surveys the graph. The KV cache must be empty.
   void activate(int threads);
 
-  // Call before each batch, with the number of threads that will compute it.
-  void begin_pass(int threads);
+  // Call before each batch, with the number of threads that will compute it. For `window`,
+  // see AttentionPlan.
+  void begin_pass(int threads, int window);
 
   // Whether everything seen since activation gives the same bits in any batch.
   [[nodiscard]] bool batch_invariant() const { return batch_invariant_; }
@@ -81,6 +82,7 @@ private:
   std::vector<Plan> plans_; // one for each mask in a pass
   Scratch scratch_;
   int threads_ = 1;
+  int window_ = 0;
   bool owns_caches_ = true; // every node that touches one is ours to compute
   bool batch_invariant_ = true;
 };

@@ -99,7 +99,7 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
     }
   }
   if (hook_) {
-    hook_->begin_pass(threads_);
+    hook_->begin_pass(threads_, window_);
   }
   const LogCapture log;
   interrupt_ = &interrupt;

@@ -47,11 +47,13 @@ public:
   int passes = 0;
   int interrupted_passes = 0;
   int inputs = 0;
+  int window = 0;
 
   [[nodiscard]] ModelLimits limits() const override {
     return {.vocabulary = script_.vocabulary, .context = script_.context, .batch = script_.batch};
   }
   void set_threads(int /*threads*/) override {}
+  void set_window(int tokens) override { window = tokens; }
 
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override {
     require(!batch.empty() && std::ssize(batch) <= script_.batch, "the batch's size");

@@ -55,6 +55,23 @@ TEST(branches_hold_what_the_draft_would_say_after_their_outcomes) {
   }
 }
 
+TEST(the_draft_looks_far_back_only_for_its_prompt_and_for_a_quotation) {
+  Bench bench(1);
+  bench.text.resize(280, 7);
+  bench.drafter.begin_reply(bench.text, bench.sampler,
+                            {.lookahead = 3, .branches = 1, .end = 300, .threads = 1});
+  const auto window_after = [&](Token token) {
+    bench.text.push_back(token);
+    bench.drafter.advance(bench.text);
+    return bench.model.window;
+  };
+  CHECK(window_after(9) == 0); // the first proposal may be what reads the prompt
+  CHECK(window_after(3) > 0);
+  CHECK(window_after(1) > 0);
+  CHECK(window_after(4) == 0);
+  CHECK(window_after(9) > 0);
+}
+
 TEST(the_winning_branch_keeps_its_cells) {
   for (int winner = 0; winner < 4; ++winner) {
     Bench bench(5);

@@ -62,7 +62,7 @@ public:
     AttentionPlan plan;
     plan.update(
         {mask.data(), with_lists ? lists.data() : nullptr, kCells, count, with_lists ? count : 1},
-        written_at);
+        written_at, 0);
 
     const auto [heads, kv_heads, key_size, value_size] = shape_;
     std::vector<ggml_fp16_t> keys;
@@ -74,7 +74,6 @@ public:
                               .heads = static_cast<int>(heads),
                               .keys = store(keys_, cell_of, threads, keys),
                               .values = store(values_, cell_of, threads, values),
-
                               .scale = scale_,
                               .plan = &plan,
                               .out = out.data()};
@@ -165,6 +164,26 @@ TEST(attention_has_the_same_bits_in_any_batch_wherever_the_cells_lie) {
       }
     }
   }
+}
+
+TEST(a_window_leaves_the_first_cells_and_the_latest) {
+  constexpr int kCells = 100;
+  std::vector<std::uint64_t> written_at(kCells);
+  std::iota(written_at.rbegin(), written_at.rend(), 1);
+  const std::vector<std::uint16_t> open(std::size_t{2} * kCells, 0);
+  AttentionPlan plan;
+  plan.update({open.data(), nullptr, kCells, 2, 1}, written_at, 5);
+
+  std::vector<int> ages;
+  for (int place = 0; place < plan.cell_count(); ++place) {
+    if (plan.mask(1)[place] == 0) {
+      ages.push_back(static_cast<int>(written_at[plan.cells()[place]]));
+    }
+  }
+  std::vector<int> expected(AttentionPlan::kAlwaysSeen);
+  std::iota(expected.begin(), expected.end(), 1);
+  expected.insert(expected.end(), {94, 95, 96, 97, 98, 99, 100});
+  CHECK(ages == expected);
 }
 
 } // namespace
