@@ -3,9 +3,13 @@
 namespace ssd::kernels {
 namespace {
 
+__m256i widen(__m256i halves) { return _mm256_madd_epi16(halves, _mm256_set1_epi16(1)); }
+
 // AVX2 adds products in the two 16-bit halves of a lane. Each half starts from a bias that cancels
 // the weights' offset, so its sum may wrap on the way but ends in range.
-template <int Offset, int Vectors> class HalfLaneDot {
+template <int Offset, int Vectors> class Dot {
+  static_assert((Offset == 0 ? 15 : Offset) * 127 * 2 * Vectors <= INT16_MAX);
+
 public:
   using Sum = __m256i;
 
@@ -13,8 +17,7 @@ public:
     bias_ = _mm256_setzero_si256();
     for (int i = 0; i < Vectors; ++i) {
       values_[i] = activations[i].v;
-      bias_ = _mm256_sub_epi16(
-          bias_, _mm256_maddubs_epi16(_mm256_set1_epi8(static_cast<char>(Offset)), values_[i]));
+      bias_ = _mm256_sub_epi16(bias_, _mm256_maddubs_epi16(_mm256_set1_epi8(Offset), values_[i]));
     }
   }
 
@@ -23,53 +26,37 @@ public:
     sum = _mm256_add_epi16(sum, _mm256_maddubs_epi16(weights.v, values_[vector]));
     asm volatile("" : "+x"(sum)); // or the compiler computes all the terms first, and spills them
   }
-  static Ints finish(Sum sum, std::int16_t factor = 1) {
-    return {_mm256_madd_epi16(sum, _mm256_set1_epi16(factor))};
-  }
+  static Ints finish(Sum sum) { return {widen(sum)}; }
 
 private:
   __m256i values_[Vectors];
   __m256i bias_;
 };
 
-template <int Offset, int Vectors> class Dot : public HalfLaneDot<Offset, Vectors> {
-  static_assert((Offset == 0 ? 15 : Offset) * 127 * 2 * Vectors <= INT16_MAX);
-};
-
-// Products of full bytes overflow 16 bits, so each activation is split into two nibbles.
+// With full bytes, a pair of products fits in 16 bits only if the weights are centred. Their signs
+// then move to the activations, because one side has to be unsigned.
 template <> class Dot<128, 8> {
-  using Nibbles = HalfLaneDot<128, 8>;
-
 public:
-  struct Sum {
-    Nibbles::Sum low;
-    Nibbles::Sum high;
-  };
+  using Sum = __m256i;
 
   void set(const Ints* activations) {
-    const __m256i eight = _mm256_set1_epi8(8);
-    const __m256i nibble = _mm256_set1_epi8(15);
-    Ints low[8];
-    Ints high[8];
     for (int i = 0; i < 8; ++i) {
-      const __m256i shifted = _mm256_xor_si256(activations[i].v, _mm256_set1_epi8(-128));
-      low[i].v = _mm256_and_si256(shifted, nibble);
-      high[i].v = _mm256_sub_epi8(_mm256_and_si256(_mm256_srli_epi16(shifted, 4), nibble), eight);
+      values_[i] = activations[i].v;
     }
-    low_.set(low);
-    high_.set(high);
   }
 
-  [[nodiscard]] Sum start() const { return {.low = low_.start(), .high = high_.start()}; }
+  static Sum start() { return _mm256_setzero_si256(); }
   void add(Sum& sum, Ints weights, int vector) const {
-    low_.add(sum.low, weights, vector);
-    high_.add(sum.high, weights, vector);
+    const __m256i centred = _mm256_xor_si256(weights.v, _mm256_set1_epi8(-128));
+    const __m256i pairs =
+        _mm256_maddubs_epi16(_mm256_abs_epi8(centred), _mm256_sign_epi8(values_[vector], centred));
+    sum = _mm256_add_epi32(sum, widen(pairs));
+    asm volatile("" : "+x"(sum));
   }
-  static Ints finish(Sum sum) { return Nibbles::finish(sum.low) + Nibbles::finish(sum.high, 16); }
+  static Ints finish(Sum sum) { return {sum}; }
 
 private:
-  Nibbles low_;
-  Nibbles high_;
+  __m256i values_[8];
 };
 
 } // namespace

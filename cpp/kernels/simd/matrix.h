@@ -55,34 +55,27 @@ template <class F, int Columns>
 void add_products(const std::byte* weights, const ActivationStep<F>* columns, Floats* sums) {
   using Part = ActivationStep<F>::Part;
   constexpr int kVectors = ActivationStep<F>::kVectors;
-  constexpr int kAtOnce = 8 * sizeof(Ints) / sizeof(typename Part::Sum);
-  if constexpr (Columns > kAtOnce) {
-    add_products<F, Columns / 2>(weights, columns, sums);
-    add_products<F, Columns - Columns / 2>(weights, columns + Columns / 2, sums + Columns / 2);
-  } else {
-    unrolled<F::kParts>([&](int part) {
-      typename Part::Sum dots[Columns];
-      unrolled<Columns>([&](int c) { dots[c] = columns[c].parts[part].start(); });
-      unrolled<kVectors>([&](int i) {
-        const Ints values = WeightStep<F>::values(weights, part * kVectors + i);
-        unrolled<Columns>([&](int c) { columns[c].parts[part].add(dots[c], values, i); });
-      });
-      const Floats scale = F::scale(WeightStep<F>::scales(weights), part);
-      if constexpr (F::kShifted) {
-        const Floats shift = F::shift(WeightStep<F>::scales(weights), scale);
-        unrolled<Columns>([&](int c) {
-          const Floats product = to_floats(Part::finish(dots[c])) * scale;
-          sums[c] =
-              multiply_add(multiply_add(shift, columns[c].sum, product), columns[c].scale, sums[c]);
-        });
-      } else {
-        unrolled<Columns>([&](int c) {
-          sums[c] =
-              multiply_add(to_floats(Part::finish(dots[c])) * scale, columns[c].scale, sums[c]);
-        });
-      }
+  unrolled<F::kParts>([&](int part) {
+    typename Part::Sum dots[Columns];
+    unrolled<Columns>([&](int c) { dots[c] = columns[c].parts[part].start(); });
+    unrolled<kVectors>([&](int i) {
+      const Ints values = WeightStep<F>::values(weights, part * kVectors + i);
+      unrolled<Columns>([&](int c) { columns[c].parts[part].add(dots[c], values, i); });
     });
-  }
+    const Floats scale = F::scale(WeightStep<F>::scales(weights), part);
+    if constexpr (F::kShifted) {
+      const Floats shift = F::shift(WeightStep<F>::scales(weights), scale);
+      unrolled<Columns>([&](int c) {
+        const Floats product = to_floats(Part::finish(dots[c])) * scale;
+        sums[c] =
+            multiply_add(multiply_add(shift, columns[c].sum, product), columns[c].scale, sums[c]);
+      });
+    } else {
+      unrolled<Columns>([&](int c) {
+        sums[c] = multiply_add(to_floats(Part::finish(dots[c])) * scale, columns[c].scale, sums[c]);
+      });
+    }
+  });
 }
 
 template <class F, int Columns>
