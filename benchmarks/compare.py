@@ -62,7 +62,6 @@ def decode(
     system = [{"role": "system", "content": filler(setup.target, context)}] if context else []
     chats = [system + ask(text) for text in (read_prompts(file) if file else BUILT_IN)]
     sample = chats[:: max(1, len(chats) // heat)][:heat]
-    speeds: dict[str, float] = {}
 
     with ExitStack() as stack:
         running: dict[str, Running] = {}
@@ -77,6 +76,7 @@ def decode(
 
         def fastest(*field: Contender) -> int:
             """The winner stays loaded, with the system message in its cache."""
+            speeds: dict[str, float] = {}
             for name, replies in take_turns(enter(field), sample, max_tokens // 2).items():
                 speeds[name] = speed(replies)
                 click.echo(f"heat: {name:<48}{speeds[name]:7.1f}", err=True)

@@ -93,8 +93,7 @@ void GraphHook::activate(int threads) {
   weights_ = std::make_unique<PackedWeights>(kernels_, weights_seen_, threads);
 }
 
-void GraphHook::begin_pass(int threads, int window) {
-  window_ = window;
+void GraphHook::begin_pass(int threads) {
   threads_ = threads;
   for (Plan& plan : plans_) {
     plan.mask = nullptr;

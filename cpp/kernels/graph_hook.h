@@ -35,9 +35,10 @@ public:
   // Until this is called the hook only surveys the graph. The KV cache must be empty.
   void activate(int threads);
 
-  // Call before each batch, with the number of threads that will compute it. For `window`,
-  // see AttentionPlan.
-  void begin_pass(int threads, int window);
+  // Call before each batch, with the number of threads that will compute it.
+  void begin_pass(int threads);
+  // For later passes; see AttentionPlan::update.
+  void set_window(int tokens) { window_ = tokens; }
 
   // Whether everything seen since activation gives the same bits in any batch.
   [[nodiscard]] bool batch_invariant() const { return batch_invariant_; }

@@ -53,9 +53,10 @@ std::vector<std::byte> quantized_rows(ggml_type type) {
 // One weight matrix, laid out for each side. Both run as graphs on ggml's threads.
 class Contest {
 public:
-  Contest(const kernels::KernelSet& kernels, ggml_type type, kernels::WeightType our_type)
+  Contest(const kernels::KernelSet& kernels, ggml_type type)
       : weights_(ggml_new_tensor_2d(context_.get(), type, kDepth, kRows)),
-        packed_{.kernels = kernels.matrix(our_type),
+        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): value() checks
+        packed_{.kernels = kernels.matrix(kernels::weight_type(type).value()),
                 .rows = kRows,
                 .depth = kDepth,
                 .row_bytes = weights_->nb[1]},
@@ -145,12 +146,9 @@ private:
 };
 
 TrialSeconds run_contests(const kernels::KernelSet& kernels, int threads) {
-  using kernels::WeightType;
   TrialSeconds total;
-  for (const auto& [type, our_type] :
-       {std::pair{GGML_TYPE_Q4_0, WeightType::Q4_0}, std::pair{GGML_TYPE_Q4_K, WeightType::Q4_K},
-        std::pair{GGML_TYPE_Q8_0, WeightType::Q8_0}}) {
-    Contest contest(kernels, type, our_type);
+  for (const ggml_type type : {GGML_TYPE_Q4_0, GGML_TYPE_Q4_K, GGML_TYPE_Q8_0}) {
+    Contest contest(kernels, type);
     for (const int columns : {1, 4}) {
       const auto [ours, theirs] = contest.run(columns, threads);
       total = {.ours = total.ours + ours, .theirs = total.theirs + theirs};

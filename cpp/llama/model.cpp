@@ -89,6 +89,12 @@ void LlamaModel::set_threads(int threads) {
   llama_set_n_threads(context_.get(), threads, threads);
 }
 
+void LlamaModel::set_window(int tokens) {
+  if (hook_) {
+    hook_->set_window(tokens);
+  }
+}
+
 bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interrupt) {
   llama_batch_ext_clear(batch_.get());
   for (const Input& input : batch) {
@@ -99,7 +105,7 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
     }
   }
   if (hook_) {
-    hook_->begin_pass(threads_, window_);
+    hook_->begin_pass(threads_);
   }
   const LogCapture log;
   interrupt_ = &interrupt;

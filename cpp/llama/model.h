@@ -28,7 +28,7 @@ public:
 
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
   void set_threads(int threads) override;
-  void set_window(int tokens) override { window_ = tokens; }
+  void set_window(int tokens) override;
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   [[nodiscard]] std::span<const float> logits(int index) const override;
   int truncate(int sequence, int length) override;
@@ -54,7 +54,6 @@ private:
   llama_batch_ext_ptr batch_;
   ModelLimits limits_{};
   int threads_;
-  int window_ = 0;
   const Interrupt* interrupt_ = nullptr; // of the pass in progress
 };
 

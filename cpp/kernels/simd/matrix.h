@@ -52,7 +52,8 @@ void quantize(const float* values, int depth, std::byte* tile, int column, int c
 
 // Each vector of weights is unpacked once and meets all the columns, whose sums stay in registers.
 template <class F, int Columns>
-void add_products(const std::byte* weights, const ActivationStep<F>* columns, Floats* sums) {
+void add_step(const std::byte* weights, const ActivationStep<F>* columns, Floats* sums) {
+  asm("" : "+r"(columns)); // or the compiler copies them to the stack, outside the caller's loop
   using Part = ActivationStep<F>::Part;
   constexpr int kVectors = ActivationStep<F>::kVectors;
   unrolled<F::kParts>([&](int part) {
@@ -76,12 +77,6 @@ void add_products(const std::byte* weights, const ActivationStep<F>* columns, Fl
       });
     }
   });
-}
-
-template <class F, int Columns>
-void add_step(const std::byte* weights, const ActivationStep<F>* columns, Floats* sums) {
-  asm("" : "+r"(columns)); // or the compiler copies them to the stack, outside the caller's loop
-  add_products<F, Columns>(weights, columns, sums);
 }
 
 template <class F, int Columns>
