@@ -57,10 +57,10 @@ def decode(
     """Tokens a second after the first, against the fastest settings found in short heats."""
     from filler import filler
 
-    from ssd_local._bench.prompts import BUILT_IN, read_prompts
+    from ssd_local._bench.prompts import BUILT_IN, read_tasks
 
     system = [{"role": "system", "content": filler(setup.target, context)}] if context else []
-    chats = [system + ask(text) for text in (read_prompts(file) if file else BUILT_IN)]
+    chats = [system + ask(task.prompt) for task in (read_tasks(file) if file else BUILT_IN)]
     sample = chats[:: max(1, len(chats) // heat)][:heat]
 
     with ExitStack() as stack:
@@ -136,7 +136,7 @@ def ask(text: str) -> Messages:
 @contextmanager
 def warmed_up(contender: Contender, system: Messages) -> Iterator[Running]:
     with contender.start() as running:
-        running.answer(system + ask("Count to ten."), 4)
+        running.answer(system + ask("Name one colour."), 256)
         yield running
 
 

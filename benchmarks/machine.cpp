@@ -10,7 +10,7 @@
 #include <thread>
 #include <vector>
 
-#include "decode/lookahead.h"
+#include "decode/clock.h"
 
 namespace ssd::benchmarks {
 namespace {

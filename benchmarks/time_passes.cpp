@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "decode/lookahead.h"
+#include "decode/clock.h"
 #include "decode/sequences.h"
 #include "llama/load.h"
 #include "machine.h"
@@ -50,7 +50,7 @@ Work work_of(const std::string& path) {
 class Runner {
 public:
   Runner(const llama::ModelSettings& settings, const kernels::KernelSet* kernels)
-      : model_(llama::load_model(settings, kernels).model), sequences_(*model_, 0),
+      : model_(llama::load_model(settings, kernels).model), sequences_(*model_),
         text_(settings.context) {
     std::iota(text_.begin(), text_.end(), 0); // NOLINT(modernize-use-ranges): C++23
   }
@@ -59,9 +59,9 @@ public:
 
   double seconds(int context, int width) {
     const auto never = [] { return false; };
-    sequences_.read(Tokens(text_).first(context), 0, never);
+    sequences_.read(Tokens(text_).first(context), never);
     const Stopwatch stopwatch;
-    sequences_.read(Tokens(text_).first(context + width), width, never);
+    sequences_.evaluate_last(Tokens(text_).first(context + width), width, never);
     return stopwatch.seconds();
   }
 
@@ -77,7 +77,7 @@ double median(std::vector<double> values) {
 }
 
 void report(const std::string& path, int threads, int context) {
-  const llama::ModelSettings settings{path, context + kWidths.back(), 0, threads};
+  const llama::ModelSettings settings{path, context + kWidths.back(), false, threads};
   Runner ours(settings, kernels::native_kernels());
   Runner stock(settings, nullptr);
   const kernels::Pages memory = kernels::allocate_pages(kReadBytes);

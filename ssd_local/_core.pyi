@@ -1,5 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,17 +34,47 @@ class Vocabulary:
 
 class Model:
     context: int
+    parameters: float
     kernels: str
     can_roll_back: bool
     vocabulary: Vocabulary
     chat_template: str | None
-    def logits(self, tokens: Sequence[int], batch: int) -> NDArray[np.float32]: ...
+    def logits(self, tokens: Sequence[int], batch: int, start: int = 0) -> NDArray[np.float32]: ...
 
-class Mode:
-    __members__: ClassVar[Mapping[str, Mode]]
+class Replay:
+    def __init__(self, target: Model) -> None: ...
+    def load(self, text: Sequence[int], pass_seconds: float) -> None: ...
+
+class _Enum:
+    __members__: ClassVar[Mapping[str, Self]]
+    name: str
+
+class Mode(_Enum): ...
+class FanOut(_Enum): ...
+class Fallback(_Enum): ...
+class Acceptance(_Enum): ...
+class PassKind(_Enum): ...
+
+class Strategy:
+    def __init__(
+        self,
+        mode: Mode,
+        lookahead: int,
+        tree_width: int,
+        branches: int,
+        lookup: bool,
+        fan_out: FanOut,
+        fallback: Fallback,
+        acceptance: Acceptance,
+        saguaro_c: float,
+        accept_top_k: int,
+    ) -> None: ...
+
+class Layout:
+    def __init__(self, target_threads: int, draft_threads: int, overlapped: bool) -> None: ...
 
 class Threads:
-    def __init__(self, prompt: int, target: int, draft: int, draft_reads_early: bool) -> None: ...
+    def __init__(self, layouts: Sequence[Layout], prompt: int, draft_reads_early: bool) -> None: ...
 
 class Request:
     def __init__(
@@ -52,10 +82,9 @@ class Request:
         prompt: Sequence[int],
         max_tokens: int,
         stop: Sequence[str],
-        mode: Mode,
-        lookahead: int,
-        branches: int,
+        strategy: Strategy,
         threads: Threads,
+        wants_timeline: bool,
     ) -> None: ...
 
 class Sampling:
@@ -78,7 +107,17 @@ class Chunk:
 class Finish:
     name: Literal["stop", "length", "cancelled"]
 
+class Pass:
+    kind: PassKind
+    begin: float
+    end: float
+    tokens: int
+    kept: int
+
 class Summary:
+    mode: Mode
+    timeline: list[Pass]
+    end_of_turn: int | None
     finish: Finish
     reproducible: bool
     cached_prompt_tokens: int
@@ -100,6 +139,6 @@ class Generation:
     def summary(self) -> Summary | None: ...
 
 class Engine:
-    def __init__(self, target: Model, draft: Model | None) -> None: ...
+    def __init__(self, target: Model, draft: Model | None, replay: Replay = ...) -> None: ...
     def start(self, request: Request, sampling: Sampling) -> Generation: ...
     def reset(self) -> None: ...

@@ -6,12 +6,13 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ._errors import Error, PromptError
-from ._loading import load_pair
+from ._errors import Error
+from ._loading import Target
 from ._models import ModelName, choose_pair, locate
 from ._native import core
 from ._options import Loading, Sampling, Speculation, reject_unknown
 from ._prompt import Prompt, PromptEncoder
+from ._request import native_request, native_sampling, room_after
 from ._result import Result
 from ._stream import Call, Stream
 from ._threads import ThreadPlan, available_cores, plan_threads
@@ -21,6 +22,7 @@ logger = logging.getLogger("ssd_local")
 
 @dataclass(frozen=True)
 class _Loaded:
+    target: Target
     engine: core.Engine
     encoder: PromptEncoder
 
@@ -32,8 +34,10 @@ class Engine:
     `owner/repo:Q4_K_M`) or a pair from the catalogue. With neither, the default pair is used;
     `draft="none"` drops a pair's draft.
 
-    Options: `ctx_size`, `threads`, `draft_threads`, `kernels`; and `mode`, `lookahead` and
-    `branches`, which a call may override.
+    Options: `ctx_size`, `threads`, `draft_threads`, `kernels`; and those of speculation, which a
+    call may override: `mode`, `lookahead`, `tree_width`, `branches`, `lookup`, `fan_out`,
+    `fallback`, `acceptance`, `saguaro_c`, `accept_top_k`. Only `acceptance="top-k"` changes what
+    the model says.
 
     Any thread may call an engine. Replies take turns.
     """
@@ -49,18 +53,18 @@ class Engine:
         self._cores = available_cores()
         plan = self._plan(self._speculation)
 
-        target, drafter = load_pair(
-            locate(pair.model),
-            None if pair.draft is None else locate(pair.draft),
-            self._loading,
-            plan.prompt,
+        target_path = locate(pair.model)
+        draft_path = None if pair.draft is None else locate(pair.draft)
+        target = Target(target_path, self._loading, plan.prompt)
+        drafter = None if draft_path is None else target.load_draft(draft_path)
+        self._loaded: _Loaded | None = _Loaded(
+            target, core.Engine(target.model, drafter), PromptEncoder(target.model)
         )
-        self._context = target.context
-        self._loaded: _Loaded | None = _Loaded(core.Engine(target, drafter), PromptEncoder(target))
+        self._warned_of_top_k = False
         self._lock = threading.Lock()
         self._generations: weakref.WeakSet[core.Generation] = weakref.WeakSet()
         self._stop_all = weakref.finalize(self, _stop, self._generations)  # at exit too
-        self._log_placement(plan, target, drafter)
+        self._log_placement(target.settle(self._speculation), plan, target.model, drafter)
 
     def generate(self, prompt: Prompt, **options: Any) -> Result:
         """The whole reply. Takes the same arguments as `stream`."""
@@ -74,34 +78,27 @@ class Engine:
         """Starts a reply. A `str` is continued as it is; messages get the model's chat template.
 
         Options: `max_tokens`, `temperature`, `top_k`, `top_p`, `min_p`, `repeat_penalty`,
-        `presence_penalty`, `frequency_penalty`, `seed`, `stop`, `mode`, `lookahead`, `branches`.
+        `presence_penalty`, `frequency_penalty`, `seed`, `stop`; and those of speculation.
         """
         called = time.perf_counter()
         reject_unknown(options, Sampling, Speculation)
         sampling = Sampling().updated(options)
-        speculation = self._speculation.updated(options)
+        speculation = self._open().target.settle(self._speculation.updated(options))
         plan = self._plan(speculation)
         tokens = self._open().encoder.encode(prompt)
-        room = self._context - len(tokens)
-        if room < 1:
-            raise PromptError(
-                f"The prompt has {len(tokens)} tokens, and the context holds {self._context} for "
-                f"prompt and reply together. {self._remedy_for_long_prompt()}"
+        room = room_after(tokens, self._open().target.model.context, self._loading.ctx_size)
+        if speculation.acceptance == "top-k" and not self._warned_of_top_k:
+            self._warned_of_top_k = True
+            logger.warning(
+                "Acceptance 'top-k' changes the output: it keeps tokens that the target "
+                "would not have picked."
             )
 
-        request = core.Request(
-            prompt=tokens,
-            max_tokens=min(sampling.max_tokens or room, room),
-            stop=sampling.stop,
-            mode=core.Mode.__members__[plan.mode],
-            lookahead=speculation.lookahead,
-            branches=speculation.branches,
-            threads=core.Threads(plan.prompt, plan.target, plan.draft, plan.draft_reads_early),
-        )
+        request = native_request(tokens, room, sampling, speculation, plan)
         seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
-        call = Call(self, plan.mode, seed, len(tokens), time.perf_counter() - called)
+        call = Call(self, seed, len(tokens), time.perf_counter() - called)
         with self._lock:
-            generation = self._open().engine.start(request, _native_sampling(sampling, seed))
+            generation = self._open().engine.start(request, native_sampling(sampling, seed))
             self._generations.add(generation)
         return Stream(generation, call)
 
@@ -133,36 +130,30 @@ class Engine:
             speculation.mode, self._has_draft, loading.threads, loading.draft_threads, self._cores
         )
 
-    def _remedy_for_long_prompt(self) -> str:
-        if self._context < self._loading.ctx_size:
-            return "The model was trained for no more, so shorten the prompt."
-        return "Shorten the prompt, or raise ctx_size (--ctx-size)."
-
     def _log_placement(
-        self, plan: ThreadPlan, target: core.Model, draft: core.Model | None
+        self,
+        speculation: Speculation,
+        plan: ThreadPlan,
+        target: core.Model,
+        draft: core.Model | None,
     ) -> None:
-        def describe(role: str, model: core.Model, threads: int, asked: int | None) -> str:
-            fewer = f" ({asked} would not fit the cores)" if asked and asked > threads else ""
-            noun = "thread" if threads == 1 else "threads"
-            return f"{role} on {threads} CPU {noun}{fewer}, {model.kernels} kernels"
+        def describe(role: str, model: core.Model, asked: int | None) -> str:
+            counts = {getattr(layout, role) for layout in plan.layouts}
+            most = max(counts)
+            threads = (
+                f"{'up to ' if len(counts) > 1 else ''}{most} CPU thread{'s' if most > 1 else ''}"
+            )
+            fewer = f" ({asked} would not fit the cores)" if asked and asked > most else ""
+            return f"{role} on {threads}{fewer}, {model.kernels} kernels"
 
-        parts = [describe("target", target, plan.target, self._loading.threads)]
-        if draft is not None and plan.mode != "ar":
-            parts.append(describe("draft", draft, plan.draft, self._loading.draft_threads))
-        logger.info("Mode %s: %s.", plan.mode, "; ".join(parts))
-
-
-def _native_sampling(sampling: Sampling, seed: int) -> core.Sampling:
-    return core.Sampling(
-        temperature=sampling.temperature,
-        top_k=sampling.top_k,
-        top_p=sampling.top_p,
-        min_p=sampling.min_p,
-        repeat_penalty=sampling.repeat_penalty,
-        presence_penalty=sampling.presence_penalty,
-        frequency_penalty=sampling.frequency_penalty,
-        seed=seed,
-    )
+        parts = [describe("target", target, self._loading.threads)]
+        if speculation.mode != "ar":
+            parts.append(
+                "no draft"
+                if draft is None
+                else describe("draft", draft, self._loading.draft_threads)
+            )
+        logger.info("Mode %s: %s.", speculation.mode, "; ".join(parts))
 
 
 def _stop(generations: "weakref.WeakSet[core.Generation]") -> None:

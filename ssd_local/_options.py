@@ -8,6 +8,12 @@ from typing import Any, Self
 
 MODES = ("auto", "ar", "sd", "ssd")
 KERNELS = ("auto", "stock")
+FAN_OUTS = ("likelihood", "geometric", "uniform")
+FALLBACKS = ("auto", "draft", "ngram", "none")
+ACCEPTANCES = ("coupled", "rejection", "top-k")
+# Options that mean something under one acceptance only.
+ACCEPTANCE_OF = {"saguaro_c": "rejection", "accept_top_k": "top-k"}
+USUAL_ACCEPT_TOP_K = 2
 MAX_LOOKAHEAD = 32
 MAX_BRANCHES = 32
 _LARGEST_COUNT = 2**30
@@ -46,12 +52,10 @@ class Options:
             raise ValueError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
         object.__setattr__(self, name, float(value))
 
-    def _choice(self, name: str, built: Sequence[str], planned: Sequence[str] = ()) -> None:
+    def _choice(self, name: str, choices: Sequence[str]) -> None:
         value = getattr(self, name)
-        if value in planned:
-            raise ValueError(f"{name} {value!r} is not supported yet; use {_either(built)}")
-        if value not in built:
-            raise ValueError(f"{name} must be {_either(built)}, not {value!r}")
+        if value not in choices:
+            raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
 
     def _not_built(self, name: str, *harmless: object, why: str = "") -> None:
         value = getattr(self, name)
@@ -87,8 +91,10 @@ class Speculation(Options):
     """Given to an engine, and overridden per call."""
 
     mode: str = "auto"
-    lookahead: int = 12
-    branches: int = 12
+    lookahead: int | None = None
+    tree_width: int | None = None
+    branches: int | None = None
+    lookup: bool = True
     fan_out: str = "likelihood"
     fallback: str = "auto"
     acceptance: str = "coupled"
@@ -98,18 +104,45 @@ class Speculation(Options):
     def __post_init__(self) -> None:
         self._choice("mode", MODES)
         self._integer("lookahead", 1, MAX_LOOKAHEAD)
+        self._integer("tree_width", 1, MAX_LOOKAHEAD)
         self._integer("branches", 1, MAX_BRANCHES)
-        self._choice("fan_out", ["likelihood"], planned=["geometric", "uniform"])
-        self._choice("fallback", ["auto", "draft"], planned=["ngram", "none"])
-        self._choice("acceptance", ["coupled"], planned=["rejection", "top-k"])
-        self._not_built("saguaro_c", 1)
-        self._not_built("accept_top_k")
+        if not isinstance(self.lookup, bool):
+            raise ValueError(f"lookup must be True or False, not {self.lookup!r}")
+        self._choice("fan_out", FAN_OUTS)
+        self._choice("fallback", FALLBACKS)
+        self._choice("acceptance", ACCEPTANCES)
+        self._number("saguaro_c", 0, 1)
+        self._integer("accept_top_k", 1)
+
+        for name, acceptance in ACCEPTANCE_OF.items():
+            if getattr(self, name) != getattr(Speculation, name) and self.acceptance != acceptance:
+                raise ValueError(
+                    f"{name} needs acceptance {acceptance!r}; add that, or leave it out"
+                )
+        if self.fallback == "ngram" and not self.lookup:
+            raise ValueError("fallback 'ngram' needs the lookup; turn that on, or use 'auto'")
+
+    def updated(self, options: Mapping[str, Any]) -> Self:
+        """A change of acceptance leaves the old one's own option behind."""
+        left_behind = {
+            name: getattr(Speculation, name)
+            for name, acceptance in ACCEPTANCE_OF.items()
+            if options.get("acceptance") not in (None, acceptance)
+        }
+        return Options.updated(replace(self, **left_behind), options)
 
     def check_draft(self, has_draft: bool) -> None:
-        for name, needing in (("mode", ("sd", "ssd")), ("fallback", ("draft",))):
-            if not has_draft and getattr(self, name) in needing:
+        needs_draft = {
+            "mode": self.mode == "ssd"
+            or (self.mode == "sd" and (not self.lookup or self.fallback == "none")),
+            "fallback": self.fallback == "draft",
+            "acceptance": self.acceptance == "top-k",
+            "saguaro_c": self.saguaro_c != 1,
+        }
+        for name, needed in needs_draft.items():
+            if needed and not has_draft:
                 raise ValueError(
-                    f"{name} {getattr(self, name)!r} needs a draft model; name one, or use 'auto'"
+                    f"{name} {getattr(self, name)!r} needs a draft model; name one, or leave it out"
                 )
 
 
@@ -166,6 +199,13 @@ def reject_unknown(options: Mapping[str, Any], *groups: type[Options]) -> None:
         raise TypeError(f"unknown option {name!r}; {hint}")
 
 
+def flags_of(name: str) -> list[str]:
+    """An option's spellings on the command line, the shortest first."""
+    short = {"model": "-m", "draft": "-d", "ctx_size": "-c", "threads": "-t", "lookahead": "-k"}
+    long = "--" + name.replace("_", "-")
+    return [short[name], long] if name in short else [long]
+
+
 def to_utf8(text: str, what: str) -> bytes:
     try:
         return text.encode()
@@ -178,7 +218,3 @@ def to_utf8(text: str, what: str) -> bytes:
 
 def _within(value: Any, least: float, most: float) -> bool:
     return bool(least <= value <= most)
-
-
-def _either(choices: Sequence[str]) -> str:
-    return " or ".join(map(repr, choices))

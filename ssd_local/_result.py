@@ -15,7 +15,7 @@ class Stats:
     """How a reply was made."""
 
     mode: str
-    """What ran: `ar`, `sd` or `ssd`."""
+    """What ran: `ar`, `sd` or `ssd`. Under `auto`, the one that made most tokens."""
     reproducible: bool
     """Whether the seed gives these very tokens in every mode."""
     prompt_tokens: int

@@ -18,7 +18,6 @@ class Call:
     """What was known before the reply began."""
 
     engine: object  # kept open while the stream lives
-    mode: str
     seed: int
     prompt_tokens: int
     preparation_seconds: float
@@ -95,7 +94,7 @@ class Stream:
             )
         seconds = summary.last_token_seconds - summary.first_token_seconds
         stats = Stats(
-            mode=self._call.mode,
+            mode=summary.mode.name,
             reproducible=summary.reproducible,
             prompt_tokens=self._call.prompt_tokens,
             cached_prompt_tokens=summary.cached_prompt_tokens,

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 
 @dataclass(frozen=True)
@@ -15,12 +16,18 @@ class Cores:
     """Those that have a core to themselves; a second thread on a core adds little."""
 
 
-@dataclass(frozen=True)
-class ThreadPlan:
-    mode: str
-    prompt: int
+class Layout(NamedTuple):
     target: int
     draft: int
+    overlapped: bool
+
+
+@dataclass(frozen=True)
+class ThreadPlan:
+    prompt: int
+    """The target's threads while it reads the prompt."""
+    layouts: tuple[Layout, ...]
+    """Several under `auto`, which chooses among them while it runs."""
     draft_reads_early: bool
 
 
@@ -40,20 +47,34 @@ def available_cores(root: Path = Path("/")) -> Cores:
 def plan_threads(
     mode: str, has_draft: bool, threads: int | None, draft_threads: int | None, cores: Cores
 ) -> ThreadPlan:
-    """Settles `auto` too: `ssd` if the target leaves cores for the draft, and otherwise `sd`."""
+    """`auto` varies only the numbers that were not given."""
     alone = min(threads or cores.physical, cores.allowed)
-    if mode == "auto":
-        spare = cores.physical - alone
-        mode = "ar" if not has_draft else "ssd" if spare >= (draft_threads or 1) else "sd"
+    spare = cores.physical - alone
+    quarter = max(1, cores.physical // 4)
 
-    if mode == "ssd":
-        quarter = max(1, cores.physical // 4)
-        spare = cores.physical - alone if threads else quarter
-        draft = max(1, min(draft_threads or min(spare, quarter), cores.allowed - 1))
-        target = max(1, min(threads or cores.physical - draft, cores.allowed - draft))
-    else:
-        target, draft = alone, min(draft_threads or cores.physical, cores.allowed)
-    return ThreadPlan(mode, alone, target, draft, draft_reads_early=alone + draft <= cores.allowed)
+    def in_turns(share: int) -> Layout:
+        target, draft = (
+            given or max(1, cores.physical // share) for given in (threads, draft_threads)
+        )
+        return Layout(
+            min(target, cores.allowed), min(draft, cores.allowed) if has_draft else 1, False
+        )
+
+    def side_by_side(usual_draft: int) -> Layout:
+        draft = draft_threads or (min(spare, usual_draft) if threads else usual_draft)
+        draft = max(1, min(draft, cores.allowed - 1))
+        return Layout(
+            max(1, min(threads or cores.physical - draft, cores.allowed - draft)), draft, True
+        )
+
+    layouts = [side_by_side(quarter) if mode == "ssd" else in_turns(1)]
+    if mode == "auto":
+        if has_draft and (spare if threads else cores.physical - 1) >= (draft_threads or 1):
+            splits = [side_by_side(draft) for draft in (quarter, 1, cores.physical // 2)]
+            layouts = splits + layouts if threads else layouts + splits
+        layouts.append(in_turns(2))
+    draft_reads_early = alone + layouts[0].draft <= cores.allowed
+    return ThreadPlan(alone, tuple(dict.fromkeys(layouts)), draft_reads_early)
 
 
 def _cpu_quotas(root: Path) -> Iterator[int]:

@@ -2,12 +2,14 @@ import logging
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 
 import pytest
 from gguf import GGMLQuantizationType
 
 import ssd_local
 from ssd_local import Engine
+from ssd_local._options import FAN_OUTS
 
 from support import tiny
 from support.reference import load_on_our_kernels
@@ -42,7 +44,8 @@ def test_the_stream_is_the_result_in_pieces(engine, mode):
     assert (stats.mode, stats.prompt_tokens, stats.generated_tokens) == (mode, 5, 200)
     assert 1 + stats.rounds + stats.accepted_tokens == 200
     assert stats.target_evaluations == stats.rounds + stats.drafted_tokens
-    assert stats.draft_evaluations >= stats.drafted_tokens >= stats.accepted_tokens
+    assert stats.drafted_tokens >= stats.accepted_tokens
+    assert (stats.draft_evaluations > 0) == (mode != "ar")
     assert (stats.accepted_tokens > 0) == (mode != "ar")
     assert stats.cache_hits + stats.cache_misses == (stats.rounds - 1 if mode == "ssd" else 0)
     assert stats.first_token_seconds > 0
@@ -61,6 +64,26 @@ def test_a_stop_string_across_tokens_ends_the_reply(engine, mode):
 
     near_miss = engine.generate("Hello", seed=3, stop=stop + "never", max_tokens=at + 3, mode=mode)
     assert near_miss.text == result.text + stop
+
+
+@pytest.mark.parametrize("fallback", ["auto", "draft", "ngram", "none"])
+def test_every_strategy_gives_the_same_tokens(engine, fallback):
+    options = {"seed": 4, "max_tokens": 120}
+    plain = engine.generate("abcabcab", mode="ar", **options)
+    for mode, fan_out, width in product(["sd", "ssd", "auto"], FAN_OUTS, [1, 3]):
+        strategy = {"mode": mode, "fan_out": fan_out, "tree_width": width, "fallback": fallback}
+        assert engine.generate("abcabcab", **strategy, **options).tokens == plain.tokens
+
+
+def test_top_k_acceptance_changes_the_reply_and_says_so_once(engine, caplog):
+    options = {"temperature": 0, "max_tokens": 120, "mode": "sd"}
+    exact = engine.generate("Hello", **options)
+    strict, lenient = (
+        engine.generate("Hello", acceptance="top-k", accept_top_k=k, **options) for k in (1, 5)
+    )
+    assert strict.tokens == exact.tokens != lenient.tokens
+    assert not lenient.stats.reproducible
+    assert caplog.text.count("changes the output") == 1
 
 
 def test_the_cached_prefix_is_reused_until_reset(engine):

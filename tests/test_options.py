@@ -24,6 +24,13 @@ from ssd_local._options import MAX_BRANCHES, MAX_LOOKAHEAD
         ("lookahead", 0),
         ("lookahead", MAX_LOOKAHEAD + 1),
         ("branches", MAX_BRANCHES + 1),
+        ("tree_width", 0),
+        ("lookup", "off"),
+        ("fan_out", "wide"),
+        ("fallback", "lookup"),
+        ("acceptance", "top_k"),
+        *[("saguaro_c", value) for value in (-0.1, 1.5, math.nan)],
+        ("accept_top_k", 0),
     ],
 )
 def test_a_bad_value_names_its_option(engine, name, value):
@@ -31,18 +38,7 @@ def test_a_bad_value_names_its_option(engine, name, value):
         engine.generate("Hello", **{name: value})
 
 
-@pytest.mark.parametrize(
-    "option",
-    [
-        {"fan_out": "geometric"},
-        {"fallback": "ngram"},
-        {"acceptance": "rejection"},
-        {"saguaro_c": 0.5},
-        {"accept_top_k": 3},
-        {"json_schema": {}},
-        {"grammar": 'root ::= "a"'},
-    ],
-)
+@pytest.mark.parametrize("option", [{"json_schema": {}}, {"grammar": 'root ::= "a"'}])
 def test_what_is_not_built_is_refused(engine, option):
     with pytest.raises(ValueError, match="not supported yet"):
         engine.generate("Hello", **option)
@@ -57,6 +53,12 @@ def test_what_is_not_built_is_refused(engine, option):
         ({"device": "CUDA0"}, ValueError, "not supported yet"),
         ({"draft_gpu_layers": 9}, ValueError, "not supported yet"),
         ({"mode": "ssd"}, ValueError, "needs a draft"),
+        ({"mode": "sd", "lookup": False}, ValueError, "needs a draft"),
+        ({"fallback": "draft"}, ValueError, "needs a draft"),
+        ({"acceptance": "top-k"}, ValueError, "needs a draft"),
+        ({"saguaro_c": 0.5}, ValueError, "needs acceptance 'rejection'"),
+        ({"acceptance": "rejection", "accept_top_k": 3}, ValueError, "needs acceptance 'top-k'"),
+        ({"fallback": "ngram", "lookup": False}, ValueError, "needs the lookup"),
         ({"draft": ""}, ValueError, "draft"),
         ({"ctx_sise": 9}, TypeError, "did you mean ctx_size"),
         ({"temperature": 0}, TypeError, "give it to generate"),
@@ -72,11 +74,20 @@ def test_a_call_cannot_change_what_was_loaded(tiny_target):
         with pytest.raises(TypeError, match="give it to Engine"):
             engine.generate("Hello", ctx_size=9)
         with pytest.raises(ValueError, match="needs a draft"):
-            engine.generate("Hello", mode="sd")
+            engine.generate("Hello", mode="ssd")
 
 
 def test_a_call_overrides_the_engine_for_that_call_only(tiny_target):
-    with Engine(tiny_target, draft=tiny_target, mode="sd", lookahead=1, device="cpu") as engine:
+    with Engine(
+        tiny_target, draft=tiny_target, mode="sd", lookahead=1, lookup=False, device="cpu"
+    ) as engine:
         assert engine.generate("Hello", max_tokens=9, mode="ar").stats.mode == "ar"
         stats = engine.generate("Hello", max_tokens=np.int64(9), mode=None).stats
     assert (stats.mode, stats.rounds, stats.drafted_tokens) == ("sd", 4, 4)
+
+
+def test_a_calls_acceptance_leaves_the_engines_c_behind(tiny_target, tiny_draft):
+    with Engine(tiny_target, draft=tiny_draft, acceptance="rejection", saguaro_c=0.5) as engine:
+        assert len(engine.generate("Hello", max_tokens=5, acceptance="coupled").tokens) == 5
+        with pytest.raises(ValueError, match="needs acceptance"):
+            engine.generate("Hello", acceptance="coupled", saguaro_c=0.5)

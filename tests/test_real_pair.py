@@ -50,6 +50,20 @@ def test_every_mode_gives_the_same_tokens(pair, temperature):
     assert misses > 0
 
 
+def test_the_lookup_alone_speeds_through_a_copy(real_target):
+    chat = ask(f"Repeat this exactly, and say nothing else:\n\n{PASSAGE}")
+    with Engine(real_target, ctx_size=512) as engine:
+        plain, looked_up = (
+            engine.generate(chat, temperature=0, max_tokens=40, mode=mode)
+            for mode in ("ar", "auto")
+        )
+    if not plain.stats.reproducible:
+        pytest.skip("llama.cpp's kernels vary with the batch")
+    assert looked_up.tokens == plain.tokens
+    assert looked_up.stats.accepted_tokens > 20
+    assert (looked_up.stats.mode, looked_up.stats.draft_evaluations) == ("sd", 0)
+
+
 def test_every_mode_gives_the_same_tokens_deep_in_a_context_cached_or_not(real_draft):
     system = {"role": "system", "content": " ".join(f"{n}. {PASSAGE}" for n in range(36))}
     chat = [system, *ask(QUESTIONS[1])]

@@ -38,6 +38,33 @@ def test_draws_follow_the_targets_distribution(exact_model):
     assert fit(1.2) < 0.001
 
 
+@pytest.mark.parametrize("saguaro_c", [1, 0.2])
+def test_rejection_follows_it_through_llama_cpps_samplers(exact_model, tiny_draft, saguaro_c):
+    def best_after(text):
+        logits = reference_logits(exact_model, text)[-1].astype(np.float64)
+        best = np.argsort(-logits)[:4]
+        return dict(zip(best, softmax(logits[best] / 1.5), strict=True))
+
+    prompt = list(b"Hello")
+    exact = {
+        (first, second): chance * then
+        for first, chance in best_after(prompt).items()
+        for second, then in best_after([*prompt, first]).items()
+    }
+    speculation = {"mode": "sd", "lookup": False, "acceptance": "rejection", "saguaro_c": saguaro_c}
+    options = {"temperature": 1.5, "top_k": 4, "top_p": 1, "min_p": 0, "max_tokens": 3}
+    with Engine(exact_model, tiny_draft, threads=1, draft_threads=1, **speculation) as engine:
+        results = [engine.generate("Hello", seed=seed, **options) for seed in range(2000)]
+    counts = Counter(tuple(result.tokens[:2]) for result in results)
+    assert set(counts) <= set(exact)
+    assert 0 < sum(result.stats.accepted_tokens for result in results) < len(results)
+    assert not results[0].stats.reproducible
+    assert (
+        chisquare([counts[pair] for pair in exact], [2000 * p for p in exact.values()]).pvalue
+        > 0.001
+    )
+
+
 @pytest.mark.parametrize("narrowing", [{"top_k": 1}, {"top_p": 0}, {"min_p": 1}])
 def test_each_truncation_can_leave_the_greedy_token_alone(engine, narrowing):
     wide = {"temperature": 5, "top_k": 0, "top_p": 1, "min_p": 0, "max_tokens": 20, "seed": 1}

@@ -1,7 +1,7 @@
 import pytest
 
 from ssd_local import PromptError
-from ssd_local._bench.prompts import read_prompts
+from ssd_local._bench.prompts import read_tasks
 from ssd_local._text_files import decode_text
 
 TEXT = "Café ☕\n\n  second line\n"
@@ -35,7 +35,7 @@ def test_other_encodings_are_named(data, message):
 )
 def test_a_prompt_file_is_json_lines_or_plain_text(tmp_path, name, content):
     (tmp_path / name).write_bytes(content.encode())
-    assert read_prompts(tmp_path / name) == ["one", "two\u2028too"]
+    assert [task.prompt for task in read_tasks(tmp_path / name)] == ["one", "two\u2028too"]
 
 
 @pytest.mark.parametrize(
@@ -50,4 +50,4 @@ def test_a_prompt_file_is_json_lines_or_plain_text(tmp_path, name, content):
 def test_a_bad_prompt_file_names_the_line(tmp_path, content, message):
     (tmp_path / "p.jsonl").write_text(content)
     with pytest.raises(PromptError, match=message):
-        read_prompts(tmp_path / "p.jsonl")
+        read_tasks(tmp_path / "p.jsonl")

@@ -2,30 +2,40 @@ import os
 
 import pytest
 
-from ssd_local._threads import Cores, ThreadPlan, available_cores, plan_threads
+from ssd_local._threads import Cores, available_cores, plan_threads
 
 
 @pytest.mark.parametrize(
     ("mode", "threads", "draft_threads", "cores", "expected"),
     [
-        ("auto", None, None, Cores(2, 2), ThreadPlan("sd", 2, 2, 2, False)),
-        ("auto", 1, 1, Cores(2, 2), ThreadPlan("ssd", 1, 1, 1, True)),
-        ("auto", 6, None, Cores(16, 8), ThreadPlan("ssd", 6, 6, 2, True)),
-        ("sd", 1, 1, Cores(2, 2), ThreadPlan("sd", 1, 1, 1, True)),
-        ("sd", 64, 64, Cores(4, 2), ThreadPlan("sd", 4, 4, 4, False)),
-        ("ssd", None, None, Cores(2, 2), ThreadPlan("ssd", 2, 1, 1, False)),
-        ("ssd", None, None, Cores(8, 8), ThreadPlan("ssd", 8, 6, 2, False)),
-        ("ssd", 64, None, Cores(4, 4), ThreadPlan("ssd", 4, 3, 1, False)),
-        ("ssd", None, 64, Cores(4, 4), ThreadPlan("ssd", 4, 1, 3, False)),
-        ("ssd", None, None, Cores(1, 1), ThreadPlan("ssd", 1, 1, 1, False)),
+        ("sd", 1, 1, Cores(2, 2), (1, [(1, 1, False)], True)),
+        ("sd", 64, 64, Cores(4, 2), (4, [(4, 4, False)], False)),
+        ("ssd", None, None, Cores(2, 2), (2, [(1, 1, True)], False)),
+        ("ssd", None, None, Cores(8, 8), (8, [(6, 2, True)], False)),
+        ("ssd", 64, None, Cores(4, 4), (4, [(3, 1, True)], False)),
+        ("ssd", None, 64, Cores(4, 4), (4, [(1, 3, True)], False)),
+        ("ssd", None, None, Cores(1, 1), (1, [(1, 1, True)], False)),
+        ("auto", None, None, Cores(1, 1), (1, [(1, 1, False)], False)),
+        ("auto", None, None, Cores(2, 2), (2, [(2, 2, False), (1, 1, True), (1, 1, False)], False)),
+        ("auto", 2, 2, Cores(2, 2), (2, [(2, 2, False)], False)),
+        ("auto", 1, 1, Cores(2, 2), (1, [(1, 1, True), (1, 1, False)], True)),
+        (
+            "auto",
+            6,
+            None,
+            Cores(16, 8),
+            (6, [(6, 2, True), (6, 1, True), (6, 8, False), (6, 4, False)], True),
+        ),
     ],
 )
 def test_both_models_share_one_budget(mode, threads, draft_threads, cores, expected):
-    assert plan_threads(mode, True, threads, draft_threads, cores) == expected
+    plan = plan_threads(mode, True, threads, draft_threads, cores)
+    assert (plan.prompt, list(plan.layouts), plan.draft_reads_early) == expected
 
 
-def test_auto_without_a_draft_is_plain():
-    assert plan_threads("auto", False, 1, None, Cores(8, 8)).mode == "ar"
+def test_auto_without_a_draft_varies_only_the_targets_threads():
+    plan = plan_threads("auto", False, None, None, Cores(8, 8))
+    assert plan.layouts == ((8, 1, False), (4, 1, False))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.h"
+#include "decode/replay.h"
 
 namespace ssd::bindings {
 namespace {
@@ -15,14 +16,33 @@ void bind_request(const py::module_& module) {
   py::enum_<Mode>(module, "Mode")
       .value("ar", Mode::Plain)
       .value("sd", Mode::Serial)
-      .value("ssd", Mode::Async);
+      .value("ssd", Mode::Async)
+      .value("auto", Mode::Auto);
+  py::enum_<FanOut>(module, "FanOut")
+      .value("likelihood", FanOut::Likelihood)
+      .value("geometric", FanOut::Geometric)
+      .value("uniform", FanOut::Uniform);
+  py::enum_<Fallback>(module, "Fallback")
+      .value("auto", Fallback::Auto)
+      .value("draft", Fallback::Draft)
+      .value("ngram", Fallback::Lookup)
+      .value("none", Fallback::None);
+  py::enum_<Acceptance>(module, "Acceptance")
+      .value("coupled", Acceptance::Coupled)
+      .value("rejection", Acceptance::Rejection)
+      .value("top-k", Acceptance::TopK);
+  py::class_<Strategy>(module, "Strategy")
+      .def(py::init<Mode, int, int, int, bool, FanOut, Fallback, Acceptance, double, int>(),
+           "mode"_a, "lookahead"_a, "tree_width"_a, "branches"_a, "lookup"_a, "fan_out"_a,
+           "fallback"_a, "acceptance"_a, "saguaro_c"_a, "accept_top_k"_a);
+  py::class_<Layout>(module, "Layout")
+      .def(py::init<int, int, bool>(), "target_threads"_a, "draft_threads"_a, "overlapped"_a);
   py::class_<Threads>(module, "Threads")
-      .def(py::init<int, int, int, bool>(), "prompt"_a, "target"_a, "draft"_a,
+      .def(py::init<std::vector<Layout>, int, bool>(), "layouts"_a, "prompt"_a,
            "draft_reads_early"_a);
   py::class_<Request>(module, "Request")
-      .def(py::init<std::vector<Token>, int, std::vector<std::string>, Mode, int, int, Threads>(),
-           "prompt"_a, "max_tokens"_a, "stop"_a, "mode"_a, "lookahead"_a, "branches"_a,
-           "threads"_a);
+      .def(py::init<std::vector<Token>, int, std::vector<std::string>, Strategy, Threads, bool>(),
+           "prompt"_a, "max_tokens"_a, "stop"_a, "strategy"_a, "threads"_a, "wants_timeline"_a);
   py::class_<llama::Sampling>(module, "Sampling")
       .def(py::init<double, int, float, float, float, float, float, std::uint64_t>(),
            "temperature"_a, "top_k"_a, "top_p"_a, "min_p"_a, "repeat_penalty"_a,
@@ -37,7 +57,22 @@ void bind_results(const py::module_& module) {
       .value("stop", Finish::Stop)
       .value("length", Finish::Length)
       .value("cancelled", Finish::Cancelled);
+  py::enum_<Pass::Kind>(module, "PassKind")
+      .value("verifying", Pass::Kind::Verifying)
+      .value("drafting", Pass::Kind::Drafting)
+      .value("branching", Pass::Kind::Branching)
+      .value("reading", Pass::Kind::Reading)
+      .value("abandoned", Pass::Kind::Abandoned);
+  py::class_<Pass>(module, "Pass")
+      .def_readonly("kind", &Pass::kind)
+      .def_readonly("begin", &Pass::begin)
+      .def_readonly("end", &Pass::end)
+      .def_readonly("tokens", &Pass::tokens)
+      .def_readonly("kept", &Pass::kept);
   py::class_<Summary>(module, "Summary")
+      .def_readonly("mode", &Summary::mode)
+      .def_readonly("timeline", &Summary::timeline)
+      .def_readonly("end_of_turn", &Summary::end_of_turn)
       .def_readonly("finish", &Summary::finish)
       .def_readonly("reproducible", &Summary::reproducible)
       .def_readonly("cached_prompt_tokens", &Summary::cached_prompt_tokens)
@@ -67,6 +102,9 @@ void bind_engine(const py::module_& module) {
   py::class_<llama::Engine, std::shared_ptr<llama::Engine>>(module, "Engine")
       .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>>(),
            "target"_a.none(false), "draft"_a)
+      .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>,
+                    std::shared_ptr<Replay>>(),
+           "target"_a.none(false), "draft"_a, "replay"_a.none(false))
       .def("start", &llama::Engine::start, "request"_a, "sampling"_a)
       .def("reset", &llama::Engine::reset, WithoutGil());
 }

@@ -1,8 +1,10 @@
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
+#include <future>
+
 #include "bindings/bindings.h"
-#include "decode/proposal.h"
+#include "decode/replay.h"
 #include "decode/sequences.h"
 #include "llama/load.h"
 
@@ -16,33 +18,38 @@ using llama::LlamaVocabulary;
 
 std::pair<std::shared_ptr<LlamaModel>, std::string>
 load(std::string path, int context, bool as_draft, int threads, bool our_kernels) {
-  auto [model, why_stock] = llama::load_model({.path = std::move(path),
-                                               .context = context,
-                                               .branches = as_draft ? kMaxBranches : 0,
-                                               .threads = threads},
-                                              our_kernels ? kernels::native_kernels() : nullptr);
+  auto [model, why_stock] = llama::load_model(
+      {.path = std::move(path), .context = context, .is_draft = as_draft, .threads = threads},
+      our_kernels ? kernels::native_kernels() : nullptr);
   if (our_kernels && kernels::native_kernels() == nullptr) {
     why_stock = "ours are not written for this processor";
   }
   return {std::move(model), std::move(why_stock)};
 }
 
-// For tests and benchmarks, on a model that no engine holds.
-py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text, int batch) {
-  const int size = model.limits().vocabulary;
-  py::array_t<float> logits({std::ssize(text), std::ptrdiff_t{size}});
-  float* out = logits.mutable_data();
-  Sequences sequences(model, 0);
-  for (int done = 0; done < std::ssize(text);) {
-    const int count =
-        std::min(std::clamp(batch, 1, kMaxLookahead + 1), static_cast<int>(text.size()) - done);
-    done += count;
-    sequences.read(Tokens(text).first(done), count, [] { return false; });
-    for (int i = 0; i < count; ++i) {
-      out = std::ranges::copy(sequences.logits(i), out).out;
-    }
+// The logits after each token from `start` on. For a model that no engine is using.
+py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text, int batch,
+                              int start) {
+  const ModelLimits limits = model.limits();
+  if (start < 0 || start > length_of(text) || length_of(text) > limits.context) {
+    throw std::invalid_argument("those positions are not in the text or the context");
   }
-  sequences.clear();
+  py::array_t<float> logits({length_of(text) - start, limits.vocabulary});
+  float* out = logits.mutable_data();
+  // On a thread that ends, and OpenMP's workers with it (see generation.h).
+  const py::gil_scoped_release without_gil;
+  std::async(std::launch::async, [&] {
+    Sequences sequences(model);
+    for (int done = start; done < length_of(text);) {
+      const int count = std::min(std::clamp(batch, 1, kMaxLookahead + 1), length_of(text) - done);
+      done += count;
+      sequences.evaluate_last(Tokens(text).first(done), count, [] { return false; });
+      for (int i = 0; i < count; ++i) {
+        out = std::ranges::copy(sequences.logits(i), out).out;
+      }
+    }
+    sequences.keep({});
+  }).get();
   return logits;
 }
 
@@ -73,6 +80,8 @@ void bind_model(py::module_& module) {
   py::class_<LlamaModel, std::shared_ptr<LlamaModel>>(module, "Model")
       .def_property_readonly("context",
                              [](const LlamaModel& self) { return self.limits().context; })
+      .def_property_readonly("parameters",
+                             [](const LlamaModel& self) { return self.limits().parameters; })
       .def_property_readonly("kernels", &LlamaModel::kernels_name)
       .def_property_readonly("can_roll_back", &LlamaModel::can_roll_back)
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
@@ -81,7 +90,10 @@ void bind_model(py::module_& module) {
                                const auto text = self.chat_template();
                                return text ? py::object(lenient_text(*text)) : py::none();
                              })
-      .def("logits", all_logits, "tokens"_a, "batch"_a);
+      .def("logits", all_logits, "tokens"_a, "batch"_a, "start"_a = 0);
+  py::class_<Replay, std::shared_ptr<Replay>>(module, "Replay")
+      .def(py::init([](const LlamaModel& target) { return Replay(target.limits()); }), "target"_a)
+      .def("load", &Replay::load, "text"_a, "pass_seconds"_a);
   module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
              WithoutGil());
 }

@@ -2,49 +2,115 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
+#include <numeric>
 
 namespace ssd {
 namespace {
 
-constexpr double kPriorWeight = 6; // observations' worth of trust in the draft's own confidence
-constexpr double kMemory = 0.98;   // what one observation leaves of the earlier ones in its bin
-constexpr double kLeastChance = 0.01;
-// The target overrules a confident draft with unlikelier tokens than the draft would think.
-constexpr double kRunnerUpSharpness = 0.8;
+constexpr double kMemory = 0.99;
+constexpr double kFirstTrust = 10; // at first, at least one in this many is expected to fail
+constexpr double kLeastChance = 0.004;
+constexpr double kSpread = 1.3; // of acceptance with confidence
+constexpr int kTellingRank = 4; // the exponent is read off the misses of this many tokens
+
+double bounded(double chance) { return std::clamp(chance, kLeastChance, 1 - kLeastChance); }
+
+Odds::Features features_of(const Match& match) {
+  return {1, std::log(match.length), match.unanimity};
+}
+
+Odds::Features features_of(const Guess& guess, const std::optional<Match>& match) {
+  const double confidence = bounded(guess.confidence);
+  const double strength = match ? std::log1p(match->length) * match->unanimity : 0;
+  const bool seconded = match && match->next == guess.token();
+  return {1, std::log(confidence / (1 - confidence)), seconded ? strength : -strength};
+}
 
 } // namespace
 
-int Calibration::bin_of(double confidence) {
-  return std::min(kBins - 1, static_cast<int>(confidence * kBins));
+double Odds::chance(const Features& features) const {
+  const double sum = std::inner_product(features.begin(), features.end(), weights_.begin(), 0.0);
+  // Certainty has to be earned, or a draft that is sure and wrong would begin with long proposals.
+  return bounded(std::min(1 / (1 + std::exp(-sum)), 1 - 1 / (kFirstTrust + 2 * observations_)));
 }
 
-Guess Calibration::guess(std::span<const Candidate> ranked) const {
-  const auto runner_up_weight = [&](const Candidate& candidate) {
-    return std::exp(kRunnerUpSharpness * (candidate.score - ranked[1].score));
-  };
-  double total = 1;
-  double runners_up = 0;
-  for (const Candidate& candidate : ranked.subspan(1)) {
-    total += std::exp(candidate.score - ranked.front().score);
-    runners_up += runner_up_weight(candidate);
+void Odds::observe(const Features& features, bool happened) {
+  const double expected = chance(features);
+  ++observations_;
+  for (std::size_t i = 0; i < features.size(); ++i) {
+    evidence_[i] = kMemory * evidence_[i] + expected * (1 - expected) * features[i] * features[i];
+    weights_[i] += ((happened ? 1 : 0) - expected) * features[i] / (stiffness_[i] + evidence_[i]);
   }
-  const double confidence = 1 / total;
-  const Bin& bin = bins_.at(bin_of(confidence));
-  const double chance = std::clamp(confidence + bin.error / (bin.weight + kPriorWeight),
-                                   kLeastChance, 1 - kLeastChance);
-
-  Guess guess{.options = {{ranked.front().token, chance}}, .confidence = confidence};
-  for (const Candidate& candidate : ranked.subspan(1)) {
-    guess.options.push_back(
-        {candidate.token, (1 - chance) * runner_up_weight(candidate) / runners_up});
-  }
-  return guess;
 }
 
-void Calibration::observe(const Guess& guess, bool accepted) {
-  Bin& bin = bins_.at(bin_of(guess.confidence));
-  bin.error = kMemory * bin.error + (accepted ? 1 : 0) - guess.confidence;
-  bin.weight = kMemory * bin.weight + 1;
+Agreement Agreement::when_sure() const {
+  return {std::min(1.0, acceptance + kSpread * acceptance * (1 - acceptance)), exponent};
+}
+
+Agreement Agreement::when_in_doubt() const {
+  return {std::max(0.0, 2 * acceptance - when_sure().acceptance), exponent};
+}
+
+double Agreement::misses(int count) const {
+  return count == 0 ? 1 : (1 - acceptance) * std::pow(count, -exponent);
+}
+
+std::vector<Option> Calibration::options(const Evidence& evidence) const {
+  const auto& [guess, match] = evidence;
+  std::vector<Option> options;
+  double rejection = 1;
+  if (guess) {
+    rejection -= pick_.chance(features_of(*guess, match));
+    for (const Candidate& candidate : std::span(guess->ranked).subspan(1)) {
+      options.push_back({candidate.token, std::exp(candidate.score - guess->ranked[1].score)});
+    }
+    normalize(options, rejection * among_runners_up_.value());
+  }
+  if (match && !(guess && guess->token() == match->next)) {
+    // A draft that passes over what the lookup found is usually right to.
+    const double alone = lookup_.chance(features_of(*match));
+    const double chance = rejection * (guess ? alone * alone : alone);
+    if (const auto listed = std::ranges::find(options, match->next, &Option::token);
+        listed != options.end()) {
+      listed->chance = std::max(listed->chance, chance);
+    } else {
+      options.push_back({match->next, chance});
+    }
+  }
+  if (guess) {
+    options.insert(options.begin(), {guess->token(), 1 - rejection});
+  }
+  std::ranges::stable_sort(options, std::greater(), &Option::chance);
+  return options;
+}
+
+void Calibration::observe(const Evidence& evidence, Token truth) {
+  const auto& [guess, match] = evidence;
+  if (match) {
+    lookup_.observe(features_of(*match), match->next == truth);
+  }
+  if (guess) {
+    const auto found = std::ranges::find(guess->ranked, truth, &Candidate::token);
+    const auto rank = found - guess->ranked.begin();
+    pick_.observe(features_of(*guess, match), rank == 0);
+    acceptance_.add(rank == 0 ? 1 : 0);
+    if (rank > 0) {
+      among_runners_up_.add(found != guess->ranked.end() ? 1 : 0);
+      past_rank_.add(rank >= kTellingRank ? 1 : 0);
+    }
+  }
+}
+
+Agreement Calibration::agreement() const {
+  return {.acceptance = bounded(acceptance_.value()),
+          .exponent = -std::log(bounded(past_rank_.value())) / std::log(kTellingRank)};
+}
+
+Agreement Calibration::hopeful_agreement() const {
+  const auto [acceptance, exponent] = agreement();
+  const double error = std::sqrt(acceptance * (1 - acceptance) / acceptance_.weight());
+  return {.acceptance = bounded(acceptance + error), .exponent = exponent};
 }
 
 } // namespace ssd

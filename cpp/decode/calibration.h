@@ -1,30 +1,98 @@
-// Learns how often the target agrees with the draft, by how sure the draft was.
+// Learns how often the target agrees with the draft and with the lookup.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <span>
+#include <optional>
 
-#include "decode/proposal.h"
-#include "decode/sampler.h"
+#include "decode/acceptance.h"
+#include "decode/lookup.h"
 
 namespace ssd {
 
-class Calibration {
+// A mean in which older values fade.
+class Average {
 public:
-  [[nodiscard]] Guess guess(std::span<const Candidate> ranked) const;
-  void observe(const Guess& guess, bool accepted);
+  // `weight` is how many values `prior` counts for; each value leaves `memory` of those before it.
+  Average(double prior, double weight, double memory)
+      : value_(prior), weight_(weight), memory_(memory) {}
+
+  void add(double value, double weight = 1) {
+    weight_ = memory_ * weight_ + weight;
+    value_ += (value - value_) * weight / weight_;
+  }
+  // Lets the next few values outweigh all before them.
+  void doubt() { weight_ = std::min(weight_, 2.0); }
+
+  [[nodiscard]] double value() const { return value_; }
+  [[nodiscard]] double weight() const { return weight_; }
 
 private:
-  // How far the truth lay from the draft's confidence, in one range of confidence.
-  struct Bin {
-    double error = 0;
-    double weight = 0;
-  };
-  static constexpr int kBins = 8;
+  double value_;
+  double weight_;
+  double memory_;
+};
 
-  static int bin_of(double confidence);
+// Logistic regression, fitted one observation at a time.
+class Odds {
+public:
+  using Features = std::array<double, 3>;
 
-  std::array<Bin, kBins> bins_;
+  // The stiffer a weight, the less an observation moves it.
+  Odds(const Features& weights, const Features& stiffness)
+      : weights_(weights), stiffness_(stiffness) {}
+
+  [[nodiscard]] double chance(const Features& features) const;
+  void observe(const Features& features, bool happened);
+
+private:
+  Features weights_;
+  Features stiffness_;
+  Features evidence_{};
+  double observations_ = 0;
+};
+
+// The draft's record, with no regard to its confidence.
+struct Agreement {
+  double acceptance; // of its pick
+  double exponent;   // after a rejection, its best F tokens all fail with chance F^-exponent
+
+  // A draft is sure about half of the time, and in doubt otherwise.
+  [[nodiscard]] Agreement when_sure() const;
+  [[nodiscard]] Agreement when_in_doubt() const;
+
+  // That the target's token is none of the draft's best `count`.
+  [[nodiscard]] double misses(int count) const;
+  // That it is the one at `rank`, counted from zero.
+  [[nodiscard]] double hits(int rank) const { return misses(rank) - misses(rank + 1); }
+};
+
+// What is known about one position.
+struct Evidence {
+  std::optional<Guess> guess;
+  std::optional<Match> match;
+};
+
+class Calibration {
+public:
+  // The tokens that the target may pick, the likeliest first.
+  [[nodiscard]] std::vector<Option> options(const Evidence& evidence) const;
+  void observe(const Evidence& evidence, Token truth);
+
+  // For a text that the draft has not followed for a while.
+  void doubt_agreement() { acceptance_.doubt(); }
+
+  [[nodiscard]] Agreement agreement() const;
+  // A standard error better, so that a few rejections in a row do not stop the drafting.
+  [[nodiscard]] Agreement hopeful_agreement() const;
+
+private:
+  // The priors were fitted to SmolLM2 models on mixed prompts.
+  Odds pick_{{0, 1, 0.25}, {6, 14, 30}};
+  Odds lookup_{{-2.6, 1.2, 1.8}, {12, 12, 12}};
+  Average acceptance_{0.75, 1, 0.97};
+  Average among_runners_up_{0.85, 4, 0.9}; // after a rejection, like the next
+  Average past_rank_{0.4, 10, 0.98};
 };
 
 } // namespace ssd

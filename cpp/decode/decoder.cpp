@@ -1,69 +1,81 @@
 #include "decode/decoder.h"
 
 #include <algorithm>
-#include <future>
+#include <array>
 #include <stdexcept>
-
-#include "decode/async_speculator.h"
 
 namespace ssd {
 namespace {
 
-std::unique_ptr<Speculator> make_speculator(Mode mode, Drafter* drafter,
-                                            const Interrupt& cancelled) {
-  if (drafter == nullptr) {
-    return std::make_unique<Speculator>();
+Mode mode_of(const Plan& plan, const Proposal& proposal) {
+  if (plan.drafting == Drafting::On) {
+    return plan.layout.overlapped ? Mode::Async : Mode::Serial;
   }
-  if (mode == Mode::Async) {
-    return std::make_unique<AsyncSpeculator>(*drafter, cancelled);
-  }
-  return std::make_unique<SerialSpeculator>(*drafter, cancelled);
+  return proposal.size() > 1 ? Mode::Serial : Mode::Plain;
 }
 
 } // namespace
 
-Decoder::Decoder(Model& target, Model* draft, const Vocabulary& vocabulary)
-    : target_(target), vocabulary_(vocabulary), sequences_(target, 0) {
+Decoder::Decoder(Model& target, Model* draft, const Vocabulary& vocabulary, Clock& clock)
+    : target_(target), vocabulary_(vocabulary), clock_(clock), sequences_(target),
+      draft_size_(draft != nullptr ? draft->limits().parameters / target.limits().parameters : 0),
+      tuner_(draft_size_) {
   if (draft != nullptr) {
-    drafter_.emplace(*draft, vocabulary, target.limits().vocabulary);
+    drafter_.emplace(*draft, target.limits().vocabulary);
   }
 }
 
-void Decoder::run_rounds(Reply& reply, Speculator& speculator, Sampler& sampler, CostModel& costs,
-                         Summary& summary, const Interrupt& cancelled) {
+void Decoder::run_rounds(const Job& job) {
+  const auto& [request, reply, speculator, sampler, cancelled, summary] = job;
+  std::array<int, 3> tokens_by_mode{};
   while (!reply.finished() && !cancelled()) {
-    const Stopwatch round;
-    const std::vector<Token> proposal = speculator.speculate(reply.text(), costs.prices());
-    const Stopwatch verification;
-    const std::vector<Token> outcome = verify(reply.text(), proposal, sampler, cancelled);
+    const Plan plan = tuner_.plan(request, speculator.draft_state(), reply.room());
+    const Proposal proposal = speculator.speculate(plan);
+    target_.set_threads(plan.layout.target_threads);
+    const double begin = clock_.now();
+    const std::vector<Token> outcome = verify(job, proposal);
     if (outcome.empty()) {
-      return;
+      break;
     }
-    if (summary.rounds > 0) { // the first may include the draft's reading of the prompt
-      costs.observe(static_cast<int>(proposal.size()), verification.seconds(),
-                    static_cast<int>(outcome.size()), round.seconds());
-    }
+    std::vector<Pass> passes = speculator.advance(outcome);
+    passes.push_back(
+        {Pass::Kind::Verifying, begin, clock_.now(), length_of(proposal), length_of(outcome)});
     const int kept = reply.append(outcome);
+    tuner_.observe(passes);
 
     ++summary.rounds;
-    summary.drafted_tokens += std::ssize(proposal);
-    summary.accepted_tokens += std::min<std::int64_t>(kept, std::ssize(outcome) - 1);
+    summary.drafted_tokens += length_of(proposal) - 1;
+    summary.accepted_tokens += std::min(kept, length_of(outcome) - 1);
+    tokens_by_mode.at(static_cast<int>(mode_of(plan, proposal))) += kept;
+    if (request.wants_timeline) {
+      summary.timeline.insert(summary.timeline.end(), passes.begin(), passes.end());
+    }
   }
+  const auto busiest = std::ranges::max_element(tokens_by_mode) - tokens_by_mode.begin();
+  summary.mode =
+      request.strategy.mode == Mode::Auto ? static_cast<Mode>(busiest) : request.strategy.mode;
 }
 
 // The accepted tokens and the target's next; nothing when cancelled.
-std::vector<Token> Decoder::verify(Tokens text, Tokens proposal, Sampler& sampler,
-                                   const Interrupt& cancelled) {
-  std::vector<Token> line(text.begin(), text.end());
-  line.insert(line.end(), proposal.begin(), proposal.end());
-  std::vector<Token> outcome;
-  if (sequences_.read(line, static_cast<int>(proposal.size()) + 1, cancelled)) {
-    for (int i = 0;; ++i) {
-      outcome.push_back(sampler.pick(sequences_.logits(i), Tokens(line).first(text.size() + i)));
-      if (i == std::ssize(proposal) || outcome.back() != proposal[i]) {
-        break;
-      }
+std::vector<Token> Decoder::verify(const Job& job, const Proposal& proposal) {
+  const Strategy& strategy = job.request.strategy;
+  const Tokens text = job.reply.text();
+  Path outcome;
+  if (!sequences_.evaluate(text, proposal, job.cancelled)) {
+    return outcome;
+  }
+  for (auto node = proposal.begin(); node != proposal.end();
+       node = std::ranges::find(proposal, outcome)) {
+    std::optional<Guess> guess = job.speculator.guess_after(outcome);
+    // Leniency towards a token that was not sent would lose quality and save no pass.
+    if (guess && strategy.acceptance == Acceptance::TopK &&
+        std::ranges::count(proposal, joined(outcome, std::array{guess->token()})) == 0) {
+      guess.reset();
     }
+    const std::span<const float> logits =
+        sequences_.logits(static_cast<int>(node - proposal.begin()));
+    outcome.push_back(settle_token(strategy, job.sampler, logits, joined(text, outcome),
+                                   guess ? &*guess : nullptr));
   }
   return outcome;
 }
@@ -72,36 +84,26 @@ Summary Decoder::run(const Request& request, Samplers& samplers, const ChunkSink
                      const Interrupt& cancelled) {
   check(request);
   const Tokens prompt = request.prompt;
-  const int length = static_cast<int>(prompt.size());
+  const int length = length_of(prompt);
   const int end = length + std::min(request.max_tokens, target_.limits().context - length);
-  Reply reply(request, end, vocabulary_, sink);
+  Reply reply(request, end, vocabulary_, sink, clock_);
   Summary summary;
-
-  Drafter* drafter = request.mode != Mode::Plain && drafter_ ? &*drafter_ : nullptr;
-  if (drafter != nullptr) {
-    drafter->begin_reply(prompt, samplers.draft,
-                         {.lookahead = request.lookahead,
-                          .branches = request.branches,
-                          .end = end,
-                          .threads = request.threads.draft});
-  }
-  sequences_.adopt(prompt.first(length - 1));
-  summary.cached_prompt_tokens = static_cast<int>(sequences_.held(kTrunk).size());
+  summary.cached_prompt_tokens = sequences_.keep(prompt.first(length - 1));
   sequences_.count_from(length);
-  read_prompt(request, reply, samplers.target, drafter, cancelled);
 
-  target_.set_threads(request.threads.target);
-  const std::unique_ptr<Speculator> speculator = make_speculator(request.mode, drafter, cancelled);
-  run_rounds(reply, *speculator, samplers.target, costs_.at(static_cast<int>(request.mode)),
-             summary, cancelled);
+  Drafter* drafter = request.strategy.mode != Mode::Plain && drafter_ ? &*drafter_ : nullptr;
+  if (drafter != nullptr) {
+    drafter->begin_reply(prompt, request.strategy, samplers.draft);
+  }
+  Speculator speculator({request, end, vocabulary_, clock_, cancelled}, drafter, experience_);
+  const Job job{request, reply, speculator, samplers.target, cancelled, summary};
+  read_prompt(job);
+  run_rounds(job);
   reply.close(summary);
 
-  const SpeculationReport report = speculator->finish();
-  summary.cache_hits = report.cache_hits;
-  summary.cache_misses = report.cache_misses;
-  summary.draft_failure = report.failure;
+  speculator.finish(summary);
   summary.target_evaluations = sequences_.evaluations();
-  sequences_.adopt(reply.text());
+  sequences_.keep(reply.text());
   if (drafter != nullptr) {
     summary.draft_evaluations = drafter->evaluations();
     drafter->end_reply(reply.text());
@@ -109,16 +111,14 @@ Summary Decoder::run(const Request& request, Samplers& samplers, const ChunkSink
   return summary;
 }
 
-void Decoder::read_prompt(const Request& request, Reply& reply, Sampler& sampler, Drafter* drafter,
-                          const Interrupt& cancelled) {
-  // If this fails, so will the first proposal, which reports it.
-  std::future<void> early_reading;
-  if (drafter != nullptr && request.threads.draft_reads_early) {
-    early_reading = std::async(std::launch::async, [&] { drafter->read_prompt(cancelled); });
+void Decoder::read_prompt(const Job& job) {
+  if (job.request.threads.draft_reads_early) {
+    job.speculator.read_prompt_meanwhile();
   }
-  target_.set_threads(request.threads.prompt);
-  if (const auto first = verify(request.prompt, {}, sampler, cancelled); !first.empty()) {
-    reply.append(first);
+  target_.set_threads(job.request.threads.prompt);
+  if (const std::vector<Token> first = verify(job, {Path()}); !first.empty()) {
+    job.reply.append(first);
+    job.speculator.advance(first);
   }
 }
 
@@ -129,22 +129,32 @@ void Decoder::check(const Request& request) const {
     }
   };
   const ModelLimits limits = target_.limits();
-  const auto [prompt, target, draft, early] = request.threads;
-  require(!request.prompt.empty() && std::ssize(request.prompt) < limits.context,
+  const Strategy& strategy = request.strategy;
+  const std::vector<Layout>& layouts = request.threads.layouts;
+  require(!request.prompt.empty() && length_of(request.prompt) < limits.context,
           "the prompt is empty or leaves no room for a reply");
-  require(std::ranges::all_of(request.prompt,
-                              [&](Token token) { return token >= 0 && token < limits.vocabulary; }),
-          "the prompt holds a token that the model does not have");
-  require(request.mode == Mode::Plain || drafter_, "speculation needs a draft model");
-  require(std::min({request.max_tokens, request.lookahead, request.branches, prompt, target,
-                    draft}) >= 1 &&
-              request.lookahead <= kMaxLookahead && request.branches <= kMaxBranches,
-          "a count in the request is out of range");
+  require(limits.knows(request.prompt), "the prompt holds a token that the model does not have");
+  require(strategy.mode != Mode::Async || drafter_, "that mode needs a draft model");
+  require(strategy.mode == Mode::Plain || limits.sequences == kMaxSequences,
+          "this model cannot take part in speculation");
+  require(std::min({request.max_tokens, strategy.lookahead, strategy.tree_width, strategy.branches,
+                    strategy.accept_top_k, request.threads.prompt, length_of(layouts)}) >= 1 &&
+              strategy.lookahead <= kMaxLookahead && strategy.branches <= kMaxBranches &&
+              strategy.saguaro_c >= 0 && strategy.saguaro_c <= 1,
+          "a number in the request is out of range");
+  require(std::ranges::all_of(layouts,
+                              [](const Layout& layout) {
+                                return std::min(layout.target_threads, layout.draft_threads) >= 1;
+                              }),
+          "a model has no thread");
+  require(strategy.mode != Mode::Auto || !std::ranges::all_of(layouts, &Layout::overlapped),
+          "there is no layout in which the target can run alone");
 }
 
 void Decoder::reset() {
-  sequences_.clear();
-  costs_ = {};
+  sequences_.keep({});
+  tuner_ = Tuner(draft_size_);
+  experience_ = {};
   if (drafter_) {
     drafter_->reset();
   }

@@ -1,13 +1,9 @@
 // The decoding loop, the same in every mode.
 #pragma once
 
-#include <array>
-#include <memory>
 #include <optional>
 
-#include "decode/drafter.h"
 #include "decode/reply.h"
-#include "decode/request.h"
 #include "decode/speculator.h"
 
 namespace ssd {
@@ -22,7 +18,7 @@ struct Samplers {
 class Decoder {
 public:
   // `draft` may be null.
-  Decoder(Model& target, Model* draft, const Vocabulary& vocabulary);
+  Decoder(Model& target, Model* draft, const Vocabulary& vocabulary, Clock& clock);
 
   // `cancelled` may be polled from several threads. Throws std::invalid_argument for a request
   // that cannot be run.
@@ -32,19 +28,29 @@ public:
   void reset();
 
 private:
+  // What belongs to one reply.
+  struct Job {
+    const Request& request;
+    Reply& reply;
+    Speculator& speculator;
+    Sampler& sampler;
+    const Interrupt& cancelled;
+    Summary& summary;
+  };
+
   void check(const Request& request) const;
-  void read_prompt(const Request& request, Reply& reply, Sampler& sampler, Drafter* drafter,
-                   const Interrupt& cancelled);
-  void run_rounds(Reply& reply, Speculator& speculator, Sampler& sampler, CostModel& costs,
-                  Summary& summary, const Interrupt& cancelled);
-  std::vector<Token> verify(Tokens text, Tokens proposal, Sampler& sampler,
-                            const Interrupt& cancelled);
+  void read_prompt(const Job& job);
+  void run_rounds(const Job& job);
+  std::vector<Token> verify(const Job& job, const Proposal& proposal);
 
   Model& target_;
   const Vocabulary& vocabulary_;
+  Clock& clock_;
   Sequences sequences_;
   std::optional<Drafter> drafter_;
-  std::array<CostModel, 3> costs_; // by mode, since each has its own threads and pace
+  double draft_size_ = 0;
+  Tuner tuner_;
+  Experience experience_;
 };
 
 } // namespace ssd

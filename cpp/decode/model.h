@@ -1,15 +1,33 @@
 // What the algorithm needs from a language model.
 #pragma once
 
+#include <algorithm>
+#include <bitset>
 #include <cstdint>
 #include <functional>
 #include <span>
 #include <string>
+#include <vector>
 
 namespace ssd {
 
 using Token = std::int32_t;
 using Tokens = std::span<const Token>;
+// Tokens that may follow a text. Several paths make a tree.
+using Path = std::vector<Token>;
+
+inline constexpr int kMaxLookahead = 32; // tokens in a proposal
+inline constexpr int kMaxBranches = 32;  // outcomes prepared in a round
+inline constexpr int kMaxDepth = 48;     // tokens in a path
+inline constexpr int kMaxSequences = 1 + kMaxLookahead;
+
+template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
+
+inline std::vector<Token> joined(Tokens text, Tokens more) {
+  std::vector<Token> whole(text.begin(), text.end());
+  whole.insert(whole.end(), more.begin(), more.end());
+  return whole;
+}
 
 // Polled during a pass, by the thread that started it; true abandons the pass.
 using Interrupt = std::function<bool()>;
@@ -17,14 +35,20 @@ using Interrupt = std::function<bool()>;
 struct Input {
   Token token;
   int position;
-  int sequence;
+  std::bitset<kMaxSequences> sequences; // which will share its cell
   bool wants_logits;
 };
 
 struct ModelLimits {
   int vocabulary;
-  int context; // positions in a sequence
-  int batch;   // inputs in a pass
+  int context;   // positions in a sequence
+  int batch;     // inputs in a pass
+  int sequences; // one, if the model cannot drop its last few tokens
+  double parameters;
+
+  [[nodiscard]] bool knows(Tokens text) const {
+    return std::ranges::all_of(text, [&](Token token) { return token >= 0 && token < vocabulary; });
+  }
 };
 
 // A model and its KV cache, whose sequences can share cells. For one thread at a time.
@@ -38,7 +62,7 @@ public:
   // this many of the latest tokens. Zero is the whole text.
   virtual void set_window(int tokens) = 0;
 
-  // Each input continues its sequence. After an interrupt (false) or an exception, the caller
+  // Each input continues its sequences. After an interrupt (false) or an exception, the caller
   // must truncate the sequences that took part.
   virtual bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) = 0;
   // Of the last pass, by index in its batch.

@@ -9,6 +9,7 @@ int Reply::append(Tokens tokens) {
   for (const Token token : tokens) {
     if (vocabulary_.ends_turn(token)) {
       finish_ = Finish::Stop;
+      end_of_turn_ = token;
       break;
     }
     text_.push_back(token);
@@ -31,6 +32,7 @@ void Reply::close(Summary& summary) {
     sink_(rest);
   }
   summary.finish = finish_.value_or(Finish::Cancelled);
+  summary.end_of_turn = end_of_turn_;
   summary.first_token_seconds = first_token_seconds_.value_or(0);
   summary.last_token_seconds = last_token_seconds_;
 }

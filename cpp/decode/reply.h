@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "decode/lookahead.h"
+#include "decode/clock.h"
 #include "decode/request.h"
 #include "decode/stop_strings.h"
 
@@ -13,13 +13,15 @@ namespace ssd {
 class Reply {
 public:
   // `end` is the length that prompt and reply may reach together.
-  Reply(const Request& request, int end, const Vocabulary& vocabulary, const ChunkSink& sink)
+  Reply(const Request& request, int end, const Vocabulary& vocabulary, const ChunkSink& sink,
+        const Clock& clock)
       : vocabulary_(vocabulary), sink_(sink), stops_(request.stop), text_(request.prompt),
-        end_(end) {}
+        end_(end), stopwatch_(clock) {}
 
   // The prompt, then the reply.
   [[nodiscard]] Tokens text() const { return text_; }
   [[nodiscard]] bool finished() const { return finish_.has_value(); }
+  [[nodiscard]] int room() const { return end_ - length_of(text_); }
 
   // Takes tokens until the reply ends, hands them on, and returns how many it took.
   int append(Tokens tokens);
@@ -33,6 +35,7 @@ private:
   std::vector<Token> text_;
   int end_;
   std::optional<Finish> finish_;
+  std::optional<Token> end_of_turn_;
   Stopwatch stopwatch_;
   std::optional<double> first_token_seconds_;
   double last_token_seconds_ = 0;

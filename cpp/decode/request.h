@@ -1,8 +1,10 @@
 // What goes into the decoder and what comes out.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,23 +12,47 @@
 
 namespace ssd {
 
-enum class Mode : std::uint8_t { Plain, Serial, Async };
+enum class Mode : std::uint8_t { Plain, Serial, Async, Auto };
+enum class FanOut : std::uint8_t { Likelihood, Geometric, Uniform };
+enum class Fallback : std::uint8_t { Auto, Draft, Lookup, None };
+enum class Acceptance : std::uint8_t { Coupled, Rejection, TopK };
+
+// The counts are limits. Each round's own numbers follow from measured costs.
+struct Strategy {
+  Mode mode = Mode::Auto;
+  int lookahead = kMaxLookahead;  // tokens in a proposal
+  int tree_width = kMaxLookahead; // rival tokens after any one token of it
+  int branches = kMaxBranches;
+  bool lookup = true;
+  FanOut fan_out = FanOut::Likelihood;
+  Fallback fallback = Fallback::Auto;
+  Acceptance acceptance = Acceptance::Coupled;
+  double saguaro_c = 1;
+  int accept_top_k = 1;
+};
+
+// One way for the two models to share the cores.
+struct Layout {
+  int target_threads = 1;
+  int draft_threads = 1;
+  bool overlapped = false; // the draft works while the target does
+
+  auto operator<=>(const Layout&) const = default;
+};
 
 struct Threads {
-  int prompt = 1; // the target's, while it reads the prompt
-  int target = 1;
-  int draft = 1;
-  bool draft_reads_early = false; // it has cores of its own for the prompt
+  std::vector<Layout> layouts{Layout{}}; // only `Auto` goes beyond the first
+  int prompt = 1;                        // the target's, while it reads the prompt
+  bool draft_reads_early = false;        // it has cores of its own for the prompt
 };
 
 struct Request {
   std::vector<Token> prompt;
   int max_tokens = 1;
   std::vector<std::string> stop;
-  Mode mode = Mode::Plain;
-  int lookahead = 1;
-  int branches = 1;
+  Strategy strategy;
   Threads threads;
+  bool wants_timeline = false;
 };
 
 // New tokens, and the bytes of the reply that they settle.
@@ -36,10 +62,28 @@ struct Chunk {
 };
 using ChunkSink = std::function<void(const Chunk&)>;
 
+// One pass of either model, in seconds of the decoder's clock.
+struct Pass {
+  enum class Kind : std::uint8_t {
+    Verifying, // the target's; the rest are the draft's
+    Drafting,  // while the target waits
+    Branching, // while the target verifies
+    Reading,
+    Abandoned
+  };
+  Kind kind;
+  double begin;
+  double end;
+  int tokens;   // evaluated
+  int kept = 0; // for the reply
+};
+
 enum class Finish : std::uint8_t { Stop, Length, Cancelled };
 
 struct Summary {
   Finish finish = Finish::Cancelled;
+  std::optional<Token> end_of_turn; // the token that ended the reply, if one did
+  Mode mode = Mode::Plain;          // never `Auto`, which reports the one that made most tokens
   int cached_prompt_tokens = 0;
   double first_token_seconds = 0; // from the start of the reply, like the next
   double last_token_seconds = 0;
@@ -51,7 +95,8 @@ struct Summary {
   std::int64_t target_evaluations = 0;
   std::int64_t draft_evaluations = 0;
   std::string draft_failure;
-  bool reproducible = false; // the logits did not depend on how tokens were batched
+  bool reproducible = false; // the tokens did not depend on batches or timing
+  std::vector<Pass> timeline;
 };
 
 } // namespace ssd

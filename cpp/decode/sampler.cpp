@@ -18,12 +18,26 @@ bool ranks_before(const Candidate& a, const Candidate& b) {
   return a.score != b.score ? a.score > b.score : a.token < b.token;
 }
 
+double uniform_noise(std::uint64_t seed, std::uint64_t position, Token token) {
+  const std::uint64_t bits = mix(mix(mix(seed) ^ position) ^ static_cast<std::uint64_t>(token));
+  return (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52; // never 0 or 1
+}
+
 } // namespace
 
+bool normalize(Distribution& distribution, double total) {
+  double sum = 0;
+  for (const Option& option : distribution) {
+    sum += option.chance;
+  }
+  for (Option& option : distribution) {
+    option.chance = sum > 0 ? option.chance / sum * total : 0;
+  }
+  return sum > 0;
+}
+
 double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token) {
-  const std::uint64_t bits = mix(mix(mix(seed) ^ position) ^ static_cast<std::uint64_t>(token));
-  const double uniform = (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52; // never 0 or 1
-  return -std::log(-std::log(uniform));
+  return -std::log(-std::log(uniform_noise(seed, position, token)));
 }
 
 std::span<const Candidate> Sampler::rank(std::span<const float> logits, Tokens history, int count) {
@@ -44,6 +58,32 @@ std::span<const Candidate> Sampler::rank(std::span<const float> logits, Tokens h
   const auto end = ranked_.begin() + std::min<std::ptrdiff_t>(count, std::ssize(ranked_));
   std::partial_sort(ranked_.begin() + 1, end, ranked_.end(), ranks_before);
   return {ranked_.begin(), end};
+}
+
+std::span<const Candidate> Sampler::best(std::span<const float> logits, Tokens history, int count) {
+  const auto [kept, dropped] = filter_->apply(logits, history, count);
+  ranked_.assign(kept.begin(), kept.end());
+  ranked_.insert(ranked_.end(), dropped.begin(), dropped.end());
+  const auto end = ranked_.begin() + std::min(count, length_of(ranked_));
+  std::partial_sort(ranked_.begin(), end, ranked_.end(), ranks_before);
+  return {ranked_.begin(), end};
+}
+
+Distribution Sampler::distribution(std::span<const float> logits, Tokens history) {
+  const std::span<const Candidate> kept = filter_->apply(logits, history, 1).kept;
+  ranked_.assign(kept.begin(), kept.end());
+  std::ranges::sort(ranked_, ranks_before);
+  Distribution distribution;
+  for (const auto& [token, score] : ranked_) {
+    distribution.push_back({token, std::exp((score - ranked_.front().score) / temperature_)});
+  }
+  normalize(distribution);
+  return distribution;
+}
+
+// No token has a negative id, so the shared noise never uses these keys.
+double Sampler::fresh_uniform(Stream stream) {
+  return uniform_noise(seed_, draws_++, static_cast<Token>(stream));
 }
 
 } // namespace ssd

@@ -16,6 +16,15 @@ struct Candidate {
   double score;
 };
 
+struct Option {
+  Token token;
+  double chance;
+};
+using Distribution = std::vector<Option>;
+
+// Scales the chances to add up to `total`. Returns false, and changes nothing, if all are zero.
+bool normalize(Distribution& distribution, double total = 1);
+
 // Penalties and truncation. For one thread at a time.
 class Filter {
 public:
@@ -42,10 +51,21 @@ public:
     return rank(logits, history, 1).front().token;
   }
 
+  // The `count` best with no noise, whether the filter keeps them or not.
+  std::span<const Candidate> best(std::span<const float> logits, Tokens history, int count);
+  // What pick() draws from, the likeliest first. Not for a greedy sampler.
+  Distribution distribution(std::span<const float> logits, Tokens history);
+
+  [[nodiscard]] bool greedy() const { return temperature_ <= 0; }
+  // Independent of the shared noise, of earlier values, and of the other stream's.
+  enum class Stream : std::int8_t { Target = -1, Draft = -2 };
+  double fresh_uniform(Stream stream);
+
 private:
   std::unique_ptr<Filter> filter_;
   double temperature_;
   std::uint64_t seed_;
+  std::uint64_t draws_ = 0;
   std::vector<Candidate> ranked_;
 };
 

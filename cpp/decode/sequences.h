@@ -1,45 +1,38 @@
-// The texts in a model's KV cache: a trunk, and branches that share its cells.
+// The texts in a model's KV cache. Those that begin alike share their cells.
 #pragma once
 
 #include <cstdint>
+#include <utility>
 #include <vector>
 
 #include "decode/model.h"
 
 namespace ssd {
 
-inline constexpr int kTrunk = 0;
-
 int common_prefix(Tokens a, Tokens b);
 
+// Whatever is interrupted returns false, and leaves the cache as its last whole pass left it.
 class Sequences {
 public:
-  // Branches are numbered from 1.
-  Sequences(Model& model, int branches);
+  explicit Sequences(Model& model);
 
-  [[nodiscard]] Tokens held(int sequence) const { return sequences_[sequence].tokens; }
+  // Drops all that is not the start of `text`, and returns the length of what is left.
+  int keep(Tokens text);
+  // Caches `text`.
+  bool read(Tokens text, const Interrupt& interrupt);
+  // Finds the logits that follow `text` and each of `paths`, in one pass that computes each node
+  // of their tree once. Paths evaluated earlier are built upon, unless others have crowded them
+  // out.
+  bool evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
+  // The same for the last `count` positions of `text`.
+  bool evaluate_last(Tokens text, int count, const Interrupt& interrupt);
 
-  // Leaves in the trunk as much of `text` as any sequence holds, and nothing else. The branches
-  // lose what they had of their own.
-  void adopt(Tokens text);
-  // Leaves in a branch as much of `text` as the trunk holds.
-  void fork(int branch, Tokens text);
-  void clear() { adopt({}); }
-
-  struct Extension {
-    int sequence;
-    Tokens text; // what it will hold; it must hold a shorter prefix of this now
-    int outputs; // how many of the last positions give logits
-  };
-  // Evaluates what the sequences lack, in one pass if it fits. Returns false when interrupted.
-  bool extend(std::span<const Extension> extensions, const Interrupt& interrupt);
-  // Makes the trunk hold `text`, with logits at its last `outputs` positions.
-  bool read(Tokens text, int outputs, const Interrupt& interrupt);
-
-  // Of the last extension, in the order asked for.
-  [[nodiscard]] std::span<const float> logits(int output) const {
-    return model_.logits(outputs_[output]);
+  // Of the last evaluation, in the order asked for.
+  [[nodiscard]] std::span<const float> logits(int path) const {
+    return model_.logits(outputs_[path]);
   }
+
+  [[nodiscard]] int last_pass_size() const { return length_of(batch_); }
 
   // Starts counting the positions evaluated from `position` on.
   void count_from(int position) {
@@ -51,17 +44,30 @@ public:
 private:
   struct Sequence {
     std::vector<Token> tokens;
-    int shared = 0; // how many of the first cells are the trunk's too
+    std::vector<std::uint64_t> cells; // equal at a position only if equal at all before it
+    int matched = 0;                  // tokens of the text in hand
+    std::uint64_t used_in = 0;        // the last batch to extend it
   };
 
+  [[nodiscard]] int size(int sequence) const { return length_of(sequences_[sequence].tokens); }
+  [[nodiscard]] int shared(int a, int b) const;
+  [[nodiscard]] bool claimed(int sequence) const {
+    return sequences_[sequence].used_in == batches_;
+  }
+
+  int focus(Tokens text);
+  [[nodiscard]] std::pair<int, int> longest_start(Tokens text, Tokens path) const;
+  int claim(int source, int length, Tokens text);
   void truncate(int sequence, int length);
-  void append_shared(int from, int to, int length);
   bool run_batch(const Interrupt& interrupt);
 
   Model& model_;
   std::vector<Sequence> sequences_;
+  int trunk_ = 0; // holds the most of the text in hand
   std::vector<Input> batch_;
   std::vector<int> outputs_;
+  std::uint64_t batches_ = 0;
+  std::uint64_t cells_ = 0;
   int counted_from_ = 0;
   std::int64_t evaluations_ = 0;
 };

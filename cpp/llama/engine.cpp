@@ -4,9 +4,10 @@
 
 namespace ssd::llama {
 
-Engine::Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> draft)
-    : target_(std::move(target)), draft_(std::move(draft)),
-      decoder_(*target_, draft_.get(), target_->vocabulary()) {}
+Engine::Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> draft,
+               std::shared_ptr<Model> verifier)
+    : target_(std::move(target)), draft_(std::move(draft)), verifier_(std::move(verifier)),
+      decoder_(*verifier_, draft_.get(), target_->vocabulary(), clock_) {}
 
 std::unique_ptr<Generation> Engine::start(Request request, const Sampling& sampling) {
   return std::make_unique<Generation>(
@@ -37,7 +38,8 @@ Summary Engine::run(const Request& request, const Sampling& sampling, const Chun
   Summary summary = decoder_.run(request, samplers, sink, cancelled);
   summary.first_token_seconds += waited;
   summary.last_token_seconds += waited;
-  summary.reproducible = target_->batch_invariant();
+  summary.reproducible =
+      target_->batch_invariant() && request.strategy.acceptance == Acceptance::Coupled;
   return summary;
 }
 

@@ -14,8 +14,12 @@ namespace ssd::llama {
 // Safe for any thread.
 class Engine : public std::enable_shared_from_this<Engine> {
 public:
-  // `draft` may be null. Nothing else may evaluate with either model.
-  Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> draft);
+  // `draft` may be null. Nothing else may evaluate with either model, except after reset().
+  Engine(const std::shared_ptr<LlamaModel>& target, std::shared_ptr<LlamaModel> draft)
+      : Engine(target, std::move(draft), target) {}
+  // `verifier` runs in the target's place.
+  Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> draft,
+         std::shared_ptr<Model> verifier);
 
   // The generation keeps the engine alive until it ends.
   std::unique_ptr<Generation> start(Request request, const Sampling& sampling);
@@ -27,7 +31,9 @@ private:
 
   std::shared_ptr<LlamaModel> target_;
   std::shared_ptr<LlamaModel> draft_;
+  std::shared_ptr<Model> verifier_;
   std::timed_mutex turn_;
+  Clock clock_;
   Decoder decoder_;
 };
 

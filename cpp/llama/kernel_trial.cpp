@@ -8,7 +8,7 @@
 #include <new>
 #include <vector>
 
-#include "decode/lookahead.h"
+#include "decode/clock.h"
 #include "kernels/weights.h"
 #include "llama/log.h"
 

@@ -91,10 +91,10 @@ bool has_accelerator() {
 std::vector<float> sample_logits(LlamaModel& model) {
   const int size = model.limits().vocabulary;
   const std::array<Token, 2> text{model.vocabulary().bos().value_or(0), size / 100};
-  Sequences sequences(model, 0);
-  sequences.read(text, 1, [] { return false; });
+  Sequences sequences(model);
+  sequences.evaluate_last(text, 1, [] { return false; });
   std::vector<float> logits(sequences.logits(0).begin(), sequences.logits(0).end());
-  sequences.clear();
+  sequences.keep({});
   return logits;
 }
 

@@ -4,7 +4,6 @@
 #include <array>
 #include <stdexcept>
 
-#include "decode/proposal.h"
 #include "llama/log.h"
 
 namespace ssd::llama {
@@ -36,6 +35,23 @@ llama_model_ptr load_weights(const std::string& path, bool for_our_kernels) {
   return weights;
 }
 
+bool add_to(llama_batch_ext& batch, const Input& input) {
+  int index = -1;
+  for (int sequence = 0; sequence < kMaxSequences; ++sequence) {
+    if (!input.sequences[sequence]) {
+      continue;
+    }
+    const bool added = index < 0
+                           ? (index = llama_batch_ext_add_token(&batch, sequence, input.token)) >= 0
+                           : llama_batch_ext_add_seq(&batch, index, sequence);
+    if (!added) {
+      return false;
+    }
+  }
+  return llama_batch_ext_set_pos(&batch, index, &input.position) &&
+         llama_batch_ext_set_output_logits(&batch, index, input.wants_logits);
+}
+
 } // namespace
 
 LlamaModel::LlamaModel(const ModelSettings& settings, const kernels::KernelSet* kernels)
@@ -48,13 +64,15 @@ LlamaModel::LlamaModel(const ModelSettings& settings, const kernels::KernelSet* 
 void LlamaModel::create_context(const ModelSettings& settings) {
   const int trained = llama_model_n_ctx_train(weights_.get());
   const int positions = trained > 0 ? std::min(settings.context, trained) : settings.context;
-  const int branches = can_roll_back() ? settings.branches : 0;
+  const int sequences = can_roll_back() ? kMaxSequences : 1;
+  // A target's tree is one proposal, and a draft's has a long path in every sequence.
+  const int tree_cells = settings.is_draft ? sequences * kMaxDepth : sequences - 1;
 
   llama_context_params params = llama_context_default_params();
-  params.n_ctx = std::max(kBatch, positions + branches * (kMaxLookahead + 2));
+  params.n_ctx = std::max(kBatch, positions + tree_cells);
   params.n_batch = params.n_ubatch = kBatch;
-  params.n_seq_max = 1 + branches;
-  params.n_outputs_max = 1 + std::max(kMaxLookahead, kMaxBranches);
+  params.n_seq_max = sequences;
+  params.n_outputs_max = std::max(1 + kMaxLookahead, kMaxSequences);
   params.n_threads = params.n_threads_batch = threads_;
   params.kv_unified = true; // so that sequences can share cells
   params.swa_full = true;
@@ -81,7 +99,9 @@ void LlamaModel::create_context(const ModelSettings& settings) {
   batch_.reset(llama_batch_ext_init(context_.get()));
   limits_ = {.vocabulary = vocabulary_.size(),
              .context = positions,
-             .batch = static_cast<int>(llama_n_ubatch(context_.get()))};
+             .batch = static_cast<int>(llama_n_ubatch(context_.get())),
+             .sequences = sequences,
+             .parameters = static_cast<double>(llama_model_n_params(weights_.get()))};
 }
 
 void LlamaModel::set_threads(int threads) {
@@ -98,9 +118,7 @@ void LlamaModel::set_window(int tokens) {
 bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interrupt) {
   llama_batch_ext_clear(batch_.get());
   for (const Input& input : batch) {
-    const int index = llama_batch_ext_add_token(batch_.get(), input.sequence, input.token);
-    if (index < 0 || !llama_batch_ext_set_pos(batch_.get(), index, &input.position) ||
-        !llama_batch_ext_set_output_logits(batch_.get(), index, input.wants_logits)) {
+    if (!add_to(*batch_, input)) {
       throw std::runtime_error("llama.cpp refused token " + std::to_string(input.token));
     }
   }

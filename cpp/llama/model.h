@@ -15,8 +15,8 @@ namespace ssd::llama {
 
 struct ModelSettings {
   std::string path;
-  int context;  // cut to the length that the model was trained for
-  int branches; // sequences beside the trunk
+  int context; // cut to the length that the model was trained for
+  bool is_draft;
   int threads;
 };
 

@@ -1,49 +1,84 @@
 """Runs the settings in turns, so that a machine's changes of pace fall on all alike."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import sys
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from tqdm import tqdm
 
-from .._engine import Engine
-from .._models import Pair
+from .._models import ModelName
 from .._options import Loading, Sampling
-from .._result import Result
-from .settings import Setting
+from .memory import peak_bytes
+from .prompts import Task
+from .rig import Reply, Rig, Simulation
+from .settings import Setting, plain_setting
+
+Item = TypeVar("Item")
+Runs = dict[Setting, list[Reply]]
+"""Each setting's replies: one for each task, and that again for each repeat."""
 
 
-def measure(
-    pair: Pair,
-    loading: Loading,
-    settings: Sequence[Setting],
-    sampling: Sampling,
-    prompts: Sequence[str],
-    repeats: int,
-) -> dict[Setting, list[Result]]:
-    """Each setting's results, in the same order of prompts."""
-    runs: dict[Setting, list[Result]] = {setting: [] for setting in settings}
-    with ExitStack() as stack:
-        engines = {}
-        for kernels in dict.fromkeys(setting.kernels for setting in settings):
-            drafts = any(s.kernels == kernels and s.speculation.mode != "ar" for s in settings)
-            options = vars(replace(loading, kernels=kernels))
-            engine = Engine(pair.model, pair.draft if drafts else None, **options)
-            engines[kernels] = stack.enter_context(engine)
+def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
+    seconds_between = 0.1 if sys.stderr.isatty() else 30
+    return tqdm(items, description, leave=False, mininterval=seconds_between, maxinterval=60)
 
-        def run(setting: Setting, prompt: str, sampling: Sampling) -> Result:
-            engine = engines[setting.kernels]
-            engine.reset()
-            messages = [{"role": "user", "content": prompt}]
-            return engine.generate(messages, **vars(setting.speculation), **vars(sampling))
 
+class Bench:
+    def __init__(self, model: ModelName, loading: Loading, simulated_ms: float | None) -> None:
+        self.model = model
+        self.simulated_ms = simulated_ms
+        self.plain = plain_setting(loading)
+        self.rig = Rig(model)
+        self._plain_replies: dict[tuple[Task, Sampling], Reply] = {}
+
+    def peak_memory(
+        self, settings: Sequence[Setting], tasks: Sequence[Task], sampling: Sampling
+    ) -> dict[Setting, int | None]:
+        """Call this first, while no other copy of the models takes up memory."""
+        if self.simulated_ms is not None:
+            return dict.fromkeys(settings)
+        longest = max((task.prompt for task in tasks), key=len)
+        return {
+            setting: peak_bytes(self.model, setting, longest, sampling)
+            for setting in with_progress(settings, "measuring memory")
+        }
+
+    def take_turns(
+        self,
+        settings: Sequence[Setting],
+        tasks: Sequence[Task],
+        sampling: Sampling,
+        repeats: int = 1,
+        wants_timeline: bool = False,
+    ) -> Runs:
+        for task in tasks:  # so that a prompt which does not fit wastes no time
+            self.rig.encode(self.plain, task.prompt)
         for setting in settings:  # the first pass pays for page faults
-            run(setting, "Hello", replace(sampling, max_tokens=4))
-        total = len(prompts) * repeats * len(settings)
-        with tqdm(desc="measuring", total=total, unit="reply", leave=False) as bar:
-            for turn, prompt in enumerate([*prompts] * repeats):
-                first = turn % len(settings)
-                for setting in [*settings[first:], *settings[:first]]:
-                    runs[setting].append(run(setting, prompt, sampling))
-                    bar.update()
-    return runs
+            self.rig.reply(setting, "Hello", replace(sampling, max_tokens=4))
+
+        order = [
+            (task, settings[(turn + place) % len(settings)])
+            for turn, task in enumerate([*tasks] * repeats)
+            for place in range(len(settings))
+        ]
+        runs: Runs = {setting: [] for setting in settings}
+        for task, setting in with_progress(order, "measuring speed"):
+            simulation = None
+            if self.simulates(setting) and self.simulated_ms is not None:
+                simulation = Simulation(self.plain_reply(task, sampling), self.simulated_ms)
+            reply = self.rig.reply(setting, task.prompt, sampling, simulation, wants_timeline)
+            runs[setting].append(reply)
+            is_plain = setting.speculation.mode == "ar" and simulation is None
+            if is_plain and setting.loading.kernels == self.plain.loading.kernels:
+                self._plain_replies.setdefault((task, sampling), reply)
+        return runs
+
+    def simulates(self, setting: Setting) -> bool:
+        """Only a reply that does not depend on timing can be replayed."""
+        return self.simulated_ms is not None and setting.speculation.acceptance == "coupled"
+
+    def plain_reply(self, task: Task, sampling: Sampling) -> Reply:
+        if (task, sampling) not in self._plain_replies:
+            self._plain_replies[task, sampling] = self.rig.reply(self.plain, task.prompt, sampling)
+        return self._plain_replies[task, sampling]

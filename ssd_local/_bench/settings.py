@@ -1,35 +1,106 @@
-"""What the bench compares."""
+"""What the bench compares: every combination of the values that were listed."""
 
-from collections.abc import Sequence
+import itertools
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
-from .._options import Speculation
+from .._models import ModelName
+from .._options import ACCEPTANCE_OF, Loading, Speculation, flags_of
+
+Sweeps = Mapping[str, Sequence[Any]]
+"""Values by option, with `draft` among them. A draft of `None` is none."""
+
+_MODES_OF = {
+    "threads": ("ar", "sd", "ssd", "auto"),
+    "branches": ("ssd", "auto"),
+    "fan_out": ("ssd", "auto"),
+    "fallback": ("ssd", "auto"),
+}
 
 
 @dataclass(frozen=True)
 class Setting:
     name: str
-    kernels: str
+    draft: ModelName | None
+    loading: Loading
     speculation: Speculation
 
+    @property
+    def changes_output(self) -> bool:
+        return self.speculation.acceptance == "top-k"
 
-def list_settings(
-    kernels: str,
-    speculation: Speculation,
-    modes: Sequence[str] | None,
-    lookaheads: Sequence[int] | None,
-    has_draft: bool,
-) -> list[Setting]:
-    """The baseline comes first."""
-    settings = [Setting("ar, stock kernels", "stock", Speculation(mode="ar"))]
-    for mode in modes or (["ar", "sd", "ssd", "auto"] if has_draft else ["ar"]):
-        if mode == "ar" and kernels == "stock":
-            continue
-        limits: Sequence[int | None] = lookaheads if lookaheads and mode != "ar" else [None]
-        for limit in limits:
-            chosen = speculation.updated({"mode": mode, "lookahead": limit})
-            chosen.check_draft(has_draft)
+
+def plain_setting(loading: Loading, name: str = "ar") -> Setting:
+    return Setting(name, None, loading, Speculation(mode="ar"))
+
+
+def list_settings(loading: Loading, sweeps: Sweeps) -> list[Setting]:
+    """Raises `ValueError` for a value that is wrong, or that fits into no setting."""
+    has_draft = any(draft is not None for draft in sweeps["draft"])
+    modes = sweeps.get("mode") or (["ar", "sd", "ssd", "auto"] if has_draft else ["ar", "auto"])
+    settings: list[Setting] = []
+    unused: dict[tuple[str, Any], ValueError | None] = {
+        (name, value): None for name, values in sweeps.items() for value in values
+    }
+    for options in _combinations({**sweeps, "mode": modes}):
+        try:
+            speculation = Speculation().updated(options)
+            speculation.check_draft(options.get("draft") is not None)
+            name = _name(options, sweeps)
             settings.append(
-                Setting(mode if limit is None else f"{mode} -k {limit}", kernels, chosen)
+                Setting(name, options.get("draft"), loading.updated(options), speculation)
+            )
+        except ValueError as error:
+            unused |= dict.fromkeys(options.items() & unused.keys(), error)
+        else:
+            unused = {pair: why for pair, why in unused.items() if pair not in options.items()}
+
+    for (name, _), why in unused.items():
+        if why is not None or name != "draft":  # a pair brings its draft unasked
+            wanted = f"--acceptance {ACCEPTANCE_OF[name]}" if name in ACCEPTANCE_OF else "a mode"
+            raise why or ValueError(
+                f"{flags_of(name)[-1]} applies to none of these settings; "
+                f"add {wanted} that uses it, or leave it out"
             )
     return list(dict.fromkeys(settings))
+
+
+def as_arguments(options: Mapping[str, Any]) -> list[str]:
+    def spell(value: Any) -> str:
+        if isinstance(value, bool):
+            return "on" if value else "off"
+        return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+
+    return [word for name, value in options.items() for word in (flags_of(name)[0], spell(value))]
+
+
+def _combinations(sweeps: Sweeps) -> Iterator[dict[str, Any]]:
+    names = sorted(sweeps, key=lambda name: name != "mode")
+    for values in itertools.product(*(sweeps[name] for name in names)):
+        options = dict(zip(names, values, strict=True))
+        yield {name: value for name, value in options.items() if _applies(name, options)}
+
+
+def _applies(name: str, options: Mapping[str, Any]) -> bool:
+    if name in ACCEPTANCE_OF and options.get("acceptance") != ACCEPTANCE_OF[name]:
+        return False
+    if name in ("draft_threads", "branches", "fan_out") and options["draft"] is None:
+        return False
+    return name == "mode" or options["mode"] in _MODES_OF.get(name, ("sd", "ssd", "auto"))
+
+
+def _name(options: Mapping[str, Any], sweeps: Sweeps) -> str:
+    """The mode, and the flags that tell this setting from the others."""
+    varied = {
+        name: value
+        for name, value in options.items()
+        if name != "mode" and len(set(sweeps[name])) > 1
+    }
+    if varied.get("draft") is not None:
+        short = {draft: Path(os.fspath(draft)).name for draft in sweeps["draft"] if draft}
+        if len(set(short.values())) == len(short):
+            varied["draft"] = short[varied["draft"]]
+    return " ".join([options["mode"], *as_arguments(varied)])

@@ -1,29 +1,19 @@
 import dataclasses
 import json
+import os
 from pathlib import Path
 from typing import Any
 
 import click
 
-from .._bench.prompts import BUILT_IN, read_prompts
-from .._bench.report import Row, format_table
-from .._bench.settings import list_settings
-from .._models import choose_pair
-from .._options import MODES, Loading, Sampling, Speculation
-from .options import MODELS, SPECULATION, as_usage_error, fetch, sampling_options, with_options
+from .._bench.prompts import BUILT_IN, read_tasks
+from .._bench.settings import Setting, Sweeps, list_settings, plain_setting
+from .._models import choose_pair, locate
+from .._options import Loading, Sampling
+from .options import MODELS, as_usage_error, sampling_options, tunable_options, with_options
 
 _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
-
-
-class _Several(click.ParamType[list[Any]]):
-    """Values separated by commas."""
-
-    def __init__(self, kind: click.ParamType[Any], name: str) -> None:
-        self._kind = kind
-        self.name = name
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        return [self._kind.convert(item.strip(), param, ctx) for item in value.split(",")]
+_LONGEST_PASS_MS = 10_000
 
 
 @click.command()
@@ -31,55 +21,110 @@ class _Several(click.ParamType[list[Any]]):
     "-f",
     "--file",
     type=click.Path(path_type=Path),
-    help="Prompts: JSON Lines with a 'prompt' field, or plain text with one a line. "
+    help="Prompts: JSON Lines with 'prompt' and perhaps 'category', or plain text with one a line. "
     " [default: a few built in]",
 )
 @click.option(
-    "--mode",
-    "modes",
-    type=_Several(click.Choice(MODES), "modes"),
-    help="Modes to compare, with commas.  [default: all that apply]",
+    "--repeats", type=click.IntRange(1), default=1, show_default=True, help="Runs of each prompt."
 )
 @click.option(
-    "-k",
-    "--lookahead",
-    "lookaheads",
-    type=_Several(click.INT, "numbers"),
-    help="Limits on draft tokens a round to compare, with commas.",
+    "--baseline",
+    type=click.Choice(["stock", "ar", "sd"]),
+    help="What speed-ups are over: plain decoding on llama.cpp's kernels, or the fastest setting "
+    "of a mode.  [default: stock; ar when simulating]",
 )
-@click.option("--repeats", type=click.IntRange(1), default=1, help="Runs of each prompt.")
+@click.option(
+    "--simulate-target-ms",
+    "simulated_ms",
+    type=float,
+    help="Replay the target's tokens at this time a pass, as if it ran on another device.",
+)
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    help="Also write an HTML file with plots, which take a few more runs.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
-@with_options(*MODELS, *SPECULATION, *sampling_options(_SAMPLING))
+@click.option("-d", "--draft", "drafts", multiple=True, help="A draft, or 'none'. Repeatable.")
+@with_options(*MODELS, *tunable_options(as_lists=True), *sampling_options(_SAMPLING))
 def bench(
     file: Path | None,
-    modes: list[str] | None,
-    lookaheads: list[int] | None,
     repeats: int,
+    baseline: str | None,
+    simulated_ms: float | None,
+    report: Path | None,
     as_json: bool,
     model: str | None,
-    draft: str | None,
+    drafts: tuple[str, ...],
     **options: Any,
 ) -> None:
-    """Compare the modes on this machine.
+    """Compare modes, drafts and settings on this machine, and recommend one.
 
-    The settings take turns on each prompt, and nothing stays cached from one run to the next.
-    The baseline is plain decoding on llama.cpp's kernels.
+    Every combination of the values listed is a setting. The settings take turns on each prompt,
+    and nothing is cached or learnt from one reply to the next.
     """
+    sweeps = {name: options.pop(name) for name in list(options) if isinstance(options[name], list)}
+    baseline = baseline or ("stock" if simulated_ms is None else "ar")
     with as_usage_error():
-        pair = choose_pair(model, draft)
+        pairs = [choose_pair(model, draft) for draft in drafts or [None]]
+        sweeps = {"draft": [pair.draft for pair in pairs], **sweeps}
         loading = Loading().updated(options)
         sampling = _SAMPLING.updated(options)
-        speculation = Speculation().updated(options)
-        settings = list_settings(
-            loading.kernels, speculation, modes, lookaheads, pair.draft is not None
+        settings, baselines = _with_baseline(loading, sweeps, baseline)
+    if simulated_ms is not None:
+        _check_simulation(simulated_ms, sweeps, baseline)
+    if report is not None and not os.access(report.parent, os.W_OK | os.X_OK):
+        raise click.UsageError(f"{report.parent} is not a folder to write in; change --report")
+    tasks = BUILT_IN if file is None else read_tasks(file)
+
+    from .._bench.comparison import compare
+    from .._bench.measure import Bench
+    from .._bench.table import as_text
+
+    used_drafts = list(dict.fromkeys(s.draft for s in settings if s.draft is not None))
+    for name in (pairs[0].model, *used_drafts):
+        locate(name, show_progress=True)
+    running = Bench(pairs[0].model, loading, simulated_ms)
+    comparison = compare(running, settings, baselines, tasks, sampling, repeats)
+    click.echo(json.dumps(dataclasses.asdict(comparison)) if as_json else as_text(comparison))
+
+    if report is not None:
+        from .._bench.report import as_html
+        from .._bench.studies import Studies
+
+        studies = [Studies(running, draft, sweeps, tasks, sampling) for draft in used_drafts[:1]]
+        pictures = [picture for study in studies for picture in study.pictures()]
+        report.write_text(as_html(running.model, comparison, pictures), "utf-8", "replace")
+        click.echo(f"The report is in {click.format_filename(report)}.", err=True)
+
+
+def _with_baseline(
+    loading: Loading, sweeps: Sweeps, baseline: str
+) -> tuple[list[Setting], list[Setting]]:
+    """All the settings, and those of them that may be the baseline."""
+    if baseline == "stock" and loading.kernels != "stock":
+        threads = max(sweeps.get("threads", [0])) or None
+        settings = list_settings(loading, sweeps)
+        stock = dataclasses.replace(loading, kernels="stock", threads=threads)
+        first = plain_setting(stock, "ar, stock kernels")
+        return [first, *settings], [first]
+    mode = "ar" if baseline == "stock" else baseline
+    modes = sweeps.get("mode") or [s.speculation.mode for s in list_settings(loading, sweeps)]
+    settings = list_settings(loading, {**sweeps, "mode": list(dict.fromkeys([mode, *modes]))})
+    return settings, [setting for setting in settings if setting.speculation.mode == mode]
+
+
+def _check_simulation(milliseconds: float, sweeps: Sweeps, baseline: str) -> None:
+    if not 0 < milliseconds <= _LONGEST_PASS_MS:
+        raise click.UsageError(
+            f"--simulate-target-ms must be above 0, and at most {_LONGEST_PASS_MS}"
         )
-    prompts = BUILT_IN if file is None else read_prompts(file)
-
-    from .._bench.measure import measure
-
-    runs = measure(fetch(pair), loading, settings, sampling, prompts, repeats)
-    rows = Row.compare(runs)
-    if as_json:
-        click.echo(json.dumps({"settings": [dataclasses.asdict(row) for row in rows]}))
-    else:
-        click.echo(format_table(rows))
+    if baseline == "stock" or "threads" in sweeps:
+        raise click.UsageError(
+            "a simulated target has no kernels and no threads; leave out --baseline stock and -t"
+        )
+    if set(sweeps.get("acceptance", [])) - {"coupled"}:
+        raise click.UsageError(
+            "only --acceptance coupled can be simulated, because the others' tokens depend on "
+            "timing and cannot be recorded"
+        )

@@ -7,7 +7,18 @@ from typing import Any, TypeVar
 import click
 
 from .._models import Pair, locate
-from .._options import KERNELS, MODES, Loading, Sampling, Speculation
+from .._options import (
+    ACCEPTANCES,
+    FALLBACKS,
+    FAN_OUTS,
+    KERNELS,
+    MODES,
+    USUAL_ACCEPT_TOP_K,
+    Loading,
+    Sampling,
+    Speculation,
+    flags_of,
+)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
@@ -53,12 +64,9 @@ MODELS = (
         text="The target: a .gguf file, owner/repo[:QUANT] on Hugging Face, or a pair.",
         default="smollm2",
     ),
-    _option("-d", "--draft", text="The draft, named in the same way; 'none' drops a pair's."),
     _option(
         "-c", "--ctx-size", type=int, text="Tokens of prompt plus reply.", default=Loading.ctx_size
     ),
-    _option("-t", "--threads", type=int, text="CPU threads of the target."),
-    _option("--draft-threads", type=int, text="CPU threads of the draft."),
     _option(
         "--kernels",
         type=click.Choice(KERNELS),
@@ -71,24 +79,54 @@ MODELS = (
     _not_built("--draft-gpu-layers", int),
 )
 
-MODE = (
-    _option(
-        "--mode",
-        type=click.Choice(MODES),
-        text="ar: plain. sd: draft, then verify. ssd: draft during verification.",
-        default=Speculation.mode,
+_CHOSEN = "chosen while running"
+_TUNABLE: dict[str, tuple[click.ParamType[Any], str, object]] = {
+    "threads": (click.INT, "CPU threads of the target.", None),
+    "draft_threads": (click.INT, "CPU threads of the draft.", None),
+    "mode": (
+        click.Choice(MODES),
+        "ar: plain. sd: draft, then verify. ssd: draft during verification.",
+        Speculation.mode,
     ),
-    _option("-k", "--lookahead", type=int, text="Most draft tokens a round."),
-)
+    "lookahead": (click.INT, "Most draft tokens a round.", _CHOSEN),
+    "tree_width": (click.INT, "Most rival tokens at one position; 1 sends chains.", _CHOSEN),
+    "branches": (click.INT, "Most outcomes prepared a round.", _CHOSEN),
+    "lookup": (click.BOOL, "Also propose what followed the same words earlier: on or off.", "on"),
+    "fan_out": (click.Choice(FAN_OUTS), "How the outcomes are chosen.", Speculation.fan_out),
+    "fallback": (click.Choice(FALLBACKS), "The proposal after a miss.", Speculation.fallback),
+    "acceptance": (
+        click.Choice(ACCEPTANCES),
+        "Which draft tokens are kept. top-k changes the output.",
+        Speculation.acceptance,
+    ),
+    "saguaro_c": (click.FLOAT, "Saguaro sampling's C, for rejection; 1 is off.", 1),
+    "accept_top_k": (click.INT, "The k of top-k acceptance.", USUAL_ACCEPT_TOP_K),
+}
 
-SPECULATION = (
-    _option("--branches", type=int, text="Most outcomes prepared a round."),
-    _not_built("--fan-out", str),
-    _not_built("--fallback", str),
-    _not_built("--acceptance", str),
-    _not_built("--saguaro-c", float),
-    _not_built("--accept-top-k", int),
-)
+
+class _Several(click.ParamType[list[Any]]):
+    """Values separated by commas."""
+
+    name = "list"
+
+    def __init__(self, kind: click.ParamType[Any]) -> None:
+        self._kind = kind
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return f"{self._kind.get_metavar(param, ctx) or self._kind.name.upper()},..."
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return [self._kind.convert(item.strip(), param, ctx) for item in value.split(",")]
+
+
+def tunable_options(as_lists: bool) -> Iterator[Decorator]:
+    for name, (kind, text, default) in _TUNABLE.items():
+        yield _option(
+            *flags_of(name),
+            type=_Several(kind) if as_lists else kind,
+            text=text,
+            default="all that apply" if as_lists and name == "mode" else default,
+        )
 
 
 def sampling_options(defaults: Sampling) -> tuple[Decorator, ...]:

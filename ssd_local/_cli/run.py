@@ -10,15 +10,7 @@ from .._models import choose_pair
 from .._options import Loading, Sampling, Speculation, to_utf8
 from .._result import Result
 from .._text_files import decode_text, read_text
-from .options import (
-    MODE,
-    MODELS,
-    SPECULATION,
-    as_usage_error,
-    fetch,
-    sampling_options,
-    with_options,
-)
+from .options import MODELS, as_usage_error, fetch, sampling_options, tunable_options, with_options
 
 
 @click.command()
@@ -27,7 +19,8 @@ from .options import (
 @click.option("-s", "--system", help="A system message.")
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@with_options(*MODELS, *MODE, *SPECULATION, *sampling_options(Sampling()))
+@click.option("-d", "--draft", help="The draft, named like the target; 'none' drops a pair's.")
+@with_options(*MODELS, *tunable_options(as_lists=False), *sampling_options(Sampling()))
 def run(
     prompt: str | None,
     file: Path | None,
@@ -96,7 +89,7 @@ def _write(text: str) -> None:
 def _summarize(result: Result) -> str:
     stats = result.stats
     parts = [
-        f"{stats.generated_tokens} tokens, {stats.tokens_per_second:.1f} a second",
+        f"{stats.generated_tokens} tokens, {stats.tokens_per_second:.1f} a second, by {stats.mode}",
         f"first after {stats.first_token_seconds:.2f} s",
     ]
     if stats.drafted_tokens:

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <chrono>
 #include <cstdlib>
 #include <iostream>
@@ -11,20 +10,30 @@
 #include <random>
 #include <set>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "decode/decoder.h"
+#include "decode/scripted_clock.h"
 
 namespace ssd::test {
 
 struct Script {
   int vocabulary = 24;
   int context = 400;
-  int batch = 40;
+  int batch = 100;
+  double parameters = 1;
   double disagreement = 0; // how far the logits stray from the common ones
+  int period = 0;          // if set, the text repeats itself after this many tokens
+  // On a scripted clock, a pass takes these times on one thread.
+  double pass_ms = 10;
+  double token_ms = 1;
+  // On the real one, it takes a random time.
   int most_delay_us = 0;
   unsigned delay_seed = 0;
 };
+
+inline const Interrupt kNever = [] { return false; };
 
 inline std::vector<float> scripted_logits(const Script& script, Tokens text) {
   std::uint64_t hash = 1;
@@ -36,56 +45,58 @@ inline std::vector<float> scripted_logits(const Script& script, Tokens text) {
     logits[token] = static_cast<float>(2 * gumbel_noise(hash, 0, token) +
                                        script.disagreement * gumbel_noise(hash, 1, token));
   }
+  if (script.period > 0 && length_of(text) >= script.period) {
+    logits[text[text.size() - script.period]] += 100;
+  }
   return logits;
 }
 
 class ScriptedModel final : public Model {
 public:
-  explicit ScriptedModel(const Script& script) : script_(script), random_(script.delay_seed) {}
+  explicit ScriptedModel(const Script& given, ScriptedClock* clock = nullptr)
+      : script(given), clock_(clock), random_(given.delay_seed) {}
 
+  Script script;
   std::function<void(int pass)> before_pass;
+  std::function<double(int threads)> slowdown = [](int count) { return 1.0 / count; };
+  bool interruptible = true;
   int passes = 0;
   int interrupted_passes = 0;
   int inputs = 0;
   int window = 0;
+  int threads = 1;
 
   [[nodiscard]] ModelLimits limits() const override {
-    return {.vocabulary = script_.vocabulary, .context = script_.context, .batch = script_.batch};
+    return {script.vocabulary, script.context, script.batch, kMaxSequences, script.parameters};
   }
-  void set_threads(int /*threads*/) override {}
+  void set_threads(int count) override { threads = count; }
   void set_window(int tokens) override { window = tokens; }
 
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override {
-    require(!batch.empty() && std::ssize(batch) <= script_.batch, "the batch's size");
-    logits_.assign(batch.size(), {});
-    for (std::size_t i = 0; i < batch.size(); ++i) {
-      const auto [token, position, sequence, wants_logits] = batch[i];
-      require(token >= 0 && token < script_.vocabulary, "a token out of range");
-      require(position == std::ssize(cells_.at(sequence)), "a gap in a sequence");
-      require(position < script_.context, "a position past the context");
-      cells_.at(sequence).push_back(std::make_shared<Token>(token));
-      if (wants_logits) {
-        logits_[i] = scripted_logits(script_, text(sequence));
-      }
+    require(!batch.empty() && length_of(batch) <= script.batch, "the batch's size");
+    logits_.clear();
+    std::vector<std::shared_ptr<Token>> written;
+    for (const Input& input : batch) {
+      written.push_back(std::make_shared<Token>(input.token));
+      const int sequence = append(input, written.back());
+      logits_.push_back(input.wants_logits ? scripted_logits(script, text(sequence))
+                                           : std::vector<float>());
     }
-    require(used_cells() <= script_.context + kMaxBranches * (kMaxLookahead + 2), "too many cells");
-    inputs += static_cast<int>(batch.size());
+    inputs += length_of(batch);
     if (before_pass) {
       before_pass(passes);
     }
     ++passes;
-    if (script_.most_delay_us > 0 && random_() % 4 != 0) {
-      std::this_thread::sleep_for(std::chrono::microseconds(random_() % script_.most_delay_us));
+    take_time(length_of(batch), interruptible ? interrupt : kNever);
+    if (!interrupt()) {
+      return true;
     }
-    if (interrupt()) {
-      ++interrupted_passes;
-      logits_.clear();
-      for (const Input& input : batch) { // as unwritten cells would, these spoil what follows
-        *cells_.at(input.sequence).at(input.position) = -1;
-      }
-      return false;
+    ++interrupted_passes;
+    logits_.clear();
+    for (const auto& cell : written) { // as unwritten cells would, these spoil what follows
+      *cell = -1;
     }
-    return true;
+    return false;
   }
 
   [[nodiscard]] std::span<const float> logits(int index) const override {
@@ -108,6 +119,41 @@ public:
     destination.insert(destination.end(), source.begin() + begin, source.begin() + end);
   }
 
+  [[nodiscard]] int used_cells() const {
+    std::set<const Token*> cells;
+    for (const auto& sequence : cells_) {
+      for (const auto& cell : sequence) {
+        cells.insert(cell.get());
+      }
+    }
+    return length_of(cells);
+  }
+
+  [[nodiscard]] bool holds_only_a_start_of(Tokens whole) const {
+    std::size_t longest = 0;
+    for (int sequence = 0; sequence < kMaxSequences; ++sequence) {
+      longest = std::max<std::size_t>(longest, common_prefix(text(sequence), whole));
+    }
+    return std::cmp_equal(used_cells(), longest);
+  }
+
+private:
+  int append(const Input& input, const std::shared_ptr<Token>& cell) {
+    require(input.token >= 0 && input.token < script.vocabulary, "a token out of range");
+    require(input.position < script.context, "a position past the context");
+    int first = -1;
+    for (int sequence = 0; sequence < kMaxSequences; ++sequence) {
+      if (input.sequences[sequence]) {
+        require(input.position == length_of(cells_.at(sequence)), "a gap in a sequence");
+        cells_.at(sequence).push_back(cell);
+        first = first < 0 ? sequence : first;
+        require(sequence == first || cells_.at(sequence) == cells_.at(first),
+                "one cell after two different texts");
+      }
+    }
+    return first;
+  }
+
   [[nodiscard]] std::vector<Token> text(int sequence) const {
     std::vector<Token> tokens;
     for (const auto& cell : cells_.at(sequence)) {
@@ -117,16 +163,15 @@ public:
     return tokens;
   }
 
-  [[nodiscard]] int used_cells() const {
-    std::size_t beside_trunk = 0;
-    const auto& trunk = cells_.front();
-    for (const auto& sequence : cells_) {
-      beside_trunk += sequence.end() - std::ranges::mismatch(sequence, trunk).in1;
+  void take_time(int tokens, const Interrupt& interrupt) {
+    if (clock_ != nullptr) {
+      const double ms = script.pass_ms + script.token_ms * (tokens - 1);
+      clock_->sleep(ms / 1000 * slowdown(threads), interrupt);
+    } else if (script.most_delay_us > 0 && random_() % 4 != 0) {
+      std::this_thread::sleep_for(std::chrono::microseconds(random_() % script.most_delay_us));
     }
-    return static_cast<int>(trunk.size() + beside_trunk);
   }
 
-private:
   // An exception would pass for a failing draft, which the decoder survives.
   static void require(bool condition, const char* problem) {
     if (!condition) {
@@ -135,9 +180,9 @@ private:
     }
   }
 
-  Script script_;
+  ScriptedClock* clock_;
   std::mt19937 random_;
-  std::array<std::vector<std::shared_ptr<Token>>, 1 + kMaxBranches> cells_;
+  std::array<std::vector<std::shared_ptr<Token>>, kMaxSequences> cells_;
   std::vector<std::vector<float>> logits_;
 };
 
@@ -182,45 +227,5 @@ inline std::vector<Token> expected_reply(const Script& target, std::vector<Token
   }
   return {text.end() - count, text.end()};
 }
-
-inline constexpr std::array kModes{Mode::Plain, Mode::Serial, Mode::Async};
-
-inline Request request_for(std::vector<Token> prompt, int max_tokens, Mode mode) {
-  Request request;
-  request.prompt = std::move(prompt);
-  request.max_tokens = max_tokens;
-  request.mode = mode;
-  request.lookahead = 5;
-  request.branches = 6;
-  return request;
-}
-
-struct Rig {
-  Rig(const Script& target_script, const Script& draft_script)
-      : target(target_script), draft(draft_script), decoder(target, &draft, letters) {}
-
-  struct Run {
-    std::vector<Token> tokens;
-    std::string text;
-    Summary summary;
-  };
-
-  Run run(const Request& request, double temperature = 0, std::uint64_t seed = 0) {
-    Samplers samplers{scripted_sampler(temperature, seed), scripted_sampler(temperature, seed)};
-    Run run;
-    const ChunkSink keep = [&](const Chunk& chunk) {
-      run.tokens.insert(run.tokens.end(), chunk.tokens.begin(), chunk.tokens.end());
-      run.text += chunk.text;
-    };
-    run.summary = decoder.run(request, samplers, keep, [this] { return cancelled.load(); });
-    return run;
-  }
-
-  Letters letters;
-  ScriptedModel target;
-  ScriptedModel draft;
-  Decoder decoder;
-  std::atomic<bool> cancelled{false};
-};
 
 } // namespace ssd::test

@@ -1,47 +1,61 @@
 #include "check.h"
-#include "decode/scripted.h"
+#include "decode/rig.h"
 
 namespace ssd::test {
 namespace {
 
-const std::vector<Token> kPrompt{3, 1, 4, 1, 5};
-
-std::vector<Token> joined(std::vector<Token> text, Tokens more) {
-  text.insert(text.end(), more.begin(), more.end());
-  return text;
+Strategy random_strategy(Mode mode, std::mt19937& random) {
+  const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
+  return {.mode = mode,
+          .lookahead = up_to(random() % 2 == 0 ? 4 : kMaxLookahead),
+          .tree_width = up_to(4),
+          .branches = up_to(kMaxBranches),
+          .lookup = random() % 4 != 0,
+          .fan_out = static_cast<FanOut>(random() % 3),
+          .fallback = static_cast<Fallback>(random() % 4)};
 }
 
-TEST(modes_agree_under_random_delays) {
+void check_strategies_agree(Time time, unsigned seeds) {
   Summary total;
   int interrupted = 0;
-  for (unsigned seed = 0; seed < 40; ++seed) {
+  for (unsigned seed = 0; seed < seeds; ++seed) {
     std::mt19937 random(seed);
-    const Script target{.most_delay_us = 1 + static_cast<int>(random() % 800), .delay_seed = seed};
-    Rig rig(target, {.disagreement = 0.3 * static_cast<double>(random() % 6),
-                     .most_delay_us = 1 + static_cast<int>(random() % 300),
-                     .delay_seed = ~seed});
+    const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
+    const Script target{.period = below(3) == 0 ? 9 : 0,
+                        .token_ms = 1.0 * below(3),
+                        .most_delay_us = 1 + below(800),
+                        .delay_seed = seed};
+    Rig rig(target,
+            {.parameters = 0.1,
+             .disagreement = 0.3 * below(6),
+             .pass_ms = 0.2 + below(4),
+             .token_ms = 0.1 * below(3),
+             .most_delay_us = 1 + below(300),
+             .delay_seed = ~seed},
+            time);
     std::vector<Token> prompt = kPrompt;
-    for (const Mode mode : {Mode::Async, Mode::Serial, Mode::Plain, Mode::Async}) {
-      const double temperature = random() % 2 == 0 ? 0 : 0.8;
+    for (const Mode mode : {Mode::Async, Mode::Serial, Mode::Plain, Mode::Auto, Mode::Async}) {
+      const double temperature = below(2) * 0.8;
       Request request = request_for(prompt, 50, mode);
-      request.lookahead = 1 + static_cast<int>(random() % 8);
-      request.branches = 1 + static_cast<int>(random() % kMaxBranches);
-      request.threads.draft_reads_early = random() % 2 == 0;
+      request.strategy = random_strategy(mode, random);
+      request.threads.draft_reads_early = below(2) == 0;
       const auto [tokens, text, summary] = rig.run(request, temperature, seed);
 
       CHECK(tokens == expected_reply(target, prompt, 50, temperature, seed));
       CHECK(summary.finish == Finish::Length && summary.draft_failure.empty());
       CHECK(1 + summary.rounds + summary.accepted_tokens == 50);
       CHECK(summary.target_evaluations == summary.rounds + summary.drafted_tokens);
-      CHECK(summary.drafted_tokens <= summary.rounds * request.lookahead);
-      CHECK((summary.drafted_tokens > 0) == (mode != Mode::Plain));
-      CHECK(summary.cache_hits + summary.cache_misses ==
-            (mode == Mode::Async ? summary.rounds - 1 : 0));
-      CHECK(rig.draft.used_cells() == std::ssize(rig.draft.text(kTrunk)));
+      CHECK(summary.drafted_tokens <= summary.rounds * request.strategy.lookahead);
+      CHECK(mode != Mode::Plain || summary.drafted_tokens == 0);
+      CHECK(mode != Mode::Serial || summary.drafted_tokens > 0);
+      CHECK(mode == Mode::Auto || summary.cache_hits + summary.cache_misses ==
+                                      (mode == Mode::Async ? summary.rounds - 1 : 0));
       total.cache_hits += summary.cache_hits;
       total.cache_misses += summary.cache_misses;
 
       prompt = joined(prompt, tokens);
+      CHECK(rig.target.holds_only_a_start_of(prompt));
+      CHECK(mode == Mode::Plain || rig.draft.holds_only_a_start_of(prompt));
       prompt.resize(1 + random() % prompt.size());
       prompt.push_back(7);
     }
@@ -50,10 +64,17 @@ TEST(modes_agree_under_random_delays) {
   CHECK(total.cache_hits > 0 && total.cache_misses > 0 && interrupted > 0);
 }
 
+TEST(every_strategy_gives_the_same_tokens) { check_strategies_agree(Time::Scripted, 150); }
+
+TEST(they_do_when_real_threads_race) { check_strategies_agree(Time::Real, 40); }
+
 TEST(a_perfect_draft_is_always_accepted) {
   for (const double temperature : {0.0, 1.5}) {
-    Rig rig({}, {});
-    const Summary summary = rig.run(request_for(kPrompt, 80, Mode::Serial), temperature, 9).summary;
+    Rig rig({}, kQuickDraft);
+    Request request = request_for(kPrompt, 80, Mode::Serial);
+    request.strategy.tree_width = 1;
+    request.strategy.lookup = false;
+    const Summary summary = rig.run(request, temperature, 9).summary;
     CHECK(summary.drafted_tokens > 0 && summary.accepted_tokens == summary.drafted_tokens);
   }
 }
@@ -62,14 +83,13 @@ TEST(nothing_past_the_end_is_emitted_or_kept) {
   const std::vector<Token> whole = expected_reply({}, kPrompt, 30, 0, 0);
   for (const Mode mode : kModes) {
     for (int cut = 0; cut + 2 < std::ssize(whole); ++cut) {
-      Rig rig({}, {});
+      Rig rig({}, kQuickDraft);
       const auto expect = [&](const Request& request, std::ptrdiff_t count, Finish finish) {
         const Rig::Run run = rig.run(request);
         CHECK(std::ranges::equal(run.tokens, Tokens(whole).first(count)));
         CHECK(run.summary.finish == finish && run.summary.accepted_tokens <= count);
         for (const ScriptedModel* model : {&rig.target, &rig.draft}) {
-          CHECK(model->used_cells() ==
-                common_prefix(model->text(kTrunk), joined(kPrompt, run.tokens)));
+          CHECK(model->holds_only_a_start_of(joined(kPrompt, run.tokens)));
         }
         return run.text;
       };
@@ -105,7 +125,7 @@ TEST(the_reply_fills_the_context_and_no_more) {
 TEST(the_reply_outgrows_the_draft) {
   for (const Mode mode : kModes) {
     for (const int context : {3, 20}) {
-      Rig rig({.most_delay_us = 300}, {.context = context});
+      Rig rig({}, {.context = context, .parameters = 0.1, .pass_ms = 1, .token_ms = 0});
       const Rig::Run run = rig.run(request_for(kPrompt, 60, mode));
       CHECK(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
       CHECK(run.summary.draft_failure.empty());
@@ -116,7 +136,7 @@ TEST(the_reply_outgrows_the_draft) {
 TEST(vocabularies_may_be_padded_either_way) {
   for (const Mode mode : kModes) {
     for (const int size : {16, 26}) {
-      Rig rig({.most_delay_us = 300}, {.vocabulary = size});
+      Rig rig({}, {.vocabulary = size, .parameters = 0.1, .pass_ms = 1, .token_ms = 0});
       const std::vector<Token> prompt{23, 22};
       CHECK(rig.run(request_for(prompt, 60, mode)).tokens == expected_reply({}, prompt, 60, 0, 0));
     }
@@ -124,7 +144,7 @@ TEST(vocabularies_may_be_padded_either_way) {
 }
 
 TEST(only_the_new_part_of_a_prompt_is_read) {
-  Rig rig({}, {});
+  Rig rig({}, kQuickDraft);
   const Rig::Run first = rig.run(request_for(kPrompt, 10, Mode::Serial));
   CHECK(first.summary.cached_prompt_tokens == 0);
 
@@ -140,9 +160,9 @@ TEST(only_the_new_part_of_a_prompt_is_read) {
 }
 
 TEST(the_target_finishes_alone_when_the_draft_fails) {
-  for (const Mode mode : {Mode::Serial, Mode::Async}) {
+  for (const Mode mode : {Mode::Serial, Mode::Async, Mode::Auto}) {
     for (int failing = 0; failing < 6; ++failing) {
-      Rig rig({.most_delay_us = 300}, {.disagreement = 1});
+      Rig rig({}, kQuickDraft);
       rig.draft.before_pass = [&](int pass) {
         if (pass == failing) {
           throw std::runtime_error("planted");
@@ -161,12 +181,12 @@ TEST(the_target_finishes_alone_when_the_draft_fails) {
 }
 
 TEST(the_decoder_recovers_from_a_cancelled_or_failed_pass) {
-  const std::vector<Token> prompt(100, 4); // three batches
+  const std::vector<Token> prompt(250, 4); // three batches
   const std::vector<Token> whole = expected_reply({}, prompt, 80, 0, 0);
   for (const Mode mode : kModes) {
     for (int last = 0; last < 8; ++last) {
       const Request request = request_for(prompt, 80, mode);
-      Rig rig({.most_delay_us = 300}, {.disagreement = 1, .most_delay_us = 100});
+      Rig rig({.most_delay_us = 300}, {.disagreement = 1, .most_delay_us = 100}, Time::Real);
       rig.target.before_pass = [&](int pass) { rig.cancelled = pass == last; };
       const Rig::Run run = rig.run(request);
       CHECK(run.summary.finish == Finish::Cancelled && rig.target.passes == last + 1);

@@ -1,163 +1,109 @@
-#include <cmath>
-#include <semaphore>
-
 #include "check.h"
-#include "decode/async_speculator.h"
-#include "decode/scripted.h"
+#include "decode/rig.h"
 
 namespace ssd::test {
 namespace {
 
-const Interrupt kNever = [] { return false; };
-const Prices kFree{};
+constexpr Script kTarget{.pass_ms = 20, .token_ms = 3};
+constexpr Script kDraft{.parameters = 0.1, .disagreement = 0.7, .pass_ms = 3, .token_ms = 0.3};
 
-struct Bench {
-  explicit Bench(int branches) {
-    drafter.begin_reply(text, sampler,
-                        {.lookahead = 3, .branches = branches, .end = 300, .threads = 1});
-  }
-
-  [[nodiscard]] std::vector<Token> after(const Proposal& sent, Outcome outcome) const {
-    std::vector<Token> next = text;
-    append_picks(next, std::span(sent.guesses).first(outcome.accepted));
-    next.push_back(outcome.next);
-    return next;
-  }
-
-  std::vector<Token> text{3, 1, 4};
-  Letters letters;
-  ScriptedModel model{{}};
-  Sampler sampler = scripted_sampler(0.8, 5);
-  Drafter drafter{model, letters, 24};
-};
-
-Guess with_chance(double chance) { return {.options = {{0, chance}}, .confidence = chance}; }
-
-TEST(branches_hold_what_the_draft_would_say_after_their_outcomes) {
-  Bench bench(7);
-  const Proposal sent = bench.drafter.propose(kFree, kNever);
-  bench.drafter.fan_out(sent, kNever);
-  const int passes = bench.model.passes;
-  const int inputs = bench.model.inputs;
-  while (bench.drafter.grow(kFree, kNever)) {
-  }
-  CHECK(bench.model.inputs - inputs > 2 * (bench.model.passes - passes)); // in batches
-
-  const SpeculationCache cache = bench.drafter.cache(kFree);
-  CHECK(cache.size() >= 4 && cache.size() <= 7 && cache.front().proposal.length == 3);
-  for (const auto& [outcome, proposal] : cache) {
-    CHECK(outcome.accepted == sent.length ||
-          outcome.next != sent.guesses[outcome.accepted].token());
-    std::vector<Token> picks;
-    append_picks(picks, proposal.guesses);
-    CHECK(picks ==
-          expected_reply({}, bench.after(sent, outcome), static_cast<int>(picks.size()), 0.8, 5));
-  }
+Rig::Run reply(const Strategy& strategy, const Script& target = kTarget,
+               const std::optional<Script>& draft = kDraft) {
+  Request request = request_for(kPrompt, 300, strategy.mode);
+  request.strategy = strategy;
+  return Rig(target, draft).run(request);
 }
 
-TEST(the_draft_looks_far_back_only_for_its_prompt_and_for_a_quotation) {
-  Bench bench(1);
-  bench.text.resize(280, 7);
-  bench.drafter.begin_reply(bench.text, bench.sampler,
-                            {.lookahead = 3, .branches = 1, .end = 300, .threads = 1});
-  const auto window_after = [&](Token token) {
-    bench.text.push_back(token);
-    bench.drafter.advance(bench.text);
-    return bench.model.window;
+double hit_rate(const Rig::Run& run) {
+  return static_cast<double>(run.summary.cache_hits) / static_cast<double>(run.summary.rounds - 1);
+}
+
+int waits_of_the_target(const Rig::Run& run) {
+  const std::vector<Pass> passes = run.passes(Pass::Kind::Verifying);
+  int waits = 0;
+  for (std::size_t i = 1; i < passes.size(); ++i) {
+    waits += passes[i].begin > passes[i - 1].end ? 1 : 0;
+  }
+  return waits;
+}
+
+TEST(ssd_hides_the_drafting_and_more_branches_hit_more) {
+  const Rig::Run few = reply({.mode = Mode::Async, .branches = 1});
+  const Rig::Run many = reply({.mode = Mode::Async});
+  CHECK(hit_rate(many) > 0.75 && hit_rate(few) < hit_rate(many) - 0.2);
+  CHECK(many.seconds() * 1.15 < reply({.mode = Mode::Serial}).seconds());
+}
+
+TEST(the_target_waits_only_after_a_miss_and_only_for_a_fallback_that_drafts) {
+  const auto with = [](Fallback fallback) {
+    return reply({.mode = Mode::Async, .branches = 2, .fallback = fallback});
   };
-  CHECK(window_after(9) == 0); // the first proposal may be what reads the prompt
-  CHECK(window_after(3) > 0);
-  CHECK(window_after(1) > 0);
-  CHECK(window_after(4) == 0);
-  CHECK(window_after(9) > 0);
+  const Rig::Run drafted = with(Fallback::Draft);
+  CHECK(drafted.summary.cache_misses > 10);
+  CHECK(std::abs(waits_of_the_target(drafted) - drafted.summary.cache_misses) <= 1);
+  CHECK(waits_of_the_target(with(Fallback::Lookup)) == 0);
+
+  const Rig::Run bare = with(Fallback::None);
+  CHECK(waits_of_the_target(bare) == 0);
+  CHECK(std::ranges::count(bare.passes(Pass::Kind::Verifying), 1, &Pass::tokens) >
+        bare.summary.cache_misses);
 }
 
-TEST(the_winning_branch_keeps_its_cells) {
-  for (int winner = 0; winner < 4; ++winner) {
-    Bench bench(5);
-    const Proposal sent = bench.drafter.propose(kFree, kNever);
-    bench.drafter.fan_out(sent, kNever);
-    while (bench.drafter.grow(kFree, kNever)) {
-    }
-    const auto [outcome, proposal] = bench.drafter.cache(kFree).at(winner);
-    std::vector<Token> text = bench.after(sent, outcome);
-
-    const int inputs = bench.model.inputs;
-    bench.drafter.advance(text);
-    bench.drafter.fan_out(proposal, kNever);
-    append_picks(text, std::span(proposal.guesses).first(proposal.length));
-    const bool lacked_last_guess = std::ssize(proposal.guesses) == proposal.length;
-    CHECK(bench.model.inputs - inputs == (lacked_last_guess ? 1 : 0));
-    CHECK(bench.model.text(kTrunk) == text && bench.model.used_cells() == std::ssize(text));
-  }
-}
-
-// The draft is held inside a pass, as a device that cannot be interrupted would be.
-TEST(a_half_grown_branch_is_a_hit_and_the_target_does_not_wait) {
-  Bench rehearsal(4);
-  const Proposal sent = rehearsal.drafter.propose(kFree, kNever);
-  rehearsal.drafter.fan_out(sent, kNever);
-  rehearsal.drafter.grow(kFree, kNever);
-  const auto [outcome, prepared] = rehearsal.drafter.cache(kFree).front();
-
-  Bench bench(4);
-  std::binary_semaphore held(0);
-  std::binary_semaphore released(0);
-  bench.model.before_pass = [&](int pass) {
-    if (pass == rehearsal.model.passes) {
-      held.release();
-      released.acquire();
-    }
+TEST(fallback_auto_waits_for_a_quick_draft_and_not_for_a_slow_one) {
+  const auto waits_per_miss = [](double draft_ms) {
+    Script draft = kDraft;
+    draft.pass_ms = draft_ms;
+    const Rig::Run run = reply({.mode = Mode::Async, .branches = 1}, kTarget, draft);
+    return waits_of_the_target(run) / static_cast<double>(run.summary.cache_misses);
   };
-  AsyncSpeculator speculator(bench.drafter, kNever);
-  speculator.speculate(bench.text, kFree);
-  held.acquire();
-  const std::vector<Token> proposal = speculator.speculate(bench.after(sent, outcome), kFree);
-  released.release();
-
-  const SpeculationReport report = speculator.finish();
-  CHECK(proposal == std::vector{prepared.guesses.front().token()});
-  CHECK(report.cache_hits == 1 && report.cache_misses == 0 && bench.model.interrupted_passes >= 1);
+  CHECK(waits_per_miss(1) > 0.8 && waits_per_miss(15) < 0.6);
 }
 
-TEST(a_miss_is_drafted_just_in_time) {
-  Bench bench(1);
-  AsyncSpeculator speculator(bench.drafter, kNever);
-  speculator.speculate(bench.text, kFree);
-  const std::vector<float> logits = scripted_logits({}, bench.text);
-  bench.text.push_back(scripted_sampler(0.8, 5).rank(logits, bench.text, 24).back().token);
-
-  const std::vector<Token> proposal = speculator.speculate(bench.text, kFree);
-  CHECK(proposal == expected_reply({}, bench.text, 3, 0.8, 5));
-  CHECK(speculator.finish().cache_misses == 1);
+// As on a device that cannot be interrupted.
+TEST(a_hit_does_not_wait_for_the_drafts_pass) {
+  Rig rig(kTarget, kDraft);
+  rig.draft.interruptible = false;
+  const Rig::Run run = rig.run(request_for(kPrompt, 300, Mode::Async));
+  CHECK(!run.passes(Pass::Kind::Abandoned).empty());
+  CHECK(run.summary.cache_hits > 50 && waits_of_the_target(run) <= run.summary.cache_misses);
 }
 
-TEST(a_proposal_stops_where_it_no_longer_pays) {
-  CostModel costs; // 10 tokens a second, and each token verified costs 0.3 of one
-  for (int round = 0; round < 200; ++round) {
-    const int length = 1 + round % 6;
-    costs.observe(length, 0.1 + 0.03 * length, 3, 0.3);
+TEST(a_step_that_still_serves_outlives_its_round) {
+  const Rig::Run run = reply({.mode = Mode::Async});
+  int survivors = 0;
+  for (const Pass& step : run.passes(Pass::Kind::Branching)) {
+    for (const Pass& round : run.passes(Pass::Kind::Verifying)) {
+      survivors += step.begin < round.end && round.end < step.end ? 1 : 0;
+    }
   }
-  CHECK(std::abs(costs.prices().verifying - 0.3) < 0.01);
-  costs.observe(4, 60, 3, 60.08); // a stall
-  const Prices prices = costs.prices();
-  CHECK(prices.best_length(std::vector(6, with_chance(0.99))) == 6);
-  CHECK(prices.best_length(std::vector(6, with_chance(0.7))) == 3); // 0.7^4 < 0.3 < 0.7^3
-  CHECK(prices.best_length(std::vector(6, with_chance(0.1))) == 1);
-  CHECK(prices.worth_extending(std::vector(2, with_chance(0.7)), 0.001));
-  CHECK(!prices.worth_extending(std::vector(2, with_chance(0.7)), 0.05));
+  CHECK(survivors > 5);
 }
 
-TEST(calibration_learns_that_a_confident_draft_is_wrong) {
-  const std::vector<Candidate> ranked{{4, 9.0}, {5, 3.0}, {6, 2.0}};
-  Calibration calibration;
-  CHECK(calibration.guess(ranked).chance() > 0.9);
-  for (int i = 0; i < 100; ++i) {
-    calibration.observe(calibration.guess(ranked), i % 4 == 0);
-  }
-  const Guess guess = calibration.guess(ranked);
-  CHECK(guess.chance() > 0.2 && guess.chance() < 0.4);
-  CHECK(guess.options[1].chance > guess.options[2].chance);
+TEST(a_tree_widens_only_where_that_pays) {
+  const auto gain_from_trees = [](const Script& target) {
+    return reply({.mode = Mode::Serial, .tree_width = 1}, target).seconds() /
+           reply({.mode = Mode::Serial}, target).seconds();
+  };
+  CHECK(gain_from_trees({.pass_ms = 20, .token_ms = 0}) > 1.12);
+  CHECK(std::abs(gain_from_trees({.pass_ms = 20, .token_ms = 10}) - 1) < 0.02);
+}
+
+TEST(the_lookup_speculates_with_no_draft_and_spares_one_its_steps) {
+  Script copying = kTarget;
+  copying.period = 20;
+  const double plain = reply({.mode = Mode::Plain}, copying).seconds();
+  const Rig::Run alone = reply({.mode = Mode::Auto}, copying, std::nullopt);
+  CHECK(alone.summary.mode == Mode::Serial && alone.seconds() * 3 < plain);
+  CHECK(reply({.lookup = false}, copying, std::nullopt).summary.drafted_tokens == 0);
+  CHECK(reply({.fallback = Fallback::None}, copying, std::nullopt).summary.drafted_tokens == 0);
+
+  Script draft = kDraft;
+  draft.period = 20;
+  const auto steps = [&](bool lookup) {
+    const Rig::Run run = reply({.mode = Mode::Serial, .lookup = lookup}, copying, draft);
+    return run.passes(Pass::Kind::Drafting).size();
+  };
+  CHECK(steps(true) * 4 < steps(false));
 }
 
 } // namespace

@@ -14,7 +14,8 @@ const Interrupt kNever = [] { return false; };
 llama::LoadedModel load(const kernels::KernelSet* kernels) {
   const char* path = std::getenv("SSD_TEST_MODEL");
   CHECK(path != nullptr);
-  return llama::load_model({.path = path, .context = 512, .branches = 3, .threads = 2}, kernels);
+  return llama::load_model({.path = path, .context = 512, .is_draft = false, .threads = 2},
+                           kernels);
 }
 
 std::vector<float> copy_of(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
@@ -34,43 +35,40 @@ struct Comparison {
   std::vector<float> fresh;
 };
 
-// Rounds of forking, growing, an abandoned step and adoption leave the trunk's cells scattered.
+// Rounds of whole trees, grown branches and an abandoned step leave the winner's cells scattered.
 Comparison fork_and_adopt(llama::LlamaModel& model) {
   const auto words = [&](const char* text) { return model.vocabulary().tokenize(text, false); };
-  const std::array endings{words(" a big red dog"), words(" the old grey cat"),
+  const std::array endings{words(" a big red dog"), words(" a big grey cat"),
                            words(" one small green bird")};
   std::vector<Token> text = words("When I opened the door this morning, I saw");
-  Sequences sequences(model, 3);
+  Sequences sequences(model);
+  const auto cut_to = [&](int length) {
+    std::vector<Path> paths;
+    for (const Path& ending : endings) {
+      paths.emplace_back(ending.begin(), ending.begin() + length);
+    }
+    return paths;
+  };
   for (const int winner : {2, 0, 1, 2}) {
-    std::vector<Token> rejected = text;
-    rejected.insert(rejected.end(), {11, 12, 13});
-    sequences.read(rejected, 1, kNever);
-
-    std::array texts{text, text, text};
-    for (int branch = 0; branch < 3; ++branch) {
-      sequences.fork(1 + branch, text);
-    }
-    for (int step = 0; step < 4; ++step) {
-      std::vector<Sequences::Extension> extensions;
-      for (int branch = 0; branch < 3; ++branch) {
-        texts.at(branch).push_back(endings.at(branch).at(step));
-        extensions.push_back({1 + branch, texts.at(branch), 1});
-      }
+    std::vector<Path> tree = cut_to(3 - winner);
+    tree.insert(tree.end(), {{}, {11}, {11, 12}, {11, 13}});
+    sequences.evaluate(text, tree, kNever);
+    for (int length = 4 - winner; length <= 4; ++length) {
       int polls = 0;
-      CHECK(sequences.extend(extensions, [&] { return step == 3 && ++polls > 100; }) == (step < 3));
+      const auto abandon = [&] { return length == 4 && ++polls > 100; };
+      CHECK(sequences.evaluate(text, cut_to(length), abandon) == (length < 4));
     }
-    text = texts.at(winner);
-    sequences.adopt(text);
-    CHECK(sequences.held(kTrunk).size() == text.size() - 1);
+    text = joined(text, endings.at(winner));
   }
+  CHECK(sequences.keep(text) == length_of(text) - 1);
 
   Comparison comparison;
   sequences.count_from(0);
-  sequences.read(text, 1, kNever);
-  CHECK(sequences.evaluations() == 1);
-  comparison.adopted = copy_of(sequences.logits(0));
-  sequences.clear();
-  sequences.read(text, 1, kNever);
+  sequences.evaluate(text, std::vector<Path>{{20, 22}, {}, {20}, {21}, {20, 23}}, kNever);
+  CHECK(sequences.evaluations() == 5);
+  comparison.adopted = copy_of(sequences.logits(4));
+  sequences.keep({});
+  sequences.evaluate_last(joined(text, Path{20, 23}), 1, kNever);
   comparison.fresh = copy_of(sequences.logits(0));
   return comparison;
 }

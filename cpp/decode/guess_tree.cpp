@@ -1,0 +1,91 @@
+#include "decode/guess_tree.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+namespace ssd {
+namespace {
+
+Node* child_of(Node& node, Token token) {
+  const auto found = std::ranges::find(node.children, token, &Node::token);
+  return found == node.children.end() ? nullptr : &*found;
+}
+
+Node take_child(Node& node, Token token) {
+  Node* known = child_of(node, token);
+  Node child = known != nullptr ? std::move(*known) : Node();
+  child.token = token;
+  return child;
+}
+
+} // namespace
+
+Node* GuessTree::find(Tokens path) {
+  Node* node = &root_;
+  for (const Token token : path) {
+    node = node != nullptr ? child_of(*node, token) : nullptr;
+  }
+  return node;
+}
+
+std::vector<Place> GuessTree::likeliest(int count, const Admission& admits) {
+  std::vector<Place> places;
+  std::vector<Place> frontier{{.node = &root_, .path = {}}};
+  while (!frontier.empty() && length_of(places) <= count) {
+    std::ranges::pop_heap(frontier, {}, &Place::reach);
+    const Place& parent = places.emplace_back(std::move(frontier.back()));
+    frontier.pop_back();
+    if (!parent.node->looked_up) {
+      expand(*parent.node, parent.path);
+    }
+
+    std::array<int, 2> ranks{};
+    for (Node& node : parent.node->children) {
+      Place child{.node = &node,
+                  .path = joined(parent.path, {&node.token, 1}),
+                  .reach = parent.reach * node.chance,
+                  .parent = length_of(places) - 1,
+                  .rank = ranks.at(node.sent ? 1 : 0)++};
+      if (!parent.node->sent) {
+        child.depth_after_outcome = parent.depth_after_outcome + 1;
+        child.reach_after_outcome = parent.reach_after_outcome * node.chance;
+      }
+      if (admits(parent, child)) {
+        frontier.push_back(std::move(child));
+        std::ranges::push_heap(frontier, {}, &Place::reach);
+      }
+    }
+  }
+  return places;
+}
+
+void GuessTree::add(Tokens path, Guess guess) {
+  // A guess once made must stand, or `Rejection` could come to pick among draws.
+  if (Node* node = find(path); node != nullptr && !node->drafted()) {
+    node->evidence.guess = std::move(guess);
+    expand(*node, path);
+  }
+}
+
+void GuessTree::advance(Tokens outcome) {
+  for (const Token token : outcome) {
+    calibration_.observe(root_.evidence, token);
+    root_ = take_child(root_, token);
+    text_.push_back(token);
+  }
+}
+
+void GuessTree::expand(Node& node, Tokens path) {
+  if (!std::exchange(node.looked_up, true) && uses_lookup_) {
+    node.evidence.match = look_up(text_, path);
+  }
+  std::vector<Node> children;
+  for (const auto& [token, chance] : calibration_.options(node.evidence)) {
+    children.push_back(take_child(node, token));
+    children.back().chance = chance;
+  }
+  node.children = std::move(children);
+}
+
+} // namespace ssd

@@ -1,0 +1,58 @@
+"""How a setting's tokens compare with plain decoding's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._options import Sampling
+from .measure import Bench, with_progress
+from .prompts import Task
+from .rig import Reply
+
+
+@dataclass(frozen=True)
+class Difference:
+    prompt: int
+    """Counted from 1, like the next."""
+    position: int
+    plain_token: int
+    token: int
+    logit_margin: float
+    """The target's logit for plain decoding's token, less that for this one."""
+
+
+class Fidelity:
+    def __init__(self, bench: Bench, tasks: Sequence[Task], sampling: Sampling) -> None:
+        self._bench = bench
+        self._plain = [
+            bench.plain_reply(task, sampling) for task in with_progress(tasks, "plain replies")
+        ]
+        self._plain_log_probability: float | None = None
+
+    def first_difference(self, replies: Sequence[Reply]) -> Difference | None:
+        for index, reply in enumerate(replies):
+            prompt = index % len(self._plain)
+            pairs = zip(self._plain[prompt].tokens, reply.tokens, strict=False)
+            for position, (expected, token) in enumerate(pairs):
+                if token != expected:
+                    before = reply.prompt + reply.tokens[:position]
+                    (logits,) = self._bench.rig.logits(self._bench.plain, before, [token])
+                    margin = float(logits[expected] - logits[token])
+                    return Difference(prompt + 1, position + 1, expected, token, margin)
+        return None
+
+    def log_probability_cost(self, replies: Sequence[Reply]) -> float:
+        """Nats a token by which the target finds these replies less likely than its own."""
+        if self._plain_log_probability is None:
+            self._plain_log_probability = self._log_probability(self._plain)
+        return self._plain_log_probability - self._log_probability(replies[: len(self._plain)])
+
+    def _log_probability(self, replies: Sequence[Reply]) -> float:
+        total = 0.0
+        for reply in with_progress(replies, "scoring"):
+            rows = self._bench.rig.logits(self._bench.plain, reply.prompt, reply.tokens)
+            for logits, token in zip(rows, reply.tokens, strict=True):
+                shifted = logits - logits.max()
+                total += float(shifted[token] - np.log(np.exp(shifted).sum(dtype=np.float64)))
+        return total / sum(len(reply.tokens) for reply in replies)

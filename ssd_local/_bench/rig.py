@@ -1,0 +1,127 @@
+"""Makes one reply in any setting. Each model is loaded once, and nothing else is kept."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._loading import Target
+from .._models import ModelName, locate
+from .._native import core
+from .._options import Sampling
+from .._prompt import PromptEncoder
+from .._request import native_request, native_sampling, room_after
+from .._result import Result
+from .._stream import Call, Stream
+from .._threads import Layout, ThreadPlan, available_cores, plan_threads
+from .settings import Setting
+
+
+@dataclass(frozen=True)
+class Reply:
+    result: Result
+    prompt: list[int]
+    end_of_turn: int | None = None
+    draft_size: float = 0
+    """The draft's parameters over the target's."""
+    timeline: Sequence[core.Pass] = ()
+
+    @property
+    def tokens(self) -> list[int]:
+        """With the one that ended the turn."""
+        return self.result.tokens + ([] if self.end_of_turn is None else [self.end_of_turn])
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """A target that repeats `recording`, and takes the same time for any pass."""
+
+    recording: Reply
+    pass_ms: float
+
+
+class Rig:
+    def __init__(self, model: ModelName) -> None:
+        self._model = model
+        self._cores = available_cores()
+        self._targets: dict[str, tuple[Target, PromptEncoder]] = {}
+        self._drafts: dict[tuple[str, ModelName], core.Model] = {}
+
+    def encode(self, setting: Setting, prompt: str) -> list[int]:
+        """Raises `PromptError` for a prompt that does not fit."""
+        target, encoder = self._target(setting)
+        tokens = encoder.encode([{"role": "user", "content": prompt}])
+        room_after(tokens, target.model.context, setting.loading.ctx_size)
+        return tokens
+
+    def reply(
+        self,
+        setting: Setting,
+        prompt: str,
+        sampling: Sampling,
+        simulation: Simulation | None = None,
+        wants_timeline: bool = False,
+    ) -> Reply:
+        target, _ = self._target(setting)
+        draft = self._draft(setting)
+        speculation = target.settle(setting.speculation)
+        if simulation is None:
+            engine = core.Engine(target.model, draft)
+            threads = self._plan(setting)
+        else:
+            recording = simulation.recording
+            replay = core.Replay(target.model)
+            replay.load(recording.prompt + recording.tokens, simulation.pass_ms / 1000)
+            engine = core.Engine(target.model, draft, replay)
+            threads = self._plan_for_draft_alone(setting)
+            if recording.end_of_turn is None:
+                sampling = replace(sampling, max_tokens=len(recording.tokens))
+
+        called = time.perf_counter()
+        tokens = self.encode(setting, prompt)
+        room = target.model.context - len(tokens)
+        request = native_request(tokens, room, sampling, speculation, threads, wants_timeline)
+        call = Call(engine, sampling.seed or 0, len(tokens), time.perf_counter() - called)
+        generation = engine.start(request, native_sampling(sampling, call.seed))
+        with Stream(generation, call) as stream:
+            for _ in stream:
+                pass
+        engine.reset()
+        summary = generation.summary()
+        assert stream.result is not None
+        assert summary is not None
+        draft_size = 0 if draft is None else draft.parameters / target.model.parameters
+        return Reply(stream.result, tokens, summary.end_of_turn, draft_size, summary.timeline)
+
+    def logits(self, setting: Setting, prompt: list[int], tokens: list[int]) -> NDArray[np.float32]:
+        """The target's, from which each of `tokens` was picked."""
+        target, _ = self._target(setting)
+        return target.model.logits(prompt + tokens[:-1], batch=32, start=len(prompt) - 1)
+
+    def _target(self, setting: Setting) -> tuple[Target, PromptEncoder]:
+        kernels = setting.loading.kernels
+        if kernels not in self._targets:
+            target = Target(locate(self._model), setting.loading, self._cores.physical)
+            self._targets[kernels] = target, PromptEncoder(target.model)
+        return self._targets[kernels]
+
+    def _draft(self, setting: Setting) -> core.Model | None:
+        if setting.draft is None:
+            return None
+        key = setting.loading.kernels, setting.draft
+        if key not in self._drafts:
+            self._drafts[key] = self._target(setting)[0].load_draft(locate(setting.draft))
+        return self._drafts[key]
+
+    def _plan(self, setting: Setting) -> ThreadPlan:
+        mode, loading = setting.speculation.mode, setting.loading
+        has_draft = setting.draft is not None
+        return plan_threads(mode, has_draft, loading.threads, loading.draft_threads, self._cores)
+
+    def _plan_for_draft_alone(self, setting: Setting) -> ThreadPlan:
+        threads = min(setting.loading.draft_threads or self._cores.physical, self._cores.allowed)
+        overlaps = {"ssd": [True], "auto": [True, False]}.get(setting.speculation.mode, [False])
+        layouts = tuple(Layout(1, threads, overlapped) for overlapped in overlaps)
+        return ThreadPlan(1, layouts, draft_reads_early=True)

@@ -1,0 +1,96 @@
+"""A comparison as cells and remarks, for the terminal and the report alike."""
+
+from collections.abc import Iterator
+
+from .comparison import Comparison
+from .figures import Row
+
+Table = list[list[str]]
+"""The first row is the heading."""
+
+
+def main_table(comparison: Comparison) -> Table:
+    """Without the columns that no setting has a figure for."""
+    rows = [_cells(row) for row in comparison.settings]
+    headings = [name for name in rows[0] if any(row[name] != "-" for row in rows)]
+    return [headings, *([row[name] for name in headings] for row in rows)]
+
+
+def category_table(comparison: Comparison) -> Table:
+    return [
+        ["tokens/s", *comparison.settings[0].by_category],
+        *(
+            [label(row), *(f"{speed.tokens_per_second:.1f}" for speed in row.by_category.values())]
+            for row in comparison.settings
+        ),
+    ]
+
+
+def remarks(comparison: Comparison) -> Iterator[str]:
+    if comparison.simulated_target_ms is not None:
+        yield (
+            f"SIMULATED: the target's recorded tokens were replayed at "
+            f"{comparison.simulated_target_ms:g} ms a pass of any size. The draft really ran."
+        )
+    yield f"Speed-ups are over '{comparison.baseline}', with 95% intervals."
+    yield "Evaluations (target + draft) and estimated FLOPs are for a token; plain decoding is 1."
+    for row in comparison.settings:
+        if (found := row.first_difference) is not None:
+            yield (
+                f"'{row.setting}' first differs from plain decoding at token {found.position} of "
+                f"prompt {found.prompt}: id {found.token} for {found.plain_token}, "
+                f"with a logit margin of {found.logit_margin:.3f}."
+            )
+        if row.log_probability_cost is not None:
+            yield (
+                f"'{row.setting}' changes the output. It costs "
+                f"{row.log_probability_cost:.3f} nats a token in the target's log-probability."
+            )
+
+
+def label(row: Row) -> str:
+    notes = [row.mode] if row.setting.startswith("auto") else []
+    notes += ["simulated"] if row.simulated else []
+    return f"{row.setting} ({', '.join(notes)})" if notes else row.setting
+
+
+def as_text(comparison: Comparison) -> str:
+    parts = [_aligned(main_table(comparison))]
+    if len(comparison.settings[0].by_category) > 1:
+        parts.append(_aligned(category_table(comparison)))
+    parts.append("\n".join(remarks(comparison)))
+    if comparison.recommended is not None:
+        case = "" if comparison.simulated_target_ms is None else " for the simulated target"
+        parts.append(f"Recommended{case}:\n  {comparison.recommended}")
+    return "\n\n".join(parts)
+
+
+def _cells(row: Row) -> dict[str, str]:
+    def show(pattern: str, *values: object) -> str:
+        return "-" if None in values else pattern.format(*values)
+
+    memory = row.peak_memory_bytes
+    return {
+        "setting": label(row),
+        "tokens/s": show("{:.1f}", row.tokens_per_second),
+        "spread": show("{:.1f}", row.spread),
+        "speed-up": show("{:.2f}x", row.speedup),
+        "interval": show("{0[0]:.2f}-{0[1]:.2f}", row.speedup_interval),
+        "first token": show("{:.2f} s", row.first_token_seconds),
+        "accepted": show("{:.2f}", row.acceptance),
+        "hit rate": show("{:.2f}", row.hit_rate),
+        "peak MB": show("{:.0f}", memory and memory / 1e6),
+        "evaluations": show(
+            "{:.2f} + {:.2f}", row.target_evaluations_per_token, row.draft_evaluations_per_token
+        ),
+        "FLOPs": show("{:.2f}", row.relative_flops),
+        "same tokens": {None: "-", True: "yes", False: "NO"}[row.same_tokens],
+    }
+
+
+def _aligned(table: Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join(
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
+        for name, *cells in table
+    )

@@ -1,0 +1,118 @@
+#include <cmath>
+
+#include "check.h"
+#include "decode/rig.h"
+
+namespace ssd::test {
+namespace {
+
+constexpr Script kTarget{.vocabulary = 300, .context = 4000, .pass_ms = 60, .token_ms = 12};
+constexpr Script kDraft{.vocabulary = 300,
+                        .context = 4000,
+                        .parameters = 0.08,
+                        .disagreement = 0.5,
+                        .pass_ms = 7,
+                        .token_ms = 1};
+constexpr double kUseless = 100;
+
+Request on_cores(int cores, int max_tokens, Mode mode) {
+  Request request = request_for(kPrompt, max_tokens, mode);
+  request.strategy.lookup = false;
+  const Layout in_turns{cores, cores, false};
+  const Layout side_by_side{cores - 1, 1, true};
+  request.threads.layouts = {mode == Mode::Async ? side_by_side : in_turns};
+  if (mode == Mode::Auto) {
+    request.threads.layouts = {in_turns, side_by_side, {cores / 2, cores / 2, false}};
+  }
+  return request;
+}
+
+TEST(a_cost_curve_learns_its_shape_through_noise_stalls_and_drift) {
+  const auto truth = [](int tokens) { return std::max(0.033, 0.012 + 0.011 * tokens); };
+  CostCurve curve;
+  const auto observe = [&](int passes, double pace) {
+    for (int pass = 0; pass < passes; ++pass) {
+      const int tokens = 1 + pass % 8;
+      curve.observe(tokens, pace * truth(tokens) * std::exp(0.03 * gumbel_noise(1, pass, 0)));
+    }
+  };
+  const auto is_near = [&](double pace, double tolerance) {
+    return std::ranges::all_of(std::array{1, 2, 4, 8}, [&](int tokens) {
+      return std::abs(curve.seconds(tokens) / (pace * truth(tokens)) - 1) < tolerance;
+    });
+  };
+  observe(40, 1);
+  CHECK(is_near(1, 0.1));
+  curve.observe(4, 60);
+  CHECK(is_near(1, 0.2));
+  observe(3, 10);
+  CHECK(is_near(10, 0.2));
+}
+
+TEST(auto_is_as_fast_as_the_best_mode_and_names_it) {
+  for (const auto& [cores, best] : {std::pair(2, Mode::Serial), std::pair(8, Mode::Async)}) {
+    const auto reply = [&](Mode mode) {
+      Rig rig(kTarget, kDraft);
+      // As when memory is the limit.
+      rig.target.slowdown =
+          rig.draft.slowdown = [](int threads) { return 1.0 / std::min(threads, 2); };
+      return rig.run(on_cores(cores, 400, mode));
+    };
+    const Rig::Run tuned = reply(Mode::Auto);
+    CHECK(tuned.summary.mode == best);
+    for (const Mode mode : {Mode::Plain, Mode::Serial, Mode::Async}) {
+      CHECK(tuned.seconds() < 1.04 * reply(mode).seconds());
+    }
+  }
+}
+
+TEST(auto_stops_a_useless_or_slow_draft) {
+  Script useless = kDraft;
+  useless.disagreement = kUseless;
+  Script slow = kDraft;
+  slow.pass_ms = 70;
+  const double plain = Rig(kTarget, kDraft).run(on_cores(2, 400, Mode::Plain)).seconds();
+  for (const Script& draft : {useless, slow}) {
+    const Rig::Run run = Rig(kTarget, draft).run(on_cores(2, 400, Mode::Auto));
+    CHECK(run.summary.mode == Mode::Plain && 0.97 * run.seconds() < plain);
+    CHECK(Rig(kTarget, draft).run(on_cores(2, 400, Mode::Serial)).seconds() > 1.1 * plain);
+  }
+}
+
+TEST(auto_starts_again_when_the_draft_becomes_useful) {
+  Rig rig(kTarget, kDraft);
+  rig.draft.script.disagreement = kUseless;
+  CHECK(rig.run(on_cores(2, 200, Mode::Auto)).summary.mode == Mode::Plain);
+  rig.draft.script.disagreement = 0;
+  // A review skips text, and these scripted logits depend on all of it unless they have a period.
+  rig.draft.script.period = rig.target.script.period = 5;
+  CHECK(rig.run(on_cores(2, 400, Mode::Auto)).summary.mode == Mode::Serial);
+}
+
+TEST(auto_gives_up_threads_that_another_program_has_taken) {
+  for (const int taken_from : {0, 150}) {
+    Rig rig(kTarget, kDraft);
+    rig.target.slowdown = rig.draft.slowdown = [&](int threads) {
+      return threads > 1 && rig.target.passes >= taken_from ? 10 : 1.0 / threads;
+    };
+    const std::vector<Pass> rounds =
+        rig.run(on_cores(2, 800, Mode::Auto)).passes(Pass::Kind::Verifying);
+    const auto is_slow = [](const Pass& pass) { return pass.end - pass.begin > 0.5; };
+    CHECK(length_of(rounds) > taken_from + 50);
+    CHECK(std::ranges::count_if(rounds, is_slow) <= 8 && rig.target.threads == 1);
+  }
+}
+
+TEST(the_draft_reads_a_long_prompt_only_for_enough_reply) {
+  Rig rig(kTarget, kDraft);
+  Request request = on_cores(2, 20, Mode::Auto);
+  request.prompt.resize(1000, 2);
+  request.threads.layouts.resize(1);
+  rig.run(request);
+  CHECK(rig.draft.passes == 0);
+  request.max_tokens = 300;
+  CHECK(rig.run(request).summary.mode == Mode::Serial);
+}
+
+} // namespace
+} // namespace ssd::test
