@@ -1,12 +1,12 @@
 """Writes the inputs for the hard cases into a folder: a useless draft, and two prompt files."""
 
-import bisect
+import calendar
 import colorsys
 import inspect
 import json
-import os
 import shutil
 import statistics
+import textwrap
 from pathlib import Path
 
 import click
@@ -15,9 +15,9 @@ import numpy as np
 
 RENAMES = (
     (colorsys.rgb_to_hls, "rangec", "spread"),
-    (bisect.bisect_right, "mid", "middle"),
+    (calendar.monthrange, "ndays", "length"),
     (statistics.median, "data", "values"),
-    (os.makedirs, "cdir", "current"),
+    (textwrap.indent, "predicate", "wanted"),
 )
 PROSE = (
     "Write a short story about a lighthouse keeper who receives an unexpected letter.",
