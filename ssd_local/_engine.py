@@ -96,7 +96,8 @@ class Engine:
 
         request = native_request(tokens, room, sampling, speculation, plan)
         seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
-        call = Call(self, seed, len(tokens), time.perf_counter() - called)
+        may_draft = self._has_draft and speculation.mode == "auto"
+        call = Call(self, seed, len(tokens), time.perf_counter() - called, may_draft)
         with self._lock:
             generation = self._open().engine.start(request, native_sampling(sampling, seed))
             self._generations.add(generation)

@@ -21,6 +21,7 @@ class Call:
     seed: int
     prompt_tokens: int
     preparation_seconds: float
+    may_draft: bool = False
 
 
 class Stream:
@@ -92,6 +93,8 @@ class Stream:
             logger.warning(
                 "The draft failed, so the target went on alone: %s", summary.draft_failure
             )
+        elif self._call.may_draft and summary.rounds and not summary.draft_evaluations:
+            logger.info("The draft did not run, because it would not have paid in this reply.")
         seconds = summary.last_token_seconds - summary.first_token_seconds
         stats = Stats(
             mode=summary.mode.name,

@@ -86,6 +86,12 @@ def test_top_k_acceptance_changes_the_reply_and_says_so_once(engine, caplog):
     assert caplog.text.count("changes the output") == 1
 
 
+def test_auto_says_when_it_leaves_the_draft_out(engine, caplog):
+    with caplog.at_level(logging.INFO, "ssd_local"):
+        assert engine.generate("x" * 400, max_tokens=5).stats.draft_evaluations == 0
+    assert "draft did not run" in caplog.text
+
+
 def test_the_cached_prefix_is_reused_until_reset(engine):
     def reply(prompt):
         result = engine.generate(prompt, seed=1, max_tokens=20)

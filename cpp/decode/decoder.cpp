@@ -95,7 +95,7 @@ Summary Decoder::run(const Request& request, Samplers& samplers, const ChunkSink
   if (drafter != nullptr) {
     drafter->begin_reply(prompt, request.strategy, samplers.draft);
   }
-  Speculator speculator({request, end, vocabulary_, clock_, cancelled}, drafter, experience_);
+  Speculator speculator(request, end, vocabulary_, drafter, experience_, clock_, cancelled);
   const Job job{request, reply, speculator, samplers.target, cancelled, summary};
   read_prompt(job);
   run_rounds(job);
@@ -113,7 +113,7 @@ Summary Decoder::run(const Request& request, Samplers& samplers, const ChunkSink
 
 void Decoder::read_prompt(const Job& job) {
   if (job.request.threads.draft_reads_early) {
-    job.speculator.read_prompt_meanwhile();
+    job.speculator.read_prompt_meanwhile(job.request.threads.layouts.front().draft_threads);
   }
   target_.set_threads(job.request.threads.prompt);
   if (const std::vector<Token> first = verify(job, {Path()}); !first.empty()) {

@@ -1,13 +1,9 @@
-// Where proposals come from: the lookup, and the draft, which works either while the target waits
-// or on a thread of its own while the target verifies.
+// Where proposals come from: the speculation cache, and after a miss the fallback.
 #pragma once
 
-#include <atomic>
 #include <optional>
-#include <string>
 
-#include "decode/clock.h"
-#include "decode/drafter.h"
+#include "decode/draft_worker.h"
 #include "decode/tuner.h"
 
 namespace ssd {
@@ -24,20 +20,12 @@ struct Experience {
 // Serves one reply, and is called from the target's thread.
 class Speculator {
 public:
-  struct Setting {
-    const Request& request;
-    int end; // the length of text at which the reply must stop
-    const Vocabulary& vocabulary;
-    Clock& clock;
-    const Interrupt& cancelled;
-  };
-  // `drafter` may be null. It is not free for others until finish().
-  Speculator(const Setting& setting, Drafter* drafter, Experience& experience);
-  Speculator(const Speculator&) = delete;
-  Speculator& operator=(const Speculator&) = delete;
-  ~Speculator() { end_thread(Ending::AtOnce); }
+  // `drafter` may be null. It is not free for others until finish(). `end` is the length of text
+  // at which the reply must stop.
+  Speculator(const Request& request, int end, const Vocabulary& vocabulary, Drafter* drafter,
+             Experience& experience, Clock& clock, const Interrupt& cancelled);
 
-  void read_prompt_meanwhile();
+  void read_prompt_meanwhile(int threads);
   DraftState draft_state();
 
   Proposal speculate(const Plan& plan);
@@ -48,55 +36,24 @@ public:
   void finish(Summary& summary);
 
 private:
-  using Lock = std::unique_lock<std::mutex>;
-  enum class Phase : std::uint8_t { BetweenRounds, ReadingPrompt, Waiting, Verifying };
-  enum class Ending : std::uint8_t { AtOnce, AfterReading };
-  struct Step {
-    std::vector<Token> text;
-    std::vector<Path> paths; // none when it only reads the text
-  };
+  using Lock = DraftWorker::Lock;
 
-  bool missed_cache();
-  void draft_now(Lock& lock);
+  std::vector<Place> propose_in_turn(Lock& lock, Drafting drafting);
+  std::vector<Place> propose_and_prepare(Lock& lock);
+  std::vector<Place> choose();
+  void count_hit_or_miss();
   void review();
 
-  [[nodiscard]] bool can_draft() const;
-  [[nodiscard]] bool far_behind() const;
-  std::optional<Step> next_step();
-  void run(const Step& step, Lock& lock);
-  [[nodiscard]] std::optional<Tokens> from_root(const Step& step, Tokens path) const;
-
-  void start_thread();
-  void serve();
-  void enter(Phase phase);
-  void end_thread(Ending ending);
-
-  const Setting setting_;
   const Strategy& strategy_;
-  Drafter* const drafter_;
-
-  std::mutex mutex_; // for all below
-  std::condition_variable changed_;
+  bool has_draft_;
   Experience& experience_;
   GuessTree tree_;
   Planner planner_;
-  Layout layout_;
-  Phase phase_ = Phase::BetweenRounds;
-  bool guess_needed_ = false;     // for the proposal in the making, whatever it costs
-  bool outcome_prepared_ = false; // the draft had the last verification in which to guess it
+  bool outcomes_prepared_ = false; // during the last verification
   int misses_in_a_row_ = 0;
-  int tokens_read_;
-  const Step* in_flight_ = nullptr;
-  std::atomic<bool> outdated_{false}; // that step
-  std::vector<Pass> passes_;
   std::int64_t hits_ = 0;
   std::int64_t misses_ = 0;
-  std::string failure_;
-
-  bool has_news_ = false;
-  bool stopping_ = false;
-  bool serving_ = false;
-  std::thread thread_;
+  DraftWorker worker_; // last, because its thread uses the rest
 };
 
 } // namespace ssd

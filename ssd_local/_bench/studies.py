@@ -39,9 +39,10 @@ class Studies:
         self._sweeps = sweeps
         self._tasks = tasks[:: max(1, len(tasks) // _PROMPTS)][:_PROMPTS]
         self._sampling = sampling
-        self._common: dict[str, Sequence[Any]] = {"draft": [draft], "mode": ["ssd"]} | {
+        threads = {
             name: sweeps[name][:1] for name in ("threads", "draft_threads") if name in sweeps
         }
+        self._common: dict[str, Sequence[Any]] = {"draft": [draft], "mode": ["ssd"], **threads}
         self._scope = f"With the draft {draft}, on {len(self._tasks)} of the prompts."
         self._simulated = "" if bench.simulated_ms is None else " (simulated)"
 

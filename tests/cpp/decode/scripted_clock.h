@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstdlib>
 #include <iostream>
 #include <limits>
@@ -63,14 +62,20 @@ private:
       std::cerr << "the threads wait for each other\n";
       std::abort();
     }
+    const std::scoped_lock lock(mutex_);
     running_ = next;
-    running_.notify_all();
+    turn_changed_.notify_all();
   }
 
-  void await_turn(int self) const { running_.wait(1 - self); }
+  void await_turn(int self) {
+    std::unique_lock lock(mutex_);
+    turn_changed_.wait(lock, [&] { return running_ == self; });
+  }
 
   std::array<Waiter, 2> waiters_;
-  std::atomic<int> running_{0};
+  std::mutex mutex_;
+  std::condition_variable turn_changed_;
+  int running_ = 0;
   double now_ = 0;
 };
 
