@@ -67,7 +67,7 @@ std::vector<Option> Calibration::options(const Evidence& evidence) const {
     }
     normalize(options, rejection * among_runners_up_.value());
   }
-  if (match && !(guess && guess->token() == match->next)) {
+  if (match && (!guess || guess->token() != match->next)) {
     // A draft that passes over what the lookup found is usually right to.
     const double alone = lookup_.chance(features_of(*match));
     const double chance = rejection * (guess ? alone * alone : alone);
@@ -81,7 +81,7 @@ std::vector<Option> Calibration::options(const Evidence& evidence) const {
   if (guess) {
     options.insert(options.begin(), {guess->token(), 1 - rejection});
   }
-  std::ranges::stable_sort(options, std::greater(), &Option::chance);
+  std::ranges::sort(options, std::greater(), &Option::chance);
   return options;
 }
 

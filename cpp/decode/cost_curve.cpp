@@ -20,8 +20,8 @@ constexpr double kOutlierDeviations = 2.5;
 
 double assumed_shape(int index) { return std::log1p(kAssumedShare * index); }
 
-const auto kShapeCovariance = []() noexcept {
-  std::array<std::array<double, CostCurve::kSizes>, CostCurve::kSizes> covariance{};
+CostCurve::Covariance shape_covariance() {
+  CostCurve::Covariance covariance{};
   for (int i = 0; i < CostCurve::kSizes; ++i) {
     for (int j = 0; j < CostCurve::kSizes; ++j) {
       const double distance = (assumed_shape(i) - assumed_shape(j)) / kBendWidth;
@@ -30,7 +30,7 @@ const auto kShapeCovariance = []() noexcept {
     }
   }
   return covariance;
-}();
+}
 
 } // namespace
 
@@ -92,6 +92,7 @@ void CostCurve::observe(int tokens, double seconds) {
 void CostCurve::doubt_level() { add_to_covariance(kUnknownLevel, 0); }
 
 void CostCurve::add_to_covariance(double level, double shape) {
+  static const Covariance kShapeCovariance = shape_covariance();
   for (int i = 0; i < kSizes; ++i) {
     for (int j = 0; j < kSizes; ++j) {
       covariance_[i][j] += level + shape * kShapeCovariance[i][j];

@@ -13,6 +13,7 @@ namespace ssd {
 class CostCurve {
 public:
   static constexpr int kSizes = 1 + kMaxLookahead;
+  using Covariance = std::array<std::array<double, kSizes>, kSizes>;
 
   // From a guess at the time for one token, which the first pass overrules.
   explicit CostCurve(double seconds = 1);
@@ -30,7 +31,7 @@ private:
   void add_to_covariance(double level, double shape);
 
   std::array<double, kSizes> log_seconds_{};
-  std::array<std::array<double, kSizes>, kSizes> covariance_{};
+  Covariance covariance_{};
   double last_excess_ = 0; // how far the last pass lay beyond what noise explains
   bool measured_ = false;
 };

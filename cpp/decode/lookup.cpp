@@ -10,19 +10,25 @@ namespace {
 constexpr int kLongestMatch = 32;
 constexpr int kEnoughLongest = 4; // keeps a search short in a text that only repeats itself
 
+int common_suffix(Tokens a, Tokens b) {
+  const int most = std::min({length_of(a), length_of(b), kLongestMatch});
+  int length = 0;
+  while (length < most && a[a.size() - 1 - length] == b[b.size() - 1 - length]) {
+    ++length;
+  }
+  return length;
+}
+
 } // namespace
 
-// A scan takes about a microsecond for each thousand tokens, so an index would not pay.
+// A scan is nothing beside a pass over the same text, so an index would not pay.
 std::optional<Match> look_up(Tokens text, Tokens path) {
   const std::vector<Token> ending =
       joined(text.last(std::min(length_of(text), kLongestMatch)), path);
   std::vector<std::pair<int, Token>> runs; // the latest first
   for (int next = length_of(text) - 1, longest = 0; next > 0 && longest < kEnoughLongest; --next) {
     if (text[next - 1] == ending.back()) {
-      const Tokens before = text.first(next).last(std::min(next, kLongestMatch));
-      const auto differs =
-          std::mismatch(before.rbegin(), before.rend(), ending.rbegin(), ending.rend());
-      runs.emplace_back(differs.first - before.rbegin(), text[next]);
+      runs.emplace_back(common_suffix(text.first(next), ending), text[next]);
       longest += runs.back().first == kLongestMatch ? 1 : 0;
     }
   }

@@ -109,7 +109,7 @@ Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& d
       choices.push_back(predict(layout, true, draft));
     }
   }
-  std::ranges::stable_sort(choices, std::greater(), [&](const Choice& choice) {
+  std::ranges::sort(choices, std::greater(), [&](const Choice& choice) {
     const bool is_current = choice.layout == current_.layout && choice.drafts == current_.drafts;
     return choice.tokens_per_second * (is_current ? kLoyalty : 1);
   });

@@ -36,9 +36,9 @@ TEST(calibration_learns_that_a_confident_draft_is_wrong) {
 }
 
 TEST(acceptance_and_the_exponent_are_estimated) {
-  std::vector<Candidate> ranked;
-  for (Token token = 0; token < 12; ++token) {
-    ranked.push_back({token, -1.0 * token});
+  std::vector<Candidate> ranked(12);
+  for (Token token = 0; token < length_of(ranked); ++token) {
+    ranked[token] = {token, -1.0 * token};
   }
   for (const auto& [acceptance, exponent] : {std::pair(0.8, 0.4), std::pair(0.5, 1.2)}) {
     Calibration calibration;
