@@ -7,10 +7,11 @@ namespace {
 
 // Even where a pass takes no longer for it, a long shot costs energy and memory bandwidth.
 constexpr double kLeastReach = 0.015;
+constexpr double kLeastStepReach = 0.1; // of all that a step could guess
 constexpr int kMostPlaces = 256;
 constexpr int kRanksThatCount = 4;
 // Late in a round, the draft's time brings about this share of what it brings now.
-constexpr double kLaterYield = 0.6;
+constexpr double kLaterYield = 0.5;
 
 // The number of items, from the first, whose gains most exceed the price of that many.
 int most_profitable(std::span<const double> gains, std::span<const double> prices, int fewest) {
@@ -86,7 +87,7 @@ std::vector<Path> Planner::step_for_outcomes() {
   for (double& gain : gains) {
     gain /= kLaterYield * best_yield;
   }
-  paths.resize(most_profitable(gains, prices_.drafting, 1));
+  paths.resize(reach < kLeastStepReach ? 0 : most_profitable(gains, prices_.drafting, 1));
   return paths;
 }
 
