@@ -100,12 +100,14 @@ void Tuner::guess_unmeasured(const Layout& layout) {
 
 Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& draft,
                             bool repays_reading) {
+  const int most_threads = std::ranges::max(layouts, {}, &Layout::target_threads).target_threads;
   std::vector<Choice> choices;
   for (const Layout& layout : layouts) {
     if (!layout.overlapped) {
       choices.push_back(predict(layout, false, draft));
     }
-    if (draft.usable && (layout.overlapped || repays_reading)) {
+    const bool reads_for_free = layout.overlapped && layout.target_threads == most_threads;
+    if (draft.usable && (reads_for_free || repays_reading)) {
       choices.push_back(predict(layout, true, draft));
     }
   }

@@ -82,7 +82,8 @@ class Studies:
         }
         return Picture(
             "Acceptance against C",
-            f"Rejection sampling at temperature {temperature:g}, on the real target. {self._scope}",
+            f"Rejection sampling at temperature {temperature:g}, on the real target. Draws that "
+            f"are unlikely to be kept are not sent, which hides part of C's cost. {self._scope}",
             plots.shares(curves, "Saguaro sampling's C"),
         )
 

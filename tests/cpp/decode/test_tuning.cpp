@@ -107,7 +107,6 @@ TEST(the_draft_reads_a_long_prompt_only_for_enough_reply) {
   Rig rig(kTarget, kDraft);
   Request request = on_cores(2, 20, Mode::Auto);
   request.prompt.resize(1000, 2);
-  request.threads.layouts.resize(1);
   rig.run(request);
   CHECK(rig.draft.passes == 0);
   request.max_tokens = 300;
