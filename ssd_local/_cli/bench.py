@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +87,8 @@ def bench(
         locate(name, show_progress=True)
     running = Bench(pairs[0].model, loading, simulated_ms)
     comparison = compare(running, settings, baselines, tasks, sampling, repeats)
-    click.echo(json.dumps(dataclasses.asdict(comparison)) if as_json else as_text(comparison))
+    text = json.dumps(dataclasses.asdict(comparison)) if as_json else as_text(comparison)
+    click.echo(text.encode(sys.stdout.encoding, errors="replace"))
 
     if report is not None:
         from .._bench.report import as_html

@@ -20,7 +20,7 @@ TEST(any_paths_get_their_own_logits_however_crowded_the_cache) {
   const Script script{.context = 1000};
   ScriptedModel model(script);
   Sequences sequences(model);
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): it must repeat
   const auto random_path = [&](unsigned longest) {
     Path path(random() % (longest + 1));
     std::ranges::generate(path, [&] { return random() % 4; });

@@ -44,6 +44,7 @@ Comparison fork_and_adopt(llama::LlamaModel& model) {
   Sequences sequences(model);
   const auto cut_to = [&](int length) {
     std::vector<Path> paths;
+    paths.reserve(endings.size());
     for (const Path& ending : endings) {
       paths.emplace_back(ending.begin(), ending.begin() + length);
     }
