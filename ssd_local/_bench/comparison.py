@@ -59,8 +59,9 @@ def recommend(runs: Runs) -> Setting | None:
     exact = [setting for setting in runs if not setting.changes_output]
     exact.sort(key=lambda setting: speed_of(runs[setting]), reverse=True)
     for setting in exact:
-        speed = Speed.against(runs[exact[0]], runs[setting])
-        if setting.speculation.mode == "auto" and (speed.speedup or 1) >= _AS_GOOD:
+        if setting.speculation.mode != "auto":
+            continue
+        if (Speed.against(runs[exact[0]], runs[setting]).speedup or 1) >= _AS_GOOD:
             return setting
     return exact[0] if exact else None
 

@@ -49,12 +49,11 @@ class Rig:
         self._targets: dict[str, tuple[Target, PromptEncoder]] = {}
         self._drafts: dict[tuple[str, ModelName], core.Model] = {}
 
-    def encode(self, setting: Setting, prompt: str) -> list[int]:
-        """Raises `PromptError` for a prompt that does not fit."""
+    def encode(self, setting: Setting, prompt: str) -> tuple[list[int], int]:
+        """The tokens, and the room after them. Raises `PromptError` if there is none."""
         target, encoder = self._target(setting)
         tokens = encoder.encode([{"role": "user", "content": prompt}])
-        room_after(tokens, target.model.context, setting.loading.ctx_size)
-        return tokens
+        return tokens, room_after(tokens, target.model.context, setting.loading.ctx_size)
 
     def reply(
         self,
@@ -80,8 +79,7 @@ class Rig:
                 sampling = replace(sampling, max_tokens=len(recording.tokens))
 
         called = time.perf_counter()
-        tokens = self.encode(setting, prompt)
-        room = target.model.context - len(tokens)
+        tokens, room = self.encode(setting, prompt)
         request = native_request(tokens, room, sampling, speculation, threads, wants_timeline)
         call = Call(engine, sampling.seed or 0, len(tokens), time.perf_counter() - called)
         generation = engine.start(request, native_sampling(sampling, call.seed))

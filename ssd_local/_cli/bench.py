@@ -1,7 +1,6 @@
 import dataclasses
 import json
 import os
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from .._bench.settings import Setting, Sweeps, list_settings, plain_setting
 from .._models import choose_pair, locate
 from .._options import Loading, Sampling
 from .options import MODELS, as_usage_error, sampling_options, tunable_options, with_options
+from .output import write
 
 _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
 _LONGEST_PASS_MS = 10_000
@@ -88,7 +88,7 @@ def bench(
     running = Bench(pairs[0].model, loading, simulated_ms)
     comparison = compare(running, settings, baselines, tasks, sampling, repeats)
     text = json.dumps(dataclasses.asdict(comparison)) if as_json else as_text(comparison)
-    click.echo(text.encode(sys.stdout.encoding, errors="replace"))
+    write(text + "\n")
 
     if report is not None:
         from .._bench.report import as_html

@@ -11,6 +11,7 @@ from .._options import Loading, Sampling, Speculation, to_utf8
 from .._result import Result
 from .._text_files import decode_text, read_text
 from .options import MODELS, as_usage_error, fetch, sampling_options, tunable_options, with_options
+from .output import write
 
 
 @click.command()
@@ -57,9 +58,9 @@ def run(
     ):
         for chunk in stream:
             if not as_json:
-                _write(chunk.text)
+                write(chunk.text)
     assert stream.result is not None
-    _write(json.dumps(dataclasses.asdict(stream.result)) + "\n" if as_json else "\n")
+    write(json.dumps(dataclasses.asdict(stream.result)) + "\n" if as_json else "\n")
     click.echo(_summarize(stream.result), err=True)
 
 
@@ -80,10 +81,6 @@ def _read_prompt(argument: str | None, file: Path | None, raw: bool) -> str:
     if not (text if raw else text.strip()):
         raise click.UsageError("there is no prompt; give one as PROMPT, in --file or by a pipe")
     return text
-
-
-def _write(text: str) -> None:
-    click.echo(text.encode(sys.stdout.encoding, errors="replace"), nl=False)
 
 
 def _summarize(result: Result) -> str:
