@@ -36,7 +36,8 @@ endfunction()
 
 ssd_library(decode)
 ssd_library(kernels llama)
-ssd_library(llama ssd_decode ssd_kernels)
+ssd_library(rpc llama)
+ssd_library(llama ssd_decode ssd_kernels ssd_rpc)
 
 include(cpp/kernels/simd/instruction_sets.cmake)
 ssd_add_instruction_sets(ssd_kernels)

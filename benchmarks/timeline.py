@@ -10,14 +10,17 @@ import click
 def main(svg: Path) -> None:
     from ssd_local._bench.measure import Bench
     from ssd_local._bench.prompts import BUILT_IN
+    from ssd_local._bench.rig import Rig
     from ssd_local._bench.studies import Studies
+    from ssd_local._devices.hardware import Hardware
     from ssd_local._models import choose_pair
     from ssd_local._options import Loading, Sampling
 
-    bench = Bench(choose_pair(None, None).model, Loading(), simulated_ms=None)
+    draft = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    rig = Rig(Hardware([]), choose_pair(None, None).model, [draft], Loading())
     studies = Studies(
-        bench,
-        "HuggingFaceTB/SmolLM2-360M-Instruct",
+        Bench(rig, Loading(), simulated_ms=None),
+        draft,
         {"threads": [1], "draft_threads": [1]},
         BUILT_IN,
         Sampling(max_tokens=96, temperature=0),

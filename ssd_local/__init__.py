@@ -3,7 +3,7 @@
 import logging
 from typing import TYPE_CHECKING
 
-from ._errors import Error, GenerationError, ModelError, PromptError
+from ._errors import DeviceError, Error, GenerationError, ModelError, PromptError
 from ._result import Chunk, Result, Stats
 
 if TYPE_CHECKING:
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Chunk",
+    "DeviceError",
     "Engine",
     "Error",
     "GenerationError",

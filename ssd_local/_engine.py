@@ -6,23 +6,27 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ._devices.hardware import Hardware
+from ._devices.report import describe
 from ._errors import Error
-from ._loading import Target
-from ._models import ModelName, choose_pair, locate
+from ._loading import Loader
+from ._models import ModelName, Pair, choose_pair, locate
 from ._native import core
 from ._options import Loading, Sampling, Speculation, reject_unknown
 from ._prompt import Prompt, PromptEncoder
 from ._request import native_request, native_sampling, room_after
 from ._result import Result
 from ._stream import Call, Stream
-from ._threads import ThreadPlan, available_cores, plan_threads
+from ._threads import ThreadPlan
+
+_SECONDS_TO_STOP = 5.0
 
 logger = logging.getLogger("ssd_local")
 
 
 @dataclass(frozen=True)
 class _Loaded:
-    target: Target
+    context: int
     engine: core.Engine
     encoder: PromptEncoder
 
@@ -34,8 +38,9 @@ class Engine:
     `owner/repo:Q4_K_M`) or a pair from the catalogue. With neither, the default pair is used;
     `draft="none"` drops a pair's draft.
 
-    Options: `ctx_size`, `threads`, `draft_threads`, `kernels`; and those of speculation, which a
-    call may override: `mode`, `lookahead`, `tree_width`, `branches`, `lookup`, `fan_out`,
+    Options: `ctx_size`, `chat_template`, `kernels`; those of placement: `device`, `gpu_layers` and
+    `threads`, each also with `draft_` before it, `pin_threads` and `rpc`; and those of speculation,
+    which a call may override: `mode`, `lookahead`, `tree_width`, `branches`, `lookup`, `fan_out`,
     `fallback`, `acceptance`, `saguaro_c`, `accept_top_k`. Only `acceptance="top-k"` changes what
     the model says.
 
@@ -50,21 +55,18 @@ class Engine:
         self._speculation = Speculation().updated(options)
         pair = choose_pair(model, draft)
         self._has_draft = pair.draft is not None
-        self._cores = available_cores()
-        plan = self._plan(self._speculation)
-
-        target_path = locate(pair.model)
-        draft_path = None if pair.draft is None else locate(pair.draft)
-        target = Target(target_path, self._loading, plan.prompt)
-        drafter = None if draft_path is None else target.load_draft(draft_path)
-        self._loaded: _Loaded | None = _Loaded(
-            target, core.Engine(target.model, drafter), PromptEncoder(target.model)
-        )
+        self._speculation.check_draft(self._has_draft)
         self._warned_of_top_k = False
         self._lock = threading.Lock()
         self._generations: weakref.WeakSet[core.Generation] = weakref.WeakSet()
-        self._stop_all = weakref.finalize(self, _stop, self._generations)  # at exit too
-        self._log_placement(target.settle(self._speculation), plan, target.model, drafter)
+
+        hardware = Hardware(self._loading.wishes(self._has_draft), self._loading.workers)
+        self._stop_all = weakref.finalize(self, _stop, self._generations, hardware)  # at exit too
+        try:
+            self._loaded: _Loaded | None = self._load(pair, hardware)
+        except BaseException:
+            self._stop_all()
+            raise
 
     def generate(self, prompt: Prompt, **options: Any) -> Result:
         """The whole reply. Takes the same arguments as `stream`."""
@@ -83,10 +85,10 @@ class Engine:
         called = time.perf_counter()
         reject_unknown(options, Sampling, Speculation)
         sampling = Sampling().updated(options)
-        speculation = self._open().target.settle(self._speculation.updated(options))
+        speculation = self._speculation.updated(options)
         plan = self._plan(speculation)
         tokens = self._open().encoder.encode(prompt)
-        room = room_after(tokens, self._open().target.model.context, self._loading.ctx_size)
+        room = room_after(tokens, self._open().context, self._loading.ctx_size)
         if speculation.acceptance == "top-k" and not self._warned_of_top_k:
             self._warned_of_top_k = True
             logger.warning(
@@ -124,42 +126,31 @@ class Engine:
             raise Error("This engine is closed. Make a new one.")
         return loaded
 
+    def _load(self, pair: Pair, hardware: Hardware) -> _Loaded:
+        loading, mode = self._loading, self._speculation.mode
+        path = locate(pair.model)
+        drafts = [] if pair.draft is None else [locate(pair.draft)]
+        self._loader = Loader(hardware, path, drafts, loading, mode)
+        target = self._loader.load_target(loading.kernels)
+        draft = self._loader.load_draft(drafts[0], target, loading.kernels) if drafts else None
+
+        kernels = {"target": target.kernels, "draft": draft.kernels if draft else ""}
+        seats = describe(self._loader.placement, hardware.machine.cores, loading, mode, kernels)
+        logger.info("Mode %s: %s.", mode, seats)
+        encoder = PromptEncoder(target, loading.chat_template)
+        return _Loaded(target.context, core.Engine(target, draft), encoder)
+
     def _plan(self, speculation: Speculation) -> ThreadPlan:
         speculation.check_draft(self._has_draft)
-        loading = self._loading
-        return plan_threads(
-            speculation.mode, self._has_draft, loading.threads, loading.draft_threads, self._cores
-        )
-
-    def _log_placement(
-        self,
-        speculation: Speculation,
-        plan: ThreadPlan,
-        target: core.Model,
-        draft: core.Model | None,
-    ) -> None:
-        def describe(role: str, model: core.Model, asked: int | None) -> str:
-            counts = {getattr(layout, role) for layout in plan.layouts}
-            most = max(counts)
-            threads = (
-                f"{'up to ' if len(counts) > 1 else ''}{most} CPU thread{'s' if most > 1 else ''}"
-            )
-            fewer = f" ({asked} would not fit the cores)" if asked and asked > most else ""
-            return f"{role} on {threads}{fewer}, {model.kernels} kernels"
-
-        parts = [describe("target", target, self._loading.threads)]
-        if speculation.mode != "ar":
-            parts.append(
-                "no draft"
-                if draft is None
-                else describe("draft", draft, self._loading.draft_threads)
-            )
-        logger.info("Mode %s: %s.", speculation.mode, "; ".join(parts))
+        return self._loader.plan(speculation.mode, self._has_draft, self._loading)
 
 
-def _stop(generations: "weakref.WeakSet[core.Generation]") -> None:
+def _stop(generations: "weakref.WeakSet[core.Generation]", hardware: Hardware) -> None:
     running = list(generations)
     for generation in running:
         generation.cancel()
-    for generation in running:
-        generation.wait()
+    late = [generation for generation in running if not generation.wait(_SECONDS_TO_STOP)]
+    hardware.close()  # which ends the wait for a worker that has frozen
+    for generation in late:
+        while not generation.wait(_SECONDS_TO_STOP):
+            pass

@@ -6,6 +6,10 @@ class ModelError(Error):
     """A model could not be found, fetched, converted or loaded, or does not suit its partner."""
 
 
+class DeviceError(Error):
+    """A device or a worker that was asked for cannot be used."""
+
+
 class PromptError(Error):
     """A prompt could not be read or formatted, or does not fit the context."""
 

@@ -1,59 +1,111 @@
-"""From GGUF files to models that can work together."""
+"""From GGUF files to models that can work together, each on its devices."""
 
 import logging
 import os
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
 
-from ._errors import ModelError
+from ._devices.footprint import footprint_of
+from ._devices.hardware import Hardware
+from ._devices.placement import Seat, place
+from ._errors import DeviceError, ModelError
 from ._kernel_choice import prefer_our_kernels
+from ._models.header import Header
 from ._native import core, forwarding_log
-from ._options import Loading, Speculation
+from ._options import Loading
+from ._threads import ThreadPlan, plan_threads
+
+_GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
 
 logger = logging.getLogger("ssd_local")
 
 
-class Target:
-    """A loaded target, which loads the drafts that go with it."""
+def read_model(path: Path) -> Header:
+    header = Header(path)
+    if what := header.what_else():
+        raise ModelError(f"{path} is {what}. Name a whole language model instead.")
+    return header
 
-    def __init__(self, path: Path, options: Loading, threads: int) -> None:
-        self._path = path
-        self._threads = threads
-        self._our_kernels = options.kernels == "auto" and prefer_our_kernels(threads)
-        self.model = self._load(path, options.ctx_size, as_draft=False)
 
-    def load_draft(self, path: Path) -> core.Model:
-        draft = self._load(path, self.model.context, as_draft=True)
-        ours, theirs = self.model.vocabulary, draft.vocabulary
-        if (token := ours.first_difference(theirs)) is not None:
+def read_pair(target: Path, drafts: Sequence[Path]) -> tuple[Header, list[Header]]:
+    header, others = read_model(target), [read_model(path) for path in drafts]
+    for draft in others:
+        if why := draft.why_no_draft_for(header):
             raise ModelError(
-                f"{path} cannot draft for {self._path}, because their vocabularies differ: "
-                f"token {token} is {ours.spelling(token)!r} in the target and "
-                f"{theirs.spelling(token)!r} in the draft. "
-                "Choose a draft from the target's family."
+                f"{draft.path} cannot draft for {target}, because {why}. "
+                "Run without it, or see which drafts fit: ssd-local models -m TARGET"
             )
-        _require_rollback(self._path, self.model)
-        _require_rollback(path, draft)
-        return draft
+    return header, others
 
-    def settle(self, speculation: Speculation) -> Speculation:
-        """Makes `auto` plain for a target that cannot speculate."""
-        if speculation.mode == "auto" and not self.model.can_roll_back:
-            return replace(speculation, mode="ar")
-        if speculation.mode != "ar":
-            _require_rollback(self._path, self.model)
-        return speculation
 
-    def _load(self, path: Path, context: int, as_draft: bool) -> core.Model:
+class Loader:
+    """Checks and places the models at once, and loads them when asked.
+
+    Several drafts all go where the largest would.
+    """
+
+    def __init__(
+        self, hardware: Hardware, target: Path, drafts: Sequence[Path], options: Loading, mode: str
+    ) -> None:
+        self._hardware = hardware
+        self._options = options
+        self._cores = hardware.machine.cores
+        self._threads = min(options.threads or self._cores.physical, self._cores.allowed)
+        self._target = target
+
+        header, others = read_pair(target, drafts)
+        footprints = {
+            draft.path: footprint_of(draft, options.ctx_size, "draft") for draft in others
+        }
+        self._draft_layers = {path: len(found.layers) for path, found in footprints.items()}
+        largest = max(footprints.values(), key=lambda found: found.weights, default=None)
+        self.placement = place(
+            hardware.machine,
+            footprint_of(header, options.ctx_size, "target"),
+            largest,
+            options,
+            mode,
+        )
+
+    def plan(self, mode: str, has_draft: bool, options: Loading) -> ThreadPlan:
+        threads = options.threads, options.draft_threads
+        return plan_threads(mode, has_draft, *threads, self._cores, self.placement.offloaded)
+
+    def load_target(self, kernels: str) -> core.Model:
+        return self._load(
+            self._target, self.placement.target, self._options.ctx_size, False, kernels
+        )
+
+    def load_draft(self, path: Path, target: core.Model, kernels: str) -> core.Model:
+        seat = self.placement.draft
+        assert seat is not None
+        return self._load(
+            path, seat.resized(self._draft_layers[path]), target.context, True, kernels
+        )
+
+    def _load(
+        self, path: Path, seat: Seat, context: int, as_draft: bool, kernels: str
+    ) -> core.Model:
+        ours = kernels == "auto" and seat.cpu_layers > 0 and prefer_our_kernels(self._threads)
         try:
             with forwarding_log():
                 model, why_stock = core.load(
-                    os.fsencode(path), context, as_draft, self._threads, self._our_kernels
+                    os.fsencode(path),
+                    context,
+                    as_draft,
+                    self._threads,
+                    ours,
+                    [core.Offload(self._hardware.handle(to), count) for to, count in seat.offloads],
+                    self._cores.cpus if self._options.pin_threads else (),
+                    _wants_steady_shapes(seat),
                 )
+        except ConnectionError as error:
+            raise DeviceError(f"{path} does not load: {error}. Start it again.") from error
         except RuntimeError as error:
-            memory = "context" in str(error) or "memory" in str(error)
+            memory = any(word in str(error) for word in ("context", "memory", "allocate"))
+            fewer = ", or offload fewer layers" * bool(seat.offloads)
             remedy = (
-                "Try a smaller context or model."
+                f"Try a smaller context or model{fewer}."
                 if memory
                 else "Fetch the file again, or choose another model."
             )
@@ -63,9 +115,8 @@ class Target:
         return model
 
 
-def _require_rollback(path: Path, model: core.Model) -> None:
-    if not model.can_roll_back:
-        raise ModelError(
-            f"{path} is a recurrent or hybrid model, which cannot take part in speculation "
-            "yet. Run it without a draft, in mode 'auto' or 'ar'."
-        )
+def _wants_steady_shapes(seat: Seat) -> bool:
+    if (forced := os.environ.get("SSD_LOCAL_STEADY_SHAPES")) in ("0", "1"):
+        return forced == "1" and not seat.cpu_layers
+    names = [device.name for device, _ in seat.offloads]
+    return not seat.cpu_layers and all(name.startswith(_GRAPH_REPLAYING_DEVICES) for name in names)

@@ -1,6 +1,7 @@
 """Every option, with its default and its check. `None` always means the default."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from numbers import Integral, Real
@@ -16,7 +17,10 @@ ACCEPTANCE_OF = {"saguaro_c": "rejection", "accept_top_k": "top-k"}
 USUAL_ACCEPT_TOP_K = 2
 MAX_LOOKAHEAD = 32
 MAX_BRANCHES = 32
+MOST_DEVICES = 14  # of a model: llama.cpp aborts beyond 16, and adds the CPU and BLAS
 _LARGEST_COUNT = 2**30
+_PREFIXES = {"target": "", "draft": "draft_"}
+_ADDRESS = re.compile(r"(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})")
 
 
 @dataclass(frozen=True)
@@ -57,10 +61,42 @@ class Options:
         if value not in choices:
             raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
 
-    def _not_built(self, name: str, *harmless: object, why: str = "") -> None:
+    def _switch(self, name: str) -> None:
+        if not isinstance(value := getattr(self, name), bool):
+            raise ValueError(f"{name} must be True or False, not {value!r}")
+
+    def _names(self, name: str) -> None:
+        """Takes a list, or a string with commas, and leaves the string."""
         value = getattr(self, name)
-        if value is not None and value not in harmless:
-            raise ValueError(f"{name} is not supported yet{why}; leave it out")
+        items = value if isinstance(value, list | tuple) else [value]
+        if not all(isinstance(item, str) for item in items):
+            raise ValueError(f"{name} must be a string or a list of strings, not {value!r}")
+        names = [part.strip() for item in items for part in item.split(",")]
+        object.__setattr__(self, name, ",".join(dict.fromkeys(filter(None, names))))
+
+    def _not_built(self, name: str) -> None:
+        if getattr(self, name) is not None:
+            raise ValueError(f"{name} is not supported yet; leave it out")
+
+
+@dataclass(frozen=True)
+class Wish:
+    """Where a model was asked to run. What is left open is chosen."""
+
+    devices: tuple[str, ...] = ()
+    """In capitals."""
+    layers: int | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        return self == Wish()
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.layers == 0
+
+    def allows(self, device: str) -> bool:
+        return not self.is_cpu and (not self.devices or device.upper() in self.devices)
 
 
 @dataclass(frozen=True)
@@ -70,20 +106,59 @@ class Loading(Options):
     ctx_size: int = 4096
     threads: int | None = None
     draft_threads: int | None = None
+    pin_threads: bool = True
     device: str = "auto"
     draft_device: str = "auto"
     gpu_layers: int | None = None
     draft_gpu_layers: int | None = None
+    rpc: str = ""
     kernels: str = "auto"
+    chat_template: str | None = None
 
     def __post_init__(self) -> None:
         self._integer("ctx_size", 2)
         self._choice("kernels", KERNELS)
-        why = " with that value (both models run on the CPU)"
-        for prefix in ("", "draft_"):
+        self._switch("pin_threads")
+        for role, prefix in _PREFIXES.items():
             self._integer(f"{prefix}threads", 1)
-            self._not_built(f"{prefix}device", "auto", "cpu", why=why)
-            self._not_built(f"{prefix}gpu_layers", 0, why=why)
+            self._integer(f"{prefix}gpu_layers", -1)
+            self._names(f"{prefix}device")
+            self.wish(role)
+        self._names("rpc")
+        for address in self.workers:
+            split_address(address)
+        if not isinstance(self.chat_template, str | None):
+            raise ValueError(f"chat_template must be a template's text, not {self.chat_template!r}")
+
+    @property
+    def workers(self) -> list[str]:
+        return self.rpc.split(",") if self.rpc else []
+
+    def wish(self, role: str) -> Wish:
+        device_option, layers_option = _PREFIXES[role] + "device", _PREFIXES[role] + "gpu_layers"
+        device, layers = getattr(self, device_option), getattr(self, layers_option)
+        names = tuple(dict.fromkeys(device.upper().split(",")))
+        if names == ("",) or (len(names) > 1 and {"AUTO", "CPU"} & set(names)):
+            raise ValueError(
+                f"{device_option} must be 'auto', 'cpu', or names such as 'CUDA0,CUDA1', "
+                f"not {device!r}"
+            )
+        if len(names) > MOST_DEVICES:
+            raise ValueError(f"{device_option} takes at most {MOST_DEVICES} devices")
+        if names != ("AUTO",) and layers is not None and (layers == 0) != (names == ("CPU",)):
+            raise ValueError(
+                f"{device_option} {device!r} contradicts {layers_option} {layers}; leave one out"
+            )
+        if names == ("CPU",):
+            return Wish(layers=0)
+        return Wish(() if names == ("AUTO",) else names, _LARGEST_COUNT if layers == -1 else layers)
+
+    def wishes(self, has_draft: bool) -> list[Wish]:
+        draft = self.wish("draft")
+        if not (has_draft or draft.is_automatic or draft.is_cpu):
+            option = "draft_device" if draft.devices else "draft_gpu_layers"
+            raise ValueError(f"{option} needs a draft model; name one, or leave it out")
+        return [self.wish("target"), draft] if has_draft else [self.wish("target")]
 
 
 @dataclass(frozen=True)
@@ -106,8 +181,7 @@ class Speculation(Options):
         self._integer("lookahead", 1, MAX_LOOKAHEAD)
         self._integer("tree_width", 1, MAX_LOOKAHEAD)
         self._integer("branches", 1, MAX_BRANCHES)
-        if not isinstance(self.lookup, bool):
-            raise ValueError(f"lookup must be True or False, not {self.lookup!r}")
+        self._switch("lookup")
         self._choice("fan_out", FAN_OUTS)
         self._choice("fallback", FALLBACKS)
         self._choice("acceptance", ACCEPTANCES)
@@ -204,6 +278,13 @@ def flags_of(name: str) -> list[str]:
     short = {"model": "-m", "draft": "-d", "ctx_size": "-c", "threads": "-t", "lookahead": "-k"}
     long = "--" + name.replace("_", "-")
     return [short[name], long] if name in short else [long]
+
+
+def split_address(address: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(address)
+    if not match or not 0 < int(match[3]) < 2**16:
+        raise ValueError(f"rpc takes HOST:PORT, such as 127.0.0.1:50052, not {address!r}")
+    return match[1] or match[2], int(match[3])
 
 
 def to_utf8(text: str, what: str) -> bytes:

@@ -16,13 +16,16 @@ Prompt = str | Sequence[Message]
 
 _PRIVATE_CHARACTERS = range(0xF0000, 0xFFFFE)
 _WHITE_SPACE = " \t\n\v\f\r"
-_USE_RAW = "Give the prompt as plain text instead: a str in Python, --raw on the command line."
+_USE_RAW = (
+    "Give a template as chat_template (--chat-template), or the prompt as plain text: "
+    "a str in Python, --raw on the command line."
+)
 
 
 class PromptEncoder:
-    def __init__(self, model: core.Model) -> None:
+    def __init__(self, model: core.Model, template: str | None = None) -> None:
         self._vocabulary = model.vocabulary
-        self._template = model.chat_template
+        self._template = model.chat_template if template is None else template
 
     def encode(self, prompt: Prompt) -> list[int]:
         tokens = self._encode_text(prompt) if isinstance(prompt, str) else self._encode_chat(prompt)
@@ -69,7 +72,7 @@ class PromptEncoder:
         try:
             return self._formatter(messages=messages).prompt
         except Exception as error:  # a template is a program, and may fail in any way
-            raise PromptError(f"The model's chat template failed: {error}. {_USE_RAW}") from error
+            raise PromptError(f"The chat template failed: {error}. {_USE_RAW}") from error
 
     @cached_property
     def _formatter(self) -> Jinja2ChatFormatter:

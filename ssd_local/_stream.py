@@ -81,6 +81,11 @@ class Stream:
         try:
             with forwarding_log():
                 return self._generation.summary()
+        except ConnectionError as error:
+            self._ended = True
+            raise GenerationError(
+                f"The reply failed: {error}. Start it again, and load the model anew."
+            ) from error
         except RuntimeError as error:
             self._ended = True
             raise GenerationError(

@@ -3,9 +3,11 @@
 import math
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
+
+from ._system import own_cgroups, read_setting
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,21 @@ class Cores:
     """Threads that can run at once, within affinity and quota."""
     physical: int
     """Those that have a core to themselves; a second thread on a core adds little."""
+    cpus: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
+    """The logical CPUs of each core, where threads can be pinned."""
+
+
+class Offloaded(NamedTuple):
+    """Which models leave no layer to the CPU."""
+
+    target: bool = False
+    draft: bool = False
+    together: bool = False
+    """On one device, for which they would compete."""
+
+
+_ON_CPU = Offloaded()
+_MOST_USEFUL_TO_A_DRAFT = 8
 
 
 class Layout(NamedTuple):
@@ -32,25 +49,33 @@ class ThreadPlan:
 
 
 def available_cores(root: Path = Path("/")) -> Cores:
-    if hasattr(os, "sched_getaffinity"):
-        cpus = os.sched_getaffinity(0)
-    else:
-        cpus = set(range(os.cpu_count() or 1))
+    can_pin = hasattr(os, "sched_getaffinity")
+    cpus = os.sched_getaffinity(0) if can_pin else set(range(os.cpu_count() or 1))
     allowed = min([len(cpus), *_cpu_quotas(root)])
-    siblings = {
-        _read(root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or cpu
-        for cpu in cpus
-    }
-    return Cores(allowed=allowed, physical=min(allowed, len(siblings)))
+    cores: dict[str | int, tuple[int, ...]] = {}
+    for cpu in sorted(cpus):
+        siblings = root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
+        core = read_setting(siblings) or cpu
+        cores[core] = (*cores.get(core, ()), cpu)
+    return Cores(allowed, min(allowed, len(cores)), tuple(cores.values()) if can_pin else ())
 
 
 def plan_threads(
-    mode: str, has_draft: bool, threads: int | None, draft_threads: int | None, cores: Cores
+    mode: str,
+    has_draft: bool,
+    threads: int | None,
+    draft_threads: int | None,
+    cores: Cores,
+    offloaded: Offloaded = _ON_CPU,
 ) -> ThreadPlan:
-    """`auto` varies only the numbers that were not given."""
+    """`auto` varies only the numbers that were not given. One thread drives a device."""
+    threads = 1 if offloaded.target else threads
+    draft_threads = 1 if offloaded.draft else draft_threads
     alone = min(threads or cores.physical, cores.allowed)
     spare = cores.physical - alone
-    quarter = max(1, cores.physical // 4)
+    shares = (max(1, cores.physical // 4), 1, cores.physical // 2)
+    if offloaded.target:
+        shares = (min(spare, _MOST_USEFUL_TO_A_DRAFT), spare, spare // 2)
 
     def in_turns(share: int) -> Layout:
         target, draft = (
@@ -67,31 +92,21 @@ def plan_threads(
             max(1, min(threads or cores.physical - draft, cores.allowed - draft)), draft, True
         )
 
-    layouts = [side_by_side(quarter) if mode == "ssd" else in_turns(1)]
+    layouts = [side_by_side(shares[0]) if mode == "ssd" else in_turns(1)]
     if mode == "auto":
-        if has_draft and (spare if threads else cores.physical - 1) >= (draft_threads or 1):
-            splits = [side_by_side(draft) for draft in (quarter, 1, cores.physical // 2)]
+        has_room = (spare if threads else cores.physical - 1) >= (draft_threads or 1)
+        if has_draft and has_room and not offloaded.together:
+            splits = [side_by_side(draft) for draft in shares]
             layouts = splits + layouts if threads else layouts + splits
         layouts.append(in_turns(2))
-    draft_reads_early = alone + layouts[0].draft <= cores.allowed
+    draft_reads_early = offloaded.draft or alone + layouts[0].draft <= cores.allowed
     return ThreadPlan(alone, tuple(dict.fromkeys(layouts)), draft_reads_early)
 
 
 def _cpu_quotas(root: Path) -> Iterator[int]:
-    cgroups = root / "sys/fs/cgroup"
-    limits = [[_read(cgroups / f"cpu/cpu.cfs_{name}_us") for name in ("quota", "period")]]
-    own = Path()
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        if line.startswith("0::"):
-            own = Path(line.removeprefix("0::").lstrip("/"))
-    limits += [_read(cgroups / group / "cpu.max").split() for group in (own, *own.parents)]
+    old_style = root / "sys/fs/cgroup/cpu"
+    limits = [[read_setting(old_style / f"cpu.cfs_{name}_us") for name in ("quota", "period")]]
+    limits += [read_setting(group / "cpu.max").split() for group in own_cgroups(root)]
     for limit in limits:
         if len(limit) == 2 and all(number.isdigit() for number in limit):
             yield max(1, math.floor(int(limit[0]) / int(limit[1])))
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""

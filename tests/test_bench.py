@@ -15,12 +15,17 @@ from ssd_local._bench.measure import Bench
 from ssd_local._bench.prompts import Task
 from ssd_local._bench.rig import Reply, Rig
 from ssd_local._bench.settings import list_settings
+from ssd_local._devices.hardware import Hardware
 from ssd_local._options import Loading, Sampling
 
 from support.command import fail, succeed
 from support.reference import reference_logits
 
 AWKWARD = '_<script>alert("$x^$")</script> 鸚鵡'
+
+
+def rig(target, *drafts):
+    return Rig(Hardware([]), target, drafts, Loading())
 
 
 def reply(speed=10, draft_size=0, **figures):
@@ -76,7 +81,7 @@ def test_top_k_shows_where_it_differs_and_what_it_costs(arguments):
 
 
 def test_the_margin_is_the_targets_own(tiny_target):
-    bench, task, sampling = Bench(tiny_target, Loading(), None), Task("one"), Sampling(5, 0)
+    bench, task, sampling = Bench(rig(tiny_target), Loading(), None), Task("one"), Sampling(5, 0)
     plain = bench.plain_reply(task, sampling)
     other = replace(plain, result=replace(plain.result, tokens=[*plain.tokens[:2], 7]))
     fidelity = Fidelity(bench, [task], sampling)
@@ -111,10 +116,13 @@ def test_the_report_is_whole_labelled_and_keeps_text_as_text(arguments, tmp_path
 
 @pytest.mark.parametrize("stop", [(), ("a", "e", "t")])
 def test_a_simulation_replays_the_real_tokens_to_a_real_draft(tiny_target, tiny_draft, stop):
-    bench, sampling = Bench(tiny_target, Loading(), 0.1), Sampling(60, seed=3, stop=stop)
+    bench, sampling = (
+        Bench(rig(tiny_target, tiny_draft), Loading(), 0.1),
+        Sampling(60, seed=3, stop=stop),
+    )
     settings = list_settings(Loading(), {"draft": [tiny_draft]})
     runs = bench.take_turns(settings, [Task("one")], sampling)
-    real = Rig(tiny_target).reply(bench.plain, "one", sampling)
+    real = rig(tiny_target).reply(bench.plain, "one", sampling)
     assert [replies[0].tokens for replies in runs.values()] == [real.tokens] * 4
     assert runs[settings[1]][0].result.stats.draft_evaluations > 0
 
@@ -160,7 +168,7 @@ def test_settings_take_turns_and_nothing_stays_cached(tiny_target, tiny_draft, m
 
     monkeypatch.setattr(Rig, "reply", spy)
     settings = list_settings(Loading(), {"draft": [tiny_draft], "mode": ["ar", "sd"]})
-    bench = Bench(tiny_target, Loading(), None)
+    bench = Bench(rig(tiny_target, tiny_draft), Loading(), None)
     runs = bench.take_turns(settings, [Task("a"), Task("b")], Sampling(max_tokens=5))
     assert order[-4:] == [("a", "ar"), ("a", "sd"), ("b", "sd"), ("b", "ar")]
     assert {r.result.stats.cached_prompt_tokens for rs in runs.values() for r in rs} == {0}

@@ -65,7 +65,7 @@ def test_the_prompt_comes_from_an_argument_a_file_or_a_pipe(engine, models, tmp_
         (["x" * 99, "--raw", "-c", 64], 1, "99 tokens, and the context holds 64"),
         (["Hi", "--top-p", 2], 2, "top_p must be a number from 0 to 1"),
         (["Hi", "--mode", "ssd", "-d", "none"], 2, "needs a draft"),
-        (["Hi", "--device", "CUDA0"], 2, "not supported yet"),
+        (["Hi", "--device", "TPU0"], 1, "no device TPU0"),
         (["Hi", "--raw", "-s", "Shh"], 2, "system message"),
         (["Hi", "-f", "prompt.txt"], 2, "two prompts"),
         (["caf\udce9"], 2, "encoding"),

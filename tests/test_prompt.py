@@ -1,13 +1,14 @@
+import json
 import os
 
 import pytest
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
-from ssd_local import PromptError
+from ssd_local import Engine, PromptError
 from ssd_local._native import core
 from ssd_local._prompt import PromptEncoder
 
-from support import tiny
+from support import command, tiny
 from support.reference import llama
 from support.tiny import BOS, TURN
 
@@ -86,3 +87,23 @@ def test_plain_text_works_where_the_template_does_not(tmp_path, template, messag
 def test_a_bad_prompt_is_explained(tiny_target, prompt, error, message):
     with pytest.raises(error, match=message):
         encoder_of(tiny_target).encode(prompt)
+
+
+def test_a_template_has_the_usual_helpers(tmp_path):
+    template = (
+        "{% for m in messages %}{% generation %}{{ m | tojson }}{% endgeneration %}{% break %}"
+        "{% endfor %}{{ strftime_now('%%') }}"
+    )
+    encoder = encoder_of(tiny.write_model(tmp_path / "m.gguf", template=template))
+    assert bytes(encoder.encode(say("é") * 2)).decode() == '{"role": "u", "content": "é"}%'
+
+
+def test_a_template_can_be_overridden(tmp_path):
+    path = tiny.write_model(tmp_path / "m.gguf", template="{% if %}")
+    template = "<|turn|>{{ messages[0].content }}"
+    with Engine(path, chat_template=template) as engine:
+        expected = engine.generate("<|turn|>Hi", seed=1, max_tokens=9).tokens
+        assert engine.generate(say("Hi"), seed=1, max_tokens=9).tokens == expected
+    (file := tmp_path / "mine.jinja").write_text(template + "\r\n", "utf-16")
+    flags = ["-m", path, "--chat-template", file, "--seed", 1, "-n", 9, "--json"]
+    assert json.loads(command.succeed("run", *flags, "Hi"))["tokens"] == expected

@@ -6,6 +6,8 @@ namespace ssd::bindings {
 
 using WithoutGil = pybind11::call_guard<pybind11::gil_scoped_release>;
 
+void bind_devices(pybind11::module_& module);
+void bind_header(pybind11::module_& module);
 void bind_model(pybind11::module_& module);
 void bind_engine(const pybind11::module_& module);
 

@@ -96,7 +96,7 @@ void bind_engine(const py::module_& module) {
   bind_results(module);
   py::class_<Generation>(module, "Generation", py::release_gil_before_calling_cpp_dtor())
       .def("cancel", &Generation::cancel)
-      .def("wait", &Generation::wait, WithoutGil())
+      .def("wait", &Generation::wait, "timeout"_a, WithoutGil())
       .def("next", &Generation::next, "timeout"_a, WithoutGil())
       .def("summary", &Generation::summary);
   py::class_<llama::Engine, std::shared_ptr<llama::Engine>>(module, "Engine")

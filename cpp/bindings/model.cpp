@@ -17,10 +17,16 @@ using llama::LlamaModel;
 using llama::LlamaVocabulary;
 
 std::pair<std::shared_ptr<LlamaModel>, std::string>
-load(std::string path, int context, bool as_draft, int threads, bool our_kernels) {
-  auto [model, why_stock] = llama::load_model(
-      {.path = std::move(path), .context = context, .is_draft = as_draft, .threads = threads},
-      our_kernels ? kernels::native_kernels() : nullptr);
+load(std::string path, int context, bool as_draft, int threads, bool our_kernels,
+     std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes) {
+  auto [model, why_stock] = llama::load_model({.path = std::move(path),
+                                               .context = context,
+                                               .is_draft = as_draft,
+                                               .threads = threads,
+                                               .offloads = std::move(offloads),
+                                               .cores = std::move(cores),
+                                               .steady_shapes = steady_shapes},
+                                              our_kernels ? kernels::native_kernels() : nullptr);
   if (our_kernels && kernels::native_kernels() == nullptr) {
     why_stock = "ours are not written for this processor";
   }
@@ -69,8 +75,7 @@ void bind_vocabulary(const py::module_& module) {
       .def("spelling", [](const LlamaVocabulary& self,
                           Token token) { return lenient_text(self.spelling(token)); })
       .def("tokenize", &LlamaVocabulary::tokenize, "text"_a, "control_tokens"_a, WithoutGil())
-      .def("control_tokens", &LlamaVocabulary::control_tokens)
-      .def("first_difference", &LlamaVocabulary::first_difference);
+      .def("control_tokens", &LlamaVocabulary::control_tokens);
 }
 
 } // namespace
@@ -83,7 +88,6 @@ void bind_model(py::module_& module) {
       .def_property_readonly("parameters",
                              [](const LlamaModel& self) { return self.limits().parameters; })
       .def_property_readonly("kernels", &LlamaModel::kernels_name)
-      .def_property_readonly("can_roll_back", &LlamaModel::can_roll_back)
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
       .def_property_readonly("chat_template",
                              [](const LlamaModel& self) -> py::object {
@@ -94,7 +98,11 @@ void bind_model(py::module_& module) {
   py::class_<Replay, std::shared_ptr<Replay>>(module, "Replay")
       .def(py::init([](const LlamaModel& target) { return Replay(target.limits()); }), "target"_a)
       .def("load", &Replay::load, "text"_a, "pass_seconds"_a);
+  py::class_<llama::Offload>(module, "Offload")
+      .def(py::init<llama::Device, int>(), "device"_a, "layers"_a);
+  module.attr("SNAPSHOTS") = llama::kSnapshots;
   module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
+             "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,
              WithoutGil());
 }
 

@@ -8,6 +8,7 @@
 #include "llama/kernel_trial.h"
 #include "llama/log.h"
 #include "llama/quantize.h"
+#include "rpc/worker.h"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -25,6 +26,8 @@ PYBIND11_MODULE(_core, module) {
       std::rethrow_exception(std::move(error));
     } catch (const py::builtin_exception&) {
       throw;
+    } catch (const rpc::WorkerLost& lost) {
+      py::set_error(PyExc_ConnectionError, lost.what());
     } catch (const std::bad_alloc&) {
       py::set_error(PyExc_RuntimeError, "there is not enough memory");
     } catch (const std::exception& other) {
@@ -56,6 +59,8 @@ PYBIND11_MODULE(_core, module) {
       },
       "threads"_a, bindings::WithoutGil());
 
+  bindings::bind_devices(module);
+  bindings::bind_header(module);
   bindings::bind_model(module);
   bindings::bind_engine(module);
 }

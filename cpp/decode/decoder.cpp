@@ -14,6 +14,12 @@ Mode mode_of(const Plan& plan, const Proposal& proposal) {
   return proposal.size() > 1 ? Mode::Serial : Mode::Plain;
 }
 
+Strategy within(const ModelLimits& limits, Strategy strategy) {
+  strategy.lookahead = std::min(strategy.lookahead, limits.proposal);
+  strategy.tree_width = std::min(strategy.tree_width, limits.sequences);
+  return strategy;
+}
+
 } // namespace
 
 Decoder::Decoder(Model& target, Model* draft, const Vocabulary& vocabulary, Clock& clock)
@@ -21,6 +27,9 @@ Decoder::Decoder(Model& target, Model* draft, const Vocabulary& vocabulary, Cloc
       draft_size_(draft != nullptr ? draft->limits().parameters / target.limits().parameters : 0),
       tuner_(draft_size_) {
   if (draft != nullptr) {
+    if (draft->limits().sequences < kMaxSequences) {
+      throw std::invalid_argument("a model with a recurrent state cannot be a draft");
+    }
     drafter_.emplace(*draft, target.limits().vocabulary);
   }
 }
@@ -31,7 +40,7 @@ void Decoder::run_rounds(const Job& job) {
   while (!reply.finished() && !cancelled()) {
     const Plan plan = tuner_.plan(request, speculator.draft_state(), reply.room());
     const Proposal proposal = speculator.speculate(plan);
-    target_.set_threads(plan.layout.target_threads);
+    target_.set_crew(plan.layout.target());
     const double begin = clock_.now();
     const std::vector<Token> outcome = verify(job, proposal);
     if (outcome.empty()) {
@@ -77,12 +86,19 @@ std::vector<Token> Decoder::verify(const Job& job, const Proposal& proposal) {
     outcome.push_back(settle_token(strategy, job.sampler, logits, joined(text, outcome),
                                    guess ? &*guess : nullptr));
   }
+  // Going back to a checkpoint, and reading on from there, is part of what this proposal cost.
+  if (target_.limits().sequences == 1) {
+    const std::vector<Token> accepted = joined(text, Tokens(outcome).first(outcome.size() - 1));
+    sequences_.keep(accepted);
+    sequences_.read(accepted, job.cancelled);
+  }
   return outcome;
 }
 
-Summary Decoder::run(const Request& request, Samplers& samplers, const ChunkSink& sink,
+Summary Decoder::run(Request request, Samplers& samplers, const ChunkSink& sink,
                      const Interrupt& cancelled) {
   check(request);
+  request.strategy = within(target_.limits(), request.strategy);
   const Tokens prompt = request.prompt;
   const int length = length_of(prompt);
   const int end = length + std::min(request.max_tokens, target_.limits().context - length);
@@ -112,10 +128,15 @@ Summary Decoder::run(const Request& request, Samplers& samplers, const ChunkSink
 }
 
 void Decoder::read_prompt(const Job& job) {
-  if (job.request.threads.draft_reads_early) {
-    job.speculator.read_prompt_meanwhile(job.request.threads.layouts.front().draft_threads);
+  const Threads& threads = job.request.threads;
+  const Layout layout{.target_threads = threads.prompt,
+                      .draft_threads = threads.layouts.front().draft_threads,
+                      .overlapped =
+                          threads.draft_reads_early && job.speculator.draft_state().usable};
+  if (layout.overlapped) {
+    job.speculator.read_prompt_meanwhile(layout.draft());
   }
-  target_.set_threads(job.request.threads.prompt);
+  target_.set_crew(layout.target());
   if (const std::vector<Token> first = verify(job, {Path()}); !first.empty()) {
     job.reply.append(first);
     job.speculator.advance(first);
@@ -135,8 +156,6 @@ void Decoder::check(const Request& request) const {
           "the prompt is empty or leaves no room for a reply");
   require(limits.knows(request.prompt), "the prompt holds a token that the model does not have");
   require(strategy.mode != Mode::Async || drafter_, "that mode needs a draft model");
-  require(strategy.mode == Mode::Plain || limits.sequences == kMaxSequences,
-          "this model cannot take part in speculation");
   require(std::min({request.max_tokens, strategy.lookahead, strategy.tree_width, strategy.branches,
                     strategy.accept_top_k, request.threads.prompt, length_of(layouts)}) >= 1 &&
               strategy.lookahead <= kMaxLookahead && strategy.branches <= kMaxBranches &&

@@ -22,7 +22,7 @@ public:
 
   // `cancelled` may be polled from several threads. Throws std::invalid_argument for a request
   // that cannot be run.
-  Summary run(const Request& request, Samplers& samplers, const ChunkSink& sink,
+  Summary run(Request request, Samplers& samplers, const ChunkSink& sink,
               const Interrupt& cancelled);
   // Forgets what was cached and learnt.
   void reset();

@@ -35,7 +35,7 @@ std::vector<Guess> DraftWorker::review(int length) {
   std::vector<Guess> guesses;
   try {
     const double begin = clock_.now();
-    drafter_->set_threads(threads_);
+    drafter_->set_crew(crew_);
     guesses = drafter_->review(tree_.text(), length, cancelled_);
     passes_.push_back({guesses.empty() ? Pass::Kind::Abandoned : Pass::Kind::Drafting, begin,
                        clock_.now(), drafter_->last_pass_size()});
@@ -92,7 +92,7 @@ void DraftWorker::run_steps(Lock& lock) {
 void DraftWorker::run(const Step& step, Lock& lock) {
   Pass::Kind kind = phase_ == Phase::Waiting ? Pass::Kind::Drafting : Pass::Kind::Branching;
   const Interrupt interrupt = [this] { return outdated_ || cancelled_(); };
-  drafter_->set_threads(threads_);
+  drafter_->set_crew(crew_);
   outdated_ = false;
 
   lock.unlock();

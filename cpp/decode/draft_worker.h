@@ -32,7 +32,7 @@ public:
   // Why the draft gave up, if it did.
   [[nodiscard]] const std::string& failure() const { return failure_; }
 
-  void set_threads(int threads) { threads_ = threads; }
+  void set_crew(Crew crew) { crew_ = crew; }
   void start_thread();
   void end_thread(Lock& lock, bool after_reading = false);
 
@@ -71,7 +71,7 @@ private:
   std::condition_variable changed_;
   Phase phase_ = Phase::BetweenRounds;
   bool guess_needed_ = false;
-  int threads_ = 1;
+  Crew crew_;
   int tokens_read_;
   std::optional<Step> in_flight_;
   std::atomic<bool> outdated_{false}; // that step

@@ -18,7 +18,7 @@ public:
   void begin_reply(Tokens prompt, const Strategy& strategy, Sampler& sampler);
   void end_reply(Tokens text);
   void reset() { sequences_.keep({}); }
-  void set_threads(int threads) { model_.set_threads(threads); }
+  void set_crew(Crew crew) { model_.set_crew(crew); }
 
   // Catches up with a text of which it lacks much.
   bool read(Tokens text, const Interrupt& interrupt);

@@ -9,9 +9,9 @@ Generation::~Generation() {
   thread_.join();
 }
 
-void Generation::wait() {
+bool Generation::wait(std::chrono::duration<double> timeout) {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return ended_; });
+  return changed_.wait_for(lock, timeout, [&] { return ended_; });
 }
 
 std::optional<Chunk> Generation::next(std::chrono::duration<double> timeout) {

@@ -29,7 +29,8 @@ public:
   ~Generation();
 
   void cancel() { cancelled_ = true; }
-  void wait();
+  // Whether the work has ended in time.
+  bool wait(std::chrono::duration<double> timeout);
 
   // The next chunk, if one comes in time.
   std::optional<Chunk> next(std::chrono::duration<double> timeout);

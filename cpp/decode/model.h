@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bitset>
+#include <compare>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -43,12 +44,21 @@ struct ModelLimits {
   int vocabulary;
   int context;   // positions in a sequence
   int batch;     // inputs in a pass
-  int sequences; // one, if the model cannot drop its last few tokens
+  int sequences; // one, if it has a recurrent state, which cannot be forked
+  int proposal;  // tokens that it can take back after a pass
   double parameters;
 
   [[nodiscard]] bool knows(Tokens text) const {
     return std::ranges::all_of(text, [&](Token token) { return token >= 0 && token < vocabulary; });
   }
+};
+
+// The threads of a pass.
+struct Crew {
+  int threads = 1;
+  int beside = 0; // the other model's, if it works meanwhile
+
+  auto operator<=>(const Crew&) const = default;
 };
 
 // A model and its KV cache, whose sequences can share cells. For one thread at a time.
@@ -57,18 +67,18 @@ public:
   virtual ~Model() = default;
 
   [[nodiscard]] virtual ModelLimits limits() const = 0;
-  virtual void set_threads(int threads) = 0;
+  virtual void set_crew(Crew crew) = 0;
   // Lets later passes trade accuracy for speed, by looking only at the start of the text and about
   // this many of the latest tokens. Zero is the whole text.
   virtual void set_window(int tokens) = 0;
 
-  // Each input continues its sequences. After an interrupt (false) or an exception, the caller
-  // must truncate the sequences that took part.
+  // Each input continues its sequences. Returns when every device has finished. After an interrupt
+  // (false) or an exception, the caller must truncate the sequences that took part.
   virtual bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) = 0;
   // Of the last pass, by index in its batch.
   [[nodiscard]] virtual std::span<const float> logits(int index) const = 0;
 
-  // Returns the length that is left: zero, if the model cannot go back to that point.
+  // Returns the length that is left: less, if the model cannot go back to that point.
   virtual int truncate(int sequence, int length) = 0;
   // Appends positions [begin, end) of one sequence to another, without copying their cells.
   virtual void share(int from, int to, int begin, int end) = 0;

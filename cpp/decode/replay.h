@@ -17,7 +17,7 @@ public:
   void load(std::vector<Token> text, double pass_seconds);
 
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
-  void set_threads(int /*threads*/) override {}
+  void set_crew(Crew /*crew*/) override {}
   void set_window(int /*tokens*/) override {}
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   // They leave only the recorded token. Those after a wrong guess are never read.

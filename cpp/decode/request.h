@@ -37,6 +37,8 @@ struct Layout {
   int draft_threads = 1;
   bool overlapped = false; // the draft works while the target does
 
+  [[nodiscard]] Crew target() const { return {target_threads, overlapped ? draft_threads : 0}; }
+  [[nodiscard]] Crew draft() const { return {draft_threads, overlapped ? target_threads : 0}; }
   auto operator<=>(const Layout&) const = default;
 };
 

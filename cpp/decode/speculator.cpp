@@ -25,7 +25,7 @@ Speculator::Speculator(const Request& request, int end, const Vocabulary& vocabu
 
 Proposal Speculator::speculate(const Plan& plan) {
   Lock lock = worker_.lock();
-  worker_.set_threads(plan.layout.draft_threads);
+  worker_.set_crew(plan.layout.draft());
   planner_.set_terms(plan.prices, experience_.calibration.agreement());
   if (outcomes_prepared_) {
     count_hit_or_miss();
@@ -93,13 +93,11 @@ void Speculator::review() {
   }
 }
 
-void Speculator::read_prompt_meanwhile(int threads) {
+void Speculator::read_prompt_meanwhile(Crew crew) {
   const Lock lock = worker_.lock();
-  if (worker_.usable()) {
-    worker_.set_threads(threads);
-    worker_.start_thread();
-    worker_.read_prompt();
-  }
+  worker_.set_crew(crew);
+  worker_.start_thread();
+  worker_.read_prompt();
 }
 
 DraftState Speculator::draft_state() {

@@ -25,7 +25,7 @@ public:
   Speculator(const Request& request, int end, const Vocabulary& vocabulary, Drafter* drafter,
              Experience& experience, Clock& clock, const Interrupt& cancelled);
 
-  void read_prompt_meanwhile(int threads);
+  void read_prompt_meanwhile(Crew crew);
   DraftState draft_state();
 
   Proposal speculate(const Plan& plan);

@@ -21,6 +21,7 @@ constexpr double kSecondsBetweenTrials = 4;
 // Reading a token costs about twice what drafting saves on one, if both models are of one size.
 constexpr double kTokensToRepayReading = 2;
 constexpr int kUsualReply = 256;
+constexpr int kLongestWaitedFor = 128; // tokens of backlog
 
 } // namespace
 
@@ -101,13 +102,18 @@ void Tuner::guess_unmeasured(const Layout& layout) {
 Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& draft,
                             bool repays_reading) {
   const int most_threads = std::ranges::max(layouts, {}, &Layout::target_threads).target_threads;
+  const auto reads_for_free = [&](const Layout& layout) {
+    return layout.overlapped && layout.target_threads == most_threads;
+  };
+  // The target need not wait for a draft that can catch up on hardware of its own.
+  const bool may_wait = repays_reading && (draft.backlog <= kLongestWaitedFor ||
+                                           std::ranges::none_of(layouts, reads_for_free));
   std::vector<Choice> choices;
   for (const Layout& layout : layouts) {
     if (!layout.overlapped) {
       choices.push_back(predict(layout, false, draft));
     }
-    const bool reads_for_free = layout.overlapped && layout.target_threads == most_threads;
-    if (draft.usable && (reads_for_free || repays_reading)) {
+    if (draft.usable && (reads_for_free(layout) || may_wait)) {
       choices.push_back(predict(layout, true, draft));
     }
   }

@@ -27,9 +27,10 @@ std::span<const std::int64_t> cells_written_by(const ggml_tensor& node) {
 
 } // namespace
 
-GraphHook::GraphHook(const KernelSet& kernels)
+GraphHook::GraphHook(const KernelSet& kernels, bool may_own_caches)
     : kernels_(kernels), product_op_(custom_op(run_product)),
-      cache_write_op_(custom_op(run_cache_write)), attention_op_(custom_op(run_attention)) {}
+      cache_write_op_(custom_op(run_cache_write)), attention_op_(custom_op(run_attention)),
+      owns_caches_(may_own_caches), batch_invariant_(may_own_caches) {}
 
 // The layout of a custom node's parameters is private, so ggml makes one for us to copy.
 GraphHook::OpParams GraphHook::custom_op(ggml_custom_op_t function) {
@@ -45,7 +46,8 @@ GraphHook::OpParams GraphHook::custom_op(ggml_custom_op_t function) {
 
 bool GraphHook::on_node(ggml_tensor* node, bool /*ask*/, void* hook) {
   auto& self = *static_cast<GraphHook*>(hook);
-  if ((node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0 || ggml_is_empty(node)) {
+  if ((node->flags & GGML_TENSOR_FLAG_COMPUTE) == 0 || ggml_is_empty(node) ||
+      !runs_on_host(*node)) {
     return false;
   }
   if (!self.weights_) {

@@ -1,4 +1,4 @@
-// Attaches our kernels to a llama.cpp graph that runs wholly on the CPU.
+// Attaches our kernels to the part of a llama.cpp graph that runs on the CPU.
 //
 // The scheduler shows every node to a callback before it computes any. There we turn matrix
 // products, attention and writes to the KV cache into custom operations. llama.cpp does not promise
@@ -25,7 +25,8 @@ namespace ssd::kernels {
 // Serves one llama.cpp context, which it must outlive, from one thread at a time.
 class GraphHook {
 public:
-  explicit GraphHook(const KernelSet& kernels);
+  // `may_own_caches` is false if llama.cpp might copy a cache: to a device, or into a checkpoint.
+  GraphHook(const KernelSet& kernels, bool may_own_caches);
   GraphHook(const GraphHook&) = delete;
   GraphHook& operator=(const GraphHook&) = delete;
 
@@ -84,8 +85,8 @@ private:
   Scratch scratch_;
   int threads_ = 1;
   int window_ = 0;
-  bool owns_caches_ = true; // every node that touches one is ours to compute
-  bool batch_invariant_ = true;
+  bool owns_caches_; // every node that touches one is ours to compute
+  bool batch_invariant_;
 };
 
 } // namespace ssd::kernels

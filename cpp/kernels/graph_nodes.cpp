@@ -1,5 +1,7 @@
 #include "kernels/graph_nodes.h"
 
+#include <ggml-backend.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -50,6 +52,11 @@ bool views_heads(const ggml_tensor& view) {
 }
 
 } // namespace
+
+// The scheduler has put each result in the memory of the device that computes it.
+bool runs_on_host(const ggml_tensor& node) {
+  return node.buffer != nullptr && ggml_backend_buffer_is_host(node.buffer);
+}
 
 bool is_plain_product(const ggml_tensor& node) {
   return node.op == GGML_OP_MUL_MAT && node.src[1]->type == GGML_TYPE_F32 &&

@@ -12,6 +12,8 @@ namespace ssd::kernels {
 // The sources of GGML_OP_FLASH_ATTN_EXT.
 enum AttentionSource : std::uint8_t { kQueries, kKeys, kValues, kMask, kSinks, kCellLists };
 
+// Not on a GPU or a worker.
+bool runs_on_host(const ggml_tensor& node);
 // Float columns times any matrix.
 bool is_plain_product(const ggml_tensor& node);
 // Float rows stored into whole cells of a half-precision KV cache.

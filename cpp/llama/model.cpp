@@ -1,7 +1,6 @@
 #include "llama/model.h"
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 
 #include "llama/log.h"
@@ -12,18 +11,44 @@ namespace {
 constexpr int kBatch = 512;
 constexpr int kAborted = 2;
 
-llama_model_ptr load_weights(const std::string& path, bool for_our_kernels) {
+void check_workers(const ModelSettings& settings) {
+  for (const Offload& offload : settings.offloads) {
+    if (offload.device.worker) {
+      offload.device.worker->check();
+    }
+  }
+}
+
+llama_model_ptr load_weights(ModelSettings& settings, bool for_our_kernels) {
   initialize();
-  const LogCapture log;
-  std::array<ggml_backend_dev_t, 1> no_devices{};
   llama_model_params params = llama_model_default_params();
-  params.devices = no_devices.data();
+  std::vector<ggml_backend_dev_t> devices;
+  std::vector<float> split;
   params.n_gpu_layers = 0;
+  for (const auto& [device, layers] : settings.offloads) {
+    devices.push_back(device.handle);
+    split.push_back(static_cast<float>(layers));
+    params.n_gpu_layers += layers;
+  }
+  devices.push_back(nullptr); // no list at all would mean every GPU
+  split.resize(std::max(split.size(), llama_max_devices()));
+  params.devices = devices.data();
+  params.tensor_split = split.data();
   params.use_extra_bufts = !for_our_kernels;
   if (for_our_kernels) {
     params.load_mode = LLAMA_LOAD_MODE_MMAP;
+    params.no_host = true;
   }
-  llama_model_ptr weights(llama_model_load_from_file(path.c_str(), params));
+  params.progress_callback_user_data = &settings;
+  params.progress_callback = [](float /*progress*/, void* given) {
+    return std::ranges::none_of(static_cast<ModelSettings*>(given)->offloads, [](const auto& to) {
+      return to.device.worker && to.device.worker->lost();
+    });
+  };
+
+  const LogCapture log;
+  llama_model_ptr weights(llama_model_load_from_file(settings.path.c_str(), params));
+  check_workers(settings);
   if (!weights) {
     throw std::runtime_error(log.first_error());
   }
@@ -35,48 +60,51 @@ llama_model_ptr load_weights(const std::string& path, bool for_our_kernels) {
   return weights;
 }
 
-bool add_to(llama_batch_ext& batch, const Input& input) {
-  int index = -1;
-  for (int sequence = 0; sequence < kMaxSequences; ++sequence) {
-    if (!input.sequences[sequence]) {
-      continue;
-    }
-    const bool added = index < 0
-                           ? (index = llama_batch_ext_add_token(&batch, sequence, input.token)) >= 0
-                           : llama_batch_ext_add_seq(&batch, index, sequence);
-    if (!added) {
-      return false;
-    }
+BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) {
+  if (llama_model_is_recurrent(&weights) || llama_model_is_hybrid(&weights)) {
+    return {.sequences = 1, .ids_per_sequence = 1, .pad_from = 0};
   }
-  return llama_batch_ext_set_pos(&batch, index, &input.position) &&
-         llama_batch_ext_set_output_logits(&batch, index, input.wants_logits);
+  const int fewest_padded = settings.is_draft ? 1 : 2; // plain decoding is steady as it is
+  return {.sequences = kMaxSequences,
+          .ids_per_sequence = llama_model_n_swa(&weights) > 0 ? 2 : 1,
+          .pad_from = settings.steady_shapes ? fewest_padded : 0};
 }
 
 } // namespace
 
-LlamaModel::LlamaModel(const ModelSettings& settings, const kernels::KernelSet* kernels)
-    : weights_(load_weights(settings.path, kernels != nullptr)), vocabulary_(*weights_),
-      hook_(kernels != nullptr ? std::make_unique<kernels::GraphHook>(*kernels) : nullptr),
-      threads_(settings.threads) {
-  create_context(settings);
+LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels)
+    : settings_(std::move(settings)), weights_(load_weights(settings_, kernels != nullptr)),
+      vocabulary_(*weights_), style_(style_for(*weights_, settings_)),
+      pinning_(settings_.cores, settings_.is_draft), crew_{.threads = settings_.threads} {
+  const bool is_recurrent = style_.sequences == 1;
+  if (kernels != nullptr) {
+    hook_ =
+        std::make_unique<kernels::GraphHook>(*kernels, settings_.offloads.empty() && !is_recurrent);
+  }
+  create_context();
+  batch_ = std::make_unique<Batch>(*context_, style_);
+  if (is_recurrent) {
+    checkpoints_ = std::make_unique<Checkpoints>(*context_);
+  }
 }
 
-void LlamaModel::create_context(const ModelSettings& settings) {
+void LlamaModel::create_context() {
   const int trained = llama_model_n_ctx_train(weights_.get());
-  const int positions = trained > 0 ? std::min(settings.context, trained) : settings.context;
-  const int sequences = can_roll_back() ? kMaxSequences : 1;
+  const int positions = trained > 0 ? std::min(settings_.context, trained) : settings_.context;
   // A target's tree is one proposal, and a draft's has a long path in every sequence.
-  const int tree_cells = settings.is_draft ? sequences * kMaxDepth : sequences - 1;
+  const int tree_cells = settings_.is_draft ? style_.sequences * kMaxDepth : style_.sequences - 1;
 
   llama_context_params params = llama_context_default_params();
-  params.n_ctx = std::max(kBatch, positions + tree_cells);
+  params.n_ctx =
+      std::max(kBatch, positions + tree_cells + (style_.pad_from > 0 ? kLargestPadded : 0));
   params.n_batch = params.n_ubatch = kBatch;
-  params.n_seq_max = sequences;
-  params.n_outputs_max = std::max(1 + kMaxLookahead, kMaxSequences);
-  params.n_threads = params.n_threads_batch = threads_;
+  params.n_seq_max = style_.ids();
+  params.n_rs_seq = style_.sequences == 1 ? kSnapshots : 0;
+  params.n_outputs_max = std::max(1 + kMaxLookahead, style_.ids());
+  params.n_threads = params.n_threads_batch = crew_.threads;
   params.kv_unified = true; // so that sequences can share cells
   params.swa_full = true;
-  params.op_offload = false;
+  params.op_offload = !settings_.offloads.empty(); // its device then reads all of a long prompt
   params.abort_callback_data = this;
   params.abort_callback = [](void* model) {
     const Interrupt* interrupt = static_cast<LlamaModel*>(model)->interrupt_;
@@ -89,6 +117,7 @@ void LlamaModel::create_context(const ModelSettings& settings) {
 
   const LogCapture log;
   context_.reset(llama_init_from_model(weights_.get(), params));
+  check_workers(settings_);
   if (!context_) {
     throw std::runtime_error("no context of " + std::to_string(positions) +
                              " tokens could be made: " + log.first_error());
@@ -96,17 +125,18 @@ void LlamaModel::create_context(const ModelSettings& settings) {
   if (llama_get_memory(context_.get()) == nullptr || !llama_get_causal_attn(context_.get())) {
     throw std::runtime_error("it is an embedding model, which cannot write text");
   }
-  batch_.reset(llama_batch_ext_init(context_.get()));
+  const int snapshots = static_cast<int>(llama_n_rs_seq(context_.get()));
   limits_ = {.vocabulary = vocabulary_.size(),
              .context = positions,
              .batch = static_cast<int>(llama_n_ubatch(context_.get())),
-             .sequences = sequences,
+             .sequences = style_.sequences,
+             .proposal = snapshots > 0 ? snapshots : kMaxLookahead,
              .parameters = static_cast<double>(llama_model_n_params(weights_.get()))};
 }
 
-void LlamaModel::set_threads(int threads) {
-  threads_ = threads;
-  llama_set_n_threads(context_.get(), threads, threads);
+void LlamaModel::set_crew(Crew crew) {
+  crew_ = crew;
+  llama_set_n_threads(context_.get(), crew.threads, crew.threads);
 }
 
 void LlamaModel::set_window(int tokens) {
@@ -116,22 +146,25 @@ void LlamaModel::set_window(int tokens) {
 }
 
 bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interrupt) {
-  llama_batch_ext_clear(batch_.get());
-  for (const Input& input : batch) {
-    if (!add_to(*batch_, input)) {
-      throw std::runtime_error("llama.cpp refused token " + std::to_string(input.token));
-    }
-  }
+  check_workers(settings_);
+  pinning_.apply(crew_, *context_);
   if (hook_) {
-    hook_->begin_pass(threads_);
+    hook_->begin_pass(crew_.threads);
+  }
+  if (checkpoints_) {
+    checkpoints_->begin_pass(batch);
   }
   const LogCapture log;
   interrupt_ = &interrupt;
-  const int status = llama_process(context_.get(), LLAMA_PROCESS_TYPE_DECODE, batch_.get());
+  const int status = batch_->process(batch);
   interrupt_ = nullptr;
+  check_workers(settings_);
   if (status != 0 && status != kAborted) {
     throw std::runtime_error("llama.cpp failed with status " + std::to_string(status) + ": " +
                              log.first_error());
+  }
+  if (checkpoints_ && status == 0) {
+    checkpoints_->end_pass();
   }
   return status == 0;
 }
@@ -145,26 +178,23 @@ std::span<const float> LlamaModel::logits(int index) const {
 }
 
 int LlamaModel::truncate(int sequence, int length) {
-  llama_memory_t memory = llama_get_memory(context_.get());
-  // A sliding window's cache may have reused cells that the next token would look back to.
-  const auto window_is_whole = [&] {
-    const int window = llama_model_n_swa(weights_.get());
-    const int oldest = llama_memory_seq_pos_min(memory, sequence);
-    return window <= 0 || (oldest >= 0 && oldest <= std::max(0, length - window + 1));
-  };
-  if (can_roll_back() && llama_memory_seq_rm(memory, sequence, length, -1) && window_is_whole()) {
-    return length;
+  if (checkpoints_) {
+    return checkpoints_->truncate(length);
   }
-  llama_memory_seq_rm(memory, sequence, -1, -1);
-  return 0;
+  for (int copy = 0; copy < style_.ids_per_sequence; ++copy) {
+    const int id = style_.id(sequence, copy);
+    if (!llama_memory_seq_rm(llama_get_memory(context_.get()), id, length, -1) && length > 0) {
+      return truncate(sequence, 0);
+    }
+  }
+  return length;
 }
 
 void LlamaModel::share(int from, int to, int begin, int end) {
-  llama_memory_seq_cp(llama_get_memory(context_.get()), from, to, begin, end);
-}
-
-bool LlamaModel::can_roll_back() const {
-  return !llama_model_is_recurrent(weights_.get()) && !llama_model_is_hybrid(weights_.get());
+  for (int copy = 0; copy < style_.ids_per_sequence; ++copy) {
+    llama_memory_seq_cp(llama_get_memory(context_.get()), style_.id(from, copy),
+                        style_.id(to, copy), begin, end);
+  }
 }
 
 std::optional<std::string> LlamaModel::chat_template() const {

@@ -6,28 +6,45 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "decode/model.h"
 #include "kernels/graph_hook.h"
+#include "llama/batch.h"
+#include "llama/checkpoints.h"
+#include "llama/devices.h"
+#include "llama/pinning.h"
 #include "llama/vocabulary.h"
 
 namespace ssd::llama {
 
+// Of a recurrent state, each as large as the state itself. They limit a proposal to as many tokens.
+inline constexpr int kSnapshots = 7;
+
+struct Offload {
+  Device device;
+  int layers;
+};
+
 struct ModelSettings {
   std::string path;
-  int context; // cut to the length that the model was trained for
-  bool is_draft;
-  int threads;
+  int context = 0; // cut to the length that the model was trained for
+  bool is_draft = false;
+  int threads = 1;
+  // The last layers, in order; the output counts as one. Other devices are never touched.
+  std::vector<Offload> offloads = {};
+  std::vector<Core> cores = {}; // to pin threads within, if any
+  bool steady_shapes = false;
 };
 
 class LlamaModel final : public Model {
 public:
-  // Loads on to the CPU. With `kernels` the weights are left for them, and they are used from
-  // activate_kernels() on. Throws std::runtime_error.
-  LlamaModel(const ModelSettings& settings, const kernels::KernelSet* kernels);
+  // With `kernels` the CPU's weights are left for them, and they are used from activate_kernels()
+  // on. Throws std::runtime_error.
+  LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels);
 
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
-  void set_threads(int threads) override;
+  void set_crew(Crew crew) override;
   void set_window(int tokens) override;
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   [[nodiscard]] std::span<const float> logits(int index) const override;
@@ -35,25 +52,29 @@ public:
   void share(int from, int to, int begin, int end) override;
 
   // Call after one pass, with the KV cache emptied again.
-  void activate_kernels() { hook_->activate(threads_); }
+  void activate_kernels() { hook_->activate(crew_.threads); }
   [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
   [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
+  // Passes with the shape of the one before.
+  [[nodiscard]] int repeated_shapes() const { return llama_perf_context(context_.get()).n_reused; }
 
-  // Recurrent and hybrid models cannot drop their last few tokens.
-  [[nodiscard]] bool can_roll_back() const;
   [[nodiscard]] const LlamaVocabulary& vocabulary() const { return vocabulary_; }
   [[nodiscard]] std::optional<std::string> chat_template() const;
 
 private:
-  void create_context(const ModelSettings& settings);
+  void create_context();
 
+  ModelSettings settings_; // first, because it holds the workers
   llama_model_ptr weights_;
   LlamaVocabulary vocabulary_;
+  BatchStyle style_;
+  Pinning pinning_;
   std::unique_ptr<kernels::GraphHook> hook_;
   llama_context_ptr context_;
-  llama_batch_ext_ptr batch_;
+  std::unique_ptr<Batch> batch_;
+  std::unique_ptr<Checkpoints> checkpoints_; // if it has a recurrent state
   ModelLimits limits_{};
-  int threads_;
+  Crew crew_;
   const Interrupt* interrupt_ = nullptr; // of the pass in progress
 };
 

@@ -69,16 +69,6 @@ Tokens LlamaVocabulary::suppressed() const {
 std::optional<Token> LlamaVocabulary::bos() const { return unless_null(llama_vocab_bos(vocab_)); }
 std::optional<Token> LlamaVocabulary::eos() const { return unless_null(llama_vocab_eos(vocab_)); }
 
-std::optional<Token> LlamaVocabulary::first_difference(const LlamaVocabulary& other) const {
-  for (Token token = 0; token < std::min(size(), other.size()); ++token) {
-    if (spelling(token) != other.spelling(token) && !has(token, LLAMA_TOKEN_ATTR_UNUSED) &&
-        !other.has(token, LLAMA_TOKEN_ATTR_UNUSED)) {
-      return token;
-    }
-  }
-  return std::nullopt;
-}
-
 bool LlamaVocabulary::has(Token token, int attributes) const {
   return (llama_vocab_get_attr(vocab_, token) & attributes) != 0;
 }

@@ -39,9 +39,6 @@ public:
   [[nodiscard]] bool adds_bos() const { return llama_vocab_get_add_bos(vocab_); }
   [[nodiscard]] bool adds_eos() const { return llama_vocab_get_add_eos(vocab_); }
 
-  // The first id that means something else in `other`. Padding does not count.
-  [[nodiscard]] std::optional<Token> first_difference(const LlamaVocabulary& other) const;
-
 private:
   [[nodiscard]] bool has(Token token, int attributes) const;
 

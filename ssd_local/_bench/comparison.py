@@ -23,6 +23,7 @@ class Comparison:
     recommended: str | None
     """A command line; None if every setting changes the output."""
     simulated_target_ms: float | None
+    placement: str
 
 
 def compare(
@@ -51,7 +52,7 @@ def compare(
 
     best = recommend(runs)
     command = None if best is None else command_line(bench.model, best)
-    return Comparison(rows, baseline.name, command, bench.simulated_ms)
+    return Comparison(rows, baseline.name, command, bench.simulated_ms, str(bench.rig.placement))
 
 
 def recommend(runs: Runs) -> Setting | None:
@@ -70,4 +71,6 @@ def command_line(model: ModelName, setting: Setting) -> str:
     options: dict[str, Any] = {"model": model, "draft": setting.draft}
     for chosen, usual in ((setting.loading, Loading()), (setting.speculation, Speculation())):
         options |= {name: v for name, v in vars(chosen).items() if v != getattr(usual, name)}
+    if setting.draft is None:
+        options = {name: v for name, v in options.items() if not name.startswith("draft_")}
     return shlex.join(["ssd-local", "run", *as_arguments(options)])

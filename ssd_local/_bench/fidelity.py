@@ -1,6 +1,6 @@
 """How a setting's tokens compare with plain decoding's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +21,12 @@ class Difference:
     logit_margin: float
     """The target's logit for plain decoding's token, less that for this one."""
 
+    def __str__(self) -> str:
+        return (
+            f"token {self.position} of prompt {self.prompt}: id {self.token} for "
+            f"{self.plain_token}, with a logit margin of {self.logit_margin:.3f}"
+        )
+
 
 class Fidelity:
     def __init__(self, bench: Bench, tasks: Sequence[Task], sampling: Sampling) -> None:
@@ -31,6 +37,10 @@ class Fidelity:
         self._plain_log_probability: float | None = None
 
     def first_difference(self, replies: Sequence[Reply]) -> Difference | None:
+        return next(self.differences(replies), None)
+
+    def differences(self, replies: Sequence[Reply]) -> Iterator[Difference]:
+        """The first in each reply."""
         for index, reply in enumerate(replies):
             prompt = index % len(self._plain)
             pairs = zip(self._plain[prompt].tokens, reply.tokens, strict=False)
@@ -39,8 +49,21 @@ class Fidelity:
                     before = reply.prompt + reply.tokens[:position]
                     (logits,) = self._bench.rig.logits(self._bench.plain, before, [token])
                     margin = float(logits[expected] - logits[token])
-                    return Difference(prompt + 1, position + 1, expected, token, margin)
-        return None
+                    yield Difference(prompt + 1, position + 1, expected, token, margin)
+                    break
+
+    def largest_margin(self, replies: Sequence[Reply]) -> float:
+        """Where greedy replies differ, the most by which any token is not the target's best.
+
+        This also vouches for what follows the first difference.
+        """
+        margins = [0.0]
+        for index, reply in enumerate(replies):
+            plain = self._plain[index % len(self._plain)]
+            for one in (plain, reply) if reply.tokens != plain.tokens else ():
+                rows = self._bench.rig.logits(self._bench.plain, one.prompt, one.tokens)
+                margins.append(np.max(rows.max(axis=1) - rows[range(len(rows)), one.tokens]))
+        return float(np.max(margins))
 
     def log_probability_cost(self, replies: Sequence[Reply]) -> float:
         """Nats a token by which the target finds these replies less likely than its own."""

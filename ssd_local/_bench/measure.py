@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from .._models import ModelName
 from .._options import Loading, Sampling
 from .memory import peak_bytes
 from .prompts import Task
@@ -25,18 +24,18 @@ def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
 
 
 class Bench:
-    def __init__(self, model: ModelName, loading: Loading, simulated_ms: float | None) -> None:
-        self.model = model
+    def __init__(self, rig: Rig, loading: Loading, simulated_ms: float | None) -> None:
+        self.model = rig.model
         self.simulated_ms = simulated_ms
         self.plain = plain_setting(loading)
-        self.rig = Rig(model)
+        self.rig = rig
         self._plain_replies: dict[tuple[Task, Sampling], Reply] = {}
 
     def peak_memory(
         self, settings: Sequence[Setting], tasks: Sequence[Task], sampling: Sampling
     ) -> dict[Setting, int | None]:
         """Call this first, while no other copy of the models takes up memory."""
-        if self.simulated_ms is not None:
+        if self.simulated_ms is not None or not self.rig.placement.on_cpu:
             return dict.fromkeys(settings)
         longest = max((task.prompt for task in tasks), key=len)
         return {

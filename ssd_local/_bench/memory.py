@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from .._devices.hardware import Hardware
 from .._models import ModelName
 from .._options import Sampling
 from .rig import Rig
@@ -35,7 +36,9 @@ def peak_bytes(model: ModelName, setting: Setting, prompt: str, sampling: Sampli
 def _reply_and_look(
     model: ModelName, setting: Setting, prompt: str, sampling: Sampling
 ) -> int | None:
-    rig = Rig(model)
+    loading = replace(setting.loading, device="cpu", draft_device="cpu", rpc="")
+    drafts = [] if setting.draft is None else [setting.draft]
+    rig = Rig(Hardware(loading.wishes(bool(drafts))), model, drafts, loading)
     rig.reply(setting, "Hello", replace(sampling, max_tokens=1))
     # Loading touches the whole KV cache for a moment, which would hide what the settings need.
     with suppress(OSError):

@@ -7,15 +7,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from .._loading import Target
+from .._devices.hardware import Hardware
+from .._loading import Loader
 from .._models import ModelName, locate
 from .._native import core
-from .._options import Sampling
+from .._options import Loading, Sampling
 from .._prompt import PromptEncoder
 from .._request import native_request, native_sampling, room_after
 from .._result import Result
 from .._stream import Call, Stream
-from .._threads import Layout, ThreadPlan, available_cores, plan_threads
+from .._threads import Layout, ThreadPlan
 from .settings import Setting
 
 
@@ -43,17 +44,23 @@ class Simulation:
 
 
 class Rig:
-    def __init__(self, model: ModelName) -> None:
-        self._model = model
-        self._cores = available_cores()
-        self._targets: dict[str, tuple[Target, PromptEncoder]] = {}
+    def __init__(
+        self, hardware: Hardware, model: ModelName, drafts: Sequence[ModelName], loading: Loading
+    ) -> None:
+        """`loading` places the models. A setting adds only its threads and kernels."""
+        self.model = model
+        self._cores = hardware.machine.cores
+        self._paths = {draft: locate(draft) for draft in drafts}
+        self._loader = Loader(hardware, locate(model), [*self._paths.values()], loading, "auto")
+        self.placement = self._loader.placement
+        self._targets: dict[str, tuple[core.Model, PromptEncoder]] = {}
         self._drafts: dict[tuple[str, ModelName], core.Model] = {}
 
     def encode(self, setting: Setting, prompt: str) -> tuple[list[int], int]:
         """The tokens, and the room after them. Raises `PromptError` if there is none."""
         target, encoder = self._target(setting)
         tokens = encoder.encode([{"role": "user", "content": prompt}])
-        return tokens, room_after(tokens, target.model.context, setting.loading.ctx_size)
+        return tokens, room_after(tokens, target.context, setting.loading.ctx_size)
 
     def reply(
         self,
@@ -65,15 +72,15 @@ class Rig:
     ) -> Reply:
         target, _ = self._target(setting)
         draft = self._draft(setting)
-        speculation = target.settle(setting.speculation)
+        speculation = setting.speculation
         if simulation is None:
-            engine = core.Engine(target.model, draft)
-            threads = self._plan(setting)
+            engine = core.Engine(target, draft)
+            threads = self._loader.plan(speculation.mode, draft is not None, setting.loading)
         else:
             recording = simulation.recording
-            replay = core.Replay(target.model)
+            replay = core.Replay(target)
             replay.load(recording.prompt + recording.tokens, simulation.pass_ms / 1000)
-            engine = core.Engine(target.model, draft, replay)
+            engine = core.Engine(target, draft, replay)
             threads = self._plan_for_draft_alone(setting)
             if recording.end_of_turn is None:
                 sampling = replace(sampling, max_tokens=len(recording.tokens))
@@ -90,33 +97,29 @@ class Rig:
         summary = generation.summary()
         assert stream.result is not None
         assert summary is not None
-        draft_size = 0 if draft is None else draft.parameters / target.model.parameters
+        draft_size = 0 if draft is None else draft.parameters / target.parameters
         return Reply(stream.result, tokens, summary.end_of_turn, draft_size, summary.timeline)
 
     def logits(self, setting: Setting, prompt: list[int], tokens: list[int]) -> NDArray[np.float32]:
         """The target's, from which each of `tokens` was picked."""
         target, _ = self._target(setting)
-        return target.model.logits(prompt + tokens[:-1], batch=32, start=len(prompt) - 1)
+        return target.logits(prompt + tokens[:-1], batch=32, start=len(prompt) - 1)
 
-    def _target(self, setting: Setting) -> tuple[Target, PromptEncoder]:
-        kernels = setting.loading.kernels
+    def _target(self, setting: Setting) -> tuple[core.Model, PromptEncoder]:
+        kernels = setting.loading.kernels if self.placement.target.cpu_layers else "stock"
         if kernels not in self._targets:
-            target = Target(locate(self._model), setting.loading, self._cores.physical)
-            self._targets[kernels] = target, PromptEncoder(target.model)
+            target = self._loader.load_target(kernels)
+            self._targets[kernels] = target, PromptEncoder(target)
         return self._targets[kernels]
 
     def _draft(self, setting: Setting) -> core.Model | None:
         if setting.draft is None:
             return None
-        key = setting.loading.kernels, setting.draft
-        if key not in self._drafts:
-            self._drafts[key] = self._target(setting)[0].load_draft(locate(setting.draft))
+        kernels = setting.loading.kernels
+        if (key := (kernels, setting.draft)) not in self._drafts:
+            target, _ = self._target(setting)
+            self._drafts[key] = self._loader.load_draft(self._paths[setting.draft], target, kernels)
         return self._drafts[key]
-
-    def _plan(self, setting: Setting) -> ThreadPlan:
-        mode, loading = setting.speculation.mode, setting.loading
-        has_draft = setting.draft is not None
-        return plan_threads(mode, has_draft, loading.threads, loading.draft_threads, self._cores)
 
     def _plan_for_draft_alone(self, setting: Setting) -> ThreadPlan:
         threads = min(setting.loading.draft_threads or self._cores.physical, self._cores.allowed)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from .._tables import aligned
 from .comparison import Comparison
 from .figures import Row
 
@@ -32,15 +33,12 @@ def remarks(comparison: Comparison) -> Iterator[str]:
             f"SIMULATED: the target's recorded tokens were replayed at "
             f"{comparison.simulated_target_ms:g} ms a pass of any size. The draft really ran."
         )
+    yield f"Placement: {comparison.placement}."
     yield f"Speed-ups are over '{comparison.baseline}', with 95% intervals."
     yield "Evaluations (target + draft) and estimated FLOPs are for a token; plain decoding is 1."
     for row in comparison.settings:
         if (found := row.first_difference) is not None:
-            yield (
-                f"'{row.setting}' first differs from plain decoding at token {found.position} of "
-                f"prompt {found.prompt}: id {found.token} for {found.plain_token}, "
-                f"with a logit margin of {found.logit_margin:.3f}."
-            )
+            yield f"'{row.setting}' first differs from plain decoding at {found}."
         if row.log_probability_cost is not None:
             yield (
                 f"'{row.setting}' changes the output. It costs "
@@ -55,9 +53,9 @@ def label(row: Row) -> str:
 
 
 def as_text(comparison: Comparison) -> str:
-    parts = [_aligned(main_table(comparison))]
+    parts = ["\n".join(aligned(main_table(comparison)))]
     if len(comparison.settings[0].by_category) > 1:
-        parts.append(_aligned(category_table(comparison)))
+        parts.append("\n".join(aligned(category_table(comparison))))
     parts.append("\n".join(remarks(comparison)))
     if comparison.recommended is not None:
         case = "" if comparison.simulated_target_ms is None else " for the simulated target"
@@ -86,11 +84,3 @@ def _cells(row: Row) -> dict[str, str]:
         "FLOPs": show("{:.2f}", row.relative_flops),
         "same tokens": {None: "-", True: "yes", False: "NO"}[row.same_tokens],
     }
-
-
-def _aligned(table: Table) -> str:
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
-        for name, *cells in table
-    )

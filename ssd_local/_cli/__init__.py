@@ -9,10 +9,14 @@ import click
 
 from .._errors import Error
 from .bench import bench
+from .doctor import doctor
+from .models import models
+from .options import INTERRUPTED
+from .placements import placements
 from .pull import pull
 from .run import run
+from .worker import worker
 
-_INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
@@ -24,7 +28,7 @@ class _Commands(click.Group):
             raise click.ClickException(str(error)) from error
         except KeyboardInterrupt:
             click.echo(err=True)
-            ctx.exit(_INTERRUPTED)
+            ctx.exit(INTERRUPTED)
         except BrokenPipeError:
             # Python would complain when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -44,5 +48,5 @@ def main() -> None:
     logger.setLevel(logging.INFO)
 
 
-for _command in (run, pull, bench):
+for _command in (run, pull, models, doctor, bench, placements, worker):
     main.add_command(_command)

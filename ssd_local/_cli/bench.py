@@ -10,7 +10,14 @@ from .._bench.prompts import BUILT_IN, read_tasks
 from .._bench.settings import Setting, Sweeps, list_settings, plain_setting
 from .._models import choose_pair, locate
 from .._options import Loading, Sampling
-from .options import MODELS, as_usage_error, sampling_options, tunable_options, with_options
+from .options import (
+    MODELS,
+    PLACEMENT,
+    as_usage_error,
+    sampling_options,
+    tunable_options,
+    with_options,
+)
 from .output import write
 
 _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
@@ -32,7 +39,7 @@ _LONGEST_PASS_MS = 10_000
     "--baseline",
     type=click.Choice(["stock", "ar", "sd"]),
     help="What speed-ups are over: plain decoding on llama.cpp's kernels, or the fastest setting "
-    "of a mode.  [default: stock; ar when simulating]",
+    "of a mode.  [default: stock; ar when simulating, or if the target is offloaded]",
 )
 @click.option(
     "--simulate-target-ms",
@@ -47,7 +54,7 @@ _LONGEST_PASS_MS = 10_000
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @click.option("-d", "--draft", "drafts", multiple=True, help="A draft, or 'none'. Repeatable.")
-@with_options(*MODELS, *tunable_options(as_lists=True), *sampling_options(_SAMPLING))
+@with_options(*MODELS, *PLACEMENT, *tunable_options(as_lists=True), *sampling_options(_SAMPLING))
 def bench(
     file: Path | None,
     repeats: int,
@@ -65,13 +72,16 @@ def bench(
     and nothing is cached or learnt from one reply to the next.
     """
     sweeps = {name: options.pop(name) for name in list(options) if isinstance(options[name], list)}
+    asked_baseline = baseline
     baseline = baseline or ("stock" if simulated_ms is None else "ar")
     with as_usage_error():
         pairs = [choose_pair(model, draft) for draft in drafts or [None]]
         sweeps = {"draft": [pair.draft for pair in pairs], **sweeps}
         loading = Loading().updated(options)
         sampling = _SAMPLING.updated(options)
-        settings, baselines = _with_baseline(loading, sweeps, baseline)
+        settings, _ = _with_baseline(loading, sweeps, baseline)
+        used_drafts = list(dict.fromkeys(s.draft for s in settings if s.draft is not None))
+        wishes = loading.wishes(bool(used_drafts))
     if simulated_ms is not None:
         _check_simulation(simulated_ms, sweeps, baseline)
     if report is not None and not os.access(report.parent, os.W_OK | os.X_OK):
@@ -80,12 +90,22 @@ def bench(
 
     from .._bench.comparison import compare
     from .._bench.measure import Bench
+    from .._bench.rig import Rig
     from .._bench.table import as_text
+    from .._devices.hardware import Hardware
 
-    used_drafts = list(dict.fromkeys(s.draft for s in settings if s.draft is not None))
+    hardware = click.get_current_context().with_resource(Hardware(wishes, loading.workers))
     for name in (pairs[0].model, *used_drafts):
         locate(name, show_progress=True)
-    running = Bench(pairs[0].model, loading, simulated_ms)
+    rig = Rig(hardware, pairs[0].model, used_drafts, loading)
+    if rig.placement.target.offloads:  # a second copy, on other kernels, may well not fit
+        baseline = asked_baseline or "ar"
+    if hardware.machine.devices and (seat := rig.placement.draft):
+        # Otherwise the recommended mode might move the draft.
+        names = ",".join(device.name for device, _ in seat.offloads)
+        loading = dataclasses.replace(loading, draft_device=names or "cpu")
+    settings, baselines = _with_baseline(loading, sweeps, baseline)
+    running = Bench(rig, loading, simulated_ms)
     comparison = compare(running, settings, baselines, tasks, sampling, repeats)
     text = json.dumps(dataclasses.asdict(comparison)) if as_json else as_text(comparison)
     write(text + "\n")

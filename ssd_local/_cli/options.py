@@ -1,6 +1,6 @@
 """The flags that commands share. Their checks and defaults are the Python options' own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -19,6 +19,8 @@ from .._options import (
     Speculation,
     flags_of,
 )
+
+INTERRUPTED = 130
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
@@ -73,10 +75,22 @@ MODELS = (
         text="'stock' uses llama.cpp's own only.",
         default=Loading.kernels,
     ),
-    _not_built("--device", str),
-    _not_built("--draft-device", str),
-    _not_built("--gpu-layers", int),
-    _not_built("--draft-gpu-layers", int),
+    _option(
+        "--rpc",
+        multiple=True,
+        metavar="HOST:PORT",
+        text="A worker, whose devices become RPC0, RPC1 and so on. Repeatable.",
+    ),
+    _option(
+        "--pin-threads", type=bool, text="Separate cores for each model: on or off.", default="on"
+    ),
+)
+DRAFT = _option("-d", "--draft", text="The draft, named like the target; 'none' drops a pair's.")
+PLACEMENT = (
+    _option("--device", text="The target's: cpu, or names such as CUDA0,CUDA1.", default="auto"),
+    _option("--draft-device", text="The draft's.", default="auto"),
+    _option("--gpu-layers", type=int, text="Layers to offload; -1 is all.", default="all that fit"),
+    _option("--draft-gpu-layers", type=int, text="The same, of the draft."),
 )
 
 _CHOSEN = "chosen while running"
@@ -119,8 +133,9 @@ class _Several(click.ParamType[list[Any]]):
         return [self._kind.convert(item.strip(), param, ctx) for item in value.split(",")]
 
 
-def tunable_options(as_lists: bool) -> Iterator[Decorator]:
-    for name, (kind, text, default) in _TUNABLE.items():
+def tunable_options(as_lists: bool, names: Iterable[str] = _TUNABLE) -> Iterator[Decorator]:
+    for name in names:
+        kind, text, default = _TUNABLE[name]
         yield _option(
             *flags_of(name),
             type=_Several(kind) if as_lists else kind,

@@ -10,7 +10,16 @@ from .._models import choose_pair
 from .._options import Loading, Sampling, Speculation, to_utf8
 from .._result import Result
 from .._text_files import decode_text, read_text
-from .options import MODELS, as_usage_error, fetch, sampling_options, tunable_options, with_options
+from .options import (
+    DRAFT,
+    MODELS,
+    PLACEMENT,
+    as_usage_error,
+    fetch,
+    sampling_options,
+    tunable_options,
+    with_options,
+)
 from .output import write
 
 
@@ -20,14 +29,22 @@ from .output import write
 @click.option("-s", "--system", help="A system message.")
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@click.option("-d", "--draft", help="The draft, named like the target; 'none' drops a pair's.")
-@with_options(*MODELS, *tunable_options(as_lists=False), *sampling_options(Sampling()))
+@click.option(
+    "--chat-template",
+    "template_file",
+    type=click.Path(path_type=Path),
+    help="A Jinja file to use in place of the model's template.",
+)
+@with_options(
+    DRAFT, *MODELS, *PLACEMENT, *tunable_options(as_lists=False), *sampling_options(Sampling())
+)
 def run(
     prompt: str | None,
     file: Path | None,
     system: str | None,
     raw: bool,
     as_json: bool,
+    template_file: Path | None,
     model: str | None,
     draft: str | None,
     **options: Any,
@@ -35,22 +52,30 @@ def run(
     """Answer PROMPT, or the prompt in a file or on standard input."""
     if raw and system is not None:
         raise click.UsageError("--raw has no place for a system message; drop --raw or --system")
+    if template_file is not None:
+        if raw:
+            raise click.UsageError("--raw uses no template; drop --raw or --chat-template")
+        options["chat_template"] = read_text(template_file)
     with as_usage_error():
         pair = choose_pair(model, draft)
         loading = Loading().updated(options)
         speculation = Speculation().updated(options)
         speculation.check_draft(pair.draft is not None)
+        loading.wishes(pair.draft is not None)
         sampling = Sampling().updated(options)
         text = _read_prompt(prompt, file, raw)
         to_utf8(text + (system or ""), "the prompt")
-    if speculation.mode == "ar" and draft is None:
+    if speculation.mode == "ar" and draft is None and loading.wish("draft").is_automatic:
         pair = dataclasses.replace(pair, draft=None)
     messages = [{"role": "user", "content": text}]
     if system is not None:
         messages.insert(0, {"role": "system", "content": system})
 
+    from .._devices.hardware import Hardware
     from .._engine import Engine
 
+    # A wrong device should not cost a long download first.
+    Hardware(loading.wishes(pair.draft is not None), loading.workers).close()
     local = fetch(pair)
     with (
         Engine(local.model, local.draft, **vars(loading), **vars(speculation)) as engine,

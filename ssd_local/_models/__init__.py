@@ -5,7 +5,7 @@ from pathlib import Path
 from .gguf_file import check_gguf
 from .names import ModelName, Pair, Repository, choose_pair, parse_name
 
-__all__ = ["ModelName", "Pair", "choose_pair", "locate"]
+__all__ = ["ModelName", "Pair", "choose_pair", "locate", "locate_here"]
 
 
 def locate(name: ModelName, show_progress: bool = False) -> Path:
@@ -17,3 +17,14 @@ def locate(name: ModelName, show_progress: bool = False) -> Path:
         source = obtain(source, show_progress)
     check_gguf(source)
     return source
+
+
+def locate_here(name: ModelName) -> Path | None:
+    """None for a repository that has not been fetched."""
+    from .repository import find_here
+
+    source = parse_name(name)
+    path = find_here(source) if isinstance(source, Repository) else source
+    if path is not None:
+        check_gguf(path)
+    return path

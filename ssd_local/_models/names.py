@@ -24,17 +24,25 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class KnownPair:
+    model: str
+    draft: str
+    run: bool
+    """Whether we have run it."""
+
+
+@dataclass(frozen=True)
 class Repository:
     name: str
     quantization: str | None
 
 
 @cache
-def catalogue() -> dict[str, Pair]:
+def catalogue() -> dict[str, KnownPair]:
     entries = tomllib.loads(
         resources.files("ssd_local").joinpath("catalogue.toml").read_text("utf-8")
     )
-    return {name: Pair(entry["model"], entry["draft"]) for name, entry in entries.items()}
+    return {name: KnownPair(**entry) for name, entry in entries.items()}
 
 
 def choose_pair(model: ModelName | None, draft: ModelName | None) -> Pair:
@@ -65,4 +73,5 @@ def parse_name(name: ModelName) -> Path | Repository:
 
 
 def _listed(name: ModelName) -> Pair | None:
-    return catalogue().get(name) if isinstance(name, str) else None
+    known = catalogue().get(name) if isinstance(name, str) else None
+    return Pair(known.model, known.draft) if known else None

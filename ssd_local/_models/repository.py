@@ -11,23 +11,30 @@ from .names import Repository
 
 GGUF_DEFAULT = "Q4_K_M"
 CONVERTED_DEFAULT = "Q4_0"
-_SHARD = re.compile(r"-(\d{5})-of-(\d{5})$")
+SHARD = re.compile(r"-(\d{5})-of-(\d{5})$")
 _QUANTIZATION = re.compile(r"(?:UD-)?(?:[IT]?Q\d\w*|B?FP?(?:16|32)|MXFP4\w*)$")
 _NOT_MODELS = ("MMPROJ", "IMATRIX")
 
 
-def obtain(repository: Repository, show_progress: bool) -> Path:
-    converted = store.converted_path(repository.name, repository.quantization or CONVERTED_DEFAULT)
-    if converted.is_file():
+def find_here(repository: Repository) -> Path | None:
+    if (converted := _converted_path(repository)).is_file():
         return converted
 
-    from .hub import Hub, cached_snapshots
+    from .hub import cached_snapshots
+
+    for folder, files in cached_snapshots(repository.name):
+        if shards := choose_gguf(files, repository.quantization or GGUF_DEFAULT):
+            return folder / shards[0]
+    return None
+
+
+def obtain(repository: Repository, show_progress: bool) -> Path:
+    if found := find_here(repository):
+        return found
+
+    from .hub import Hub
 
     wanted = repository.quantization or GGUF_DEFAULT
-    for folder, files in cached_snapshots(repository.name):
-        if shards := choose_gguf(files, wanted):
-            return folder / shards[0]
-
     hub = Hub(repository.name, show_progress)
     if shards := choose_gguf(hub.files, wanted):
         return hub.download(shards) / shards[0]
@@ -39,6 +46,7 @@ def obtain(repository: Repository, show_progress: bool) -> Path:
 
     from .convert import convert
 
+    converted = _converted_path(repository)
     convert(hub, repository.quantization or CONVERTED_DEFAULT, converted, show_progress)
     return converted
 
@@ -51,13 +59,17 @@ def choose_gguf(files: Iterable[str], quantization: str) -> list[str]:
     return models[min(matches, key=lambda stem: (len(stem), stem))] if matches else []
 
 
+def _converted_path(repository: Repository) -> Path:
+    return store.converted_path(repository.name, repository.quantization or CONVERTED_DEFAULT)
+
+
 def _whole_models(files: Iterable[str]) -> dict[str, list[str]]:
     groups: defaultdict[tuple[str, int], list[str]] = defaultdict(list)
     for file in sorted(files):
         stem, _, extension = file.rpartition(".")
         if extension.lower() == "gguf" and not any(word in stem.upper() for word in _NOT_MODELS):
-            shard = _SHARD.search(stem)
-            groups[_SHARD.sub("", stem), int(shard[2]) if shard else 1].append(file)
+            shard = SHARD.search(stem)
+            groups[SHARD.sub("", stem), int(shard[2]) if shard else 1].append(file)
     return {stem: shards for (stem, count), shards in groups.items() if len(shards) == count}
 
 

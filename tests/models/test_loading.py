@@ -61,3 +61,30 @@ def test_padding_may_differ_either_way(tiny_target, tmp_path, caplog, mode):
         assert (max(result.tokens) > tiny.TURN) == (target == padded)
         assert result.stats.accepted_tokens > 0
     assert "failed" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("architecture", "details", "message"),
+    [
+        (
+            "qwen35",
+            {"qwen35__nextn_predict_layers": 1, "tensors": ["blk.24.nextn.enorm.weight"]},
+            "an MTP head",
+        ),
+        ("gemma4-assistant", {}, "an MTP head"),
+        ("eagle3", {}, "an EAGLE head"),
+        ("dflash", {}, "a DFlash head"),
+        ("clip", {"general__type": "mmproj"}, "an mmproj file"),
+        ("llama", {"general__type": "adapter", "adapter__type": "lora"}, "a LoRA adapter"),
+        ("bert", {"bert__attention__causal": False}, "an embedding model"),
+        ("qwen3", {"qwen3__pooling_type": 3}, "an embedding model"),
+        ("llama", {"tensors": []}, "a vocabulary with no weights"),
+    ],
+)
+def test_a_file_of_another_kind_is_explained(tiny_target, tmp_path, architecture, details, message):
+    other = tiny.write_header(tmp_path / "other.gguf", architecture, **details)
+    for model, draft in ((other, None), (tiny_target, other)):
+        with pytest.raises(
+            ModelError, match=f"other.gguf is {message}.*Name a whole language model"
+        ):
+            Engine(model, draft=draft)

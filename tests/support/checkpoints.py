@@ -9,7 +9,7 @@ import tokenizers
 from safetensors.numpy import save_file
 from tokenizers import pre_tokenizers, processors
 
-from .tiny import byte_tokens
+from ssd_local._models.random_weights import byte_spellings
 
 DATA = Path(__file__).parent.parent / "data"
 LLAMA3_WORDS = (
@@ -22,7 +22,7 @@ def write_llama3(folder, **config):
     """Byte-level BPE, scaled rotary frequencies, float16, two shards, a padded vocabulary."""
     folder.mkdir()
     merges = [("1", "2"), ("12", "3"), ("123", "4"), ("Ġ", "t"), ("'", "S"), ("(", "t")]
-    vocabulary = [*byte_tokens(), *map("".join, merges)]
+    vocabulary = [*byte_spellings(), *map("".join, merges)]
     tokenizer = tokenizers.Tokenizer(
         tokenizers.models.BPE({token: id for id, token in enumerate(vocabulary)}, merges)
     )

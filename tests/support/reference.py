@@ -9,9 +9,14 @@ from scipy.special import log_softmax
 
 from ssd_local._native import core
 
+# The penalty keeps a random model out of short loops, which any draft would guess.
+GREEDY = {"temperature": 0, "frequency_penalty": 2}
+# Wrong bookkeeping misses by about 1 or more. Attention in half precision rounds by 0.01.
+ROUNDING = 0.05
+
 
 def llama(path, **options):
-    return llama_cpp.Llama(str(path), n_ctx=512, verbose=False, **options)
+    return llama_cpp.Llama(str(path), **{"n_ctx": 1024, "verbose": False, **options})
 
 
 def reference_logits(path, tokens):
@@ -32,3 +37,12 @@ def divergence(logits, reference):
     """Mean Kullback-Leibler divergence, in nats."""
     ours, theirs = (log_softmax(x.astype(np.float64), axis=-1) for x in (logits, reference))
     return (np.exp(theirs) * (theirs - ours)).sum(axis=-1).mean()
+
+
+def shortfall(path, prompt, tokens):
+    """The most by which a token of a GREEDY reply is not llama-cpp-python's best, in logits."""
+    text = [*prompt, *tokens]
+    rows = reference_logits(path, text[:-1])[len(prompt) - 1 :]
+    for end, row in enumerate(rows, len(prompt)):
+        np.subtract.at(row, text[:end][-64:], GREEDY["frequency_penalty"])
+    return (rows.max(axis=1) - rows[range(len(tokens)), tokens]).max()

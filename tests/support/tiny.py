@@ -4,26 +4,26 @@ import gguf
 import numpy as np
 from gguf import GGMLQuantizationType as Type
 
+from ssd_local._models.random_weights import byte_spellings
+
+from .families import FAMILIES, HIDDEN, WIDTH, Layer
+
 CONTROLS = ["<s>", "</s>", "<|turn|>"]
 BOS, EOS, TURN = 257, 258, 259
 TEMPLATE = (
     "{% for message in messages %}<|turn|>{{ message.role }}: {{ message.content }}\n{% endfor %}"
     "<|turn|>"
 )
-WIDTH, HIDDEN, LAYERS = 128, 288, 2
-
-
-def byte_tokens():
-    """GPT-2's spelling of each byte."""
-    unprintable = [*range(33), *range(127, 161), 173]
-    return [chr(256 + unprintable.index(b) if b in unprintable else b) for b in range(256)]
 
 
 def write_model(
     path,
     *,
+    family="llama",
+    layers=2,
     kind=Type.Q4_0,
     noise=0.0,
+    embedding_gain=8,
     padding=0,
     controls=CONTROLS,
     add_bos=False,
@@ -36,16 +36,22 @@ def write_model(
 
     None ever ends its turn.
     """
-    writer = gguf.GGUFWriter(path, "llama", split_max_tensors=tensors_per_shard)
-    writer.add_block_count(LAYERS)
-    writer.add_context_length(trained_context)
-    writer.add_embedding_length(WIDTH)
-    writer.add_feed_forward_length(HIDDEN)
-    writer.add_head_count(4)
-    writer.add_head_count_kv(2)
+    add_layer, own_settings = FAMILIES[family]
+    writer = gguf.GGUFWriter(path, family, split_max_tensors=tensors_per_shard)
     writer.add_layer_norm_rms_eps(1e-5)
+    settings = {
+        "block_count": layers,
+        "context_length": trained_context,
+        "embedding_length": WIDTH,
+        "feed_forward_length": HIDDEN,
+        "attention.head_count": 4,
+        "attention.head_count_kv": 2,
+    }
+    for name, value in (settings | own_settings).items():
+        add = writer.add_array if isinstance(value, list) else writer.add_uint32
+        add(f"{family}.{name}", value)
 
-    tokens = [*byte_tokens(), "ab", *controls, *(f"[PAD{i}]" for i in range(padding))]
+    tokens = [*byte_spellings(), "ab", *controls, *(f"[PAD{i}]" for i in range(padding))]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
     writer.add_token_list(tokens)
@@ -58,33 +64,39 @@ def write_model(
     if template:
         writer.add_chat_template(template)
 
-    def add_matrix(name, rows, depth, gain=1.0):
-        common, own = (
-            np.random.RandomState([salt, *name.encode()]).randn(rows, depth) for salt in (0, 1)
-        )
-        values = ((common + noise * own) * gain / np.sqrt(depth)).astype(np.float32)
-        if name == "output":
+    def put(name, shape, gain):
+        if gain is None or isinstance(gain, np.ndarray):
+            writer.add_tensor(name, np.full(shape, norm if gain is None else gain, np.float32))
+            return
+        seed = name.removesuffix(".weight").encode()
+        common, own = (np.random.RandomState([salt, *seed]).randn(*shape) for salt in (0, 1))
+        values = ((common + noise * own) * gain / np.sqrt(shape[-1])).astype(np.float32)
+        if name == "output.weight":
             values[BOS : TURN + 1] = 0
-        writer.add_tensor(f"{name}.weight", gguf.quantize(values, kind), raw_dtype=kind)
+        own_kind = kind if len(shape) > 1 and shape[-1] % 32 == 0 else Type.F32
+        writer.add_tensor(name, gguf.quantize(values, own_kind), raw_dtype=own_kind)
 
-    def add_norm(name):
-        writer.add_tensor(f"{name}.weight", np.full(WIDTH, norm, np.float32))
+    scaled_in_use = np.sqrt(WIDTH) if family == "gemma3" else 1
+    put("token_embd.weight", (len(tokens), WIDTH), embedding_gain / scaled_in_use)
+    put("output.weight", (len(tokens), WIDTH), 3)
+    put("token_embd_norm.weight" if family == "lfm2" else "output_norm.weight", (WIDTH,), None)
+    for index in range(layers):
+        add_layer(Layer(index, put))
+    return finish(writer)
 
-    add_matrix("token_embd", len(tokens), WIDTH, gain=8)
-    add_matrix("output", len(tokens), WIDTH, gain=3)
-    add_norm("output_norm")
-    shapes = {
-        **dict.fromkeys(["attn_q", "attn_output"], (WIDTH, WIDTH)),
-        **dict.fromkeys(["attn_k", "attn_v"], (WIDTH // 2, WIDTH)),
-        **dict.fromkeys(["ffn_up", "ffn_gate"], (HIDDEN, WIDTH)),
-        "ffn_down": (WIDTH, HIDDEN),
-    }
-    for layer in range(LAYERS):
-        add_norm(f"blk.{layer}.attn_norm")
-        add_norm(f"blk.{layer}.ffn_norm")
-        for name, shape in shapes.items():
-            add_matrix(f"blk.{layer}.{name}", *shape)
 
+def write_header(path, architecture, tensors=("blk.0.attn_q.weight",), **settings):
+    """A file that has only the marks of its kind. In a setting's name, `__` is a dot."""
+    writer = gguf.GGUFWriter(path, architecture)
+    for name, value in settings.items():
+        writer.add_key_value(name.replace("__", "."), value, gguf.GGUFValueType.get_type(value))
+    for name in tensors:
+        writer.add_tensor(name, np.zeros((4, 32), np.float32))
+    return finish(writer)
+
+
+def finish(writer):
+    path = writer.path
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()

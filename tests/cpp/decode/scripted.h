@@ -67,9 +67,10 @@ public:
   int threads = 1;
 
   [[nodiscard]] ModelLimits limits() const override {
-    return {script.vocabulary, script.context, script.batch, kMaxSequences, script.parameters};
+    return {script.vocabulary, script.context, script.batch,
+            kMaxSequences,     kMaxLookahead,  script.parameters};
   }
-  void set_threads(int count) override { threads = count; }
+  void set_crew(Crew crew) override { threads = crew.threads; }
   void set_window(int tokens) override { window = tokens; }
 
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override {

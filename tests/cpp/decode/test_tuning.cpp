@@ -113,5 +113,25 @@ TEST(the_draft_reads_a_long_prompt_only_for_enough_reply) {
   CHECK(rig.run(request).summary.mode == Mode::Serial);
 }
 
+TEST(a_fast_device_is_not_kept_waiting_while_a_cpu_reads_the_prompt) {
+  const Script gpu{.context = 2000, .batch = 512, .pass_ms = 10, .token_ms = 0.05};
+  const Script cpu{.context = 2000, .batch = 512, .parameters = 0.05, .pass_ms = 4, .token_ms = 3};
+  const auto seconds = [&](Mode mode) {
+    Rig rig(gpu, cpu);
+    Request request = request_for(kPrompt, 200, mode);
+    request.strategy.lookup = false;
+    request.threads.draft_reads_early = true;
+    std::ranges::reverse(request.threads.layouts);
+    request.prompt.resize(1500, 2);
+    double total = 0;
+    for (const Token first : {1, 2, 3}) {
+      request.prompt.front() = first;
+      total += rig.run(request).seconds();
+    }
+    return total;
+  };
+  CHECK(seconds(Mode::Auto) < 1.02 * seconds(Mode::Plain));
+}
+
 } // namespace
 } // namespace ssd::test

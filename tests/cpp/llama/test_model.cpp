@@ -11,11 +11,11 @@ namespace {
 
 const Interrupt kNever = [] { return false; };
 
-llama::LoadedModel load(const kernels::KernelSet* kernels) {
+llama::LoadedModel load(const kernels::KernelSet* kernels, bool steady_shapes = false) {
   const char* path = std::getenv("SSD_TEST_MODEL");
   CHECK(path != nullptr);
-  return llama::load_model({.path = path, .context = 512, .is_draft = false, .threads = 2},
-                           kernels);
+  return llama::load_model(
+      {.path = path, .context = 512, .threads = 2, .steady_shapes = steady_shapes}, kernels);
 }
 
 std::vector<float> copy_of(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
@@ -84,6 +84,28 @@ TEST(an_adopted_fork_has_the_very_logits_of_a_fresh_run) {
 TEST(on_stock_kernels_it_has_them_within_rounding) {
   const auto [adopted, fresh] = fork_and_adopt(*load(nullptr).model);
   CHECK(relative_error(adopted, fresh) < 0.1);
+}
+
+TEST(padding_repeats_shapes_and_changes_no_bit) {
+  const std::vector<std::vector<Path>> trees{{{}, {1}, {2}, {3}},
+                                             {{}, {1}, {1, 2}, {1, 2, 3}, {1, 2, 3, 4}},
+                                             {{}, {1}, {2}, {3}, {4}, {5}, {6}},
+                                             {{}, {1}, {1, 2}, {1, 3}, {4}, {4, 5}}};
+  std::array<std::vector<float>, 2> logits;
+  for (const bool steady : {false, true}) {
+    const auto [model, why_stock] = load(&kernels_or_skip(), steady);
+    Sequences sequences(*model);
+    std::vector<Token> text{100, 200};
+    sequences.evaluate_last(text, 1, kNever);
+    const int before = model->repeated_shapes();
+    for (const std::vector<Path>& tree : trees) {
+      text.push_back(300);
+      sequences.evaluate(text, tree, kNever);
+      std::ranges::copy(sequences.logits(3), std::back_inserter(logits.at(steady)));
+    }
+    CHECK(model->repeated_shapes() - before == (steady ? 3 : 0));
+  }
+  CHECK(same_bits(logits[0], logits[1]));
 }
 
 TEST(wrong_kernels_are_caught_at_load) {

@@ -1,0 +1,75 @@
+#include "llama/header.h"
+
+#include <llama.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <stdexcept>
+
+#include "llama/log.h"
+
+namespace ssd::llama {
+namespace {
+
+gguf_context_ptr open_shard(const std::string& path) {
+  const LogCapture log;
+  gguf_context_ptr header(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr}));
+  if (!header) {
+    throw std::runtime_error("its header is damaged or cut off: " + log.first_error());
+  }
+  return header;
+}
+
+std::vector<std::string> shard_paths(const std::string& path, const gguf_context& header) {
+  const std::int64_t key = gguf_find_key(&header, "split.count");
+  const bool is_split = key >= 0 && gguf_get_kv_type(&header, key) == GGUF_TYPE_UINT16;
+  const int count = is_split ? gguf_get_val_u16(&header, key) : 1;
+  if (count <= 1) {
+    return {path};
+  }
+  std::vector<char> prefix(path.size() + 1);
+  if (llama_split_prefix(prefix.data(), prefix.size(), path.c_str(), 0, count) <= 0) {
+    throw std::runtime_error("it is a shard of a split model, but not the one named -00001-of-");
+  }
+  std::vector<std::string> paths;
+  std::vector<char> shard(path.size() + 1);
+  for (int index = 0; index < count; ++index) {
+    llama_split_path(shard.data(), shard.size(), prefix.data(), index, count);
+    if (!std::filesystem::exists(paths.emplace_back(shard.data()))) {
+      throw std::runtime_error("its shard " + paths.back() + " is missing");
+    }
+  }
+  return paths;
+}
+
+void list_tensors(const std::string& path, const gguf_context& shard,
+                  std::vector<TensorInfo>& list) {
+  std::size_t needed = 0;
+  for (std::int64_t tensor = 0; tensor < gguf_get_n_tensors(&shard); ++tensor) {
+    const std::size_t size = gguf_get_tensor_size(&shard, tensor);
+    needed = std::max(needed,
+                      gguf_get_data_offset(&shard) + gguf_get_tensor_offset(&shard, tensor) + size);
+    const std::int64_t* shape = gguf_get_tensor_ne(&shard, tensor);
+    list.push_back({.name = gguf_get_tensor_name(&shard, tensor),
+                    .type = gguf_get_tensor_type(&shard, tensor),
+                    .dimensions = shape[2] > 1 ? 3 : (shape[1] > 1 ? 2 : 1),
+                    .bytes = size});
+  }
+  if (const auto present = std::filesystem::file_size(path); present < needed) {
+    throw std::runtime_error("it is cut off, with " + std::to_string(present) + " of its " +
+                             std::to_string(needed) + " bytes");
+  }
+}
+
+} // namespace
+
+Header read_header(const std::string& path) {
+  initialize();
+  Header header{.metadata = open_shard(path), .tensors = {}};
+  for (const std::string& shard : shard_paths(path, *header.metadata)) {
+    list_tensors(shard, shard == path ? *header.metadata : *open_shard(shard), header.tensors);
+  }
+  return header;
+}
+
+} // namespace ssd::llama

@@ -1,0 +1,73 @@
+#include "llama/pinning.h"
+
+#include <ggml-cpu.h>
+#include <sched.h>
+
+#include <algorithm>
+
+namespace ssd::llama {
+namespace {
+
+template <class Function> Function* cpu_backend_function(const char* name) {
+  return reinterpret_cast<Function*>(
+      ggml_backend_reg_get_proc_address(ggml_backend_reg_by_name("CPU"), name));
+}
+
+std::shared_ptr<ggml_threadpool> make_pool(int threads, std::span<const int> cpus) {
+  ggml_threadpool_params params = ggml_threadpool_params_default(threads);
+  params.poll = 0; // between passes, the other model may want these cores
+  for (const int cpu : cpus) {
+    params.cpumask[cpu] = true;
+  }
+  return {cpu_backend_function<decltype(ggml_threadpool_new)>("ggml_threadpool_new")(&params),
+          cpu_backend_function<decltype(ggml_threadpool_free)>("ggml_threadpool_free")};
+}
+
+// llama.cpp pins a pool's threads, but not one that works alone.
+void pin_this_thread([[maybe_unused]] std::span<const int> cpus) {
+#ifdef __linux__
+  cpu_set_t set{};
+  for (const int cpu : cpus) {
+    CPU_SET(cpu, &set);
+  }
+  sched_setaffinity(0, sizeof set, &set);
+#endif
+}
+
+} // namespace
+
+std::vector<int> cpus_for(Crew crew, bool is_draft, std::span<const Core> cores) {
+  if (const int both = crew.threads + crew.beside; crew.beside > 0 && both <= length_of(cores)) {
+    const int boundary = length_of(cores) * std::max(crew.threads, crew.beside) / both;
+    const bool is_first = crew.threads == crew.beside ? !is_draft : crew.threads > crew.beside;
+    cores = is_first ? cores.first(boundary) : cores.subspan(boundary);
+  }
+  std::vector<int> cpus;
+  for (const Core& core : cores) {
+    cpus.insert(cpus.end(), core.begin(), core.end());
+  }
+  return cpus;
+}
+
+Pinning::Pinning(std::vector<Core> cores, bool is_draft)
+    : cores_(std::move(cores)), is_draft_(is_draft) {
+  const auto fits_a_mask = [](int cpu) { return cpu >= 0 && cpu < GGML_MAX_N_THREADS; };
+  if (!std::ranges::all_of(cpus_for({}, is_draft, cores_), fits_a_mask)) {
+    cores_.clear();
+  }
+}
+
+void Pinning::apply(Crew crew, llama_context& context) {
+  if (cores_.empty()) {
+    return;
+  }
+  const std::vector<int> cpus = cpus_for(crew, is_draft_, cores_);
+  Pool& pool = pools_[crew];
+  if (!pool) {
+    pool = make_pool(crew.threads, cpus);
+  }
+  llama_attach_threadpool(&context, pool.get(), pool.get());
+  pin_this_thread(cpus);
+}
+
+} // namespace ssd::llama

@@ -1,0 +1,112 @@
+"""Runs `ar`, `sd` and `ssd` in each placement that this machine allows, and checks their tokens."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from .._devices.hardware import Hardware
+from .._devices.machine import Machine
+from .._errors import ModelError
+from .._models.header import Header
+from .._options import Loading, Sampling, Speculation
+from .fidelity import Difference, Fidelity
+from .figures import Row
+from .measure import Bench
+from .prompts import Task
+from .rig import Reply, Rig
+from .settings import Setting, as_arguments
+
+NEAR_TIE = 0.5
+"""Logits this close may change places when a batch's size changes the rounding."""
+
+
+@dataclass(frozen=True)
+class Run:
+    figures: Row
+    overlap: float
+    """The share of the target's verifying during which the draft worked."""
+    differences: list[Difference]
+    """The first in each reply that has one."""
+    largest_margin: float
+    """By which any token of those replies, or of the plain ones, was not the target's best."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    placement: str
+    arguments: list[str]
+    runs: list[Run]
+    skipped: str | None = None
+
+    @property
+    def exact(self) -> bool:
+        return all(run.largest_margin <= NEAR_TIE for run in self.runs)
+
+
+def candidates(machine: Machine, target_layers: int) -> Iterator[dict[str, str | int]]:
+    names = [device.name for device in machine.devices if device.automatic]
+    for best in names[:1]:
+        yield {"device": best, "draft_device": "cpu"}
+        yield {"device": best, "draft_device": best}
+        for second in names[1:2]:
+            yield {"device": best, "draft_device": second}
+            yield {"device": f"{best},{second}", "draft_device": "cpu"}
+        yield {"device": best, "draft_device": best, "gpu_layers": max(1, target_layers // 2)}
+        yield {"device": "cpu", "draft_device": best}
+    yield {"device": "cpu", "draft_device": "cpu"}
+
+
+def try_placements(
+    hardware: Hardware,
+    target: Path,
+    draft: Path,
+    loading: Loading,
+    tasks: Sequence[Task],
+    sampling: Sampling,
+    repeats: int,
+) -> Iterator[Trial]:
+    """One placement's models are in memory at a time. `sampling` must be greedy."""
+    for options in candidates(hardware.machine, len(Header(target).layers)):
+        placed, arguments = loading.updated(options), as_arguments(options)
+        try:
+            bench = Bench(Rig(hardware, target, [draft], placed), placed, None)
+            settings = [Setting(m, draft, placed, Speculation(mode=m)) for m in ("sd", "ssd")]
+            runs = _measure(bench, settings, tasks, sampling, repeats)
+        except ModelError as error:
+            yield Trial(" ".join(arguments), arguments, [], skipped=str(error))
+        else:
+            yield Trial(str(bench.rig.placement), arguments, runs)
+            del bench
+
+
+def _measure(
+    bench: Bench,
+    settings: Sequence[Setting],
+    tasks: Sequence[Task],
+    sampling: Sampling,
+    repeats: int,
+) -> list[Run]:
+    replies = bench.take_turns(
+        [bench.plain, *settings], tasks, sampling, repeats, wants_timeline=True
+    )
+    fidelity = Fidelity(bench, tasks, sampling)
+    runs = []
+    for setting, own in replies.items():
+        differences = list(fidelity.differences(own))
+        figures = Row.of(setting, own, replies[bench.plain], tasks, simulated=False)
+        figures = replace(figures, same_tokens=not differences)
+        runs.append(Run(figures, overlap_of(own), differences, fidelity.largest_margin(own)))
+    return runs
+
+
+def overlap_of(replies: Sequence[Reply]) -> float:
+    verifying = both = 0.0
+    for reply in replies:
+        for target in (one for one in reply.timeline if one.kind.name == "verifying"):
+            verifying += target.end - target.begin
+            both += sum(
+                max(0, min(target.end, draft.end) - max(target.begin, draft.begin))
+                for draft in reply.timeline
+                if draft.kind.name != "verifying"
+            )
+    return both / verifying if verifying else 0.0

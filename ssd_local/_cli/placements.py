@@ -1,0 +1,140 @@
+import dataclasses
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._bench.prompts import BUILT_IN
+from .._directories import data_directory
+from .._errors import Error
+from .._models import choose_pair, locate
+from .._options import Loading, Sampling, Wish
+from .._tables import aligned
+from .options import DRAFT, MODELS, as_usage_error, tunable_options, with_options
+from .output import write
+
+if TYPE_CHECKING:
+    from .._bench.placements import Trial
+
+
+@click.command()
+@click.option(
+    "--random-weights",
+    "size",
+    type=click.Choice(["8b", "1.7b"]),
+    is_flag=False,
+    flag_value="8b",
+    help="Download nothing: use a random pair with a target of this size.  [default size: 8b]",
+)
+@click.option(
+    "-n", "--max-tokens", type=click.IntRange(2), default=64, show_default=True, help="In a reply."
+)
+@click.option(
+    "--repeats", type=click.IntRange(1), default=1, show_default=True, help="Runs of each prompt."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
+@with_options(DRAFT, *MODELS, *tunable_options(False, ["threads", "draft_threads"]))
+def placements(
+    size: str | None,
+    repeats: int,
+    as_json: bool,
+    model: str | None,
+    draft: str | None,
+    **options: Any,
+) -> None:
+    """Check exactness, and time ar, sd and ssd, in each placement that this machine allows.
+
+    It fails if a token differs from plain decoding's other than at a near-tie.
+    """
+    if size is not None and (model or draft):
+        raise click.UsageError("--random-weights makes its own models; drop it, or -m and -d")
+    with as_usage_error():
+        pair = choose_pair(model, draft)
+        loading = Loading().updated(options)
+        sampling = Sampling(temperature=0, seed=1).updated(options)
+    if pair.draft is None:
+        raise click.UsageError("placements are of two models; name a draft with -d")
+
+    from .._bench.placements import NEAR_TIE, try_placements
+    from .._devices.build import Build
+    from .._devices.hardware import Hardware
+    from .._loading import read_pair
+    from .._models.random_weights import SHAPES, write_random_model
+
+    with ExitStack() as stack:
+        hardware = stack.enter_context(Hardware([Wish()], loading.workers))
+        if not hardware.machine.devices:
+            click.echo(Build.installed().why_no_gpu(), err=True)
+        if size is None:
+            title = f"{pair.model} with {pair.draft}"
+            files = [locate(name, show_progress=True) for name in (pair.model, pair.draft)]
+        else:
+            shapes = " with ".join(shape.name for shape in SHAPES[size])
+            title = f"RANDOM WEIGHTS in the shapes of {shapes}. Their agreement is made up."
+            data_directory().mkdir(parents=True, exist_ok=True)  # /tmp may be in RAM
+            folder = stack.enter_context(
+                tempfile.TemporaryDirectory("", ".random-", data_directory())
+            )
+            files = [write_random_model(shape, Path(folder)) for shape in SHAPES[size]]
+        read_pair(files[0], files[1:])
+
+        if not as_json:
+            write(f"{title}\n")
+        trials = []
+        for trial in try_placements(
+            hardware, files[0], files[1], loading, BUILT_IN[::2], sampling, repeats
+        ):
+            trials.append(trial)
+            if not as_json:
+                write("\n".join(["", *_lines(trial), ""]))
+
+    exact = all(trial.exact for trial in trials)
+    if as_json:
+        listed = [dataclasses.asdict(trial) for trial in trials]
+        whole = {"models": title, "random_weights": size is not None, "exact": exact}
+        write(json.dumps({**whole, "placements": listed}) + "\n")
+    if not any(trial.runs for trial in trials):
+        raise Error(f"No placement could be run. {trials[-1].skipped}")
+    if not exact:
+        wrong = "; ".join(trial.placement for trial in trials if not trial.exact)
+        raise Error(
+            f"Tokens differ by more than a near-tie of {NEAR_TIE} in logits with: {wrong}. "
+            "Use --mode ar there, and report it with the output of `ssd-local doctor`."
+        )
+    if not as_json:
+        write(f"\nExact, apart from any near-ties above: logits within {NEAR_TIE}.\n")
+
+
+def _lines(trial: "Trial") -> Iterator[str]:
+    if trial.skipped:
+        yield f"Skipped {trial.placement}: {trial.skipped}"
+        return
+
+    def show(pattern: str, value: object) -> str:
+        return "-" if value is None else pattern.format(value)
+
+    yield f"{trial.placement[0].upper()}{trial.placement[1:]} ({' '.join(trial.arguments)})"
+    table = [
+        ["mode", "tokens/s", "over ar", "interval", "accepted", "hit rate", "overlap", "tokens"]
+    ]
+    for run in trial.runs:
+        row = run.figures
+        table.append(
+            [
+                row.setting,
+                show("{:.1f}", row.tokens_per_second),
+                show("{:.2f}x", row.speedup),
+                show("{0[0]:.2f}-{0[1]:.2f}", row.speedup_interval),
+                show("{:.2f}", row.acceptance),
+                show("{:.2f}", row.hit_rate),
+                show("{:.0%}", run.overlap),
+                "same" if row.same_tokens else f"differ by {run.largest_margin:.3f} at most",
+            ]
+        )
+    yield from aligned(table, left=(0, 7))
+    for run in trial.runs:
+        yield from (f"{run.figures.setting} differs at {found}." for found in run.differences)

@@ -1,0 +1,1 @@
+"""What there is to compute on, and which model goes where."""

@@ -1,0 +1,90 @@
+"""How llama.cpp was compiled, and how to compile it better."""
+
+import platform
+import re
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from .._native import LLAMA_CPP_VERSION, core
+from .._system import read_setting
+
+# Backends, by llama.cpp's name for them.
+_CMAKE_OPTIONS = {
+    "CUDA": "CUDA",
+    "MTL": "METAL",
+    "Vulkan": "VULKAN",
+    "ROCm": "HIP",
+    "SYCL": "SYCL",
+    "MUSA": "MUSA",
+    "RPC": "RPC",
+}
+_GPU_VENDORS = {"0x10de": "CUDA", "0x1002": "Vulkan", "0x8086": "Vulkan"}  # NVIDIA, AMD, Intel
+_VECTOR_FEATURES = {"avx2": "AVX2", "asimddp": "DOTPROD"}  # the kernel's names, and llama.cpp's
+
+
+@dataclass(frozen=True)
+class Build:
+    backends: Mapping[str, Sequence[str]]
+    """With the features that each was compiled for."""
+    processor_features: frozenset[str] = frozenset()
+    suitable_backend: str | None = None
+    """For a GPU that the system shows, whatever llama.cpp sees."""
+
+    @classmethod
+    def installed(cls, root: Path = Path("/")) -> Self:
+        flags = re.findall(
+            r"^(?:flags|Features)\s*:(.*)", read_setting(root / "proc/cpuinfo"), re.M
+        )
+        return cls(core.backends(), frozenset(" ".join(flags[:1]).split()), _suitable_backend(root))
+
+    @property
+    def gpu_backends(self) -> list[str]:
+        return [name for name in self.backends if name not in ("CPU", "BLAS", "RPC")]
+
+    def command(self, *more: str) -> str:
+        """Compiles it for this processor, keeping the backends that it has."""
+        names = [name for name in (*self.backends, *more) if name in _CMAKE_OPTIONS]
+        options = ["NATIVE", *dict.fromkeys(_CMAKE_OPTIONS[name] for name in names)]
+        return (
+            f'CMAKE_ARGS="{" ".join(f"-DGGML_{option}=ON" for option in options)}" pip install '
+            "--force-reinstall --no-cache-dir --no-deps --no-binary llama-cpp-python "
+            f"llama-cpp-python=={LLAMA_CPP_VERSION}"
+        )
+
+    def why_no_gpu(self) -> str:
+        if self.gpu_backends:
+            return (
+                f"llama.cpp was built for {' and '.join(self.gpu_backends)}, but finds no GPU. "
+                "Check its driver, and that this process may use it."
+            )
+        which = (
+            "To use this machine's GPU"
+            if self.suitable_backend
+            else "For an NVIDIA GPU (for another, put VULKAN or METAL in place of CUDA)"
+        )
+        return (
+            f"llama.cpp was built for the CPU only. {which}, run:\n"
+            f"  {self.command(self.suitable_backend or 'CUDA')}"
+        )
+
+    def faults(self, finds_gpu: bool) -> Iterator[str]:
+        for feature, name in _VECTOR_FEATURES.items():
+            if feature in self.processor_features and name not in self.backends.get("CPU", ()):
+                yield (
+                    f"llama.cpp was built without {name}, which this processor has, so it runs "
+                    f"several times too slowly. Run:\n  {self.command()}"
+                )
+        if not finds_gpu:
+            yield self.why_no_gpu()
+
+
+def _suitable_backend(root: Path) -> str | None:
+    if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
+        return "MTL"
+    if shutil.which("nvidia-smi"):
+        return "CUDA"
+    vendors = {read_setting(path) for path in root.glob("sys/class/drm/card*/device/vendor")}
+    return next((backend for vendor, backend in _GPU_VENDORS.items() if vendor in vendors), None)

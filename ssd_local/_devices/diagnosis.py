@@ -1,0 +1,83 @@
+"""What `ssd-local doctor` says."""
+
+import platform
+from collections.abc import Iterator
+from importlib import metadata
+
+from .._kernel_choice import prefer_our_kernels
+from .._loading import Loader
+from .._models import Pair, locate_here
+from .._native import LLAMA_CPP_VERSION, core
+from .._options import Loading, Wish
+from .build import Build
+from .hardware import Hardware, local_cpu, local_gpus
+from .machine import Machine, as_size
+from .placement import Footprint, place
+from .report import describe
+
+# For models that are not here yet.
+_SMALL_TARGET = Footprint("A model of 1 GB", 10**9, (4 * 10**7,) * 25, 10**8)
+_SMALL_DRAFT = Footprint("A draft of 100 MB", 10**8, (4 * 10**6,) * 25, 10**8)
+
+
+def diagnose(pair: Pair, loading: Loading, mode: str) -> Iterator[str]:
+    """Line by line, so that an error still leaves what was found before it."""
+    build = Build.installed()
+    yield _line(
+        "Build",
+        f"ssd-local {metadata.version('ssd-local')}, llama-cpp-python {LLAMA_CPP_VERSION}, "
+        f"Python {platform.python_version()}, {platform.system()} {platform.machine()}",
+    )
+    yield _line("Backends", ", ".join(build.backends))
+    yield _line("CPU code", " ".join(build.backends.get("CPU", ())) or "plain")
+    with Hardware([Wish()], loading.workers) as hardware:
+        yield from _machine(hardware.machine)
+        yield _line("Kernels", _kernels(loading, hardware.machine))
+        for fault in build.faults(finds_gpu=bool(local_gpus())):
+            yield f"\n{fault}"
+        yield ""
+        hardware.check(loading.wishes(pair.draft is not None))
+        yield from _placement(hardware, pair, loading, mode)
+
+
+def _machine(machine: Machine) -> Iterator[str]:
+    cores = machine.cores
+    yield _line(
+        "CPU",
+        f"{local_cpu().properties().description.strip()}; {cores.physical} cores and "
+        f"{cores.allowed} threads usable; {as_size(machine.free_ram)} of RAM free",
+    )
+    for device in machine.devices:
+        notes = ", shared with the CPU" * device.shares_ram
+        notes += "; used only when named" * (not device.automatic)
+        memory = f"{as_size(device.free)} of {as_size(device.total)} free"
+        yield _line(device.name, f"{device.description}; {memory}{notes}")
+
+
+def _kernels(loading: Loading, machine: Machine) -> str:
+    if loading.kernels == "stock":
+        return "llama.cpp's, as asked"
+    if (ours := core.native_kernels()) is None:
+        return "llama.cpp's; ours are not written for this processor"
+    if any(device.kind.name == "accelerator" for device in core.local_devices()):
+        return "llama.cpp's; ours cannot attach to a build with BLAS (-DGGML_BLAS=OFF removes it)"
+    if not prefer_our_kernels(machine.cores.physical):
+        return "llama.cpp's, which measured faster than ours"
+    return f"ours ({ours}), for the weight types that they cover"
+
+
+def _placement(hardware: Hardware, pair: Pair, loading: Loading, mode: str) -> Iterator[str]:
+    names = [name for name in (pair.model, pair.draft) if name is not None]
+    paths = [path for name in names if (path := locate_here(name)) is not None]
+    yield _line("Models", " with ".join(map(str, names)))
+    if len(paths) == len(names):
+        placement = Loader(hardware, paths[0], paths[1:], loading, mode).placement
+    else:
+        yield _line("", "not all here yet, so taken to be small; `ssd-local pull` fetches them")
+        draft = None if pair.draft is None else _SMALL_DRAFT
+        placement = place(hardware.machine, _SMALL_TARGET, draft, loading, mode)
+    yield _line("Placement", describe(placement, hardware.machine.cores, loading, mode, {}))
+
+
+def _line(heading: str, text: str) -> str:
+    return f"{heading:<11}{text}"

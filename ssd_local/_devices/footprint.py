@@ -1,0 +1,46 @@
+"""The memory that a model needs, estimated from its header."""
+
+from .._models.header import Header
+from .._native import core
+from .placement import Footprint
+
+_BATCH = 512
+_TREE_CELLS = {"target": 256, "draft": 1792}  # with llama.cpp's rounding
+_OUTPUT_ROWS = 70
+_HALF, _FLOAT = 2, 4
+
+
+def footprint_of(header: Header, ctx_size: int, role: str) -> Footprint:
+    trained = header.number("context_length") or ctx_size
+    cells = max(_BATCH, min(ctx_size, trained) + _TREE_CELLS[role])
+    layers = [
+        sum(tensors.values()) + _cache_bytes(header, layer, cells)
+        for layer, tensors in enumerate(header.layers)
+    ]
+    output = header.tensors.get("output.weight") or header.tensors.get("token_embd.weight", 0)
+    widths = 3 * header.number("feed_forward_length") + 4 * header.number("embedding_length")
+    scratch = _FLOAT * (_BATCH * (widths + cells) + _OUTPUT_ROWS * len(header.spellings))
+    return Footprint(header.path.name, header.size, (*layers, output), scratch)
+
+
+def _cache_bytes(header: Header, layer: int, cells: int) -> int:
+    width = header.number("embedding_length")
+    if header.attends(layer):
+        usual_head = width // max(1, header.number("attention.head_count", layer))
+        heads = header.number("attention.head_count_kv", layer) or header.number(
+            "attention.head_count", layer
+        )
+        sizes = [
+            header.number(f"attention.{kind}_length") or usual_head for kind in ("key", "value")
+        ]
+        keys_and_values = _HALF * cells * heads * sum(sizes)
+    else:
+        keys_and_values = 0
+    if not header.recurs(layer):
+        return keys_and_values
+
+    ssm = ("inner_size", "state_size", "group_count", "conv_kernel")
+    inner, size, groups, kernel = (header.number(f"ssm.{name}") for name in ssm)
+    state = inner * size + (inner + 2 * groups * size) * kernel
+    state += width * (header.number("shortconv.l_cache") + header.number("wkv.head_size"))
+    return keys_and_values + _FLOAT * state * (1 + core.SNAPSHOTS)

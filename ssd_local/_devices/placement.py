@@ -1,0 +1,217 @@
+"""Which layers of each model go on which device. Nothing here looks at the real machine."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .._errors import ModelError
+from .._options import MOST_DEVICES, Loading, Wish
+from .._threads import Offloaded
+from .machine import Device, Machine, as_size
+
+_RESERVE = 512 * 2**20  # on each device, for its driver and for errors of estimate
+_WHOLE = 2**30  # parts into which a share is divided
+
+# Assumed speeds of reading memory, in GB/s.
+_GPU_SPEED = 400
+_CORE_SPEED = 10
+_RAM_SPEED = 60
+_STEPS_TO_KEEP_UP = 3  # of the draft, during one pass of the target
+
+
+@dataclass(frozen=True)
+class Footprint:
+    name: str
+    weights: int
+    layers: tuple[int, ...]
+    """Bytes of each, with its cache. As in llama.cpp, the output counts as the last."""
+    scratch: int
+    """On each device that takes part."""
+
+
+@dataclass(frozen=True)
+class Seat:
+    """Where one model runs."""
+
+    layers: int
+    offloads: tuple[tuple[Device, int], ...] = ()
+    """The last layers, in order. The CPU has the rest."""
+
+    @property
+    def cpu_layers(self) -> int:
+        return self.layers - sum(count for _, count in self.offloads)
+
+    @property
+    def sites(self) -> set[str]:
+        return {device.site for device, _ in self.offloads}
+
+    def resized(self, layers: int) -> "Seat":
+        """The same shares, of a model with another number of layers."""
+        offloads = [(to, count * layers // self.layers) for to, count in self.offloads]
+        if not self.cpu_layers:
+            offloads[-1] = offloads[-1][0], layers - sum(count for _, count in offloads[:-1])
+        return Seat(layers, tuple((to, count) for to, count in offloads if count))
+
+    def __str__(self) -> str:
+        parts = [("CPU", self.cpu_layers)] if self.cpu_layers else []
+        parts += [(device.name, count) for device, count in self.offloads]
+        if len(parts) == 1:
+            return parts[0][0]
+        names, counts = (" + ".join(map(str, column)) for column in zip(*parts, strict=True))
+        return f"{names} ({counts} layers)"
+
+
+@dataclass(frozen=True)
+class Placement:
+    target: Seat
+    draft: Seat | None
+
+    @property
+    def on_cpu(self) -> bool:
+        return not self.target.offloads and not (self.draft and self.draft.offloads)
+
+    @property
+    def offloaded(self) -> Offloaded:
+        target = not self.target.cpu_layers
+        if self.draft is None or self.draft.cpu_layers:
+            return Offloaded(target)
+        return Offloaded(target, True, target and bool(self.target.sites & self.draft.sites))
+
+    def __str__(self) -> str:
+        return f"target on {self.target}" + (f", draft on {self.draft}" if self.draft else "")
+
+
+def place(
+    machine: Machine, target: Footprint, draft: Footprint | None, loading: Loading, mode: str
+) -> Placement:
+    """Raises `ModelError` if the models do not fit."""
+    room = _Room(machine)
+    target_wish, draft_wish = loading.wish("target"), loading.wish("draft")
+    if draft is None:
+        return Placement(room.take(target, room.seat(target, target_wish)), None)
+
+    alone = room.seat(target, target_wish)
+    # A target that waits for the CPU gains more from a fast draft than from a few more layers.
+    if draft_wish.is_automatic and not (alone.cpu_layers and target_wish.layers is None):
+        room.take(target, alone)
+        may_share = bool(alone.cpu_layers) or not _cpu_suits(machine, alone, target, draft, mode)
+        return Placement(alone, room.take(draft, room.draft_seat(draft, alone, may_share)))
+    if draft_wish.is_automatic:
+        draft_seat = room.draft_seat(draft, alone, may_share=True)
+    else:
+        draft_seat = room.seat(draft, draft_wish, avoided=alone.sites)
+    room.take(draft, draft_seat)
+    seat = room.seat(target, target_wish, avoided=draft_seat.sites)
+    return Placement(room.take(target, seat), draft_seat)
+
+
+def _cpu_suits(
+    machine: Machine, seat: Seat, target: Footprint, draft: Footprint, mode: str
+) -> bool:
+    """Whether a draft does more on the CPU, beside this target, than in turns on its GPU."""
+    if mode in ("sd", "ssd"):
+        return mode == "ssd"
+    if any(device.shares_ram for device, _ in seat.offloads):
+        return False
+    speed = min(_RAM_SPEED, _CORE_SPEED * (machine.cores.physical - 1))
+    return _STEPS_TO_KEEP_UP * draft.weights * _GPU_SPEED <= target.weights * speed
+
+
+class _Room:
+    """The memory that is left."""
+
+    def __init__(self, machine: Machine) -> None:
+        self._ram = machine.free_ram
+        self._free = {device: device.free for device in machine.devices}
+        best_first = sorted(machine.devices, key=lambda d: (d.worker is not None, -d.free))
+        self._automatic = [device for device in best_first if device.automatic]
+
+    def seat(self, model: Footprint, wish: Wish, avoided: set[str] | None = None) -> Seat:
+        """With no number of layers wished for, as many as fit."""
+        total = len(model.layers)
+        count = total if wish.layers is None else min(wish.layers, total)
+        if wish.is_cpu:
+            return Seat(total)
+        if wish.devices:
+            named = {device.name.upper(): device for device in self._free}
+            choices = [[named[name] for name in reversed(wish.devices)]]
+        else:
+            singly = sorted(self._automatic, key=lambda device: device.site in (avoided or ()))
+            choices = [[device] for device in singly]
+            choices += [
+                self._automatic[:more] for more in range(2, min(len(singly), MOST_DEVICES) + 1)
+            ]
+
+        for reserve in (_RESERVE,) if wish.layers is None else (_RESERVE, 0):
+            for devices in choices:
+                if seat := self._spread(model, devices, count, reserve):
+                    return seat
+        devices = max(choices, key=len, default=[])
+        seat = self._fill(model, devices, count, 1, _RESERVE)
+        if wish.layers is None and (seat.offloads or not wish.devices):
+            return seat
+        wanted = count if wish.layers else 1
+        needed = sum(model.layers[-wanted:]) + model.scratch + (0 if wish.layers else _RESERVE)
+        free = ", ".join(f"{d.name} has {as_size(self._left_on(d))}" for d in devices)
+        raise ModelError(
+            f"{model.name} does not fit: {wanted} of its {total} layers would need "
+            f"{as_size(needed)}, and {free} free. Offload no more than "
+            f"{total - seat.cpu_layers}, lower ctx_size (--ctx-size), or take a smaller "
+            "quantization."
+        )
+
+    def draft_seat(self, draft: Footprint, target: Seat, may_share: bool) -> Seat:
+        """A device of its own; else perhaps a local one of the target's; else the CPU."""
+        total = len(draft.layers)
+        spare = [device for device in self._automatic if device.site not in target.sites]
+        shared = [device for device in self._automatic[::-1] if may_share and not device.worker]
+        seats = (self._spread(draft, [device], total, _RESERVE) for device in spare + shared)
+        return next(filter(None, seats), Seat(total))
+
+    def take(self, model: Footprint, seat: Seat) -> Seat:
+        start = seat.cpu_layers
+        in_ram = sum(model.layers[:start]) + model.scratch if start else 0
+        for device, count in seat.offloads:
+            size = sum(model.layers[start : start + count]) + model.scratch
+            self._free[device] -= size
+            in_ram += size if device.shares_ram else 0
+            start += count
+        if in_ram > self._ram:
+            raise ModelError(
+                f"{model.name} does not fit: on {seat} it needs {as_size(in_ram)} of RAM, and "
+                f"{as_size(self._ram)} is left. Lower ctx_size (--ctx-size), take a smaller "
+                "quantization or model, or add another machine with --rpc."
+            )
+        self._ram -= in_ram
+        return seat
+
+    def _left_on(self, device: Device) -> int:
+        return min(self._free[device], self._ram) if device.shares_ram else self._free[device]
+
+    def _spread(
+        self, model: Footprint, devices: Sequence[Device], count: int, reserve: int
+    ) -> Seat | None:
+        """`count` layers, if they fit, taking the same share of each device's room."""
+
+        def fill(parts: int) -> Seat:
+            return self._fill(model, devices, count, parts / _WHOLE, reserve)
+
+        def holds_all(parts: int) -> bool:
+            return fill(parts).cpu_layers == len(model.layers) - count
+
+        return fill(bisect_left(range(_WHOLE), True, key=holds_all)) if holds_all(_WHOLE) else None
+
+    def _fill(
+        self, model: Footprint, devices: Sequence[Device], most: int, share: float, reserve: int
+    ) -> Seat:
+        """From the last layer backwards, starting with the first device."""
+        waiting = list(model.layers[len(model.layers) - most :])
+        offloads: list[tuple[Device, int]] = []
+        for device in devices:
+            room = share * (self._left_on(device) - reserve - model.scratch)
+            before = len(waiting)
+            while waiting and waiting[-1] <= room:
+                room -= waiting.pop()
+            if len(waiting) < before:
+                offloads.insert(0, (device, before - len(waiting)))
+        return Seat(len(model.layers), tuple(offloads))

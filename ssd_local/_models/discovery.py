@@ -1,0 +1,88 @@
+"""The GGUF files on this machine, wherever the usual programs keep them."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from .._directories import data_directory
+from .repository import SHARD
+
+_OLLAMA_MODEL = "application/vnd.ollama.image.model"
+
+
+@dataclass(frozen=True)
+class Found:
+    path: Path
+    source: str
+    name: str
+
+
+def discover(folders: Iterable[Path]) -> list[Found]:
+    """Each file once, however many links lead to it; of a split model, the first shard."""
+    from huggingface_hub import constants
+
+    home = Path.home()
+    places = [
+        *((str(folder), folder) for folder in folders),
+        ("ssd-local", data_directory() / "models"),
+        ("Hugging Face", Path(constants.HF_HUB_CACHE)),
+        (
+            "llama.cpp",
+            Path(os.environ.get("LLAMA_CACHE") or platformdirs.user_cache_dir("llama.cpp")),
+        ),
+        *(("LM Studio", folder) for folder in _lm_studio_folders(home)),
+    ]
+    found = [Found(path, source, path.name) for source, top in places for path in _gguf_files(top)]
+    if chosen := os.environ.get("OLLAMA_MODELS"):
+        found += _ollama_models(Path(chosen))
+    else:
+        for owner in (home, Path("/usr/share/ollama")):
+            found += _ollama_models(owner / ".ollama/models")
+
+    distinct: dict[str, Found] = {}
+    for file in found:
+        distinct.setdefault(os.path.realpath(file.path), file)
+    return list(distinct.values())
+
+
+def _gguf_files(top: Path) -> Iterator[Path]:
+    visited = set()
+    for folder, inner, files in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            inner.clear()
+            continue
+        visited.add(real)
+        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        for path in (Path(folder, name) for name in sorted(files) if not name.startswith(".")):
+            shard = SHARD.search(path.stem)
+            if path.suffix.lower() == ".gguf" and not (shard and int(shard[1]) > 1):
+                yield path
+
+
+def _lm_studio_folders(home: Path) -> Iterator[Path]:
+    for base in (home / ".lmstudio", home / ".cache/lm-studio"):
+        yield base / "models"
+        if isinstance(moved := _field(base / "settings.json", "downloadsFolder"), str) and moved:
+            yield Path(moved)
+
+
+def _ollama_models(store: Path) -> Iterator[Found]:
+    """Its files are named by their hashes, and manifests/REGISTRY/OWNER/MODEL/TAG lists them."""
+    for folder, _, tags in sorted(os.walk(store / "manifests")):
+        for manifest in (Path(folder, tag) for tag in sorted(tags)):
+            layers = _field(manifest, "layers")
+            for layer in layers if isinstance(layers, list) else ():
+                if isinstance(layer, dict) and layer.get("mediaType") == _OLLAMA_MODEL:
+                    blob = store / "blobs" / str(layer.get("digest")).replace(":", "-")
+                    yield Found(blob, "Ollama", f"{manifest.parent.name}:{manifest.name}")
+
+
+def _field(path: Path, name: str) -> object:
+    try:
+        return json.loads(path.read_bytes())[name]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None

@@ -1,0 +1,112 @@
+"""What a GGUF file holds, read without loading it."""
+
+import os
+import re
+from functools import cached_property
+from pathlib import Path
+
+from .._errors import ModelError
+from .._native import core
+
+_UNUSED_TOKEN = 5
+_LAYER = re.compile(r"blk\.(\d{1,4})\.(.*)")
+_RECURRENT_TENSORS = ("ssm_", "shortconv.", "time_mix_")
+
+_HEAD = "which needs a target's hidden states, and so can neither run alone nor draft ahead"
+_NOT_MODELS = {  # by general.type or general.architecture
+    "adapter": "a LoRA adapter, which first has to be merged into its base model",
+    **dict.fromkeys(
+        ["mmproj", "clip"], "an mmproj file, which encodes images or sound for a model"
+    ),
+    "imatrix": "an importance matrix, which only guides quantization",
+    "controlvector": "a control vector, which only steers a model",
+    "eagle3": f"an EAGLE head, {_HEAD}",
+    "dflash": f"a DFlash head, {_HEAD}",
+    "gemma4-assistant": f"an MTP head, {_HEAD}",
+}
+
+
+class Header:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._native = core.read_header(os.fsencode(path))
+        except RuntimeError as error:
+            raise ModelError(
+                f"{path} does not load: {error}. Fetch the file again, or choose another model."
+            ) from error
+        self.architecture = self._text("general.architecture")
+        self.tensors = self._native.tensor_bytes()
+        self.size = sum(self.tensors.values())
+
+    def number(self, name: str, layer: int = 0) -> int:
+        """One of the architecture's settings, some of which vary by layer; zero if it is absent."""
+        values = self._native.values(f"{self.architecture}.{name}") or [0]
+        value = values[min(layer, len(values) - 1)]
+        return value if isinstance(value, int) else 0
+
+    @property
+    def quantization(self) -> str:
+        from gguf import LlamaFileType
+
+        names = {kind.value: kind.name.partition("_")[2] for kind in LlamaFileType}
+        stated = self._native.values("general.file_type") or [-1]
+        return names.get(stated[0]) or self._native.main_type().upper()
+
+    @cached_property
+    def layers(self) -> list[dict[str, int]]:
+        """Each one's tensors and their bytes."""
+        layers: list[dict[str, int]] = []
+        for name, size in self.tensors.items():
+            if match := _LAYER.fullmatch(name):
+                layers += [{} for _ in range(len(layers), int(match[1]) + 1)]
+                layers[int(match[1])][match[2]] = size
+        return layers
+
+    @cached_property
+    def spellings(self) -> list[bytes]:
+        return [s for s in self._native.values("tokenizer.ggml.tokens") if isinstance(s, bytes)]
+
+    def attends(self, layer: int) -> bool:
+        return any(name.startswith("attn_output") for name in self.layers[layer])
+
+    def recurs(self, layer: int) -> bool:
+        return any(name.startswith(_RECURRENT_TENSORS) for name in self.layers[layer])
+
+    def what_else(self) -> str | None:
+        """What it is, if it is not a model that writes text."""
+        if known := _NOT_MODELS.get(self._text("general.type")) or _NOT_MODELS.get(
+            self.architecture
+        ):
+            return known
+        if not self.tensors:
+            return "a vocabulary with no weights"
+        if self.number("nextn_predict_layers") and not any(self.layers[:1]):
+            return f"an MTP head, {_HEAD}"
+        causal = self._native.values(f"{self.architecture}.attention.causal")
+        if causal == [False] or self.number("pooling_type") > 0:
+            return "an embedding model or another encoder, which cannot write text token by token"
+        return None
+
+    def why_no_draft_for(self, target: "Header") -> str | None:
+        if what := self.what_else():
+            return f"it is {what}"
+        padding = self._padding() | target._padding()
+        for token, (ours, theirs) in enumerate(zip(self.spellings, target.spellings, strict=False)):
+            if ours != theirs and token not in padding:
+                return (
+                    f"their vocabularies differ: token {token} is "
+                    f"{theirs.decode(errors='replace')!r} in the target and "
+                    f"{ours.decode(errors='replace')!r} in the draft"
+                )
+        if any(map(self.recurs, range(len(self.layers)))):
+            return "it is recurrent or hybrid, and a draft's state must fork at any token"
+        return None
+
+    def _padding(self) -> set[int]:
+        kinds = self._native.values("tokenizer.ggml.token_type")
+        return {token for token, kind in enumerate(kinds) if kind == _UNUSED_TOKEN}
+
+    def _text(self, key: str) -> str:
+        (value, *_) = self._native.values(key) or [b""]
+        return value.decode(errors="replace") if isinstance(value, bytes) else ""

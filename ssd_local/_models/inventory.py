@@ -1,0 +1,50 @@
+"""What each file on this machine is, and whether it can draft for a target."""
+
+from dataclasses import dataclass, replace
+
+from .._errors import ModelError
+from .discovery import Found
+from .gguf_file import check_gguf
+from .header import Header
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    path: str
+    source: str
+    architecture: str | None = None
+    quantization: str | None = None
+    bytes: int | None = None
+    problem: str | None = None
+    """Why it cannot be run at all."""
+    can_draft: bool | None = None
+    """None if there is no target."""
+    why_not: str | None = None
+
+
+def examine(file: Found, target: Header | None) -> Entry:
+    entry = Entry(file.name, str(file.path), file.source)
+    try:
+        check_gguf(file.path)
+        header = Header(file.path)
+    except ModelError as error:
+        problem = why_not = "it" + str(error).removeprefix(entry.path).rstrip(".")
+    else:
+        entry = replace(
+            entry,
+            architecture=header.architecture,
+            quantization=header.quantization,
+            bytes=header.size,
+        )
+        problem = f"it is {what}" if (what := header.what_else()) else ""
+        why_not = _why_not(header, target) if target else ""
+    entry = replace(entry, problem=problem or None)
+    return replace(entry, can_draft=not why_not, why_not=why_not or None) if target else entry
+
+
+def _why_not(draft: Header, target: Header) -> str:
+    if draft.path.samefile(target.path):
+        return "it is the target"
+    too_large = "it is no smaller than the target, so it would save no time"
+    return draft.why_no_draft_for(target) or too_large * (draft.size >= target.size)

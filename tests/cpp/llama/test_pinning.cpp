@@ -1,0 +1,67 @@
+#include <sched.h>
+
+#include <filesystem>
+#include <set>
+
+#include "check.h"
+#include "decode/sequences.h"
+#include "llama/load.h"
+
+namespace ssd::test {
+namespace {
+
+using llama::cpus_for;
+using Cpus = std::vector<int>;
+
+TEST(two_crews_divide_all_of_the_cores) {
+  const std::vector<llama::Core> cores{{0, 4}, {1, 5}, {2, 6}, {3, 7}};
+  CHECK(cpus_for({3, 1}, false, cores) == Cpus({0, 4, 1, 5, 2, 6}));
+  CHECK(cpus_for({1, 3}, true, cores) == Cpus({3, 7}));
+  CHECK(cpus_for({1, 3}, false, cores) == Cpus({3, 7}));
+  CHECK(cpus_for({1, 1}, false, cores) == Cpus({0, 4, 1, 5}));
+  CHECK(cpus_for({1, 1}, true, cores) == Cpus({2, 6, 3, 7}));
+  CHECK(cpus_for({2, 0}, true, cores).size() == 8);
+  CHECK(cpus_for({4, 2}, true, cores).size() == 8);
+}
+
+// Empty where threads cannot be pinned.
+Cpus cpus_of([[maybe_unused]] int thread) {
+  Cpus cpus;
+#ifdef __linux__
+  cpu_set_t set{};
+  sched_getaffinity(thread, sizeof set, &set);
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &set)) {
+      cpus.push_back(cpu);
+    }
+  }
+#endif
+  return cpus;
+}
+
+TEST(threads_are_pinned_beside_another_model_and_freed_afterwards) {
+  const Cpus allowed = cpus_of(0);
+  if (allowed.size() < 2) {
+    throw Skip{"it takes Linux and two CPUs"};
+  }
+  const char* path = std::getenv("SSD_TEST_MODEL");
+  CHECK(path != nullptr);
+  const auto [model, why_stock] = llama::load_model(
+      {.path = path, .context = 64, .is_draft = true, .cores = {{allowed[0]}, {allowed[1]}}},
+      nullptr);
+  Sequences sequences(*model);
+  const auto masks_after_a_pass = [&, &model = model](Crew crew) {
+    model->set_crew(crew);
+    sequences.evaluate_last(Path{1, 2}, 2, [] { return false; });
+    std::set<Cpus> masks;
+    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+      masks.insert(cpus_of(std::stoi(task.path().filename())));
+    }
+    return masks;
+  };
+  CHECK(masks_after_a_pass({1, 1}).contains({allowed[1]}));
+  CHECK(!masks_after_a_pass({2, 0}).contains({allowed[1]}));
+}
+
+} // namespace
+} // namespace ssd::test

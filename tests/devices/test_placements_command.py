@@ -1,0 +1,75 @@
+"""`ssd-local placements`, on workers and on any GPUs."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from click.testing import CliRunner
+
+from ssd_local._bench.rig import Rig
+from ssd_local._cli.placements import placements
+from ssd_local._devices.hardware import local_gpus
+from ssd_local._models import random_weights
+from ssd_local._models.random_weights import Shape
+
+from support import command
+from support.workers import running_worker
+
+
+@pytest.fixture
+def on_small_random_weights(monkeypatch, tmp_path):
+    shapes = Shape("big", 4, 384, 512, 6, 2, 4000), Shape("small", 2, 256, 256, 4, 4, 4000)
+    monkeypatch.setitem(random_weights.SHAPES, "8b", shapes)
+    monkeypatch.setenv("SSD_LOCAL_HOME", str(tmp_path))
+    yield lambda *flags: CliRunner().invoke(placements, ["--random-weights", "-n", "24", *flags])
+    assert not list(tmp_path.rglob("*.gguf"))
+
+
+@pytest.mark.skipif(bool(local_gpus()), reason="the GPUs would take the workers' places")
+def test_every_placement_is_run(on_small_random_weights):
+    with running_worker() as first, running_worker() as second:
+        done = on_small_random_weights("--rpc", f"{first.address},{second.address}", "--json")
+    assert done.exit_code == 0, done.output
+    shown = json.loads(done.stdout)
+    assert shown["exact"]
+    assert shown["random_weights"]
+    assert [trial["placement"].split(" (")[0] for trial in shown["placements"]] == [
+        "target on RPC0, draft on CPU",
+        "target on RPC0, draft on RPC0",
+        "target on RPC0, draft on RPC1",
+        "target on RPC0 + RPC1",
+        "target on CPU + RPC0",
+        "target on CPU, draft on RPC0",
+        "target on CPU, draft on CPU",
+    ]
+    for trial in shown["placements"]:
+        ar, sd, ssd = trial["runs"]
+        assert [run["figures"]["mode"] for run in (ar, sd, ssd)] == ["ar", "sd", "ssd"]
+        assert 0.1 < sd["figures"]["acceptance"] < 1
+        assert ar["overlap"] == sd["overlap"] == 0 < ssd["overlap"]
+
+
+def test_a_wrong_token_fails_it(on_small_random_weights, monkeypatch):
+    real_reply = Rig.reply
+
+    def spoilt(self, setting, *rest):
+        reply = real_reply(self, setting, *rest)
+        tokens = [*reply.tokens[:-1], 7] if setting.name == "ssd" else reply.tokens
+        return replace(reply, result=replace(reply.result, tokens=tokens))
+
+    monkeypatch.setattr(Rig, "reply", spoilt)
+    done = on_small_random_weights()
+    assert done.exit_code == 1
+    assert done.stdout.startswith("RANDOM WEIGHTS in the shapes of big with small")
+    assert "ssd differs at token 24 of prompt 1: id 7 for" in done.stdout
+    assert "more than a near-tie" in str(done.exception)
+
+
+@pytest.mark.skipif(not local_gpus(), reason="llama.cpp finds no GPU; `ssd-local doctor` says why")
+@pytest.mark.parametrize("steady_shapes", ["0", "1"])
+def test_the_default_pair_is_exact_on_each_gpu_placement(real_target, real_draft, steady_shapes):
+    flags = ["-m", real_target, "-d", real_draft, "-n", 32, "--json"]
+    env = {"SSD_LOCAL_STEADY_SHAPES": steady_shapes}
+    shown = json.loads(command.succeed("placements", *flags, env=env))
+    assert shown["exact"]
+    assert sum(bool(trial["runs"]) for trial in shown["placements"]) >= 5

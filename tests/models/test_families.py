@@ -1,0 +1,116 @@
+"""Each kind of architecture, on tiny random models, against llama-cpp-python."""
+
+import os
+from functools import cache
+
+import pytest
+from gguf import GGMLQuantizationType as Type
+
+from ssd_local import Engine, ModelError
+from ssd_local._native import core
+
+from support import tiny
+from support.families import FAMILIES, FORKING, RECURRENT, WINDOW
+from support.reference import GREEDY, ROUNDING, divergence, reference_logits, shortfall
+
+PROMPT = "Count: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, "
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    @cache
+    def write(family, kind=Type.F32, **details):
+        path = tmp_path_factory.mktemp(family) / f"{family}.gguf"
+        return tiny.write_model(path, family=family, kind=kind, **details)
+
+    return write
+
+
+def pair(model, family, **details):
+    """A draft that is often right and often wrong. A recurrent target gets a dense one."""
+    if family in FORKING:
+        return model(family, **details), model(family, noise=0.15, **details)
+    return model(family, embedding_gain=30, **details), model("llama", embedding_gain=90, **details)
+
+
+def check(target, prompt, result):
+    assert shortfall(target, [*prompt.encode()], result.tokens) <= ROUNDING
+
+
+@pytest.mark.parametrize("mode", ["ar", "sd", "ssd", "auto"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_no_token_is_dropped_or_changed(model, family, mode):
+    target, draft = pair(model, family)
+    with Engine(target, draft) as engine:
+        result = engine.generate(PROMPT, **GREEDY, max_tokens=200, mode=mode)
+    assert len(result.tokens) == 200
+    check(target, PROMPT, result)
+    if mode in ("sd", "ssd"):
+        assert 5 < result.stats.accepted_tokens < result.stats.drafted_tokens - 5
+        assert result.stats.target_evaluations <= 2 * 200 + result.stats.drafted_tokens
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_our_kernels_give_their_logits(model, family):
+    path, tokens = model(family, Type.Q8_0), [*PROMPT.encode()]
+    ours, _ = core.load(os.fsencode(path), 512, False, 2, True)
+    assert divergence(ours.logits(tokens, batch=5), reference_logits(path, tokens)) < 0.02
+
+
+@pytest.mark.parametrize("kind", [Type.F32, Type.Q8_0])
+@pytest.mark.parametrize("mode", ["sd", "ssd"])
+def test_a_sliding_window_survives_rejections_and_an_early_edit(model, mode, kind, caplog):
+    target, draft = pair(model, "gemma3", kind=kind)
+    turns = [PROMPT * 3, PROMPT * 3 + "and on", PROMPT + "Stop!", PROMPT * 2]
+    options = {**GREEDY, "max_tokens": 20 * WINDOW}
+    with Engine(target, draft) as engine, Engine(target, mode="ar") as plain:
+        for prompt, cached in zip(turns, [0, 3, 1, 1], strict=True):
+            result = engine.generate(prompt, mode=mode, **options)
+            assert result.stats.cached_prompt_tokens == cached * len(PROMPT)
+            assert result.stats.drafted_tokens - result.stats.accepted_tokens > WINDOW
+            if result.stats.reproducible:
+                plain.reset()
+                assert result.tokens == plain.generate(prompt, **options).tokens
+            elif kind == Type.F32:
+                check(target, prompt, result)
+    assert "failed" not in caplog.text
+
+
+@pytest.mark.parametrize("family", RECURRENT)
+def test_a_recurrent_target_goes_back_for_a_stop_a_retry_and_an_edit(model, family):
+    target, draft = pair(model, family, trained_context=1024)
+    long = PROMPT * 13
+    with Engine(target, draft, mode="sd") as engine:
+        for prompt, cached in [(long, 0), (long, 512), (long[:-9] + "!", 512), (PROMPT, 0)]:
+            result = engine.generate(prompt, **GREEDY, max_tokens=40, stop=[*"aeiou"])
+            assert result.stats.cached_prompt_tokens == cached
+            check(target, prompt, result)
+
+
+@pytest.mark.parametrize("family", RECURRENT)
+def test_a_recurrent_target_reads_only_the_new_turn(model, family):
+    target, draft = pair(model, family)
+    with Engine(target, draft, mode="sd") as engine:
+        engine.generate(PROMPT, max_tokens=1)
+        result = engine.generate(PROMPT + "13", **GREEDY, max_tokens=20)
+    assert result.stats.cached_prompt_tokens == len(PROMPT)
+    check(target, PROMPT + "13", result)
+
+
+@pytest.mark.parametrize("family", RECURRENT)
+def test_a_cancelled_pass_leaves_no_trace_in_a_recurrent_state(model, family):
+    target, draft = pair(model, family)
+    with Engine(target, draft, mode="sd") as engine:
+        for chunks in [0, 1, 2, 3] * 3:
+            engine.reset()
+            engine.generate(PROMPT, max_tokens=1)
+            with engine.stream(PROMPT + "13", **GREEDY) as stream:
+                for _ in range(chunks):
+                    next(stream)
+            check(target, PROMPT + "13!", engine.generate(PROMPT + "13!", **GREEDY, max_tokens=9))
+
+
+@pytest.mark.parametrize("family", RECURRENT)
+def test_a_recurrent_draft_is_refused_with_the_reason(model, family):
+    with pytest.raises(ModelError, match="recurrent or hybrid, and a draft's state must fork"):
+        Engine(model(family), model(family))
