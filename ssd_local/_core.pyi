@@ -74,6 +74,7 @@ class Model:
     context: int
     parameters: float
     kernels: str
+    is_recurrent: bool
     vocabulary: Vocabulary
     chat_template: str | None
     def logits(self, tokens: Sequence[int], batch: int, start: int = 0) -> NDArray[np.float32]: ...

@@ -10,7 +10,7 @@ from ._devices.hardware import Hardware
 from ._devices.placement import Seat, place
 from ._errors import DeviceError, ModelError
 from ._kernel_choice import prefer_our_kernels
-from ._models.header import Header
+from ._models.header import CANNOT_FORK, Header
 from ._native import core, forwarding_log
 from ._options import Loading
 from ._threads import ThreadPlan, plan_threads
@@ -87,6 +87,9 @@ class Loader:
         self, path: Path, seat: Seat, context: int, as_draft: bool, kernels: str
     ) -> core.Model:
         ours = kernels == "auto" and seat.cpu_layers > 0 and prefer_our_kernels(self._threads)
+        # llama.cpp may count more layers than the file shows, and would leave those to the CPU.
+        scale = 1 if seat.cpu_layers else 100
+        offloads = [core.Offload(self._hardware.handle(to), scale * n) for to, n in seat.offloads]
         try:
             with forwarding_log():
                 model, why_stock = core.load(
@@ -95,7 +98,7 @@ class Loader:
                     as_draft,
                     self._threads,
                     ours,
-                    [core.Offload(self._hardware.handle(to), count) for to, count in seat.offloads],
+                    offloads,
                     self._cores.cpus if self._options.pin_threads else (),
                     _wants_steady_shapes(seat),
                 )
@@ -110,6 +113,8 @@ class Loader:
                 else "Fetch the file again, or choose another model."
             )
             raise ModelError(f"{path} does not load: {error}. {remedy}") from error
+        if as_draft and model.is_recurrent:  # not every such header shows it
+            raise ModelError(f"{path} cannot draft, because {CANNOT_FORK}. Run without it.")
         if why_stock:
             logger.info("%s runs on llama.cpp's kernels: %s.", path.name, why_stock)
         return model

@@ -87,6 +87,8 @@ void bind_model(py::module_& module) {
                              [](const LlamaModel& self) { return self.limits().context; })
       .def_property_readonly("parameters",
                              [](const LlamaModel& self) { return self.limits().parameters; })
+      .def_property_readonly("is_recurrent",
+                             [](const LlamaModel& self) { return self.limits().sequences == 1; })
       .def_property_readonly("kernels", &LlamaModel::kernels_name)
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
       .def_property_readonly("chat_template",

@@ -31,7 +31,8 @@ struct ModelSettings {
   int context = 0; // cut to the length that the model was trained for
   bool is_draft = false;
   int threads = 1;
-  // The last layers, in order; the output counts as one. Other devices are never touched.
+  // The last layers, in order; the output counts as one. If they are more than the model has, it
+  // is divided in their proportions. Other devices are never touched.
   std::vector<Offload> offloads = {};
   std::vector<Core> cores = {}; // to pin threads within, if any
   bool steady_shapes = false;

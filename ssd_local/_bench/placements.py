@@ -44,7 +44,7 @@ class Trial:
 
 
 def candidates(machine: Machine, target_layers: int) -> Iterator[dict[str, str | int]]:
-    names = [device.name for device in machine.devices if device.automatic]
+    names = [device.name for device in machine.automatic]
     for best in names[:1]:
         yield {"device": best, "draft_device": "cpu"}
         yield {"device": best, "draft_device": best}

@@ -33,6 +33,12 @@ class Machine:
     free_ram: int
     devices: tuple[Device, ...] = ()
 
+    @property
+    def automatic(self) -> list[Device]:
+        """This machine's before a worker's, and then the roomiest first."""
+        usable = (device for device in self.devices if device.automatic)
+        return sorted(usable, key=lambda device: (device.worker is not None, -device.free))
+
 
 def free_ram(installed: int, root: Path = Path("/")) -> int:
     """Counts swap and the file cache as free, within a container's limit."""

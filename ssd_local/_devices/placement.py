@@ -123,8 +123,7 @@ class _Room:
     def __init__(self, machine: Machine) -> None:
         self._ram = machine.free_ram
         self._free = {device: device.free for device in machine.devices}
-        best_first = sorted(machine.devices, key=lambda d: (d.worker is not None, -d.free))
-        self._automatic = [device for device in best_first if device.automatic]
+        self._automatic = machine.automatic
 
     def seat(self, model: Footprint, wish: Wish, avoided: set[str] | None = None) -> Seat:
         """With no number of layers wished for, as many as fit."""

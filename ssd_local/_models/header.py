@@ -8,7 +8,10 @@ from pathlib import Path
 from .._errors import ModelError
 from .._native import core
 
+CANNOT_FORK = "it is recurrent or hybrid, and a draft's state must fork at any token"
+
 _UNUSED_TOKEN = 5
+_MOST_LAYERS = 10_000
 _LAYER = re.compile(r"blk\.(\d{1,4})\.(.*)")
 _RECURRENT_TENSORS = ("ssm_", "shortconv.", "time_mix_")
 
@@ -56,7 +59,8 @@ class Header:
     @cached_property
     def layers(self) -> list[dict[str, int]]:
         """Each one's tensors and their bytes."""
-        layers: list[dict[str, int]] = []
+        count = min(self.number("block_count"), _MOST_LAYERS)  # some may have no tensors
+        layers: list[dict[str, int]] = [{} for _ in range(count)]
         for name, size in self.tensors.items():
             if match := _LAYER.fullmatch(name):
                 layers += [{} for _ in range(len(layers), int(match[1]) + 1)]
@@ -100,7 +104,7 @@ class Header:
                     f"{ours.decode(errors='replace')!r} in the draft"
                 )
         if any(map(self.recurs, range(len(self.layers)))):
-            return "it is recurrent or hybrid, and a draft's state must fork at any token"
+            return CANNOT_FORK
         return None
 
     def _padding(self) -> set[int]:

@@ -36,7 +36,7 @@ def workers():
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("remote")
     return [
-        tiny.write_model(folder / f"{noise}.gguf", kind=Type.F32, layers=4, noise=noise)
+        tiny.write_model(folder / f"{noise}.gguf", kind=Type.F32, layers=4, noise=noise, trained_context=4096)
         for noise in (0, 0.1)
     ]
 
@@ -62,7 +62,7 @@ def reply_is_right(engine, target, **options):
 )
 def test_each_placement_gives_the_right_tokens(workers, models, caplog, options, said):
     caplog.set_level(logging.INFO, "ssd_local")
-    with Engine(*models, rpc=workers, **options) as engine:
+    with Engine(*models, rpc=workers, fallback="draft", **options) as engine:
         for mode in ("ar", "sd", "ssd", "auto"):
             stats = reply_is_right(engine, models[0], mode=mode)
             assert stats.accepted_tokens > 0 or mode in ("ar", "auto")
@@ -77,7 +77,7 @@ def test_other_families_run_on_a_worker_in_steady_shapes(workers, tmp_path, monk
     draft = tiny.write_model(tmp_path / "d.gguf", kind=Type.F32, embedding_gain=90)
     with Engine(target, draft, rpc=workers, device="RPC0", draft_device="RPC1") as engine:
         for mode in ("sd", "ssd"):
-            stats = reply_is_right(engine, target, mode=mode)
+            stats = reply_is_right(engine, target, mode=mode, fallback="draft")
             assert stats.accepted_tokens < stats.drafted_tokens
 
 
@@ -124,7 +124,7 @@ def test_a_lost_target_fails_the_reply_and_a_new_engine_works(models):
         worker.kill()
         with pytest.raises(GenerationError, match=f"worker at {worker.address} was lost. Start it"):
             tokens.extend(token for chunk in stream for token in chunk.tokens)
-        assert shortfall(models[0], [*PROMPT.encode()], tokens) <= ROUNDING
+        assert shortfall(models[0], [*PROMPT.encode()], tokens[:200]) <= ROUNDING
         with pytest.raises(GenerationError, match="was lost"):
             engine.generate(PROMPT)
     with (

@@ -2,15 +2,17 @@
 
 import os
 from functools import cache
+from random import Random
 
 import pytest
 from gguf import GGMLQuantizationType as Type
 
 from ssd_local import Engine, ModelError
 from ssd_local._native import core
+from ssd_local._prompt import PromptEncoder
 
 from support import tiny
-from support.families import FAMILIES, FORKING, RECURRENT, WINDOW
+from support.families import FAMILIES, FORKING, RECURRENT
 from support.reference import GREEDY, ROUNDING, divergence, reference_logits, shortfall
 
 PROMPT = "Count: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, "
@@ -24,6 +26,12 @@ def model(tmp_path_factory):
         return tiny.write_model(path, family=family, kind=kind, **details)
 
     return write
+
+
+@pytest.fixture
+def prompts_as_tokens(monkeypatch):
+    """A random model's replies are not text, and could not otherwise be continued."""
+    monkeypatch.setattr(PromptEncoder, "encode", lambda _, tokens: tokens)
 
 
 def pair(model, family, **details):
@@ -41,7 +49,7 @@ def check(target, prompt, result):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_no_token_is_dropped_or_changed(model, family, mode):
     target, draft = pair(model, family)
-    with Engine(target, draft) as engine:
+    with Engine(target, draft, fallback="draft") as engine:
         result = engine.generate(PROMPT, **GREEDY, max_tokens=200, mode=mode)
     assert len(result.tokens) == 200
     check(target, PROMPT, result)
@@ -62,12 +70,12 @@ def test_our_kernels_give_their_logits(model, family):
 def test_a_sliding_window_survives_rejections_and_an_early_edit(model, mode, kind, caplog):
     target, draft = pair(model, "gemma3", kind=kind)
     turns = [PROMPT * 3, PROMPT * 3 + "and on", PROMPT + "Stop!", PROMPT * 2]
-    options = {**GREEDY, "max_tokens": 20 * WINDOW}
-    with Engine(target, draft) as engine, Engine(target, mode="ar") as plain:
+    options = {**GREEDY, "max_tokens": 200}
+    with Engine(target, draft, fallback="draft") as engine, Engine(target, mode="ar") as plain:
         for prompt, cached in zip(turns, [0, 3, 1, 1], strict=True):
             result = engine.generate(prompt, mode=mode, **options)
             assert result.stats.cached_prompt_tokens == cached * len(PROMPT)
-            assert result.stats.drafted_tokens - result.stats.accepted_tokens > WINDOW
+            assert result.stats.drafted_tokens - result.stats.accepted_tokens > 16
             if result.stats.reproducible:
                 plain.reset()
                 assert result.tokens == plain.generate(prompt, **options).tokens
@@ -98,16 +106,31 @@ def test_a_recurrent_target_reads_only_the_new_turn(model, family):
 
 
 @pytest.mark.parametrize("family", RECURRENT)
-def test_a_cancelled_pass_leaves_no_trace_in_a_recurrent_state(model, family):
+def test_a_cancelled_pass_leaves_no_trace_in_a_recurrent_state(model, family, prompts_as_tokens):
     target, draft = pair(model, family)
-    with Engine(target, draft, mode="sd") as engine:
-        for chunks in [0, 1, 2, 3] * 3:
-            engine.reset()
-            engine.generate(PROMPT, max_tokens=1)
-            with engine.stream(PROMPT + "13", **GREEDY) as stream:
-                for _ in range(chunks):
-                    next(stream)
-            check(target, PROMPT + "13!", engine.generate(PROMPT + "13!", **GREEDY, max_tokens=9))
+    with Engine(target, draft, threads=1) as engine:
+        for turn in range(30):
+            text = [*PROMPT.encode()]
+            with engine.stream(text, **GREEDY, mode=["ar", "sd"][turn % 2]) as stream:
+                next(stream)
+            text += stream.result.tokens[:400]
+            tokens = engine.generate(text, **GREEDY, max_tokens=9).tokens
+            assert shortfall(target, text, tokens) <= ROUNDING
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sliding_window_survives_any_history(model, seed, prompts_as_tokens, caplog):
+    target, draft = pair(model, "gemma3")
+    random = Random(seed)
+    text = [*PROMPT.encode()]
+    with Engine(target, draft) as engine:
+        for _ in range(30):
+            text = [*text[: random.randrange(min(400, len(text)) + 1)], *random.randbytes(20)]
+            mode = random.choice(["ar", "sd", "ssd"])
+            tokens = engine.generate(text, **GREEDY, max_tokens=90, mode=mode).tokens
+            assert shortfall(target, text, tokens) <= ROUNDING
+            text += tokens
+    assert "failed" not in caplog.text
 
 
 @pytest.mark.parametrize("family", RECURRENT)

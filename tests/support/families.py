@@ -3,7 +3,7 @@
 import numpy as np
 
 WIDTH, HIDDEN, HEAD = 128, 288, 32
-WINDOW = 16
+WINDOW = 2  # shorter than a proposal, so that llama.cpp would reuse cells that are still needed
 
 
 class Layer:
