@@ -11,9 +11,10 @@ from support.hub import StandInHub
 
 @pytest.fixture(scope="session", autouse=True)
 def our_kernels():
-    """Test them even on a processor where llama.cpp's are faster."""
+    """Test them even on a processor where llama.cpp's are faster, or there is a GPU."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SSD_LOCAL_KERNELS", "ours")
+        patch.setenv("SSD_LOCAL_NO_GPU", "1")
         yield
 
 

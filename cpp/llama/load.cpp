@@ -53,9 +53,18 @@ bool activate_and_check(LlamaModel& model) {
   return error <= kLargestRelativeError * kLargestRelativeError * size;
 }
 
-} // namespace
+// A GPU compiles or loads its kernels for each size on first use. A draft that was timed on such a
+// pass would be judged too slow to run again.
+void warm_up(LlamaModel& model) {
+  Sequences sequences(model);
+  for (const int size : {1, 2, 3, 4, 5, 6, 7, 8, 15, 16}) {
+    const int count = std::min(size, model.limits().context);
+    sequences.evaluate_last(Path(count, 0), count, [] { return false; });
+    sequences.keep({});
+  }
+}
 
-LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* kernels) {
+LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::KernelSet* kernels) {
   const double covered = coverage(read_header(settings.path));
   const auto stock = [&](const char* why) {
     return LoadedModel{.model = std::make_unique<LlamaModel>(settings, nullptr), .why_stock = why};
@@ -76,6 +85,16 @@ LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* 
   }
   model.reset();
   return stock("ours disagreed with them in a trial");
+}
+
+} // namespace
+
+LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* kernels) {
+  LoadedModel loaded = load_on_best_kernels(settings, kernels);
+  if (settings.is_draft && !settings.offloads.empty()) {
+    std::async(std::launch::async, warm_up, std::ref(*loaded.model)).get();
+  }
+  return loaded;
 }
 
 } // namespace ssd::llama

@@ -1,5 +1,6 @@
 """How llama.cpp was compiled, and how to compile it better."""
 
+import os
 import platform
 import re
 import shutil
@@ -55,6 +56,8 @@ class Build:
         )
 
     def why_no_gpu(self) -> str:
+        if self.gpu_backends and gpus_are_hidden():
+            return "SSD_LOCAL_NO_GPU hides this machine's GPUs. Unset it to use them."
         if self.gpu_backends:
             return (
                 f"llama.cpp was built for {' and '.join(self.gpu_backends)}, but finds no GPU. "
@@ -79,6 +82,10 @@ class Build:
                 )
         if not finds_gpu:
             yield self.why_no_gpu()
+
+
+def gpus_are_hidden() -> bool:
+    return os.environ.get("SSD_LOCAL_NO_GPU", "") not in ("", "0")
 
 
 def _suitable_backend(root: Path) -> str | None:

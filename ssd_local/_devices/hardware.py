@@ -8,12 +8,14 @@ from .._errors import DeviceError
 from .._native import core
 from .._options import Wish
 from .._threads import available_cores
-from .build import Build
+from .build import Build, gpus_are_hidden
 from .machine import Device, Machine, free_ram
 from .workers import connect
 
 
 def local_gpus() -> list[core.Device]:
+    if gpus_are_hidden():
+        return []
     return [device for device in core.local_devices() if device.kind.name in ("gpu", "integrated")]
 
 

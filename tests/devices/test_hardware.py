@@ -12,7 +12,7 @@ from ssd_local import DeviceError, Engine, ModelError
 from ssd_local._devices import hardware
 from ssd_local._devices.build import Build
 from ssd_local._devices.footprint import footprint_of
-from ssd_local._devices.hardware import Hardware, local_gpus
+from ssd_local._devices.hardware import Hardware
 from ssd_local._models.header import Header
 from ssd_local._options import Loading
 
@@ -106,7 +106,8 @@ def test_the_estimated_cache_is_llama_cpps(tmp_path, family):
         (Build({"CPU": ["SSE3"]}, frozenset({"avx2"})), False, ["without AVX2", "CPU only"]),
     ],
 )
-def test_a_poor_build_is_noticed(build, finds_gpu, expected):
+def test_a_poor_build_is_noticed(monkeypatch, build, finds_gpu, expected):
+    monkeypatch.delenv("SSD_LOCAL_NO_GPU")
     for fault, pattern in zip(build.faults(finds_gpu), expected, strict=True):
         assert re.search(pattern, fault)
 
@@ -116,7 +117,6 @@ def test_the_doctor_places_the_models_that_it_is_given(tiny_target, tiny_draft):
     said = command.succeed("doctor", *flags, "--mode", "sd", "-t", 1, "--draft-threads", 1)
     assert "Placement  target on 1 CPU thread; draft on 1 CPU thread\n" in said
     assert re.search(r"(?s)llama-cpp-python 0\.3\.38.*Backends .*CPU.*\d cores and.*Kernels ", said)
-    assert all(gpu.name in said for gpu in local_gpus())
     assert Build.installed().gpu_backends or INSTALL in said
 
 

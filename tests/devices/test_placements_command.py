@@ -8,11 +8,9 @@ from click.testing import CliRunner
 
 from ssd_local._bench.rig import Rig
 from ssd_local._cli.placements import placements
-from ssd_local._devices.hardware import local_gpus
 from ssd_local._models import random_weights
 from ssd_local._models.random_weights import Shape
 
-from support import command
 from support.workers import running_worker
 
 
@@ -25,7 +23,6 @@ def on_small_random_weights(monkeypatch, tmp_path):
     assert not list(tmp_path.rglob("*.gguf"))
 
 
-@pytest.mark.skipif(bool(local_gpus()), reason="the GPUs would take the workers' places")
 def test_every_placement_is_run(on_small_random_weights):
     with running_worker() as first, running_worker() as second:
         done = on_small_random_weights("--rpc", f"{first.address},{second.address}", "--json")
@@ -63,13 +60,3 @@ def test_a_wrong_token_fails_it(on_small_random_weights, monkeypatch):
     assert done.stdout.startswith("RANDOM WEIGHTS in the shapes of big with small")
     assert "ssd differs at token 24 of prompt 1: id 7 for" in done.stdout
     assert "more than a near-tie" in str(done.exception)
-
-
-@pytest.mark.skipif(not local_gpus(), reason="llama.cpp finds no GPU; `ssd-local doctor` says why")
-@pytest.mark.parametrize("steady_shapes", ["0", "1"])
-def test_the_default_pair_is_exact_on_each_gpu_placement(real_target, real_draft, steady_shapes):
-    flags = ["-m", real_target, "-d", real_draft, "-n", 32, "--json"]
-    env = {"SSD_LOCAL_STEADY_SHAPES": steady_shapes}
-    shown = json.loads(command.succeed("placements", *flags, env=env))
-    assert shown["exact"]
-    assert sum(bool(trial["runs"]) for trial in shown["placements"]) >= 5

@@ -36,7 +36,9 @@ def workers():
 def models(tmp_path_factory):
     folder = tmp_path_factory.mktemp("remote")
     return [
-        tiny.write_model(folder / f"{noise}.gguf", kind=Type.F32, layers=4, noise=noise, trained_context=4096)
+        tiny.write_model(
+            folder / f"{noise}.gguf", kind=Type.F32, layers=4, noise=noise, trained_context=4096
+        )
         for noise in (0, 0.1)
     ]
 

@@ -16,7 +16,9 @@ ROUNDING = 0.05
 
 
 def llama(path, **options):
-    return llama_cpp.Llama(str(path), **{"n_ctx": 1024, "verbose": False, **options})
+    return llama_cpp.Llama(
+        str(path), **{"n_ctx": 1024, "verbose": False, "op_offload": False, **options}
+    )
 
 
 def reference_logits(path, tokens):
