@@ -23,8 +23,8 @@ NEAR_TIE = 0.5
 @dataclass(frozen=True)
 class Run:
     figures: Row
-    overlap: float
-    """The share of the target's verifying during which the draft worked."""
+    overlap: float | None
+    """The share of verifying during which the draft worked; None if it only queued on a worker."""
     differences: list[Difference]
     """The first in each reply that has one."""
     largest_margin: float
@@ -90,12 +90,17 @@ def _measure(
         [bench.plain, *settings], tasks, sampling, repeats, wants_timeline=True
     )
     fidelity = Fidelity(bench, tasks, sampling)
+    placement = bench.rig.placement
+    queued = placement.draft is not None and any(
+        device.worker in placement.draft.sites for device, _ in placement.target.offloads
+    )
     runs = []
     for setting, own in replies.items():
         differences = list(fidelity.differences(own))
         figures = Row.of(setting, own, replies[bench.plain], tasks, simulated=False)
         figures = replace(figures, same_tokens=not differences)
-        runs.append(Run(figures, overlap_of(own), differences, fidelity.largest_margin(own)))
+        overlap = None if queued else overlap_of(own)
+        runs.append(Run(figures, overlap, differences, fidelity.largest_margin(own)))
     return runs
 
 

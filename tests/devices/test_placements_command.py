@@ -43,7 +43,10 @@ def test_every_placement_is_run(on_small_random_weights):
         ar, sd, ssd = trial["runs"]
         assert [run["figures"]["mode"] for run in (ar, sd, ssd)] == ["ar", "sd", "ssd"]
         assert 0.1 < sd["figures"]["acceptance"] < 1
-        assert ar["overlap"] == sd["overlap"] == 0 < ssd["overlap"]
+        if trial["placement"].count("RPC0") == 2:
+            assert ssd["overlap"] is None
+        else:
+            assert ar["overlap"] == sd["overlap"] == 0 < ssd["overlap"]
 
 
 def test_a_wrong_token_fails_it(on_small_random_weights, monkeypatch):
