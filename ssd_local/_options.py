@@ -127,7 +127,7 @@ class Loading(Options):
         self._names("rpc")
         for address in self.workers:
             split_address(address)
-        if not isinstance(self.chat_template, str | None):
+        if not isinstance(self.chat_template, str | None) or self.chat_template == "":
             raise ValueError(f"chat_template must be a template's text, not {self.chat_template!r}")
 
     @property

@@ -25,7 +25,7 @@ _USE_RAW = (
 class PromptEncoder:
     def __init__(self, model: core.Model, template: str | None = None) -> None:
         self._vocabulary = model.vocabulary
-        self._template = model.chat_template if template is None else template
+        self._template = template or model.chat_template
 
     def encode(self, prompt: Prompt) -> list[int]:
         tokens = self._encode_text(prompt) if isinstance(prompt, str) else self._encode_chat(prompt)

@@ -59,7 +59,7 @@ def test_what_is_not_built_is_refused(engine, option):
         ({"draft_device": "CUDA0"}, ValueError, "needs a draft"),
         *[({"rpc": value}, ValueError, "HOST:PORT") for value in ("a", ":1", "a:0", "a:65536")],
         ({"pin_threads": "no"}, ValueError, "True or False"),
-        ({"chat_template": b""}, ValueError, "template's text"),
+        *[({"chat_template": value}, ValueError, "template's text") for value in (b"x", "")],
         ({"mode": "ssd"}, ValueError, "needs a draft"),
         ({"mode": "sd", "lookup": False}, ValueError, "needs a draft"),
         ({"fallback": "draft"}, ValueError, "needs a draft"),

@@ -1,5 +1,6 @@
 #include "llama/batch.h"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
 #include <stdexcept>
@@ -59,10 +60,10 @@ void Batch::add(Token token, int position, std::span<const int> ids, bool wants_
 
 // Zero for a batch that stays as it is. There is always room for one filler.
 int Batch::padded_size(std::span<const Input> inputs) const {
-  const auto size = std::ranges::upper_bound(kPaddedSizes, length_of(inputs));
-  const bool pads = style_.pad_from > 0 && length_of(inputs) >= style_.pad_from &&
-                    inputs.back().wants_logits && size != kPaddedSizes.end();
-  return pads ? *size : 0;
+  const int count = length_of(inputs);
+  const bool pads = style_.pad_from > 0 && count >= style_.pad_from && count < kLargestPadded &&
+                    inputs.back().wants_logits;
+  return pads ? *std::ranges::upper_bound(kPaddedSizes, count) : 0;
 }
 
 } // namespace ssd::llama

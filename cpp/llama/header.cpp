@@ -52,7 +52,8 @@ void list_tensors(const std::string& path, const gguf_context& shard,
     const std::int64_t* shape = gguf_get_tensor_ne(&shard, tensor);
     list.push_back({.name = gguf_get_tensor_name(&shard, tensor),
                     .type = gguf_get_tensor_type(&shard, tensor),
-                    .dimensions = shape[2] > 1 ? 3 : (shape[1] > 1 ? 2 : 1),
+                    .rows = shape[1],
+                    .matrices = shape[2],
                     .bytes = size});
   }
   if (const auto present = std::filesystem::file_size(path); present < needed) {

@@ -11,7 +11,8 @@ namespace ssd::llama {
 struct TensorInfo {
   std::string name;
   ggml_type type;
-  int dimensions;
+  std::int64_t rows;
+  std::int64_t matrices; // one for each expert
   std::size_t bytes;
 };
 

@@ -19,8 +19,8 @@ double coverage(const Header& header) {
   std::size_t covered = 0;
   std::size_t total = 0;
   for (const TensorInfo& tensor : header.tensors) {
-    covered += tensor.dimensions == 2 && kernels::weight_type(tensor.type) ? tensor.bytes : 0;
-    total += tensor.dimensions > 1 ? tensor.bytes : 0;
+    covered += tensor.matrices == 1 && kernels::weight_type(tensor.type) ? tensor.bytes : 0;
+    total += tensor.rows > 1 ? tensor.bytes : 0;
   }
   return static_cast<double>(covered) / static_cast<double>(std::max<std::size_t>(1, total));
 }

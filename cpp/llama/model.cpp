@@ -181,13 +181,18 @@ int LlamaModel::truncate(int sequence, int length) {
   if (checkpoints_) {
     return checkpoints_->truncate(length);
   }
-  for (int copy = 0; copy < style_.ids_per_sequence; ++copy) {
-    const int id = style_.id(sequence, copy);
-    if (!llama_memory_seq_rm(llama_get_memory(context_.get()), id, length, -1) && length > 0) {
-      return truncate(sequence, 0);
+  const auto remove_from = [&](int position) {
+    bool removed = true;
+    for (int id = style_.id(sequence, 0); id < style_.id(sequence + 1, 0); ++id) {
+      removed = llama_memory_seq_rm(llama_get_memory(context_.get()), id, position, -1) && removed;
     }
+    return removed;
+  };
+  if (remove_from(length)) {
+    return length;
   }
-  return length;
+  remove_from(0);
+  return 0;
 }
 
 void LlamaModel::share(int from, int to, int begin, int end) {

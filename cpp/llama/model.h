@@ -33,8 +33,10 @@ struct ModelSettings {
   int threads = 1;
   // The last layers, in order; the output counts as one. If they are more than the model has, it
   // is divided in their proportions. Other devices are never touched.
+  // NOLINTBEGIN(readability-redundant-member-init): they spare callers a GCC warning
   std::vector<Offload> offloads = {};
   std::vector<Core> cores = {}; // to pin threads within, if any
+  // NOLINTEND(readability-redundant-member-init)
   bool steady_shapes = false;
 };
 

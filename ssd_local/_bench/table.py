@@ -1,10 +1,11 @@
-"""A comparison as cells and remarks, for the terminal and the report alike."""
+"""The bench's figures as cells and remarks, for the terminal and the report alike."""
 
 from collections.abc import Iterator
 
 from .._tables import aligned
 from .comparison import Comparison
 from .figures import Row
+from .placements import Trial
 
 Table = list[list[str]]
 """The first row is the heading."""
@@ -64,23 +65,52 @@ def as_text(comparison: Comparison) -> str:
 
 
 def _cells(row: Row) -> dict[str, str]:
-    def show(pattern: str, *values: object) -> str:
-        return "-" if None in values else pattern.format(*values)
-
     memory = row.peak_memory_bytes
     return {
         "setting": label(row),
-        "tokens/s": show("{:.1f}", row.tokens_per_second),
-        "spread": show("{:.1f}", row.spread),
-        "speed-up": show("{:.2f}x", row.speedup),
-        "interval": show("{0[0]:.2f}-{0[1]:.2f}", row.speedup_interval),
-        "first token": show("{:.2f} s", row.first_token_seconds),
-        "accepted": show("{:.2f}", row.acceptance),
-        "hit rate": show("{:.2f}", row.hit_rate),
-        "peak MB": show("{:.0f}", memory and memory / 1e6),
-        "evaluations": show(
+        "tokens/s": _show("{:.1f}", row.tokens_per_second),
+        "spread": _show("{:.1f}", row.spread),
+        "speed-up": _show("{:.2f}x", row.speedup),
+        "interval": _show("{0[0]:.2f}-{0[1]:.2f}", row.speedup_interval),
+        "first token": _show("{:.2f} s", row.first_token_seconds),
+        "accepted": _show("{:.2f}", row.acceptance),
+        "hit rate": _show("{:.2f}", row.hit_rate),
+        "peak MB": _show("{:.0f}", memory and memory / 1e6),
+        "evaluations": _show(
             "{:.2f} + {:.2f}", row.target_evaluations_per_token, row.draft_evaluations_per_token
         ),
-        "FLOPs": show("{:.2f}", row.relative_flops),
+        "FLOPs": _show("{:.2f}", row.relative_flops),
         "same tokens": {None: "-", True: "yes", False: "NO"}[row.same_tokens],
     }
+
+
+def trial_lines(trial: Trial) -> Iterator[str]:
+    if trial.skipped:
+        yield f"Skipped {trial.placement}: {trial.skipped}"
+        return
+
+    yield f"{trial.placement[0].upper()}{trial.placement[1:]} ({' '.join(trial.arguments)})"
+    table = [
+        ["mode", "tokens/s", "over ar", "interval", "accepted", "hit rate", "overlap", "tokens"]
+    ]
+    for run in trial.runs:
+        row = run.figures
+        table.append(
+            [
+                row.setting,
+                _show("{:.1f}", row.tokens_per_second),
+                _show("{:.2f}x", row.speedup),
+                _show("{0[0]:.2f}-{0[1]:.2f}", row.speedup_interval),
+                _show("{:.2f}", row.acceptance),
+                _show("{:.2f}", row.hit_rate),
+                _show("{:.0%}", run.overlap),
+                "same" if row.same_tokens else f"differ by {run.largest_margin:.3f} at most",
+            ]
+        )
+    yield from aligned(table, left=(0, 7))
+    for run in trial.runs:
+        yield from (f"{run.figures.setting} differs at {found}." for found in run.differences)
+
+
+def _show(pattern: str, *values: object) -> str:
+    return "-" if None in values else pattern.format(*values)

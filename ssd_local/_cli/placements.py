@@ -1,10 +1,9 @@
 import dataclasses
 import json
 import tempfile
-from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,12 +12,8 @@ from .._directories import data_directory
 from .._errors import Error
 from .._models import choose_pair, locate
 from .._options import Loading, Sampling, Wish
-from .._tables import aligned
 from .options import DRAFT, MODELS, as_usage_error, tunable_options, with_options
 from .output import write
-
-if TYPE_CHECKING:
-    from .._bench.placements import Trial
 
 
 @click.command()
@@ -60,6 +55,7 @@ def placements(
         raise click.UsageError("placements are of two models; name a draft with -d")
 
     from .._bench.placements import NEAR_TIE, try_placements
+    from .._bench.table import trial_lines
     from .._devices.build import Build
     from .._devices.hardware import Hardware
     from .._loading import read_pair
@@ -90,7 +86,7 @@ def placements(
         ):
             trials.append(trial)
             if not as_json:
-                write("\n".join(["", *_lines(trial), ""]))
+                write("\n".join(["", *trial_lines(trial), ""]))
 
     exact = all(trial.exact for trial in trials)
     if as_json:
@@ -107,34 +103,3 @@ def placements(
         )
     if not as_json:
         write(f"\nExact, apart from any near-ties above: logits within {NEAR_TIE}.\n")
-
-
-def _lines(trial: "Trial") -> Iterator[str]:
-    if trial.skipped:
-        yield f"Skipped {trial.placement}: {trial.skipped}"
-        return
-
-    def show(pattern: str, value: object) -> str:
-        return "-" if value is None else pattern.format(value)
-
-    yield f"{trial.placement[0].upper()}{trial.placement[1:]} ({' '.join(trial.arguments)})"
-    table = [
-        ["mode", "tokens/s", "over ar", "interval", "accepted", "hit rate", "overlap", "tokens"]
-    ]
-    for run in trial.runs:
-        row = run.figures
-        table.append(
-            [
-                row.setting,
-                show("{:.1f}", row.tokens_per_second),
-                show("{:.2f}x", row.speedup),
-                show("{0[0]:.2f}-{0[1]:.2f}", row.speedup_interval),
-                show("{:.2f}", row.acceptance),
-                show("{:.2f}", row.hit_rate),
-                show("{:.0%}", run.overlap),
-                "same" if row.same_tokens else f"differ by {run.largest_margin:.3f} at most",
-            ]
-        )
-    yield from aligned(table, left=(0, 7))
-    for run in trial.runs:
-        yield from (f"{run.figures.setting} differs at {found}." for found in run.differences)

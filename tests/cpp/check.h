@@ -10,8 +10,8 @@ namespace ssd::test {
 std::map<std::string, void (*)()>& cases();
 
 // Ends a case that this machine cannot run.
-struct Skip {
-  std::string reason;
+struct Skip : std::runtime_error {
+  using std::runtime_error::runtime_error;
 };
 
 inline void check(bool passed, const char* text, const char* file, int line) {

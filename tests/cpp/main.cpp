@@ -20,7 +20,7 @@ int main(int count, char* arguments[]) {
       run();
       status = 0;
     } catch (const ssd::test::Skip& skip) {
-      std::cerr << "skipped: " << skip.reason << '\n';
+      std::cerr << "skipped: " << skip.what() << '\n';
       status = status == 0 ? 0 : kSkipped;
     } catch (const std::exception& error) {
       std::cerr << error.what() << '\n';

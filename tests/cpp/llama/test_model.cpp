@@ -101,7 +101,7 @@ TEST(padding_repeats_shapes_and_changes_no_bit) {
     for (const std::vector<Path>& tree : trees) {
       text.push_back(300);
       sequences.evaluate(text, tree, kNever);
-      std::ranges::copy(sequences.logits(3), std::back_inserter(logits.at(steady)));
+      std::ranges::copy(sequences.logits(3), std::back_inserter(logits.at(steady ? 1 : 0)));
     }
     CHECK(model->repeated_shapes() - before == (steady ? 3 : 0));
   }
