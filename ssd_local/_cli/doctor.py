@@ -2,9 +2,7 @@ from typing import Any
 
 import click
 
-from .._models import choose_pair
-from .._options import Loading, Speculation
-from .options import DRAFT, MODELS, PLACEMENT, as_usage_error, tunable_options, with_options
+from .options import DRAFT, MODELS, PLACEMENT, engine_options, tunable_options, with_options
 from .output import write
 
 
@@ -17,12 +15,7 @@ def doctor(model: str | None, draft: str | None, **options: Any) -> None:
 
     Nothing is downloaded or loaded.
     """
-    with as_usage_error():
-        pair = choose_pair(model, draft)
-        loading = Loading().updated(options)
-        speculation = Speculation().updated(options)
-        speculation.check_draft(pair.draft is not None)
-        loading.wishes(pair.draft is not None)
+    pair, loading, speculation = engine_options(model, draft, options)
 
     from .._devices.diagnosis import diagnose
 

@@ -1,12 +1,12 @@
 """The flags that commands share. Their checks and defaults are the Python options' own."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import click
 
-from .._models import Pair, locate
+from .._models import Pair, choose_pair, locate
 from .._options import (
     ACCEPTANCES,
     FALLBACKS,
@@ -41,6 +41,19 @@ def as_usage_error() -> Iterator[None]:
         yield
     except ValueError as error:
         raise click.UsageError(str(error)) from error
+
+
+def engine_options(
+    model: str | None, draft: str | None, options: Mapping[str, Any]
+) -> tuple[Pair, Loading, Speculation]:
+    """Checked as `Engine` would, before anything is imported or fetched."""
+    with as_usage_error():
+        pair = choose_pair(model, draft)
+        loading = Loading().updated(options)
+        loading.wishes(pair.draft is not None)
+        speculation = Speculation().updated(options)
+        speculation.check_draft(pair.draft is not None)
+    return pair, loading, speculation
 
 
 def fetch(pair: Pair) -> Pair:

@@ -6,8 +6,7 @@ from typing import Any
 
 import click
 
-from .._models import choose_pair
-from .._options import Loading, Sampling, Speculation, to_utf8
+from .._options import Sampling, to_utf8
 from .._result import Result
 from .._text_files import decode_text, read_text
 from .options import (
@@ -15,6 +14,7 @@ from .options import (
     MODELS,
     PLACEMENT,
     as_usage_error,
+    engine_options,
     fetch,
     sampling_options,
     tunable_options,
@@ -56,12 +56,8 @@ def run(
         if raw:
             raise click.UsageError("--raw uses no template; drop --raw or --chat-template")
         options["chat_template"] = read_text(template_file)
+    pair, loading, speculation = engine_options(model, draft, options)
     with as_usage_error():
-        pair = choose_pair(model, draft)
-        loading = Loading().updated(options)
-        speculation = Speculation().updated(options)
-        speculation.check_draft(pair.draft is not None)
-        loading.wishes(pair.draft is not None)
         sampling = Sampling().updated(options)
         text = _read_prompt(prompt, file, raw)
         to_utf8(text + (system or ""), "the prompt")
