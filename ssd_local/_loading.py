@@ -50,7 +50,7 @@ class Loader:
         self._hardware = hardware
         self._options = options
         self._cores = hardware.machine.cores
-        self._threads = min(options.threads or self._cores.physical, self._cores.allowed)
+        self._threads = self._cores.threads(options.threads)
         self._target = target
 
         header, others = read_pair(target, drafts)

@@ -19,6 +19,10 @@ class Cores:
     cpus: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
     """The logical CPUs of each core, where threads can be pinned."""
 
+    def threads(self, asked: int | None) -> int:
+        """For a model that works alone: one a core, or those asked for, as far as they fit."""
+        return min(asked or self.physical, self.allowed)
+
 
 class Offloaded(NamedTuple):
     """Which models leave no layer to the CPU."""
@@ -71,7 +75,7 @@ def plan_threads(
     """`auto` varies only the numbers that were not given. One thread drives a device."""
     threads = 1 if offloaded.target else threads
     draft_threads = 1 if offloaded.draft else draft_threads
-    alone = min(threads or cores.physical, cores.allowed)
+    alone = cores.threads(threads)
     spare = cores.physical - alone
     shares = (max(1, cores.physical // 4), 1, cores.physical // 2)
     if offloaded.target:

@@ -10,6 +10,7 @@
 
 #include "decode/clock.h"
 #include "kernels/weights.h"
+#include "llama/devices.h"
 #include "llama/log.h"
 
 namespace ssd::llama {
@@ -24,11 +25,6 @@ template <class Pointer> Pointer checked(Pointer pointer) {
     throw std::bad_alloc();
   }
   return pointer;
-}
-
-template <class Function> Function cpu_function(ggml_backend_dev_t cpu, const char* name) {
-  return reinterpret_cast<Function>(
-      ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(cpu), name));
 }
 
 std::vector<float> wave(int count) {
@@ -75,8 +71,8 @@ public:
     ggml_cgraph* ours = graph_of(ggml_custom_4d(context, GGML_TYPE_F32, kRows, columns, 1, 1, &in,
                                                 1, multiply, GGML_N_TASKS_MAX, this));
     const auto backend = checked(ggml_backend_ptr(ggml_backend_dev_init(cpu_, nullptr)));
-    cpu_function<ggml_backend_set_n_threads_t>(cpu_, "ggml_backend_set_n_threads")(backend.get(),
-                                                                                   threads);
+    cpu_function<ggml_backend_set_n_threads_t>("ggml_backend_set_n_threads")(backend.get(),
+                                                                             threads);
     buffers_.emplace_back(checked(ggml_backend_alloc_ctx_tensors(context, backend.get())));
     ggml_backend_tensor_set(in, wave(kDepth * columns).data(), 0, ggml_nbytes(in));
     scratch_.reserve(packed_.scratch_bytes(columns));
@@ -98,7 +94,7 @@ private:
   // As llama.cpp does: in the first of the CPU's special buffers that can multiply them.
   void place_weights() {
     const auto special =
-        cpu_function<ggml_backend_dev_get_extra_bufts_t>(cpu_, "ggml_backend_dev_get_extra_bufts");
+        cpu_function<ggml_backend_dev_get_extra_bufts_t>("ggml_backend_dev_get_extra_bufts");
     ggml_context* context = context_.get();
     const ggml_tensor* product =
         ggml_mul_mat(context, weights_, ggml_new_tensor_2d(context, GGML_TYPE_F32, kDepth, 1));

@@ -65,14 +65,13 @@ void warm_up(LlamaModel& model) {
 }
 
 LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::KernelSet* kernels) {
-  const double covered = coverage(read_header(settings.path));
   const auto stock = [&](const char* why) {
     return LoadedModel{.model = std::make_unique<LlamaModel>(settings, nullptr), .why_stock = why};
   };
   if (kernels == nullptr) {
     return stock("");
   }
-  if (covered < kLeastCoverage) {
+  if (coverage(read_header(settings.path)) < kLeastCoverage) {
     return stock("ours do not cover its weight types");
   }
   if (has_accelerator() || !llama_supports_mmap()) {

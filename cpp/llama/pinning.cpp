@@ -5,13 +5,10 @@
 
 #include <algorithm>
 
+#include "llama/devices.h"
+
 namespace ssd::llama {
 namespace {
-
-template <class Function> Function* cpu_backend_function(const char* name) {
-  return reinterpret_cast<Function*>(
-      ggml_backend_reg_get_proc_address(ggml_backend_reg_by_name("CPU"), name));
-}
 
 std::shared_ptr<ggml_threadpool> make_pool(int threads, std::span<const int> cpus) {
   ggml_threadpool_params params = ggml_threadpool_params_default(threads);
@@ -19,8 +16,8 @@ std::shared_ptr<ggml_threadpool> make_pool(int threads, std::span<const int> cpu
   for (const int cpu : cpus) {
     params.cpumask[cpu] = true;
   }
-  return {cpu_backend_function<decltype(ggml_threadpool_new)>("ggml_threadpool_new")(&params),
-          cpu_backend_function<decltype(ggml_threadpool_free)>("ggml_threadpool_free")};
+  return {cpu_function<decltype(&ggml_threadpool_new)>("ggml_threadpool_new")(&params),
+          cpu_function<decltype(&ggml_threadpool_free)>("ggml_threadpool_free")};
 }
 
 // llama.cpp pins a pool's threads, but not one that works alone.

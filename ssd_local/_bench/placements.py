@@ -58,7 +58,7 @@ def candidates(machine: Machine, target_layers: int) -> Iterator[dict[str, str |
 
 def try_placements(
     hardware: Hardware,
-    target: Path,
+    target: Header,
     draft: Path,
     loading: Loading,
     tasks: Sequence[Task],
@@ -66,10 +66,10 @@ def try_placements(
     repeats: int,
 ) -> Iterator[Trial]:
     """One placement's models are in memory at a time. `sampling` must be greedy."""
-    for options in candidates(hardware.machine, len(Header(target).layers)):
+    for options in candidates(hardware.machine, len(target.layers)):
         placed, arguments = loading.updated(options), as_arguments(options)
         try:
-            bench = Bench(Rig(hardware, target, [draft], placed), placed, None)
+            bench = Bench(Rig(hardware, target.path, [draft], placed), placed, None)
             settings = [Setting(m, draft, placed, Speculation(mode=m)) for m in ("sd", "ssd")]
             runs = _measure(bench, settings, tasks, sampling, repeats)
         except ModelError as error:

@@ -122,7 +122,7 @@ class Rig:
         return self._drafts[key]
 
     def _plan_for_draft_alone(self, setting: Setting) -> ThreadPlan:
-        threads = min(setting.loading.draft_threads or self._cores.physical, self._cores.allowed)
+        threads = self._cores.threads(setting.loading.draft_threads)
         overlaps = {"ssd": [True], "auto": [True, False]}.get(setting.speculation.mode, [False])
         layouts = tuple(Layout(1, threads, overlapped) for overlapped in overlaps)
         return ThreadPlan(1, layouts, draft_reads_early=True)

@@ -94,19 +94,12 @@ def trial_lines(trial: Trial) -> Iterator[str]:
         ["mode", "tokens/s", "over ar", "interval", "accepted", "hit rate", "overlap", "tokens"]
     ]
     for run in trial.runs:
-        row = run.figures
-        table.append(
-            [
-                row.setting,
-                _show("{:.1f}", row.tokens_per_second),
-                _show("{:.2f}x", row.speedup),
-                _show("{0[0]:.2f}-{0[1]:.2f}", row.speedup_interval),
-                _show("{:.2f}", row.acceptance),
-                _show("{:.2f}", row.hit_rate),
-                _show("{:.0%}", run.overlap),
-                "same" if row.same_tokens else f"differ by {run.largest_margin:.3f} at most",
-            ]
+        cells = _cells(run.figures)
+        usual = ("setting", "tokens/s", "speed-up", "interval", "accepted", "hit rate")
+        tokens = (
+            "same" if run.figures.same_tokens else f"differ by {run.largest_margin:.3f} at most"
         )
+        table.append([*(cells[name] for name in usual), _show("{:.0%}", run.overlap), tokens])
     yield from aligned(table, left=(0, 7))
     for run in trial.runs:
         yield from (f"{run.figures.setting} differs at {found}." for found in run.differences)

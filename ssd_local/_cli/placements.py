@@ -76,13 +76,13 @@ def placements(
                 tempfile.TemporaryDirectory("", ".random-", data_directory())
             )
             files = [write_random_model(shape, Path(folder)) for shape in SHAPES[size]]
-        read_pair(files[0], files[1:])
+        target, _ = read_pair(files[0], files[1:])
 
         if not as_json:
             write(f"{title}\n")
         trials = []
         for trial in try_placements(
-            hardware, files[0], files[1], loading, BUILT_IN[::2], sampling, repeats
+            hardware, target, files[1], loading, BUILT_IN[::2], sampling, repeats
         ):
             trials.append(trial)
             if not as_json:

@@ -5,7 +5,6 @@ import signal
 import click
 
 from .._options import Loading
-from .._threads import available_cores
 from .options import INTERRUPTED, as_usage_error
 
 _USUAL_PORT = 50052  # as for llama.cpp's own server
@@ -43,7 +42,6 @@ def worker(host: str, port: int, device: str, threads: int | None) -> None:
     hardware = Hardware([wish])
     offered = [d for d in hardware.machine.devices if d.automatic or wish.devices]
     devices = [hardware.handle(d) for d in offered] or [local_cpu()]
-    cores = available_cores()
 
     def announce(address: str, port: int) -> None:
         reach = (
@@ -56,4 +54,4 @@ def worker(host: str, port: int, device: str, threads: int | None) -> None:
 
     # llama.cpp's server cannot be stopped, and must not be computing while Python shuts down.
     signal.signal(signal.SIGINT, lambda *_: os._exit(INTERRUPTED))
-    serve(host, port, devices, min(threads or cores.physical, cores.allowed), announce)
+    serve(host, port, devices, hardware.machine.cores.threads(threads), announce)

@@ -35,11 +35,11 @@ class Build:
     """For a GPU that the system shows, whatever llama.cpp sees."""
 
     @classmethod
-    def installed(cls, root: Path = Path("/")) -> Self:
+    def installed(cls) -> Self:
         flags = re.findall(
-            r"^(?:flags|Features)\s*:(.*)", read_setting(root / "proc/cpuinfo"), re.M
+            r"^(?:flags|Features)\s*:(.*)", read_setting(Path("/proc/cpuinfo")), re.M
         )
-        return cls(core.backends(), frozenset(" ".join(flags[:1]).split()), _suitable_backend(root))
+        return cls(core.backends(), frozenset(" ".join(flags[:1]).split()), _suitable_backend())
 
     @property
     def gpu_backends(self) -> list[str]:
@@ -88,10 +88,10 @@ def gpus_are_hidden() -> bool:
     return os.environ.get("SSD_LOCAL_NO_GPU", "") not in ("", "0")
 
 
-def _suitable_backend(root: Path) -> str | None:
+def _suitable_backend() -> str | None:
     if (platform.system(), platform.machine()) == ("Darwin", "arm64"):
         return "MTL"
     if shutil.which("nvidia-smi"):
         return "CUDA"
-    vendors = {read_setting(path) for path in root.glob("sys/class/drm/card*/device/vendor")}
+    vendors = {read_setting(path) for path in Path("/sys/class/drm").glob("card*/device/vendor")}
     return next((backend for vendor, backend in _GPU_VENDORS.items() if vendor in vendors), None)

@@ -1,7 +1,6 @@
 """The real machine and its workers: describes them, and holds llama.cpp's handles."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Self
 
 from .._errors import DeviceError
@@ -90,12 +89,18 @@ class Hardware:
             except ConnectionError as error:
                 raise DeviceError(f"At the start, {error}. Start it again.") from error
             integrated = handle.kind.name == "integrated"
-            device = Device(
-                name, worker or found.description, found.free, found.total, worker=worker
-            )
             # Two backends may show one card.
             second_choice = (integrated and discrete) or found.bus_id in cards - {None}
-            shares_ram = integrated or found.description.startswith("Apple")
-            described.append(replace(device, shares_ram=shares_ram, automatic=not second_choice))
+            described.append(
+                Device(
+                    name,
+                    worker or found.description,
+                    found.free,
+                    found.total,
+                    shares_ram=integrated or found.description.startswith("Apple"),
+                    worker=worker,
+                    automatic=not second_choice,
+                )
+            )
             cards.add(found.bus_id)
         return tuple(described)

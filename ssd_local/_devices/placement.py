@@ -87,10 +87,10 @@ def place(
     """Raises `ModelError` if the models do not fit."""
     room = _Room(machine)
     target_wish, draft_wish = loading.wish("target"), loading.wish("draft")
-    if draft is None:
-        return Placement(room.take(target, room.seat(target, target_wish)), None)
-
     alone = room.seat(target, target_wish)
+    if draft is None:
+        return Placement(room.take(target, alone), None)
+
     # A target that waits for the CPU gains more from a fast draft than from a few more layers.
     if draft_wish.is_automatic and not (alone.cpu_layers and target_wish.layers is None):
         room.take(target, alone)

@@ -95,9 +95,8 @@ class Header:
     def why_no_draft_for(self, target: "Header") -> str | None:
         if what := self.what_else():
             return f"it is {what}"
-        padding = self._padding() | target._padding()
         for token, (ours, theirs) in enumerate(zip(self.spellings, target.spellings, strict=False)):
-            if ours != theirs and token not in padding:
+            if ours != theirs and token not in self._padding and token not in target._padding:
                 return (
                     f"their vocabularies differ: token {token} is "
                     f"{theirs.decode(errors='replace')!r} in the target and "
@@ -107,6 +106,7 @@ class Header:
             return CANNOT_FORK
         return None
 
+    @cached_property
     def _padding(self) -> set[int]:
         kinds = self._native.values("tokenizer.ggml.token_type")
         return {token for token, kind in enumerate(kinds) if kind == _UNUSED_TOKEN}

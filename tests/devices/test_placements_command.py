@@ -1,4 +1,4 @@
-"""`ssd-local placements`, on workers and on any GPUs."""
+"""`ssd-local placements`, on workers."""
 
 import json
 from dataclasses import replace

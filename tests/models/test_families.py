@@ -61,7 +61,8 @@ def test_no_token_is_dropped_or_changed(model, family, mode):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_our_kernels_give_their_logits(model, family):
     path, tokens = model(family, Type.Q8_0), [*PROMPT.encode()]
-    ours, _ = core.load(os.fsencode(path), 512, False, 2, True)
+    ours, why_stock = core.load(os.fsencode(path), 512, False, 2, True)
+    assert "disagreed" not in why_stock  # or llama.cpp's would be compared with themselves
     assert divergence(ours.logits(tokens, batch=5), reference_logits(path, tokens)) < 0.02
 
 
