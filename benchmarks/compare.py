@@ -36,12 +36,13 @@ class Setup:
 @click.option("-t", "--threads", default=2, show_default=True)
 @click.pass_context
 def main(context: click.Context, model: str | None, draft: str | None, threads: int) -> None:
-    from ssd_local._models import choose_pair, locate
+    from ssd_local._cli.options import fetch
+    from ssd_local._models import choose_pair
 
     pair = choose_pair(model, draft)
     if pair.draft is None:
         raise click.UsageError("name a draft with -d")
-    context.obj = Setup(locate(pair.model, True), locate(pair.draft, True), threads)
+    context.obj = Setup(fetch(pair.model), fetch(pair.draft), threads)
 
 
 @main.command()

@@ -34,7 +34,8 @@ PROSE = (
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 def main(folder: Path) -> None:
-    from ssd_local._models import choose_pair, locate
+    from ssd_local._cli.options import fetch
+    from ssd_local._models import choose_pair
 
     folder.mkdir(parents=True, exist_ok=True)
     copies = [
@@ -49,7 +50,7 @@ def main(folder: Path) -> None:
     # With its embeddings shuffled, the default draft costs the same and knows nothing.
     draft = choose_pair(None, None).draft
     assert draft is not None
-    useless = shutil.copyfile(locate(draft, show_progress=True), folder / "useless.gguf")
+    useless = shutil.copyfile(fetch(draft), folder / "useless.gguf")
     for tensor in gguf.GGUFReader(useless, "r+").tensors:
         if tensor.name == "token_embd.weight":
             tensor.data[:] = np.random.default_rng(0).permutation(tensor.data)

@@ -10,7 +10,7 @@ from llama_cpp import Llama
 from numpy.typing import NDArray
 from scipy.special import log_softmax
 
-from ssd_local._models import locate
+from ssd_local._cli.options import fetch
 from ssd_local._native import core
 
 Logits = NDArray[np.float32]
@@ -23,7 +23,7 @@ PASSAGE_TOKENS = 256
 @click.option("--passages", default=4, show_default=True, help=f"Of {PASSAGE_TOKENS} tokens each.")
 @click.option("-t", "--threads", default=2, show_default=True)
 def main(repository: str, quantizations: tuple[str, ...], passages: int, threads: int) -> None:
-    unquantized = locate(f"{repository}:F16", True)
+    unquantized = fetch(f"{repository}:F16")
     vocabulary = Llama(str(unquantized), vocab_only=True, verbose=False)
     texts = [
         vocabulary.tokenize(filler(unquantized, PASSAGE_TOKENS, 4 * i * PASSAGE_TOKENS).encode())
@@ -40,7 +40,7 @@ def main(repository: str, quantizations: tuple[str, ...], passages: int, threads
     click.echo("KL divergence in nats, and the share of top tokens that agree")
     click.echo(f"{'':8}{'ours, llama.cpp':>18}{'ours, F16':>18}{'llama.cpp, F16':>18}  excess KL")
     for quantization in quantizations:
-        path = locate(f"{repository}:{quantization}", True)
+        path = fetch(f"{repository}:{quantization}")
         ours, theirs = logits(path, True), logits(path, False)
         pairs = ((ours, theirs), (ours, truth), (theirs, truth))
         distances = [divergences(*pair) for pair in pairs]

@@ -11,7 +11,7 @@ def take_log() -> list[str]: ...
 def native_kernels() -> str | None: ...
 def time_kernels(threads: int) -> tuple[float, float]: ...
 def quantize(
-    source: bytes, destination: bytes, file_type: int, threads: int, on_tensor: Callable[[], None]
+    source: bytes, destination: bytes, file_type: int, threads: int, on_tensor: Callable[[], object]
 ) -> None: ...
 def load(
     path: bytes,
@@ -22,6 +22,8 @@ def load(
     offloads: Sequence[Offload] = ...,
     cores: Sequence[Sequence[int]] = ...,
     steady_shapes: bool = False,
+    shelf: int = 0,
+    progress: Callable[[float], None] | None = None,
 ) -> tuple[Model, str]: ...
 def read_header(path: bytes) -> Header: ...
 def backends() -> dict[str, list[str]]: ...
@@ -66,6 +68,7 @@ class Vocabulary:
     eos: int | None
     adds_bos: bool
     adds_eos: bool
+    size: int
     def spelling(self, token: int) -> str: ...
     def tokenize(self, text: bytes, control_tokens: bool) -> list[int]: ...
     def control_tokens(self) -> list[ControlToken]: ...
@@ -123,6 +126,8 @@ class Request:
         strategy: Strategy,
         threads: Threads,
         wants_timeline: bool,
+        logprobs: int | None,
+        wants_logits: bool,
     ) -> None: ...
 
 class Sampling:
@@ -136,10 +141,30 @@ class Sampling:
         presence_penalty: float,
         frequency_penalty: float,
         seed: int,
+        penalize_prompt: bool,
+        biases: Sequence[tuple[int, float]],
+        grammar: str,
+        grammar_names_tokens: bool,
     ) -> None: ...
 
+class Origin:
+    name: Literal["branch", "draft", "lookup", "target"]
+
+class Scored:
+    token: int
+    piece: bytes
+    logprob: float
+
+class Pick:
+    token: int
+    piece: bytes
+    origin: Origin
+    logprobs: list[Scored]
+    logits: NDArray[np.float32]
+
 class Chunk:
-    tokens: list[int]
+    picks: list[Pick]
+    prompt_tokens_read: int | None
     text: bytes
 
 class Finish:
@@ -173,7 +198,8 @@ class Summary:
 class Generation:
     def cancel(self) -> None: ...
     def wait(self, timeout: float) -> bool: ...
-    def next(self, timeout: float) -> Chunk | None: ...
+    def await_news(self, timeout: float) -> bool: ...
+    def next(self) -> Chunk | None: ...
     def summary(self) -> Summary | None: ...
 
 class Engine:

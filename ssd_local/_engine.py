@@ -6,6 +6,8 @@ import weakref
 from dataclasses import dataclass
 from typing import Any, Self
 
+from ._async_stream import AsyncStream
+from ._completions import Completions
 from ._devices.hardware import Hardware
 from ._devices.report import describe
 from ._errors import Error
@@ -13,11 +15,11 @@ from ._loading import Loader
 from ._models import ModelName, Pair, choose_pair, locate
 from ._native import core
 from ._options import Loading, Sampling, Speculation, reject_unknown
-from ._prompt import Prompt, PromptEncoder
+from ._progress import OnProgress, checked_callback
+from ._prompt import Prompt, PromptEncoder, TemplateOptions
 from ._request import native_request, native_sampling, room_after
 from ._result import Result
 from ._stream import Call, Stream
-from ._threads import ThreadPlan
 
 _SECONDS_TO_STOP = 5.0
 
@@ -29,28 +31,37 @@ class _Loaded:
     context: int
     engine: core.Engine
     encoder: PromptEncoder
+    vocabulary: core.Vocabulary
 
 
-class Engine:
+class Engine(Completions):
     """A target model, and optionally a draft that speeds it up without changing what it says.
 
     `model` and `draft` are each a GGUF file, a Hugging Face repository (`owner/repo`, or
     `owner/repo:Q4_K_M`) or a pair from the catalogue. With neither, the default pair is used;
     `draft="none"` drops a pair's draft.
 
-    Options: `ctx_size`, `chat_template`, `kernels`; those of placement: `device`, `gpu_layers` and
-    `threads`, each also with `draft_` before it, `pin_threads` and `rpc`; and those of speculation,
-    which a call may override: `mode`, `lookahead`, `tree_width`, `branches`, `lookup`, `fan_out`,
-    `fallback`, `acceptance`, `saguaro_c`, `accept_top_k`. Only `acceptance="top-k"` changes what
-    the model says.
+    Options: `ctx_size`, `prefix_cache`, `chat_template`, `kernels`; those of placement: `device`,
+    `gpu_layers` and `threads`, each also with `draft_` before it, `pin_threads` and `rpc`; and
+    those of speculation, which a call may override: `mode`, `lookahead`, `tree_width`, `branches`,
+    `lookup`, `fan_out`, `fallback`, `acceptance`, `saguaro_c`, `accept_top_k`. Only
+    `acceptance="top-k"` changes what the model says.
 
-    Any thread may call an engine. Replies take turns.
+    `on_progress` is called with a `Progress` while the models are fetched and loaded.
+
+    Any thread may call an engine. Replies take turns, in the order of the calls.
     """
 
     def __init__(
-        self, model: ModelName | None = None, draft: ModelName | None = None, **options: Any
+        self,
+        model: ModelName | None = None,
+        draft: ModelName | None = None,
+        *,
+        on_progress: OnProgress | None = None,
+        **options: Any,
     ) -> None:
         reject_unknown(options, Loading, Speculation)
+        on_progress = checked_callback(on_progress)
         self._loading = Loading().updated(options)
         self._speculation = Speculation().updated(options)
         pair = choose_pair(model, draft)
@@ -63,32 +74,53 @@ class Engine:
         hardware = Hardware(self._loading.wishes(self._has_draft), self._loading.workers)
         self._stop_all = weakref.finalize(self, _stop, self._generations, hardware)  # at exit too
         try:
-            self._loaded: _Loaded | None = self._load(pair, hardware)
+            self._loaded: _Loaded | None = self._load(pair, hardware, on_progress)
         except BaseException:
             self._stop_all()
             raise
 
+    @property
+    def ctx_size(self) -> int:
+        """Tokens of prompt plus reply: as asked for, but at most the trained length."""
+        return self._open().context
+
+    def encode(
+        self, prompt: Prompt, *, template_options: TemplateOptions | None = None
+    ) -> list[int]:
+        """The tokens that the model would read for this prompt."""
+        return self._open().encoder.encode(prompt, template_options)
+
     def generate(self, prompt: Prompt, **options: Any) -> Result:
         """The whole reply. Takes the same arguments as `stream`."""
-        with self.stream(prompt, **options) as stream:
-            for _ in stream:
-                pass
-        assert stream.result is not None
-        return stream.result
+        return self.stream(prompt, **options)._read_to_end()
 
-    def stream(self, prompt: Prompt, **options: Any) -> Stream:
-        """Starts a reply. A `str` is continued as it is; messages get the model's chat template.
+    def astream(self, prompt: Prompt, **options: Any) -> AsyncStream:
+        """Starts a reply for `async for`. Takes the same arguments as `stream`."""
+        return AsyncStream(self.stream(prompt, **options))
+
+    def stream(
+        self,
+        prompt: Prompt,
+        *,
+        template_options: TemplateOptions | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Any,
+    ) -> Stream:
+        """Starts a reply. A `str` or a list of token ids is continued as it is. Messages get the
+        model's chat template, with `template_options` such as `enable_thinking`.
+
+        `on_progress` is called while the prompt is read, by whoever iterates over the stream.
 
         Options: `max_tokens`, `temperature`, `top_k`, `top_p`, `min_p`, `repeat_penalty`,
-        `presence_penalty`, `frequency_penalty`, `seed`, `stop`; and those of speculation.
+        `presence_penalty`, `frequency_penalty`, `penalize_prompt`, `logit_bias`, `seed`, `stop`,
+        `json_schema`, `grammar`, `logprobs`, `logits`; and those of speculation.
         """
         called = time.perf_counter()
-        reject_unknown(options, Sampling, Speculation)
-        sampling = Sampling().updated(options)
-        speculation = self._speculation.updated(options)
-        plan = self._plan(speculation)
-        tokens = self._open().encoder.encode(prompt)
-        room = room_after(tokens, self._open().context, self._loading.ctx_size)
+        on_progress = checked_callback(on_progress)
+        sampling, speculation = self._settings(options)
+        plan = self._loader.plan(speculation.mode, self._has_draft, self._loading)
+        tokens = self.encode(prompt, template_options=template_options)
+        room = room_after(tokens, self.ctx_size, self._loading.ctx_size)
         if speculation.acceptance == "top-k" and not self._warned_of_top_k:
             self._warned_of_top_k = True
             logger.warning(
@@ -99,9 +131,14 @@ class Engine:
         request = native_request(tokens, room, sampling, speculation, plan)
         seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
         may_draft = self._has_draft and speculation.mode == "auto"
-        call = Call(self, seed, len(tokens), time.perf_counter() - called, may_draft)
+        vocabulary = self._open().vocabulary
+        filters = native_sampling(sampling, seed, vocabulary)
+        seconds = time.perf_counter() - called
+        call = Call(
+            self, vocabulary.size, sampling, seed, len(tokens), seconds, may_draft, on_progress
+        )
         with self._lock:
-            generation = self._open().engine.start(request, native_sampling(sampling, seed))
+            generation = self._open().engine.start(request, filters)
             self._generations.add(generation)
         return Stream(generation, call)
 
@@ -126,23 +163,28 @@ class Engine:
             raise Error("This engine is closed. Make a new one.")
         return loaded
 
-    def _load(self, pair: Pair, hardware: Hardware) -> _Loaded:
+    def _load(self, pair: Pair, hardware: Hardware, on_progress: OnProgress) -> _Loaded:
         loading, mode = self._loading, self._speculation.mode
-        path = locate(pair.model)
-        drafts = [] if pair.draft is None else [locate(pair.draft)]
+        path = locate(pair.model, on_progress)
+        self.model_path = str(path)
+        drafts = [] if pair.draft is None else [locate(pair.draft, on_progress)]
         self._loader = Loader(hardware, path, drafts, loading, mode)
-        target = self._loader.load_target(loading.kernels)
-        draft = self._loader.load_draft(drafts[0], target, loading.kernels) if drafts else None
+        target = self._loader.load_target(loading.kernels, on_progress)
+        draft = None
+        if drafts:
+            draft = self._loader.load_draft(drafts[0], target, loading.kernels, on_progress)
 
         kernels = {"target": target.kernels, "draft": draft.kernels if draft else ""}
         seats = describe(self._loader.placement, hardware.machine.cores, loading, mode, kernels)
         logger.info("Mode %s: %s.", mode, seats)
         encoder = PromptEncoder(target, loading.chat_template)
-        return _Loaded(target.context, core.Engine(target, draft), encoder)
+        return _Loaded(target.context, core.Engine(target, draft), encoder, target.vocabulary)
 
-    def _plan(self, speculation: Speculation) -> ThreadPlan:
+    def _settings(self, options: dict[str, Any]) -> tuple[Sampling, Speculation]:
+        reject_unknown(options, Sampling, Speculation)
+        speculation = self._speculation.updated(options)
         speculation.check_draft(self._has_draft)
-        return self._loader.plan(speculation.mode, self._has_draft, self._loading)
+        return Sampling().updated(options), speculation
 
 
 def _stop(generations: "weakref.WeakSet[core.Generation]", hardware: Hardware) -> None:

@@ -14,5 +14,9 @@ class PromptError(Error):
     """A prompt could not be read or formatted, or does not fit the context."""
 
 
+class PromptTooLongError(PromptError, ValueError):
+    """Also a `ValueError`, which is what programs written for llama-cpp-python catch."""
+
+
 class GenerationError(Error):
     """The target failed during a reply."""

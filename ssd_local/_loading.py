@@ -13,6 +13,7 @@ from ._kernel_choice import prefer_our_kernels
 from ._models.header import CANNOT_FORK, Header
 from ._native import core, forwarding_log
 from ._options import Loading
+from ._progress import OnProgress, Progress, ignore_progress
 from ._threads import ThreadPlan, plan_threads
 
 _GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
@@ -54,14 +55,17 @@ class Loader:
         self._target = target
 
         header, others = read_pair(target, drafts)
+        context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
+        self._shelf = context if options.prefix_cache == "auto" else int(options.prefix_cache)
         footprints = {
-            draft.path: footprint_of(draft, options.ctx_size, "draft") for draft in others
+            draft.path: footprint_of(draft, options.ctx_size, "draft", self._shelf)
+            for draft in others
         }
         self._draft_layers = {path: len(found.layers) for path, found in footprints.items()}
         largest = max(footprints.values(), key=lambda found: found.weights, default=None)
         self.placement = place(
             hardware.machine,
-            footprint_of(header, options.ctx_size, "target"),
+            footprint_of(header, options.ctx_size, "target", self._shelf),
             largest,
             options,
             mode,
@@ -71,25 +75,42 @@ class Loader:
         threads = options.threads, options.draft_threads
         return plan_threads(mode, has_draft, *threads, self._cores, self.placement.offloaded)
 
-    def load_target(self, kernels: str) -> core.Model:
+    def load_target(self, kernels: str, on_progress: OnProgress = ignore_progress) -> core.Model:
         return self._load(
-            self._target, self.placement.target, self._options.ctx_size, False, kernels
+            self._target, self.placement.target, self._options.ctx_size, False, kernels, on_progress
         )
 
-    def load_draft(self, path: Path, target: core.Model, kernels: str) -> core.Model:
+    def load_draft(
+        self,
+        path: Path,
+        target: core.Model,
+        kernels: str,
+        on_progress: OnProgress = ignore_progress,
+    ) -> core.Model:
         seat = self.placement.draft
         assert seat is not None
         return self._load(
-            path, seat.resized(self._draft_layers[path]), target.context, True, kernels
+            path, seat.resized(self._draft_layers[path]), target.context, True, kernels, on_progress
         )
 
     def _load(
-        self, path: Path, seat: Seat, context: int, as_draft: bool, kernels: str
+        self,
+        path: Path,
+        seat: Seat,
+        context: int,
+        as_draft: bool,
+        kernels: str,
+        on_progress: OnProgress,
     ) -> core.Model:
+        def report(percent: float) -> None:
+            on_progress(Progress("load", path.name, int(percent), 100))
+
+        report(0)
         ours = kernels == "auto" and seat.cpu_layers > 0 and prefer_our_kernels(self._threads)
         # llama.cpp may count more layers than the file shows, and would leave those to the CPU.
         scale = 1 if seat.cpu_layers else 100
         offloads = [core.Offload(self._hardware.handle(to), scale * n) for to, n in seat.offloads]
+        share = 50 if ours else 99  # of the time, for llama.cpp; we then repack the weights
         try:
             with forwarding_log():
                 model, why_stock = core.load(
@@ -101,6 +122,8 @@ class Loader:
                     offloads,
                     self._cores.cpus if self._options.pin_threads else (),
                     _wants_steady_shapes(seat),
+                    self._shelf,
+                    lambda read: report(share * read),
                 )
         except ConnectionError as error:
             raise DeviceError(f"{path} does not load: {error}. Start it again.") from error
@@ -113,6 +136,11 @@ class Loader:
                 else "Fetch the file again, or choose another model."
             )
             raise ModelError(f"{path} does not load: {error}. {remedy}") from error
+        report(100)
+        if self._shelf and model.is_recurrent and not as_draft:
+            logger.warning(
+                "%s has a recurrent state, so only its last text stays cached.", path.name
+            )
         if as_draft and model.is_recurrent:  # not every such header shows it
             raise ModelError(f"{path} cannot draft, because {CANNOT_FORK}. Run without it.")
         if why_stock:

@@ -1,6 +1,8 @@
 """Every option, with its default and its check. `None` always means the default."""
 
 import difflib
+import json
+import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
@@ -17,6 +19,7 @@ ACCEPTANCE_OF = {"saguaro_c": "rejection", "accept_top_k": "top-k"}
 USUAL_ACCEPT_TOP_K = 2
 MAX_LOOKAHEAD = 32
 MAX_BRANCHES = 32
+MOST_LOGPROBS = 100
 MOST_DEVICES = 14  # of a model: llama.cpp aborts beyond 16, and adds the CPU and BLAS
 _LARGEST_COUNT = 2**30
 _PREFIXES = {"target": "", "draft": "draft_"}
@@ -74,10 +77,6 @@ class Options:
         names = [part.strip() for item in items for part in item.split(",")]
         object.__setattr__(self, name, ",".join(dict.fromkeys(filter(None, names))))
 
-    def _not_built(self, name: str) -> None:
-        if getattr(self, name) is not None:
-            raise ValueError(f"{name} is not supported yet; leave it out")
-
 
 @dataclass(frozen=True)
 class Wish:
@@ -104,6 +103,8 @@ class Loading(Options):
     """Fixed for an engine's life."""
 
     ctx_size: int = 4096
+    prefix_cache: int | str = 0
+    """Tokens, or `auto` for as many as the context has."""
     threads: int | None = None
     draft_threads: int | None = None
     pin_threads: bool = True
@@ -117,6 +118,8 @@ class Loading(Options):
 
     def __post_init__(self) -> None:
         self._integer("ctx_size", 2)
+        if self.prefix_cache != "auto":
+            self._integer("prefix_cache", 0, _LARGEST_COUNT // 2)
         self._choice("kernels", KERNELS)
         self._switch("pin_threads")
         for role, prefix in _PREFIXES.items():
@@ -234,8 +237,15 @@ class Sampling(Options):
     frequency_penalty: float = 0.0
     seed: int | None = None
     stop: Sequence[str] = ()
-    json_schema: object = None
-    grammar: object = None
+    penalize_prompt: bool = True
+    logit_bias: Sequence[tuple[int, float]] = ()
+    """Given as a mapping."""
+    json_schema: str | None = None
+    """Given as a mapping too."""
+    grammar: str | None = None
+    """Given as llama-cpp-python's `LlamaGrammar` too."""
+    logprobs: int | None = None
+    logits: bool = False
 
     def __post_init__(self) -> None:
         self._integer("max_tokens", 1, 2**63)
@@ -247,9 +257,14 @@ class Sampling(Options):
         self._number("presence_penalty", -1e6, 1e6)
         self._number("frequency_penalty", -1e6, 1e6)
         self._integer("seed", 0, 2**64 - 1)
-        self._not_built("json_schema")
-        self._not_built("grammar")
+        self._switch("penalize_prompt")
+        self._integer("logprobs", 0, MOST_LOGPROBS)
+        self._switch("logits")
+        self._check_stops()
+        self._check_biases()
+        self._check_constraint()
 
+    def _check_stops(self) -> None:
         several = isinstance(self.stop, Iterable) and not isinstance(self.stop, str)
         stops = tuple(self.stop) if several else (self.stop,)
         for stop in stops:
@@ -257,6 +272,39 @@ class Sampling(Options):
                 raise ValueError(f"stop takes strings that are not empty, not {stop!r}")
             to_utf8(stop, "a stop string")
         object.__setattr__(self, "stop", stops)
+
+    def _check_biases(self) -> None:
+        try:
+            given: Mapping[Any, Any] = dict(self.logit_bias)
+            # JSON has only strings for keys.
+            biases = {int(str(token)): float(bias) for token, bias in given.items()}
+        except (TypeError, ValueError, OverflowError):
+            raise ValueError("logit_bias must map token ids to numbers, as in {15: -2.5}") from None
+        for token, bias in biases.items():
+            if token < 0 or not (abs(bias) <= 1e6 or bias == -math.inf):
+                raise ValueError(
+                    f"logit_bias has {token}: {bias}; ids begin at 0, and a bias is from -1e6 to "
+                    "1e6, or minus infinity for a ban"
+                )
+        object.__setattr__(self, "logit_bias", tuple(biases.items()))
+
+    def _check_constraint(self) -> None:
+        schema: object = self.json_schema
+        grammar = getattr(self.grammar, "_grammar", self.grammar)
+        if schema is not None and grammar is not None:
+            raise ValueError("json_schema and grammar both constrain the reply; give only one")
+        if not isinstance(grammar, str | None):
+            raise ValueError(f"grammar must be GBNF text, not {grammar!r}")
+        if not isinstance(schema, Mapping | str | None):
+            raise ValueError(f"json_schema must be a dict or JSON text, not {schema!r}")
+        if isinstance(schema, Mapping):
+            try:
+                schema = json.dumps(dict(schema), ensure_ascii=False)
+            except (TypeError, ValueError, RecursionError) as error:
+                raise ValueError(f"json_schema cannot be written as JSON: {error}") from None
+        to_utf8(grammar or schema or "", "the grammar or schema")
+        object.__setattr__(self, "grammar", grammar)
+        object.__setattr__(self, "json_schema", schema)
 
 
 def reject_unknown(options: Mapping[str, Any], *groups: type[Options]) -> None:

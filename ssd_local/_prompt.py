@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from numbers import Integral
+from typing import Any, cast
 
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
@@ -12,10 +13,15 @@ from ._native import core
 from ._options import to_utf8
 
 Message = Mapping[str, Any]
-Prompt = str | Sequence[Message]
+Prompt = str | Sequence[Message] | Sequence[int]
+TemplateOptions = Mapping[str, Any]
 
 _PRIVATE_CHARACTERS = range(0xF0000, 0xFFFFE)
 _WHITE_SPACE = " \t\n\v\f\r"
+_OUR_VARIABLES = (
+    *("self", "messages", "bos_token", "eos_token", "add_generation_prompt"),
+    *("raise_exception", "strftime_now"),
+)
 _USE_RAW = (
     "Give a template as chat_template (--chat-template), or the prompt as plain text: "
     "a str in Python, --raw on the command line."
@@ -27,8 +33,16 @@ class PromptEncoder:
         self._vocabulary = model.vocabulary
         self._template = template or model.chat_template
 
-    def encode(self, prompt: Prompt) -> list[int]:
-        tokens = self._encode_text(prompt) if isinstance(prompt, str) else self._encode_chat(prompt)
+    def encode(self, prompt: Prompt, options: TemplateOptions | None = None) -> list[int]:
+        is_ids = isinstance(prompt, list | tuple) and prompt and isinstance(prompt[0], Integral)
+        if options and (is_ids or isinstance(prompt, str)):
+            raise ValueError("template_options need messages; plain text gets no template")
+        if isinstance(prompt, str):
+            tokens = self._encode_text(prompt)
+        elif is_ids:
+            tokens = self._check_ids(prompt)
+        else:
+            tokens = self._encode_chat(cast(Sequence[Message], prompt), options or {})
         if not tokens:
             raise PromptError("The prompt is empty. Give the model some text to continue.")
         return tokens
@@ -40,10 +54,27 @@ class PromptEncoder:
             tokens.append(vocabulary.eos)
         return self._bos() + tokens
 
-    def _encode_chat(self, messages: Sequence[Message]) -> list[int]:
+    def _check_ids(self, tokens: Sequence[Any]) -> list[int]:
+        size = self._vocabulary.size
+        for token in tokens:
+            if not isinstance(token, Integral) or not 0 <= int(token) < size:
+                raise ValueError(f"the prompt holds {token!r}; token ids are from 0 to {size - 1}")
+        return [int(token) for token in tokens]
+
+    def _check_options(self, options: TemplateOptions) -> None:
+        if not isinstance(options, Mapping):
+            raise ValueError(f"template_options must be a dict, not {options!r}")
+        for name in options:
+            if name in _OUR_VARIABLES or name not in re.findall(r"\w+", self._template or ""):
+                raise ValueError(f"the chat template has no option {name!r}; leave it out")
+
+    def _encode_chat(self, messages: Sequence[Message], options: TemplateOptions) -> list[int]:
         _check_messages(messages)
-        disguise = _Disguise(self._control_pattern, taken=self._render(messages))
-        text = self._render(disguise.hide(messages))
+        self._check_options(options)
+        if not self._shows_every_system_message(messages, options):
+            messages = _with_one_system_message(messages)
+        disguise = _Disguise(self._control_pattern, taken=self._render(messages, options))
+        text = self._render(disguise.hide(messages), disguise.hide(options))
 
         # Even parts are text, and odd parts the template's own control tokens.
         parts = self._control_pattern.split(text)
@@ -66,11 +97,22 @@ class PromptEncoder:
         bos = self._vocabulary.bos
         return [bos] if self._vocabulary.adds_bos and bos is not None else []
 
-    def _render(self, messages: Any) -> str:
+    def _shows_every_system_message(
+        self, messages: Sequence[Message], options: TemplateOptions
+    ) -> bool:
+        """Many templates refuse, or drop, any but a first one."""
+        later = [message["content"] for message in messages[1:] if message["role"] == "system"]
+        try:
+            text = self._render(messages, options) if later else ""
+        except PromptError:
+            return False
+        return all(content.strip() in text for content in later)
+
+    def _render(self, messages: Any, options: TemplateOptions) -> str:
         if not self._template:
             raise PromptError(f"The model has no chat template. {_USE_RAW}")
         try:
-            return self._formatter(messages=messages).prompt
+            return self._formatter(messages=messages, **options).prompt
         except Exception as error:  # a template is a program, and may fail in any way
             raise PromptError(f"The chat template failed: {error}. {_USE_RAW}") from error
 
@@ -121,6 +163,12 @@ class _Disguise:
         if match[0] not in self._stand_ins:
             self._stand_ins[match[0]] = next(self._free)
         return self._stand_ins[match[0]]
+
+
+def _with_one_system_message(messages: Sequence[Message]) -> list[Message]:
+    system = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
+    others = [message for message in messages if message["role"] != "system"]
+    return [{"role": "system", "content": system}, *others]
 
 
 def _check_messages(messages: object) -> None:

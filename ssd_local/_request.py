@@ -1,6 +1,7 @@
 """From checked options to what the extension takes."""
 
-from ._errors import PromptError
+from ._errors import PromptTooLongError
+from ._grammar import grammar_of
 from ._native import core
 from ._options import MAX_BRANCHES, MAX_LOOKAHEAD, USUAL_ACCEPT_TOP_K, Sampling, Speculation
 from ._threads import ThreadPlan
@@ -14,7 +15,7 @@ def room_after(prompt: list[int], context: int, ctx_size: int) -> int:
             if context < ctx_size
             else "Shorten the prompt, or raise ctx_size (--ctx-size)."
         )
-        raise PromptError(
+        raise PromptTooLongError(
             f"The prompt has {len(prompt)} tokens, and the context holds {context} for "
             f"prompt and reply together. {remedy}"
         )
@@ -49,10 +50,21 @@ def native_request(
         strategy=strategy,
         threads=core.Threads(layouts, threads.prompt, threads.draft_reads_early),
         wants_timeline=wants_timeline,
+        logprobs=sampling.logprobs,
+        wants_logits=sampling.logits,
     )
 
 
-def native_sampling(sampling: Sampling, seed: int) -> core.Sampling:
+def native_sampling(sampling: Sampling, seed: int, vocabulary: core.Vocabulary) -> core.Sampling:
+    for token, _ in sampling.logit_bias:
+        if token >= vocabulary.size:
+            raise ValueError(
+                f"logit_bias names token {token}, and this model's ids end at {vocabulary.size - 1}"
+            )
+    grammar = grammar_of(sampling)
+    for name in grammar.named_tokens if grammar else ():
+        if name[1] != "[" and len(vocabulary.tokenize(name.encode(), control_tokens=True)) != 1:
+            raise ValueError(f"grammar names {name}, which is not one token; put it in quotes")
     return core.Sampling(
         temperature=sampling.temperature,
         top_k=sampling.top_k,
@@ -62,4 +74,8 @@ def native_sampling(sampling: Sampling, seed: int) -> core.Sampling:
         presence_penalty=sampling.presence_penalty,
         frequency_penalty=sampling.frequency_penalty,
         seed=seed,
+        penalize_prompt=sampling.penalize_prompt,
+        biases=sampling.logit_bias,
+        grammar=grammar.text if grammar else "",
+        grammar_names_tokens=bool(grammar and grammar.named_tokens),
     )

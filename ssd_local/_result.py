@@ -1,5 +1,22 @@
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Origin = Literal["branch", "draft", "lookup", "target"]
+
+
+@dataclass(frozen=True)
+class Logprob:
+    """A token's log-probability under the target, before any bias, penalty or temperature."""
+
+    token: int
+    piece: bytes
+    logprob: float
+    top: "tuple[Logprob, ...]" = ()
+    """The likeliest tokens at its position, as many as `logprobs` asked for."""
 
 
 @dataclass(frozen=True)
@@ -8,6 +25,14 @@ class Chunk:
 
     text: str
     tokens: list[int]
+    pieces: list[bytes] = field(default_factory=list)
+    """Each token's own bytes, which need not be whole characters."""
+    origins: list[Origin] = field(default_factory=list)
+    """Who proposed each token: a prepared `branch`, the `draft` while the target waited, the
+    `lookup`, or nobody but the `target`."""
+    logprobs: list[Logprob] | None = None
+    logits: "NDArray[np.float32] | None" = field(default=None, compare=False)
+    """With `logits=True`, the target's row for each token."""
 
 
 @dataclass(frozen=True)
@@ -47,3 +72,7 @@ class Result:
     finish_reason: Literal["stop", "length", "cancelled"]
     seed: int
     stats: Stats
+    logprobs: list[Logprob] | None = None
+    """One for each token, if they were asked for."""
+    logits: "NDArray[np.float32] | None" = field(default=None, compare=False)
+    """From `generate(logits=True)`. A stream hands them out in its chunks, and keeps none."""

@@ -1,12 +1,16 @@
 import codecs
 import logging
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
+
+import numpy as np
 
 from ._errors import GenerationError
 from ._native import core, forwarding_log
-from ._result import Chunk, Result, Stats
+from ._options import Sampling
+from ._progress import OnProgress, Progress, ignore_progress
+from ._result import Chunk, Logprob, Result, Stats
 
 _POLL_SECONDS = 0.05  # Python handles Ctrl-C only between native calls
 
@@ -18,10 +22,13 @@ class Call:
     """What was known before the reply began."""
 
     engine: object  # kept open while the stream lives
+    vocabulary_size: int
+    sampling: Sampling
     seed: int
     prompt_tokens: int
     preparation_seconds: float
     may_draft: bool = False
+    on_progress: OnProgress = ignore_progress
 
 
 class Stream:
@@ -37,6 +44,8 @@ class Stream:
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._texts: list[str] = []
         self._tokens: list[int] = []
+        self._logprobs: list[Logprob] | None = None if call.sampling.logprobs is None else []
+        self._on_progress = call.on_progress
         self._ended = False
         self.result: Result | None = None
         """Set once the stream has ended."""
@@ -47,7 +56,7 @@ class Stream:
 
     def close(self) -> None:
         """Stops the reply, waits for that, and sets `result`."""
-        self.cancel()
+        self._abandon()
         for _ in self:
             pass
 
@@ -57,13 +66,9 @@ class Stream:
     def __next__(self) -> Chunk:
         with self._reading:
             while not self._ended:
-                if (chunk := self._generation.next(_POLL_SECONDS)) is not None:
-                    return self._keep(self._decoder.decode(chunk.text), chunk.tokens)
-                if (summary := self._summary()) is not None:
-                    last = self._keep(self._decoder.decode(b"", final=True), [])
-                    self._finish(summary)
-                    if last.text:
-                        return last
+                self._generation.await_news(_POLL_SECONDS)
+                if (chunk := self._take()) is not None:
+                    return chunk
             raise StopIteration
 
     def __enter__(self) -> Self:
@@ -72,10 +77,45 @@ class Stream:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _keep(self, text: str, tokens: list[int]) -> Chunk:
+    def _read_to_end(self) -> Result:
+        with self:
+            rows = [chunk.logits for chunk in self if chunk.logits is not None]
+        assert self.result is not None
+        if not self._call.sampling.logits:
+            return self.result
+        no_rows = np.empty((0, self._call.vocabulary_size), np.float32)
+        return replace(self.result, logits=np.concatenate([no_rows, *rows]))
+
+    def _abandon(self) -> None:
+        self._on_progress = ignore_progress
+        self.cancel()
+
+    def _take(self) -> Chunk | None:
+        """The next chunk if there is one, without waiting."""
+        while (news := self._generation.next()) is not None:
+            if news.prompt_tokens_read is None:
+                return self._keep(self._decoder.decode(news.text), news.picks)
+            total = self._call.prompt_tokens
+            self._on_progress(Progress("prompt", "", news.prompt_tokens_read, total))
+        if (summary := self._summary()) is None:
+            return None
+        last = self._keep(self._decoder.decode(b"", final=True), [])
+        self._finish(summary)
+        return last if last.text else None
+
+    def _keep(self, text: str, picks: list[core.Pick]) -> Chunk:
+        tokens = [pick.token for pick in picks]
         self._texts.append(text)
         self._tokens += tokens
-        return Chunk(text, tokens)
+        logprobs = logits = None
+        if self._logprobs is not None:
+            logprobs = [_logprob(*pick.logprobs) for pick in picks]
+            self._logprobs += logprobs
+        if self._call.sampling.logits:
+            logits = np.array([pick.logits for pick in picks], np.float32)
+            logits = logits.reshape(len(picks), self._call.vocabulary_size)
+        pieces = [pick.piece for pick in picks]
+        return Chunk(text, tokens, pieces, [pick.origin.name for pick in picks], logprobs, logits)
 
     def _summary(self) -> core.Summary | None:
         try:
@@ -86,6 +126,9 @@ class Stream:
             raise GenerationError(
                 f"The reply failed: {error}. Start it again, and load the model anew."
             ) from error
+        except LookupError as error:
+            self._ended = True
+            raise GenerationError(f"The reply failed: {error}. Loosen it.") from error
         except RuntimeError as error:
             self._ended = True
             raise GenerationError(
@@ -118,4 +161,10 @@ class Stream:
             draft_evaluations=summary.draft_evaluations,
         )
         text = "".join(self._texts)
-        self.result = Result(text, self._tokens, summary.finish.name, self._call.seed, stats)
+        self.result = Result(
+            text, self._tokens, summary.finish.name, self._call.seed, stats, self._logprobs
+        )
+
+
+def _logprob(own: core.Scored, *top: core.Scored) -> Logprob:
+    return Logprob(own.token, own.piece, own.logprob, tuple(map(_logprob, top)))

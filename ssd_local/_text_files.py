@@ -1,7 +1,9 @@
 """Text as people really save it."""
 
 import codecs
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from ._errors import PromptError
 
@@ -21,13 +23,21 @@ def read_text(path: Path) -> str:
         raise PromptError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
 
-def decode_text(data: bytes, source: str) -> str:
+def decode_lines(stream: BinaryIO, source: str) -> Iterator[str]:
+    """Each as soon as it has come, unless they are in UTF-16 or UTF-32."""
+    for number, line in enumerate(stream, 1):
+        if number == 1 and line.startswith(tuple(mark for mark, _ in _MARKS)):
+            line += stream.read()
+        yield from decode_text(line, source, number).removesuffix("\n").split("\n")
+
+
+def decode_text(data: bytes, source: str, first_line: int = 1) -> str:
     """Takes UTF-8, or what a byte order mark announces. Every line ending becomes `\\n`."""
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = data.count(b"\n", 0, error.start) + first_line
         guess = " (it may be Windows-1252)" if encoding == "utf-8-sig" else ""
         raise PromptError(
             f"{source} is not valid {encoding.removesuffix('-sig').upper()} at line {line}{guess}. "

@@ -38,12 +38,6 @@ def test_a_bad_value_names_its_option(engine, name, value):
         engine.generate("Hello", **{name: value})
 
 
-@pytest.mark.parametrize("option", [{"json_schema": {}}, {"grammar": 'root ::= "a"'}])
-def test_what_is_not_built_is_refused(engine, option):
-    with pytest.raises(ValueError, match="not supported yet"):
-        engine.generate("Hello", **option)
-
-
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

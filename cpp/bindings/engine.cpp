@@ -1,6 +1,7 @@
 #include "llama/engine.h"
 
 #include <pybind11/chrono.h>
+#include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.h"
@@ -41,18 +42,43 @@ void bind_request(const py::module_& module) {
       .def(py::init<std::vector<Layout>, int, bool>(), "layouts"_a, "prompt"_a,
            "draft_reads_early"_a);
   py::class_<Request>(module, "Request")
-      .def(py::init<std::vector<Token>, int, std::vector<std::string>, Strategy, Threads, bool>(),
-           "prompt"_a, "max_tokens"_a, "stop"_a, "strategy"_a, "threads"_a, "wants_timeline"_a);
+      .def(py::init<std::vector<Token>, int, std::vector<std::string>, Strategy, Threads, bool,
+                    std::optional<int>, bool>(),
+           "prompt"_a, "max_tokens"_a, "stop"_a, "strategy"_a, "threads"_a, "wants_timeline"_a,
+           "logprobs"_a, "wants_logits"_a);
   py::class_<llama::Sampling>(module, "Sampling")
-      .def(py::init<double, int, float, float, float, float, float, std::uint64_t>(),
+      .def(py::init<double, int, float, float, float, float, float, std::uint64_t, bool,
+                    std::vector<std::pair<Token, float>>, std::string, bool>(),
            "temperature"_a, "top_k"_a, "top_p"_a, "min_p"_a, "repeat_penalty"_a,
-           "presence_penalty"_a, "frequency_penalty"_a, "seed"_a);
+           "presence_penalty"_a, "frequency_penalty"_a, "seed"_a, "penalize_prompt"_a, "biases"_a,
+           "grammar"_a, "grammar_names_tokens"_a);
 }
 
-void bind_results(const py::module_& module) {
+void bind_chunks(const py::module_& module) {
+  py::enum_<Origin>(module, "Origin")
+      .value("target", Origin::Target)
+      .value("lookup", Origin::Lookup)
+      .value("draft", Origin::Draft)
+      .value("branch", Origin::Branch);
+  py::class_<Scored>(module, "Scored")
+      .def_readonly("token", &Scored::token)
+      .def_property_readonly("piece", [](const Scored& self) { return py::bytes(self.piece); })
+      .def_readonly("logprob", &Scored::logprob);
+  py::class_<Pick>(module, "Pick")
+      .def_readonly("token", &Pick::token)
+      .def_property_readonly("piece", [](const Pick& self) { return py::bytes(self.piece); })
+      .def_readonly("origin", &Pick::origin)
+      .def_readonly("logprobs", &Pick::logprobs)
+      .def_property_readonly("logits", [](const Pick& self) {
+        return py::array_t<float>(std::ssize(self.logits), self.logits.data());
+      });
   py::class_<Chunk>(module, "Chunk")
-      .def_readonly("tokens", &Chunk::tokens)
+      .def_readonly("picks", &Chunk::picks)
+      .def_readonly("prompt_tokens_read", &Chunk::prompt_tokens_read)
       .def_property_readonly("text", [](const Chunk& self) { return py::bytes(self.text); });
+}
+
+void bind_summary(const py::module_& module) {
   py::enum_<Finish>(module, "Finish")
       .value("stop", Finish::Stop)
       .value("length", Finish::Length)
@@ -93,11 +119,13 @@ void bind_results(const py::module_& module) {
 
 void bind_engine(const py::module_& module) {
   bind_request(module);
-  bind_results(module);
+  bind_chunks(module);
+  bind_summary(module);
   py::class_<Generation>(module, "Generation", py::release_gil_before_calling_cpp_dtor())
       .def("cancel", &Generation::cancel)
       .def("wait", &Generation::wait, "timeout"_a, WithoutGil())
-      .def("next", &Generation::next, "timeout"_a, WithoutGil())
+      .def("await_news", &Generation::await_news, "timeout"_a, WithoutGil())
+      .def("next", &Generation::next)
       .def("summary", &Generation::summary);
   py::class_<llama::Engine, std::shared_ptr<llama::Engine>>(module, "Engine")
       .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>>(),
@@ -105,7 +133,7 @@ void bind_engine(const py::module_& module) {
       .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>,
                     std::shared_ptr<Replay>>(),
            "target"_a.none(false), "draft"_a, "replay"_a.none(false))
-      .def("start", &llama::Engine::start, "request"_a, "sampling"_a)
+      .def("start", &llama::Engine::start, "request"_a, "sampling"_a, WithoutGil())
       .def("reset", &llama::Engine::reset, WithoutGil());
 }
 

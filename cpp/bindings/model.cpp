@@ -1,3 +1,4 @@
+#include <pybind11/functional.h>
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
@@ -18,15 +19,18 @@ using llama::LlamaVocabulary;
 
 std::pair<std::shared_ptr<LlamaModel>, std::string>
 load(std::string path, int context, bool as_draft, int threads, bool our_kernels,
-     std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes) {
-  auto [model, why_stock] = llama::load_model({.path = std::move(path),
-                                               .context = context,
-                                               .is_draft = as_draft,
-                                               .threads = threads,
-                                               .offloads = std::move(offloads),
-                                               .cores = std::move(cores),
-                                               .steady_shapes = steady_shapes},
-                                              our_kernels ? kernels::native_kernels() : nullptr);
+     std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes,
+     int shelf, const llama::LoadProgress& progress) {
+  auto [model, why_stock] =
+      llama::load_model({.path = std::move(path),
+                         .context = context,
+                         .is_draft = as_draft,
+                         .threads = threads,
+                         .offloads = std::move(offloads),
+                         .cores = std::move(cores),
+                         .steady_shapes = steady_shapes,
+                         .shelf = shelf},
+                        our_kernels ? kernels::native_kernels() : nullptr, progress);
   if (our_kernels && kernels::native_kernels() == nullptr) {
     why_stock = "ours are not written for this processor";
   }
@@ -74,6 +78,7 @@ void bind_vocabulary(const py::module_& module) {
       .def_property_readonly("adds_eos", &LlamaVocabulary::adds_eos)
       .def("spelling", [](const LlamaVocabulary& self,
                           Token token) { return lenient_text(self.spelling(token)); })
+      .def_property_readonly("size", &LlamaVocabulary::size)
       .def("tokenize", &LlamaVocabulary::tokenize, "text"_a, "control_tokens"_a, WithoutGil())
       .def("control_tokens", &LlamaVocabulary::control_tokens);
 }
@@ -105,7 +110,7 @@ void bind_model(py::module_& module) {
   module.attr("SNAPSHOTS") = llama::kSnapshots;
   module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
              "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,
-             WithoutGil());
+             "shelf"_a = 0, "progress"_a = py::none(), WithoutGil());
 }
 
 } // namespace ssd::bindings

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "bindings/bindings.h"
+#include "llama/filter.h"
 #include "llama/kernel_trial.h"
 #include "llama/log.h"
 #include "llama/quantize.h"
@@ -28,6 +29,10 @@ PYBIND11_MODULE(_core, module) {
       throw;
     } catch (const rpc::WorkerLost& lost) {
       py::set_error(PyExc_ConnectionError, lost.what());
+    } catch (const llama::BadGrammar& bad) {
+      py::set_error(PyExc_ValueError, bindings::lenient_text(bad.what()));
+    } catch (const llama::DeadEnd& dead_end) {
+      py::set_error(PyExc_LookupError, dead_end.what());
     } catch (const std::bad_alloc&) {
       py::set_error(PyExc_RuntimeError, "there is not enough memory");
     } catch (const std::exception& other) {

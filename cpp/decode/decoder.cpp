@@ -4,6 +4,8 @@
 #include <array>
 #include <stdexcept>
 
+#include "decode/scores.h"
+
 namespace ssd {
 namespace {
 
@@ -18,6 +20,20 @@ Strategy within(const ModelLimits& limits, Strategy strategy) {
   strategy.lookahead = std::min(strategy.lookahead, limits.proposal);
   strategy.tree_width = std::min(strategy.tree_width, limits.sequences);
   return strategy;
+}
+
+Pick describe(Token token, std::span<const float> logits, const Request& request,
+              const Vocabulary& vocabulary) {
+  Pick pick;
+  pick.token = token;
+  pick.piece = vocabulary.piece(token);
+  if (request.logprobs) {
+    pick.logprobs = log_probabilities(logits, token, *request.logprobs, vocabulary);
+  }
+  if (request.wants_logits) {
+    pick.logits.assign(logits.begin(), logits.end());
+  }
+  return pick;
 }
 
 } // namespace
@@ -42,14 +58,14 @@ void Decoder::run_rounds(const Job& job) {
     const Proposal proposal = speculator.speculate(plan);
     target_.set_crew(plan.layout.target());
     const double begin = clock_.now();
-    const std::vector<Token> outcome = verify(job, proposal);
+    auto [outcome, picks] = verify(job, proposal);
     if (outcome.empty()) {
       break;
     }
     std::vector<Pass> passes = speculator.advance(outcome);
     passes.push_back(
         {Pass::Kind::Verifying, begin, clock_.now(), length_of(proposal), length_of(outcome)});
-    const int kept = reply.append(outcome);
+    const int kept = reply.append(std::move(picks));
     tuner_.observe(passes);
 
     ++summary.rounds;
@@ -65,13 +81,13 @@ void Decoder::run_rounds(const Job& job) {
       request.strategy.mode == Mode::Auto ? static_cast<Mode>(busiest) : request.strategy.mode;
 }
 
-// The accepted tokens and the target's next; nothing when cancelled.
-std::vector<Token> Decoder::verify(const Job& job, const Proposal& proposal) {
+Decoder::Outcome Decoder::verify(const Job& job, const Proposal& proposal) {
   const Strategy& strategy = job.request.strategy;
   const Tokens text = job.reply.text();
   Path outcome;
+  std::vector<Pick> picks;
   if (!sequences_.evaluate(text, proposal, job.cancelled)) {
-    return outcome;
+    return {};
   }
   for (auto node = proposal.begin(); node != proposal.end();
        node = std::ranges::find(proposal, outcome)) {
@@ -85,6 +101,11 @@ std::vector<Token> Decoder::verify(const Job& job, const Proposal& proposal) {
         sequences_.logits(static_cast<int>(node - proposal.begin()));
     outcome.push_back(settle_token(strategy, job.sampler, logits, joined(text, outcome),
                                    guess ? &*guess : nullptr));
+    picks.push_back(describe(outcome.back(), logits, job.request, vocabulary_));
+  }
+  for (std::size_t accepted = 0; accepted + 1 < outcome.size(); ++accepted) {
+    picks[accepted].origin =
+        job.speculator.origin_of(Tokens(outcome).first(accepted), outcome[accepted]);
   }
   // Going back to a checkpoint, and reading on from there, is part of what this proposal cost.
   if (target_.limits().sequences == 1) {
@@ -92,7 +113,7 @@ std::vector<Token> Decoder::verify(const Job& job, const Proposal& proposal) {
     sequences_.keep(accepted);
     sequences_.read(accepted, job.cancelled);
   }
-  return outcome;
+  return {.tokens = std::move(outcome), .picks = std::move(picks)};
 }
 
 Summary Decoder::run(Request request, Samplers& samplers, const ChunkSink& sink,
@@ -104,7 +125,7 @@ Summary Decoder::run(Request request, Samplers& samplers, const ChunkSink& sink,
   const int end = length + std::min(request.max_tokens, target_.limits().context - length);
   Reply reply(request, end, vocabulary_, sink, clock_);
   Summary summary;
-  summary.cached_prompt_tokens = sequences_.keep(prompt.first(length - 1));
+  summary.cached_prompt_tokens = sequences_.turn_to(prompt.first(length - 1));
   sequences_.count_from(length);
 
   Drafter* drafter = request.strategy.mode != Mode::Plain && drafter_ ? &*drafter_ : nullptr;
@@ -137,8 +158,20 @@ void Decoder::read_prompt(const Job& job) {
     job.speculator.read_prompt_meanwhile(layout.draft());
   }
   target_.set_crew(layout.target());
-  if (const std::vector<Token> first = verify(job, {Path()}); !first.empty()) {
-    job.reply.append(first);
+
+  const Tokens prompt = job.request.prompt;
+  const int batch = target_.limits().batch;
+  int read = job.summary.cached_prompt_tokens;
+  job.reply.report_prompt(read);
+  while ((read += batch) < length_of(prompt)) {
+    if (!sequences_.read(prompt.first(read), job.cancelled)) {
+      return;
+    }
+    job.reply.report_prompt(read);
+  }
+  if (auto [first, picks] = verify(job, {Path()}); !first.empty()) {
+    job.reply.report_prompt(length_of(prompt));
+    job.reply.append(std::move(picks));
     job.speculator.advance(first);
   }
 }
@@ -171,7 +204,7 @@ void Decoder::check(const Request& request) const {
 }
 
 void Decoder::reset() {
-  sequences_.keep({});
+  sequences_.clear();
   tuner_ = Tuner(draft_size_);
   experience_ = {};
   if (drafter_) {

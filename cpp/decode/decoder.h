@@ -41,7 +41,12 @@ private:
   void check(const Request& request) const;
   void read_prompt(const Job& job);
   void run_rounds(const Job& job);
-  std::vector<Token> verify(const Job& job, const Proposal& proposal);
+  // The accepted tokens and the target's next; nothing when cancelled.
+  struct Outcome {
+    Path tokens;
+    std::vector<Pick> picks;
+  };
+  Outcome verify(const Job& job, const Proposal& proposal);
 
   Model& target_;
   const Vocabulary& vocabulary_;

@@ -112,7 +112,7 @@ void DraftWorker::run(const Step& step, Lock& lock) {
   passes_.push_back({kind, begin, end, drafter_->last_pass_size()});
   for (std::size_t i = 0; i < guesses.size(); ++i) {
     if (const std::optional<Tokens> path = from_root(step, step.paths[i])) {
-      tree_.add(*path, std::move(guesses[i]));
+      tree_.add(*path, std::move(guesses[i]), kind == Pass::Kind::Branching);
     }
   }
 }

@@ -28,7 +28,7 @@ void Drafter::begin_reply(Tokens prompt, const Strategy& strategy, Sampler& samp
   strategy_ = &strategy;
   sampler_ = &sampler;
   sequences_.count_from(length_of(prompt));
-  tokens_read_ = sequences_.keep(readable(prompt));
+  tokens_read_ = sequences_.turn_to(readable(prompt));
 }
 
 void Drafter::end_reply(Tokens text) {

@@ -17,7 +17,7 @@ public:
   // `strategy` and `sampler` must last until end_reply().
   void begin_reply(Tokens prompt, const Strategy& strategy, Sampler& sampler);
   void end_reply(Tokens text);
-  void reset() { sequences_.keep({}); }
+  void reset() { sequences_.clear(); }
   void set_crew(Crew crew) { model_.set_crew(crew); }
 
   // Catches up with a text of which it lacks much.

@@ -1,8 +1,23 @@
 #include "decode/generation.h"
 
 namespace ssd {
+namespace {
 
-Generation::Generation(Work work) : thread_(&Generation::run, this, std::move(work)) {}
+constexpr std::size_t kMostUnreadBytes = 16 << 20;
+
+std::size_t bytes_of(const Chunk& chunk) {
+  std::size_t bytes = sizeof(Chunk) + chunk.text.size();
+  for (const Pick& pick : chunk.picks) {
+    bytes +=
+        sizeof(Pick) + std::span(pick.logprobs).size_bytes() + std::span(pick.logits).size_bytes();
+  }
+  return bytes;
+}
+
+} // namespace
+
+Generation::Generation(Work work, std::function<bool()> in_the_way)
+    : in_the_way_(std::move(in_the_way)), thread_(&Generation::run, this, std::move(work)) {}
 
 Generation::~Generation() {
   cancel();
@@ -14,14 +29,20 @@ bool Generation::wait(std::chrono::duration<double> timeout) {
   return changed_.wait_for(lock, timeout, [&] { return ended_; });
 }
 
-std::optional<Chunk> Generation::next(std::chrono::duration<double> timeout) {
+bool Generation::await_news(std::chrono::duration<double> timeout) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, timeout, [&] { return ended_ || !chunks_.empty(); });
+  return changed_.wait_for(lock, timeout, [&] { return ended_ || !chunks_.empty(); });
+}
+
+std::optional<Chunk> Generation::next() {
+  const std::scoped_lock lock(mutex_);
   if (chunks_.empty()) {
     return std::nullopt;
   }
   Chunk chunk = std::move(chunks_.front());
   chunks_.pop_front();
+  unread_bytes_ -= bytes_of(chunk);
+  changed_.notify_all();
   return chunk;
 }
 
@@ -36,14 +57,20 @@ std::optional<Summary> Generation::summary() {
   return summary_;
 }
 
+void Generation::enqueue(Chunk chunk) {
+  std::unique_lock lock(mutex_);
+  unread_bytes_ += bytes_of(chunk);
+  chunks_.push_back(std::move(chunk));
+  changed_.notify_all();
+  while (unread_bytes_ > kMostUnreadBytes && !cancelled_ && !in_the_way_()) {
+    changed_.wait_for(lock, std::chrono::milliseconds(50));
+  }
+}
+
 void Generation::run(Work work) {
-  const ChunkSink enqueue = [this](const Chunk& chunk) {
-    const std::scoped_lock lock(mutex_);
-    chunks_.push_back(chunk);
-    changed_.notify_all();
-  };
   try {
-    summary_ = work(enqueue, [this] { return cancelled_.load(std::memory_order_relaxed); });
+    summary_ = work([this](Chunk chunk) { enqueue(std::move(chunk)); },
+                    [this] { return cancelled_.load(std::memory_order_relaxed); });
   } catch (...) {
     error_ = std::current_exception();
   }

@@ -17,13 +17,15 @@
 
 namespace ssd {
 
-// Safe for any thread. The work never waits for the reader; the context's size bounds the queue.
+// Safe for any thread. The work pauses for a reader who is far behind, unless it is in another
+// call's way: that call may be the reader's own. The context's size then bounds the queue.
 class Generation {
 public:
   using Work = std::function<Summary(const ChunkSink&, const Interrupt& cancelled)>;
 
   // `work` is destroyed, with whatever it keeps alive, before the generation counts as ended.
-  explicit Generation(Work work);
+  // `in_the_way` is asked only while it runs.
+  Generation(Work work, std::function<bool()> in_the_way);
   Generation(const Generation&) = delete;
   Generation& operator=(const Generation&) = delete;
   ~Generation();
@@ -32,18 +34,22 @@ public:
   // Whether the work has ended in time.
   bool wait(std::chrono::duration<double> timeout);
 
-  // The next chunk, if one comes in time.
-  std::optional<Chunk> next(std::chrono::duration<double> timeout);
+  // Whether, in time, there is a chunk to read or the work has ended.
+  bool await_news(std::chrono::duration<double> timeout);
+  std::optional<Chunk> next();
   // Nothing until the work has ended and every chunk was read. Throws what the work threw.
   std::optional<Summary> summary();
 
 private:
   void run(Work work);
+  void enqueue(Chunk chunk);
 
+  std::function<bool()> in_the_way_;
   std::atomic<bool> cancelled_{false};
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Chunk> chunks_;
+  std::size_t unread_bytes_ = 0;
   Summary summary_;
   std::exception_ptr error_;
   bool ended_ = false;

@@ -60,10 +60,11 @@ std::vector<Place> GuessTree::likeliest(int count, const Admission& admits) {
   return places;
 }
 
-void GuessTree::add(Tokens path, Guess guess) {
+void GuessTree::add(Tokens path, Guess guess, bool prepared) {
   // A guess once made must stand, or `Rejection` could come to pick among draws.
   if (Node* node = find(path); node != nullptr && !node->drafted()) {
     node->evidence.guess = std::move(guess);
+    node->prepared = prepared;
     expand(*node, path);
   }
 }

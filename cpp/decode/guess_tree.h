@@ -11,8 +11,9 @@ namespace ssd {
 
 struct Node {
   Token token = 0;
-  double chance = 1; // that the target picks it after its parent
-  Evidence evidence; // about the next token
+  double chance = 1;     // that the target picks it after its parent
+  Evidence evidence;     // about the next token
+  bool prepared = false; // that guess was made during a verification
   bool looked_up = false;
   std::vector<Node> children; // the likeliest first
   bool sent = false;
@@ -48,7 +49,7 @@ public:
   using Admission = std::function<bool(const Place& parent, const Place& child)>;
   std::vector<Place> likeliest(int count, const Admission& admits);
 
-  void add(Tokens path, Guess guess);
+  void add(Tokens path, Guess guess, bool prepared);
   // Moves the root along what the target said, and learns from how the guesses there fared.
   void advance(Tokens outcome);
 

@@ -21,8 +21,13 @@ inline constexpr int kMaxLookahead = 32; // tokens in a proposal
 inline constexpr int kMaxBranches = 32;  // outcomes prepared in a round
 inline constexpr int kMaxDepth = 48;     // tokens in a path
 inline constexpr int kMaxSequences = 1 + kMaxLookahead;
+inline constexpr int kShelfSequences = 9; // eight earlier texts, and one in passing
 
 template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
+
+inline int common_prefix(Tokens a, Tokens b) {
+  return static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin());
+}
 
 inline std::vector<Token> joined(Tokens text, Tokens more) {
   std::vector<Token> whole(text.begin(), text.end());
@@ -47,6 +52,8 @@ struct ModelLimits {
   int sequences; // one, if it has a recurrent state, which cannot be forked
   int proposal;  // tokens that it can take back after a pass
   double parameters;
+  // Cells for earlier texts. If there are any, kShelfSequences more sequences follow the others.
+  int shelf = 0;
 
   [[nodiscard]] bool knows(Tokens text) const {
     return std::ranges::all_of(text, [&](Token token) { return token >= 0 && token < vocabulary; });

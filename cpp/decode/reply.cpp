@@ -2,34 +2,40 @@
 
 namespace ssd {
 
-int Reply::append(Tokens tokens) {
+int Reply::append(std::vector<Pick> picks) {
   const double now = stopwatch_.seconds();
   first_token_seconds_ = first_token_seconds_.value_or(now);
   Chunk chunk;
-  for (const Token token : tokens) {
+  for (Pick& pick : picks) {
+    const Token token = pick.token;
     if (vocabulary_.ends_turn(token)) {
       finish_ = Finish::Stop;
       end_of_turn_ = token;
       break;
     }
     text_.push_back(token);
-    chunk.tokens.push_back(token);
-    chunk.text += stops_.add(vocabulary_.piece(token));
+    chunk.text += stops_.add(pick.piece);
+    chunk.picks.push_back(std::move(pick));
     if (stops_.matched() || std::ssize(text_) >= end_) {
       finish_ = stops_.matched() ? Finish::Stop : Finish::Length;
       break;
     }
   }
-  if (!chunk.tokens.empty()) {
+  const int taken = length_of(chunk.picks);
+  if (taken > 0) {
     last_token_seconds_ = now;
-    sink_(chunk);
+    sink_(std::move(chunk));
   }
-  return static_cast<int>(chunk.tokens.size());
+  return taken;
+}
+
+void Reply::report_prompt(int tokens_read) const {
+  sink_({.picks = {}, .text = {}, .prompt_tokens_read = tokens_read});
 }
 
 void Reply::close(Summary& summary) {
-  if (const Chunk rest{.tokens = {}, .text = stops_.release()}; !rest.text.empty()) {
-    sink_(rest);
+  if (std::string rest = stops_.release(); !rest.empty()) {
+    sink_({.picks = {}, .text = std::move(rest), .prompt_tokens_read = {}});
   }
   summary.finish = finish_.value_or(Finish::Cancelled);
   summary.end_of_turn = end_of_turn_;

@@ -24,7 +24,8 @@ public:
   [[nodiscard]] int room() const { return end_ - length_of(text_); }
 
   // Takes tokens until the reply ends, hands them on, and returns how many it took.
-  int append(Tokens tokens);
+  int append(std::vector<Pick> picks);
+  void report_prompt(int tokens_read) const;
   // Hands on any text that was held back, and fills in how and when the reply ended.
   void close(Summary& summary);
 

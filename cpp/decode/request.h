@@ -55,14 +55,40 @@ struct Request {
   Strategy strategy;
   Threads threads;
   bool wants_timeline = false;
+  std::optional<int> logprobs; // how many rivals to score beside each token
+  bool wants_logits = false;
 };
 
-// New tokens, and the bytes of the reply that they settle.
-struct Chunk {
-  std::vector<Token> tokens;
-  std::string text;
+// Who proposed a token. It is the target's own pick in every case.
+enum class Origin : std::uint8_t {
+  Target, // nobody
+  Lookup,
+  Draft, // while the target waited
+  Branch // the draft, while the target was verifying
 };
-using ChunkSink = std::function<void(const Chunk&)>;
+
+struct Scored {
+  Token token;
+  std::string piece;
+  double logprob;
+};
+
+struct Pick {
+  Token token = 0;
+  std::string piece;
+  Origin origin = Origin::Target;
+  // These two are empty unless the request asks for them.
+  std::vector<Scored> logprobs; // see log_probabilities()
+  std::vector<float> logits;
+};
+
+// New tokens, and the bytes of the reply that they settle; or else news of the prompt.
+struct Chunk {
+  std::vector<Pick> picks;
+  std::string text;
+  std::optional<int> prompt_tokens_read;
+};
+using ChunkSink = std::function<void(Chunk)>;
 
 // One pass of either model, in seconds of the decoder's clock.
 struct Pass {

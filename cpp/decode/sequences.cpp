@@ -6,11 +6,8 @@
 
 namespace ssd {
 
-int common_prefix(Tokens a, Tokens b) {
-  return static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin());
-}
-
-Sequences::Sequences(Model& model) : model_(model), sequences_(model.limits().sequences) {}
+Sequences::Sequences(Model& model)
+    : model_(model), sequences_(model.limits().sequences), shelf_(model) {}
 
 int Sequences::keep(Tokens text) {
   const int held = focus(text);
@@ -19,6 +16,21 @@ int Sequences::keep(Tokens text) {
     truncate(sequence, shared(sequence, trunk_));
   }
   return size(trunk_);
+}
+
+int Sequences::turn_to(Tokens prompt) {
+  if (std::optional<Shelf::Find> find = shelf_.exchange(trunk_, sequences_[trunk_], prompt)) {
+    keep({});
+    model_.share(find->sequence, trunk_, 0, length_of(find->text.tokens));
+    static_cast<CachedText&>(sequences_[trunk_]) = std::move(find->text);
+  }
+  shelf_.tidy();
+  return keep(prompt);
+}
+
+void Sequences::clear() {
+  keep({});
+  shelf_.clear();
 }
 
 bool Sequences::read(Tokens text, const Interrupt& interrupt) {
@@ -88,16 +100,6 @@ bool Sequences::evaluate_last(Tokens text, int count, const Interrupt& interrupt
   const Tokens before = text.first(text.size() - ending.size());
   keep(before.first(before.size() - 1));
   return evaluate(before, paths, interrupt);
-}
-
-int Sequences::shared(int a, int b) const {
-  const auto& ours = sequences_[a].cells;
-  const auto& theirs = sequences_[b].cells;
-  const std::span both(ours.data(), std::min(ours.size(), theirs.size()));
-  const auto is_shared = [&](const std::uint64_t& cell) {
-    return cell == theirs[&cell - ours.data()];
-  };
-  return static_cast<int>(std::ranges::partition_point(both, is_shared) - both.begin());
 }
 
 // Drops the paths that `text` has ruled out, and returns how much of it is cached. A sequence keeps

@@ -5,11 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "decode/model.h"
+#include "decode/shelf.h"
 
 namespace ssd {
-
-int common_prefix(Tokens a, Tokens b);
 
 // Whatever is interrupted returns false, and leaves the cache as its last whole pass left it.
 class Sequences {
@@ -18,6 +16,10 @@ public:
 
   // Drops all that is not the start of `text`, and returns the length of what is left.
   int keep(Tokens text);
+  // The same for a new prompt, which may begin like a text on the shelf, or send one there.
+  int turn_to(Tokens prompt);
+  // Empties the cache, and the shelf too.
+  void clear();
   // Caches `text`.
   bool read(Tokens text, const Interrupt& interrupt);
   // Finds the logits that follow `text` and each of `paths`, in one pass that computes each node
@@ -42,15 +44,15 @@ public:
   [[nodiscard]] std::int64_t evaluations() const { return evaluations_; }
 
 private:
-  struct Sequence {
-    std::vector<Token> tokens;
-    std::vector<std::uint64_t> cells; // equal at a position only if equal at all before it
-    int matched = 0;                  // tokens of the text in hand
-    std::uint64_t used_in = 0;        // the last batch to extend it
+  struct Sequence : CachedText {
+    int matched = 0;           // tokens of the text in hand
+    std::uint64_t used_in = 0; // the last batch to extend it
   };
 
   [[nodiscard]] int size(int sequence) const { return length_of(sequences_[sequence].tokens); }
-  [[nodiscard]] int shared(int a, int b) const;
+  [[nodiscard]] int shared(int a, int b) const {
+    return shared_cells(sequences_[a], sequences_[b]);
+  }
   [[nodiscard]] bool claimed(int sequence) const {
     return sequences_[sequence].used_in == batches_;
   }
@@ -63,6 +65,7 @@ private:
 
   Model& model_;
   std::vector<Sequence> sequences_;
+  Shelf shelf_;
   int trunk_ = 0; // holds the most of the text in hand
   std::vector<Input> batch_;
   std::vector<int> outputs_;

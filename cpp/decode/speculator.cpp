@@ -114,6 +114,16 @@ std::optional<Guess> Speculator::guess_after(Tokens path) {
   return node != nullptr ? node->evidence.guess : std::nullopt;
 }
 
+Origin Speculator::origin_of(Tokens path, Token token) {
+  const Lock lock = worker_.lock();
+  const Node& parent = *tree_.find(path);
+  const auto& [guess, match] = parent.evidence;
+  if (!guess || (match && match->next == token && guess->token() != token)) {
+    return Origin::Lookup;
+  }
+  return parent.prepared ? Origin::Branch : Origin::Draft;
+}
+
 std::vector<Pass> Speculator::advance(Tokens outcome) {
   const Lock lock = worker_.lock();
   tree_.advance(outcome);

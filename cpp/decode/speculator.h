@@ -30,6 +30,8 @@ public:
 
   Proposal speculate(const Plan& plan);
   std::optional<Guess> guess_after(Tokens path);
+  // Of a token that was proposed after `path`.
+  Origin origin_of(Tokens path, Token token);
   // Takes what the target said, and returns the draft's passes since the last time.
   std::vector<Pass> advance(Tokens outcome);
 

@@ -35,7 +35,7 @@ int Batch::process(std::span<const Input> inputs) {
   // The number of sequences is part of a shape. With more of them than tokens, attention also
   // never splits the batch by sequence, which would be another shape.
   ids.resize(padded > 0 ? style_.id(padded - 1 - static_cast<int>(used.count()), 2) : 0);
-  std::iota(ids.begin(), ids.end(), style_.id(style_.sequences, 0));
+  std::iota(ids.begin(), ids.end(), style_.first_filler());
   for (int position = 0; position < padded - length_of(inputs); ++position) {
     add(inputs.front().token, position, ids, true);
   }

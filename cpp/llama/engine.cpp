@@ -1,7 +1,5 @@
 #include "llama/engine.h"
 
-#include <chrono>
-
 namespace ssd::llama {
 
 Engine::Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> draft,
@@ -9,37 +7,47 @@ Engine::Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> d
     : target_(std::move(target)), draft_(std::move(draft)), verifier_(std::move(verifier)),
       decoder_(*verifier_, draft_.get(), target_->vocabulary(), clock_) {}
 
+struct Engine::Job {
+  std::shared_ptr<Engine> engine; // first, because the rest refers to it
+  Stopwatch waiting;
+  Samplers samplers;
+  Request request;
+  Turns::Ticket ticket;
+};
+
 std::unique_ptr<Generation> Engine::start(Request request, const Sampling& sampling) {
+  const auto sampler = [&] {
+    return make_sampler(sampling, target_->vocabulary(), request.prompt.size());
+  };
+  std::shared_ptr<Job> job(new Job{.engine = shared_from_this(),
+                                   .waiting = {},
+                                   .samplers = {.target = sampler(), .draft = sampler()},
+                                   .request = std::move(request),
+                                   .ticket = Turns::Ticket(turns_)});
+  const Turns::Ticket& ticket = job->ticket;
   return std::make_unique<Generation>(
-      [self = shared_from_this(), request = std::move(request),
-       sampling](const ChunkSink& sink, const Interrupt& cancelled) {
-        return self->run(request, sampling, sink, cancelled);
-      });
+      [job = std::move(job)](const ChunkSink& sink, const Interrupt& cancelled) {
+        return job->engine->run(*job, sink, cancelled);
+      },
+      [&ticket] { return ticket.others_wait(); });
 }
 
 void Engine::reset() {
-  const std::scoped_lock turn(turn_);
-  decoder_.reset();
+  if (const Turns::Ticket ticket(turns_); ticket.await([] { return false; })) {
+    decoder_.reset();
+  }
 }
 
-Summary Engine::run(const Request& request, const Sampling& sampling, const ChunkSink& sink,
-                    const Interrupt& cancelled) {
-  const Stopwatch waiting;
-  std::unique_lock turn(turn_, std::defer_lock);
-  while (!turn.try_lock_for(std::chrono::milliseconds(20))) {
-    if (cancelled()) {
-      return {};
-    }
+Summary Engine::run(Job& job, const ChunkSink& sink, const Interrupt& cancelled) {
+  if (!job.ticket.await(cancelled)) {
+    return {};
   }
-  const double waited = waiting.seconds();
-
-  Samplers samplers{.target = make_sampler(sampling, target_->vocabulary()),
-                    .draft = make_sampler(sampling, target_->vocabulary())};
-  Summary summary = decoder_.run(request, samplers, sink, cancelled);
+  const double waited = job.waiting.seconds();
+  Summary summary = decoder_.run(job.request, job.samplers, sink, cancelled);
   summary.first_token_seconds += waited;
   summary.last_token_seconds += waited;
   summary.reproducible =
-      target_->batch_invariant() && request.strategy.acceptance == Acceptance::Coupled;
+      target_->batch_invariant() && job.request.strategy.acceptance == Acceptance::Coupled;
   return summary;
 }
 

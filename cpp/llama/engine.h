@@ -2,10 +2,10 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 
 #include "decode/decoder.h"
 #include "decode/generation.h"
+#include "decode/turns.h"
 #include "llama/filter.h"
 #include "llama/model.h"
 
@@ -21,18 +21,18 @@ public:
   Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> draft,
          std::shared_ptr<Model> verifier);
 
-  // The generation keeps the engine alive until it ends.
+  // The generation keeps the engine alive until it ends. Throws BadGrammar.
   std::unique_ptr<Generation> start(Request request, const Sampling& sampling);
   void reset();
 
 private:
-  Summary run(const Request& request, const Sampling& sampling, const ChunkSink& sink,
-              const Interrupt& cancelled);
+  struct Job;
+  Summary run(Job& job, const ChunkSink& sink, const Interrupt& cancelled);
 
   std::shared_ptr<LlamaModel> target_;
   std::shared_ptr<LlamaModel> draft_;
   std::shared_ptr<Model> verifier_;
-  std::timed_mutex turn_;
+  Turns turns_;
   Clock clock_;
   Decoder decoder_;
 };

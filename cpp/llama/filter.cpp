@@ -9,6 +9,7 @@ namespace ssd::llama {
 namespace {
 
 constexpr std::size_t kPenaltyWindow = 64;
+constexpr std::size_t kGrammarsMargin = 4;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 constexpr auto kRanksBefore = [](const llama_token_data& a, const llama_token_data& b) {
@@ -28,10 +29,17 @@ std::size_t run(llama_sampler& sampler, std::span<llama_token_data> tokens, bool
 
 } // namespace
 
-LlamaFilter::LlamaFilter(const Sampling& sampling, const LlamaVocabulary& vocabulary)
+LlamaFilter::LlamaFilter(const Sampling& sampling, const LlamaVocabulary& vocabulary,
+                         std::size_t prompt_length)
     : top_k_(sampling.temperature > 0 ? std::max(0, sampling.top_k) : 1),
-      suppressed_(vocabulary.suppressed()),
-      truncation_(llama_sampler_chain_init({.no_perf = true})) {
+      prompt_length_(prompt_length), penalized_from_(sampling.penalize_prompt ? 0 : prompt_length),
+      biases_(sampling.biases), truncation_(llama_sampler_chain_init({.no_perf = true})) {
+  for (const Token token : vocabulary.suppressed()) {
+    biases_.emplace_back(token, -kInfinity);
+  }
+  if (!sampling.grammar.empty()) {
+    grammar_.emplace(sampling.grammar, sampling.grammar_names_tokens, vocabulary);
+  }
   if (sampling.repeat_penalty != 1 || sampling.presence_penalty != 0 ||
       sampling.frequency_penalty != 0) {
     penalties_.reset(
@@ -44,19 +52,19 @@ LlamaFilter::LlamaFilter(const Sampling& sampling, const LlamaVocabulary& vocabu
 }
 
 Filter::Result LlamaFilter::apply(std::span<const float> logits, Tokens history, int wanted) {
-  // Only the best few can survive top-k, once those that may yet be pushed down are allowed for.
-  const std::size_t movable = suppressed_.size() + (penalties_ ? kPenaltyWindow : 0);
-  shortlist(logits, top_k_ > 0 ? std::max<std::size_t>(top_k_, wanted) + movable : logits.size());
-  if (penalties_) {
-    penalize(logits, history.last(std::min(history.size(), kPenaltyWindow)));
+  const std::span<const float> adjusted = adjust(logits, history);
+  const std::size_t count = top_k_ > 0 ? std::max<std::size_t>(top_k_, wanted) : logits.size();
+  // Only a draft is asked about a history that breaks the grammar, and its answer is never used.
+  if (grammar_ && history.size() >= prompt_length_ &&
+      grammar_->follow(history.subspan(prompt_length_))) {
+    shortlist_within(*grammar_, adjusted, count);
+  } else {
+    shortlist(adjusted, count);
   }
-  std::erase_if(shortlist_, [&](const llama_token_data& token) {
-    return token.logit == -kInfinity ||
-           std::ranges::find(suppressed_, token.id) != suppressed_.end();
-  });
-  if (shortlist_.empty() || !std::ranges::all_of(shortlist_, [](const llama_token_data& token) {
-        return std::isfinite(token.logit);
-      })) {
+  if (shortlist_.empty()) {
+    if (std::ranges::any_of(logits, [](float logit) { return std::isfinite(logit); })) {
+      throw DeadEnd();
+    }
     refuse_logits();
   }
 
@@ -72,6 +80,38 @@ Filter::Result LlamaFilter::apply(std::span<const float> logits, Tokens history,
           .dropped = std::span(candidates_).subspan(kept)};
 }
 
+// The logits after biases and penalties.
+std::span<const float> LlamaFilter::adjust(std::span<const float> logits, Tokens history) {
+  if (biases_.empty() && !penalties_) {
+    return logits;
+  }
+  adjusted_.assign(logits.begin(), logits.end());
+  for (const auto& [token, bias] : biases_) {
+    if (token >= 0 && token < length_of(adjusted_)) { // a draft may lack some
+      adjusted_[token] += bias;
+    }
+  }
+  if (penalties_ && history.size() > penalized_from_) {
+    penalize(history.last(std::min(history.size() - penalized_from_, kPenaltyWindow)));
+  }
+  return adjusted_;
+}
+
+void LlamaFilter::penalize(Tokens recent) {
+  llama_sampler_reset(penalties_.get());
+  shortlist_.clear();
+  for (const Token token : recent) {
+    llama_sampler_accept(penalties_.get(), token);
+    if (token < length_of(adjusted_)) {
+      shortlist_.push_back({.id = token, .logit = adjusted_[token], .p = 0});
+    }
+  }
+  run(*penalties_, shortlist_, false);
+  for (const llama_token_data& token : shortlist_) {
+    adjusted_[token.id] = token.logit;
+  }
+}
+
 // Leaves at least the `count` best tokens. Most blocks of logits hold none and are passed over.
 void LlamaFilter::shortlist(std::span<const float> logits, std::size_t count) {
   constexpr std::size_t kBlock = 64;
@@ -84,7 +124,7 @@ void LlamaFilter::shortlist(std::span<const float> logits, std::size_t count) {
       continue;
     }
     for (std::size_t token = begin; token < end; ++token) {
-      if (std::isnan(logits[token])) {
+      if (std::isnan(logits[token]) || logits[token] == kInfinity) {
         refuse_logits();
       }
       if (passes(logits[token])) {
@@ -100,21 +140,34 @@ void LlamaFilter::shortlist(std::span<const float> logits, std::size_t count) {
   }
 }
 
-void LlamaFilter::penalize(std::span<const float> logits, Tokens history) {
-  llama_sampler_reset(penalties_.get());
-  for (const Token token : history) {
-    llama_sampler_accept(penalties_.get(), token);
-    // A negative penalty can lift a token from anywhere.
-    if (token < std::ssize(logits) &&
-        std::ranges::find(shortlist_, token, &llama_token_data::id) == shortlist_.end()) {
-      shortlist_.push_back({.id = token, .logit = logits[token], .p = 0});
+// Where a grammar allows much, the best tokens are enough. Where it allows little, that is soon
+// listed.
+void LlamaFilter::shortlist_within(const Grammar& grammar, std::span<const float> logits,
+                                   std::size_t count) {
+  shortlist(logits, std::min(logits.size(), kGrammarsMargin * count));
+  const bool whole = kGrammarsMargin * count >= logits.size();
+  if (!whole) {
+    grammar.keep_allowed(shortlist_);
+  }
+  if (whole || shortlist_.size() < count) {
+    shortlist_ = grammar.allowed();
+    for (llama_token_data& token : shortlist_) {
+      token.logit = token.id < length_of(logits) ? logits[token.id] : -kInfinity;
+    }
+    std::erase_if(shortlist_,
+                  [](const llama_token_data& token) { return token.logit == -kInfinity; });
+    if (shortlist_.size() > count) {
+      std::ranges::nth_element(shortlist_, shortlist_.begin() + static_cast<std::ptrdiff_t>(count),
+                               kRanksBefore);
+      shortlist_.resize(count);
     }
   }
-  run(*penalties_, shortlist_, false);
 }
 
-Sampler make_sampler(const Sampling& sampling, const LlamaVocabulary& vocabulary) {
-  return {std::make_unique<LlamaFilter>(sampling, vocabulary), sampling.temperature, sampling.seed};
+Sampler make_sampler(const Sampling& sampling, const LlamaVocabulary& vocabulary,
+                     std::size_t prompt_length) {
+  return {std::make_unique<LlamaFilter>(sampling, vocabulary, prompt_length), sampling.temperature,
+          sampling.seed};
 }
 
 } // namespace ssd::llama

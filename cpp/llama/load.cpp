@@ -64,9 +64,11 @@ void warm_up(LlamaModel& model) {
   }
 }
 
-LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::KernelSet* kernels) {
+LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::KernelSet* kernels,
+                                 const LoadProgress& progress) {
   const auto stock = [&](const char* why) {
-    return LoadedModel{.model = std::make_unique<LlamaModel>(settings, nullptr), .why_stock = why};
+    return LoadedModel{.model = std::make_unique<LlamaModel>(settings, nullptr, progress),
+                       .why_stock = why};
   };
   if (kernels == nullptr) {
     return stock("");
@@ -77,7 +79,7 @@ LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::K
   if (has_accelerator() || !llama_supports_mmap()) {
     return stock("ours cannot attach to this build of llama.cpp");
   }
-  auto model = std::make_unique<LlamaModel>(settings, kernels);
+  auto model = std::make_unique<LlamaModel>(settings, kernels, progress);
   // On a thread that ends, and OpenMP's workers with it (see generation.h).
   if (std::async(std::launch::async, activate_and_check, std::ref(*model)).get()) {
     return {.model = std::move(model), .why_stock = ""};
@@ -88,8 +90,9 @@ LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::K
 
 } // namespace
 
-LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* kernels) {
-  LoadedModel loaded = load_on_best_kernels(settings, kernels);
+LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* kernels,
+                       const LoadProgress& progress) {
+  LoadedModel loaded = load_on_best_kernels(settings, kernels, progress);
   if (settings.is_draft && !settings.offloads.empty()) {
     std::async(std::launch::async, warm_up, std::ref(*loaded.model)).get();
   }

@@ -14,6 +14,7 @@ struct LoadedModel {
 };
 
 // `kernels` may be null. Throws std::runtime_error.
-LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* kernels);
+LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* kernels,
+                       const LoadProgress& progress = nullptr);
 
 } // namespace ssd::llama

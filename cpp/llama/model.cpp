@@ -9,6 +9,8 @@ namespace ssd::llama {
 namespace {
 
 constexpr int kBatch = 512;
+// On the CPU a long pass gains nothing, and each of its steps keeps a cancellation waiting.
+constexpr int kCpuBatch = 128;
 constexpr int kAborted = 2;
 
 void check_workers(const ModelSettings& settings) {
@@ -19,7 +21,27 @@ void check_workers(const ModelSettings& settings) {
   }
 }
 
-llama_model_ptr load_weights(ModelSettings& settings, bool for_our_kernels) {
+struct LoadWatcher {
+  const ModelSettings& settings;
+  const LoadProgress& progress;
+  std::exception_ptr error; // which llama.cpp would swallow
+
+  static bool go_on(float share, void* watcher) {
+    auto& self = *static_cast<LoadWatcher*>(watcher);
+    try {
+      check_workers(self.settings);
+      if (self.progress) {
+        self.progress(share);
+      }
+    } catch (...) {
+      self.error = std::current_exception();
+    }
+    return !self.error;
+  }
+};
+
+llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels,
+                             const LoadProgress& progress) {
   initialize();
   llama_model_params params = llama_model_default_params();
   std::vector<ggml_backend_dev_t> devices;
@@ -39,15 +61,15 @@ llama_model_ptr load_weights(ModelSettings& settings, bool for_our_kernels) {
     params.load_mode = LLAMA_LOAD_MODE_MMAP;
     params.no_host = true;
   }
-  params.progress_callback_user_data = &settings;
-  params.progress_callback = [](float /*progress*/, void* given) {
-    return std::ranges::none_of(static_cast<ModelSettings*>(given)->offloads, [](const auto& to) {
-      return to.device.worker && to.device.worker->lost();
-    });
-  };
+  LoadWatcher watcher{.settings = settings, .progress = progress, .error = nullptr};
+  params.progress_callback_user_data = &watcher;
+  params.progress_callback = LoadWatcher::go_on;
 
   const LogCapture log;
   llama_model_ptr weights(llama_model_load_from_file(settings.path.c_str(), params));
+  if (watcher.error) {
+    std::rethrow_exception(watcher.error);
+  }
   check_workers(settings);
   if (!weights) {
     throw std::runtime_error(log.first_error());
@@ -67,15 +89,18 @@ BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) 
   const int fewest_padded = settings.is_draft ? 1 : 2; // plain decoding is steady as it is
   return {.sequences = kMaxSequences,
           .ids_per_sequence = llama_model_n_swa(&weights) > 0 ? 2 : 1,
-          .pad_from = settings.steady_shapes ? fewest_padded : 0};
+          .pad_from = settings.steady_shapes ? fewest_padded : 0,
+          .shelf_sequences = settings.shelf > 0 ? kShelfSequences : 0};
 }
 
 } // namespace
 
-LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels)
-    : settings_(std::move(settings)), weights_(load_weights(settings_, kernels != nullptr)),
-      vocabulary_(*weights_), style_(style_for(*weights_, settings_)),
-      pinning_(settings_.cores, settings_.is_draft), crew_{.threads = settings_.threads} {
+LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels,
+                       const LoadProgress& progress)
+    : settings_(std::move(settings)),
+      weights_(load_weights(settings_, kernels != nullptr, progress)), vocabulary_(*weights_),
+      style_(style_for(*weights_, settings_)), pinning_(settings_.cores, settings_.is_draft),
+      crew_{.threads = settings_.threads} {
   const bool is_recurrent = style_.sequences == 1;
   if (kernels != nullptr) {
     hook_ =
@@ -93,10 +118,11 @@ void LlamaModel::create_context() {
   const int positions = trained > 0 ? std::min(settings_.context, trained) : settings_.context;
   // A target's tree is one proposal, and a draft's has a long path in every sequence.
   const int tree_cells = settings_.is_draft ? style_.sequences * kMaxDepth : style_.sequences - 1;
+  const int shelf = style_.shelf_sequences > 0 ? settings_.shelf : 0;
 
   llama_context_params params = llama_context_default_params();
   params.n_ctx =
-      std::max(kBatch, positions + tree_cells + (style_.pad_from > 0 ? kLargestPadded : 0));
+      std::max(kBatch, positions + tree_cells + shelf + (style_.pad_from > 0 ? kLargestPadded : 0));
   params.n_batch = params.n_ubatch = kBatch;
   params.n_seq_max = style_.ids();
   params.n_rs_seq = style_.sequences == 1 ? kSnapshots : 0;
@@ -128,10 +154,12 @@ void LlamaModel::create_context() {
   const int snapshots = static_cast<int>(llama_n_rs_seq(context_.get()));
   limits_ = {.vocabulary = vocabulary_.size(),
              .context = positions,
-             .batch = static_cast<int>(llama_n_ubatch(context_.get())),
+             .batch = std::min(static_cast<int>(llama_n_ubatch(context_.get())),
+                               settings_.offloads.empty() ? kCpuBatch : kBatch),
              .sequences = style_.sequences,
              .proposal = snapshots > 0 ? snapshots : kMaxLookahead,
-             .parameters = static_cast<double>(llama_model_n_params(weights_.get()))};
+             .parameters = static_cast<double>(llama_model_n_params(weights_.get())),
+             .shelf = shelf};
 }
 
 void LlamaModel::set_crew(Crew crew) {

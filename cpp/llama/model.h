@@ -38,13 +38,18 @@ struct ModelSettings {
   std::vector<Core> cores = {}; // to pin threads within, if any
   // NOLINTEND(readability-redundant-member-init)
   bool steady_shapes = false;
+  int shelf = 0; // cells for earlier texts; a model with a recurrent state has none
 };
+
+// Told the share of the weights that has been read. If it throws, so does the loading.
+using LoadProgress = std::function<void(float)>;
 
 class LlamaModel final : public Model {
 public:
   // With `kernels` the CPU's weights are left for them, and they are used from activate_kernels()
   // on. Throws std::runtime_error.
-  LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels);
+  LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels,
+             const LoadProgress& progress = nullptr);
 
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
   void set_crew(Crew crew) override;

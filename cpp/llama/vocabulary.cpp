@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 #include <stdexcept>
+#include <unordered_map>
 
 namespace ssd::llama {
 namespace {
@@ -21,6 +22,24 @@ template <class Buffer, class Fill> Buffer filled(std::size_t guess, Fill fill) 
   }
   buffer.resize(size);
   return buffer;
+}
+
+PrefixTree arrange(const std::vector<std::string>& pieces) {
+  std::unordered_map<std::string_view, Token> tokens;
+  for (Token token = 0; token < length_of(pieces); ++token) {
+    tokens.emplace(pieces[token], token);
+  }
+  PrefixTree tree{.roots = {}, .children = std::vector<std::vector<Token>>(pieces.size())};
+  for (Token token = 0; token < length_of(pieces); ++token) {
+    const std::string_view piece = pieces[token];
+    auto parent = tokens.end();
+    for (int length = length_of(piece) - 1; length > 0 && parent == tokens.end(); --length) {
+      const bool within_a_character = (static_cast<unsigned char>(piece[length]) & 0xC0) == 0x80;
+      parent = within_a_character ? parent : tokens.find(piece.substr(0, length));
+    }
+    (parent == tokens.end() ? tree.roots : tree.children[parent->second]).push_back(token);
+  }
+  return tree;
 }
 
 } // namespace
@@ -64,6 +83,21 @@ Tokens LlamaVocabulary::suppressed() const {
   int count = 0;
   const Token* tokens = llama_vocab_get_suppress_tokens(vocab_, &count);
   return {tokens, static_cast<std::size_t>(count)};
+}
+
+bool LlamaVocabulary::is_silent(Token token) const {
+  return has(token, LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN) && !ends_turn(token);
+}
+
+const PrefixTree& LlamaVocabulary::prefix_tree() const {
+  std::call_once(tree_built_, [&] {
+    std::vector<std::string> pieces(size());
+    for (Token token = 0; token < size(); ++token) {
+      pieces[token] = ends_turn(token) ? "" : piece(token);
+    }
+    tree_ = arrange(pieces);
+  });
+  return tree_;
 }
 
 std::optional<Token> LlamaVocabulary::bos() const { return unless_null(llama_vocab_bos(vocab_)); }

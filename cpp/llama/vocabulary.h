@@ -3,6 +3,7 @@
 
 #include <llama.h>
 
+#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,12 @@ struct ControlToken {
   bool strips_right;
 };
 
+// Each token hangs below the longest other one whose text, up to a whole character, begins its own.
+struct PrefixTree {
+  std::vector<Token> roots;
+  std::vector<std::vector<Token>> children;
+};
+
 // A view into a model, which must outlive it.
 class LlamaVocabulary final : public Vocabulary {
 public:
@@ -27,12 +34,17 @@ public:
   [[nodiscard]] bool ends_turn(Token token) const override;
   [[nodiscard]] std::string piece(Token token) const override;
 
+  [[nodiscard]] const llama_vocab* handle() const { return vocab_; }
   [[nodiscard]] int size() const { return llama_vocab_n_tokens(vocab_); }
   [[nodiscard]] std::string spelling(Token token) const;
   // Adds no token of its own.
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text, bool control_tokens) const;
   [[nodiscard]] std::vector<ControlToken> control_tokens() const;
   [[nodiscard]] Tokens suppressed() const;
+  // It neither adds to the text nor ends it.
+  [[nodiscard]] bool is_silent(Token token) const;
+  // Built on first use.
+  [[nodiscard]] const PrefixTree& prefix_tree() const;
 
   [[nodiscard]] std::optional<Token> bos() const;
   [[nodiscard]] std::optional<Token> eos() const;
@@ -43,6 +55,8 @@ private:
   [[nodiscard]] bool has(Token token, int attributes) const;
 
   const llama_vocab* vocab_;
+  mutable std::once_flag tree_built_;
+  mutable PrefixTree tree_;
 };
 
 } // namespace ssd::llama

@@ -88,17 +88,22 @@ class Rig:
         called = time.perf_counter()
         tokens, room = self.encode(setting, prompt)
         request = native_request(tokens, room, sampling, speculation, threads, wants_timeline)
-        call = Call(engine, sampling.seed or 0, len(tokens), time.perf_counter() - called)
-        generation = engine.start(request, native_sampling(sampling, call.seed))
-        with Stream(generation, call) as stream:
-            for _ in stream:
-                pass
+        seed = sampling.seed or 0
+        call = Call(
+            engine,
+            target.vocabulary.size,
+            sampling,
+            seed,
+            len(tokens),
+            time.perf_counter() - called,
+        )
+        generation = engine.start(request, native_sampling(sampling, seed, target.vocabulary))
+        result = Stream(generation, call)._read_to_end()
         engine.reset()
         summary = generation.summary()
-        assert stream.result is not None
         assert summary is not None
         draft_size = 0 if draft is None else draft.parameters / target.parameters
-        return Reply(stream.result, tokens, summary.end_of_turn, draft_size, summary.timeline)
+        return Reply(result, tokens, summary.end_of_turn, draft_size, summary.timeline)
 
     def logits(self, setting: Setting, prompt: list[int], tokens: list[int]) -> NDArray[np.float32]:
         """The target's, from which each of `tokens` was picked."""

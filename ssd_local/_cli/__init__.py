@@ -9,12 +9,14 @@ import click
 
 from .._errors import Error
 from .bench import bench
+from .chat import chat
 from .doctor import doctor
 from .models import models
 from .options import INTERRUPTED
 from .placements import placements
 from .pull import pull
 from .run import run
+from .serve import serve
 from .worker import worker
 
 _BROKEN_PIPE = 141
@@ -48,5 +50,5 @@ def main() -> None:
     logger.setLevel(logging.INFO)
 
 
-for _command in (run, pull, models, doctor, bench, placements, worker):
+for _command in (run, chat, serve, pull, models, doctor, bench, placements, worker):
     main.add_command(_command)

@@ -8,12 +8,14 @@ import click
 
 from .._bench.prompts import BUILT_IN, read_tasks
 from .._bench.settings import Setting, Sweeps, list_settings, plain_setting
-from .._models import choose_pair, locate
+from .._models import choose_pair
 from .._options import Loading, Sampling
 from .options import (
     MODELS,
     PLACEMENT,
     as_usage_error,
+    fetch,
+    read_sampling,
     sampling_options,
     tunable_options,
     with_options,
@@ -78,7 +80,7 @@ def bench(
         pairs = [choose_pair(model, draft) for draft in drafts or [None]]
         sweeps = {"draft": [pair.draft for pair in pairs], **sweeps}
         loading = Loading().updated(options)
-        sampling = _SAMPLING.updated(options)
+        sampling = read_sampling(_SAMPLING, options)
         settings, _ = _with_baseline(loading, sweeps, baseline)
         used_drafts = list(dict.fromkeys(s.draft for s in settings if s.draft is not None))
         wishes = loading.wishes(bool(used_drafts))
@@ -96,7 +98,7 @@ def bench(
 
     hardware = click.get_current_context().with_resource(Hardware(wishes, loading.workers))
     for name in (pairs[0].model, *used_drafts):
-        locate(name, show_progress=True)
+        fetch(name)
     rig = Rig(hardware, pairs[0].model, used_drafts, loading)
     if rig.placement.target.offloads:  # a second copy, on other kernels, may well not fit
         baseline = asked_baseline or "ar"

@@ -1,12 +1,15 @@
 """The flags that commands share. Their checks and defaults are the Python options' own."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
-from .._models import Pair, choose_pair, locate
+from .._grammar import grammar_of
+from .._models import ModelName, Pair, choose_pair, locate
 from .._options import (
     ACCEPTANCES,
     FALLBACKS,
@@ -19,8 +22,11 @@ from .._options import (
     Speculation,
     flags_of,
 )
+from .._progress import OnProgress
+from .._text_files import read_text
 
 INTERRUPTED = 130
+_FILE = click.Path(path_type=Path)
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
@@ -56,20 +62,42 @@ def engine_options(
     return pair, loading, speculation
 
 
-def fetch(pair: Pair) -> Pair:
-    """The same pair as local files, with progress shown."""
-    model = locate(pair.model, show_progress=True)
-    return Pair(model, None if pair.draft is None else locate(pair.draft, show_progress=True))
+def read_sampling(defaults: Sampling, options: Mapping[str, Any]) -> Sampling:
+    files = {name: options.get(name) for name in ("json_schema", "grammar")}
+    texts = {name: read_text(path) for name, path in files.items() if path is not None}
+    with as_usage_error():
+        sampling = defaults.updated({**options, **texts})
+    try:
+        grammar_of(sampling)
+    except ValueError as error:
+        raise click.ClickException(
+            f"{files['json_schema'] or files['grammar']}: {error}"
+        ) from error
+    return sampling
+
+
+def parse_value(text: str) -> Any:
+    """JSON if it is that, and otherwise the text itself."""
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def show_progress() -> AbstractContextManager[OnProgress]:
+    from .progress import ProgressDisplay  # rich is slow to import
+
+    return ProgressDisplay()
+
+
+def fetch(name: ModelName) -> Path:
+    with show_progress() as on_progress:
+        return locate(name, on_progress)
 
 
 def _option(*names: str, text: str, default: object = None, **details: Any) -> Decorator:
     suffix = "" if default is None else f"  [default: {default}]"
     return click.option(*names, help=text + suffix, **details)
-
-
-def _not_built(name: str, kind: type) -> Decorator:
-    """Known, so that the refusal can say why."""
-    return click.option(name, type=kind, hidden=True)
 
 
 MODELS = (
@@ -157,7 +185,26 @@ def tunable_options(as_lists: bool, names: Iterable[str] = _TUNABLE) -> Iterator
         )
 
 
-def sampling_options(defaults: Sampling) -> tuple[Decorator, ...]:
+ENGINE = (
+    DRAFT,
+    *MODELS,
+    *PLACEMENT,
+    _option("--chat-template", type=_FILE, text="A Jinja file to use in place of the model's."),
+    _option(
+        "--template-option",
+        multiple=True,
+        metavar="NAME=VALUE",
+        text="For the chat template, as enable_thinking=false. Repeatable.",
+    ),
+    *tunable_options(as_lists=False),
+)
+_CONSTRAINTS = (
+    _option("--json-schema", type=_FILE, text="A file with a JSON schema that replies must fit."),
+    _option("--grammar", type=_FILE, text="A file with a GBNF grammar that replies must fit."),
+)
+
+
+def sampling_options(defaults: Sampling, constraints: bool = True) -> tuple[Decorator, ...]:
     def option(*names: str, kind: type, text: str) -> Decorator:
         name = names[-1].lstrip("-").replace("-", "_")
         return _option(*names, type=kind, text=text, default=getattr(defaults, name))
@@ -173,6 +220,5 @@ def sampling_options(defaults: Sampling) -> tuple[Decorator, ...]:
         option("--frequency-penalty", kind=float, text="The same, for each time it occurred."),
         option("--seed", kind=int, text="The same seed gives the same reply."),
         _option("--stop", multiple=True, text="End the reply before this text. Repeatable."),
-        _not_built("--json-schema", str),
-        _not_built("--grammar", str),
+        *(_CONSTRAINTS if constraints else ()),
     )

@@ -10,9 +10,9 @@ import click
 from .._bench.prompts import BUILT_IN
 from .._directories import data_directory
 from .._errors import Error
-from .._models import choose_pair, locate
+from .._models import choose_pair
 from .._options import Loading, Sampling, Wish
-from .options import DRAFT, MODELS, as_usage_error, tunable_options, with_options
+from .options import DRAFT, MODELS, as_usage_error, fetch, tunable_options, with_options
 from .output import write
 
 
@@ -67,7 +67,7 @@ def placements(
             click.echo(Build.installed().why_no_gpu(), err=True)
         if size is None:
             title = f"{pair.model} with {pair.draft}"
-            files = [locate(name, show_progress=True) for name in (pair.model, pair.draft)]
+            files = [fetch(name) for name in (pair.model, pair.draft)]
         else:
             shapes = " with ".join(shape.name for shape in SHAPES[size])
             title = f"RANDOM WEIGHTS in the shapes of {shapes}. Their agreement is made up."

@@ -15,7 +15,6 @@ def pull(model: str) -> None:
     """
     with as_usage_error():
         pair = choose_pair(model, None)
-    local = fetch(pair)
-    for path in (local.draft, local.model):
-        if path is not None:
-            click.echo(os.fsencode(path))
+    paths = [fetch(name) for name in (pair.model, pair.draft) if name is not None]
+    for path in reversed(paths):
+        click.echo(os.fsencode(path))

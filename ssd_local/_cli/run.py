@@ -7,20 +7,10 @@ from typing import Any
 import click
 
 from .._options import Sampling, to_utf8
-from .._result import Result
 from .._text_files import decode_text, read_text
-from .options import (
-    DRAFT,
-    MODELS,
-    PLACEMENT,
-    as_usage_error,
-    engine_options,
-    fetch,
-    sampling_options,
-    tunable_options,
-    with_options,
-)
-from .output import write
+from .options import ENGINE, as_usage_error, sampling_options, show_progress, with_options
+from .output import summarize, write
+from .startup import Startup
 
 
 @click.command()
@@ -29,60 +19,41 @@ from .output import write
 @click.option("-s", "--system", help="A system message.")
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@click.option(
-    "--chat-template",
-    "template_file",
-    type=click.Path(path_type=Path),
-    help="A Jinja file to use in place of the model's template.",
-)
-@with_options(
-    DRAFT, *MODELS, *PLACEMENT, *tunable_options(as_lists=False), *sampling_options(Sampling())
-)
+@with_options(*ENGINE, *sampling_options(Sampling()))
 def run(
     prompt: str | None,
     file: Path | None,
     system: str | None,
     raw: bool,
     as_json: bool,
-    template_file: Path | None,
-    model: str | None,
-    draft: str | None,
     **options: Any,
 ) -> None:
     """Answer PROMPT, or the prompt in a file or on standard input."""
     if raw and system is not None:
         raise click.UsageError("--raw has no place for a system message; drop --raw or --system")
-    if template_file is not None:
-        if raw:
-            raise click.UsageError("--raw uses no template; drop --raw or --chat-template")
-        options["chat_template"] = read_text(template_file)
-    pair, loading, speculation = engine_options(model, draft, options)
+    if raw and (options["chat_template"] or options["template_option"]):
+        raise click.UsageError("--raw uses no template; drop it, or the flag for the template")
+    startup = Startup(options)
     with as_usage_error():
-        sampling = Sampling().updated(options)
         text = _read_prompt(prompt, file, raw)
         to_utf8(text + (system or ""), "the prompt")
-    if speculation.mode == "ar" and draft is None and loading.wish("draft").is_automatic:
-        pair = dataclasses.replace(pair, draft=None)
     messages = [{"role": "user", "content": text}]
     if system is not None:
         messages.insert(0, {"role": "system", "content": system})
 
-    from .._devices.hardware import Hardware
-    from .._engine import Engine
-
-    # A wrong device should not cost a long download first.
-    Hardware(loading.wishes(pair.draft is not None), loading.workers).close()
-    local = fetch(pair)
-    with (
-        Engine(local.model, local.draft, **vars(loading), **vars(speculation)) as engine,
-        engine.stream(text if raw else messages, **vars(sampling)) as stream,
-    ):
+    with startup.load() as engine, show_progress() as on_progress:
+        with as_usage_error():
+            stream = engine.stream(
+                text if raw else messages, on_progress=on_progress, **startup.call_options
+            )
         for chunk in stream:
             if not as_json:
                 write(chunk.text)
     assert stream.result is not None
-    write(json.dumps(dataclasses.asdict(stream.result)) + "\n" if as_json else "\n")
-    click.echo(_summarize(stream.result), err=True)
+    fields = dataclasses.asdict(stream.result)
+    shown = {name: value for name, value in fields.items() if value is not None}
+    write(json.dumps(shown) + "\n" if as_json else "\n")
+    click.echo(summarize(stream.result), err=True)
 
 
 def _read_prompt(argument: str | None, file: Path | None, raw: bool) -> str:
@@ -102,18 +73,3 @@ def _read_prompt(argument: str | None, file: Path | None, raw: bool) -> str:
     if not (text if raw else text.strip()):
         raise click.UsageError("there is no prompt; give one as PROMPT, in --file or by a pipe")
     return text
-
-
-def _summarize(result: Result) -> str:
-    stats = result.stats
-    parts = [
-        f"{stats.generated_tokens} tokens, {stats.tokens_per_second:.1f} a second, by {stats.mode}",
-        f"first after {stats.first_token_seconds:.2f} s",
-    ]
-    if stats.drafted_tokens:
-        parts.append(f"{stats.accepted_tokens / stats.drafted_tokens:.0%} of draft tokens kept")
-    if outcomes := stats.cache_hits + stats.cache_misses:
-        parts.append(f"{stats.cache_hits / outcomes:.0%} of outcomes prepared")
-    if result.finish_reason == "length":
-        parts.append("cut at the limit of --max-tokens or --ctx-size")
-    return "; ".join([*parts, f"seed {result.seed}"])

@@ -10,9 +10,9 @@ _OUTPUT_ROWS = 70
 _HALF, _FLOAT = 2, 4
 
 
-def footprint_of(header: Header, ctx_size: int, role: str) -> Footprint:
+def footprint_of(header: Header, ctx_size: int, role: str, prefix_cache: int = 0) -> Footprint:
     trained = header.number("context_length") or ctx_size
-    cells = max(_BATCH, min(ctx_size, trained) + _TREE_CELLS[role])
+    cells = max(_BATCH, min(ctx_size, trained) + _TREE_CELLS[role] + prefix_cache)
     layers = [
         sum(tensors.values()) + _cache_bytes(header, layer, cells)
         for layer, tensors in enumerate(header.layers)

@@ -2,19 +2,20 @@
 
 from pathlib import Path
 
+from .._progress import OnProgress, ignore_progress
 from .gguf_file import check_gguf
 from .names import ModelName, Pair, Repository, choose_pair, parse_name
 
 __all__ = ["ModelName", "Pair", "choose_pair", "locate", "locate_here"]
 
 
-def locate(name: ModelName, show_progress: bool = False) -> Path:
+def locate(name: ModelName, on_progress: OnProgress = ignore_progress) -> Path:
     """Fetches and converts as needed. What is already here is found without the network."""
     source = parse_name(name)
     if isinstance(source, Repository):
         from .repository import obtain  # slow to import, and local files need none of it
 
-        source = obtain(source, show_progress)
+        source = obtain(source, on_progress)
     check_gguf(source)
     return source
 

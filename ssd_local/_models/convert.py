@@ -1,14 +1,16 @@
 """From a repository of safetensors to a quantized GGUF file."""
 
+import itertools
 import os
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import gguf
-from tqdm import tqdm
 
 from .._errors import ModelError
 from .._native import core
+from .._progress import OnProgress, Progress
 from .._threads import available_cores
 from . import store
 from .checkpoint import Checkpoint, UnsupportedError, read_json, weight_files
@@ -24,7 +26,7 @@ QUANTIZATIONS = (
 _INDEX = "model.safetensors.index.json"
 
 
-def convert(hub: Hub, quantization: str, destination: Path, show_progress: bool) -> None:
+def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgress) -> None:
     name = hub.repository
     if quantization not in QUANTIZATIONS:
         raise ModelError(
@@ -53,8 +55,21 @@ def convert(hub: Hub, quantization: str, destination: Path, show_progress: bool)
             writer.add_string("ssd_local.source_revision", hub.revision or "")
             writer.add_uint32("ssd_local.format_version", store.FORMAT_VERSION)
             tokenizer.describe(writer)
-            count = _write(writer, architecture, checkpoint, show_progress)
-            _quantize(full, quantized, quantization, count, show_progress)
+            count = _write(
+                writer,
+                architecture,
+                checkpoint,
+                lambda done, total: on_progress(Progress("convert", name, done, total)),
+            )
+            done = itertools.count()
+            core.quantize(
+                os.fsencode(full),
+                os.fsencode(quantized),
+                gguf.LlamaFileType[f"MOSTLY_{quantization}"],
+                available_cores().allowed,
+                lambda: on_progress(Progress("quantize", name, min(next(done), count - 1), count)),
+            )
+            on_progress(Progress("quantize", name, count, count))
             return quantized
 
         store.create_once(destination, make)
@@ -83,7 +98,10 @@ def _check_space(folder: Path, needed: int) -> None:
 
 
 def _write(
-    writer: gguf.GGUFWriter, architecture: LlamaArchitecture, checkpoint: Checkpoint, show: bool
+    writer: gguf.GGUFWriter,
+    architecture: LlamaArchitecture,
+    checkpoint: Checkpoint,
+    report: Callable[[int, int], object],
 ) -> int:
     """Writes one tensor at a time, at the checkpoint's own precision, and returns their number."""
     architecture.describe(writer)
@@ -94,25 +112,9 @@ def _write(
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
         writer.write_ti_data_to_file()
-        for tensor in tqdm(tensors, "converting", unit="tensor", disable=not show):
+        for done, tensor in enumerate(tensors, 1):
             writer.write_tensor_data(tensor.load())
+            report(done, len(tensors))
     finally:
         writer.close()
     return len(tensors)
-
-
-def _quantize(source: Path, destination: Path, quantization: str, tensors: int, show: bool) -> None:
-    with tqdm(
-        desc=f"quantizing to {quantization}", total=tensors, unit="tensor", disable=not show
-    ) as bar:
-
-        def on_tensor() -> None:
-            bar.update()
-
-        core.quantize(
-            os.fsencode(source),
-            os.fsencode(destination),
-            gguf.LlamaFileType[f"MOSTLY_{quantization}"],
-            available_cores().allowed,
-            on_tensor,
-        )

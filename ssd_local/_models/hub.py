@@ -11,13 +11,32 @@ from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 from tqdm import tqdm
 
 from .._errors import ModelError
+from .._progress import OnProgress, Progress
 
 _LISTING_TIMEOUT_SECONDS = 30
 
 
-class _NoProgress(tqdm):  # type: ignore[type-arg]
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **{**options, "disable": True})
+def _reporting_bar(name: str, on_progress: OnProgress) -> type:
+    """huggingface_hub reports only to a class like tqdm."""
+
+    class Bar(tqdm):  # type: ignore[type-arg]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **{**options, "disable": True})
+            self.update(0)
+
+        def update(self, n: float | None = 1) -> None:
+            self.n += n or 0
+            if self.total:
+                on_progress(Progress("download", name, int(self.n), int(self.total)))
+
+        # With these two, Xet makes no second bar for the bytes on the wire.
+        def update_transfer(self, _: int) -> None:
+            pass
+
+        def set_transfer_postfix_str(self, *_: object, **__: object) -> None:
+            pass
+
+    return Bar
 
 
 def cached_snapshots(repository: str) -> Iterator[tuple[Path, list[str]]]:
@@ -33,9 +52,9 @@ def cached_snapshots(repository: str) -> Iterator[tuple[Path, list[str]]]:
 class Hub:
     """One revision of one repository."""
 
-    def __init__(self, repository: str, show_progress: bool) -> None:
+    def __init__(self, repository: str, on_progress: OnProgress) -> None:
         self.repository = repository
-        self._show_progress = show_progress
+        self._on_progress = on_progress
         with self._explaining():
             info = huggingface_hub.model_info(repository, timeout=_LISTING_TIMEOUT_SECONDS)
         self.revision = info.sha
@@ -50,7 +69,7 @@ class Hub:
                     self.repository,
                     file,
                     revision=self.revision,
-                    tqdm_class=tqdm if self._show_progress else _NoProgress,
+                    tqdm_class=_reporting_bar(f"{self.repository}/{file}", self._on_progress),
                 )
             folder = Path(path).parents[file.count("/")]
         return folder

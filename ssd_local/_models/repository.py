@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from .._errors import ModelError
+from .._progress import OnProgress
 from . import store
 from .names import Repository
 
@@ -28,14 +29,14 @@ def find_here(repository: Repository) -> Path | None:
     return None
 
 
-def obtain(repository: Repository, show_progress: bool) -> Path:
+def obtain(repository: Repository, on_progress: OnProgress) -> Path:
     if found := find_here(repository):
         return found
 
     from .hub import Hub
 
     wanted = repository.quantization or GGUF_DEFAULT
-    hub = Hub(repository.name, show_progress)
+    hub = Hub(repository.name, on_progress)
     if shards := choose_gguf(hub.files, wanted):
         return hub.download(shards) / shards[0]
     if offered := sorted({_label(stem) for stem in _whole_models(hub.files)}):
@@ -47,7 +48,7 @@ def obtain(repository: Repository, show_progress: bool) -> Path:
     from .convert import convert
 
     converted = _converted_path(repository)
-    convert(hub, repository.quantization or CONVERTED_DEFAULT, converted, show_progress)
+    convert(hub, repository.quantization or CONVERTED_DEFAULT, converted, on_progress)
     return converted
 
 

@@ -38,6 +38,7 @@ struct Rig {
 
   struct Run {
     std::vector<Token> tokens;
+    std::vector<Origin> origins;
     std::string text;
     Summary summary;
 
@@ -55,7 +56,10 @@ struct Rig {
     Samplers samplers{scripted_sampler(temperature, seed), scripted_sampler(temperature, seed)};
     Run run;
     const ChunkSink keep = [&](const Chunk& chunk) {
-      run.tokens.insert(run.tokens.end(), chunk.tokens.begin(), chunk.tokens.end());
+      for (const Pick& pick : chunk.picks) {
+        run.tokens.push_back(pick.token);
+        run.origins.push_back(pick.origin);
+      }
       run.text += chunk.text;
     };
     run.summary = decoder.run(request, samplers, keep, [this] { return cancelled.load(); });

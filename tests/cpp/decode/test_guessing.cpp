@@ -61,7 +61,7 @@ std::vector<int> fan_outs(FanOut kind, int branches, const Agreement& agreement)
   GuessTree tree(Path{1}, calibration, false);
   Path path;
   for (const double confidence : {0.99, 0.2, 0.99}) {
-    tree.add(path, guess_of({{2, 0}, {3, -1}, {4, -1.2}, {5, -1.4}}, confidence));
+    tree.add(path, guess_of({{2, 0}, {3, -1}, {4, -1.2}, {5, -1.4}}, confidence), false);
     path.push_back(2);
   }
   const std::vector<Place> chain = tree.likeliest(

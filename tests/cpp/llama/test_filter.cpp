@@ -76,7 +76,7 @@ TEST(the_filter_keeps_what_llamas_whole_chain_keeps) {
       logit *= 5;
     }
 
-    llama::LlamaFilter filter(sampling, vocabulary);
+    llama::LlamaFilter filter(sampling, vocabulary, 0);
     filter.apply(logits, Tokens(history).first(9), 1); // must leave no trace
     std::map<Token, double> kept;
     for (const auto [token, score] : filter.apply(logits, history, one_of({1, 12})).kept) {
@@ -88,7 +88,7 @@ TEST(the_filter_keeps_what_llamas_whole_chain_keeps) {
 
 TEST(logits_that_are_not_numbers_are_refused) {
   const llama_model_ptr model = load_vocabulary();
-  llama::LlamaFilter filter({}, llama::LlamaVocabulary(*model));
+  llama::LlamaFilter filter({}, llama::LlamaVocabulary(*model), 0);
   std::vector<float> logits = random_floats(1000, 1);
   const auto refused = [&] {
     return throws<std::runtime_error>([&] { filter.apply(logits, {}, 1); });

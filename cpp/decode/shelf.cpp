@@ -1,0 +1,97 @@
+#include "decode/shelf.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+namespace ssd {
+namespace {
+
+constexpr int kWorthKeeping = 16; // tokens
+// A text that was continued once is a conversation. It outranks this many later side requests.
+constexpr int kConversationsLead = 8;
+
+} // namespace
+
+int shared_cells(const CachedText& a, const CachedText& b) {
+  const std::span both(a.cells.data(), std::min(a.cells.size(), b.cells.size()));
+  const auto is_shared = [&](const std::uint64_t& cell) {
+    return cell == b.cells[&cell - a.cells.data()];
+  };
+  return static_cast<int>(std::ranges::partition_point(both, is_shared) - both.begin());
+}
+
+Shelf::Shelf(Model& model) : model_(model), capacity_(model.limits().shelf) {
+  slots_.resize(capacity_ > 0 ? kShelfSequences : 0);
+  for (int sequence = model.limits().sequences; Slot& slot : slots_) {
+    slot.sequence = sequence++;
+  }
+}
+
+std::optional<Shelf::Find> Shelf::exchange(int sequence, const CachedText& held, Tokens prompt) {
+  if (slots_.empty()) {
+    return std::nullopt;
+  }
+  const auto in_common = [&](const Slot& slot) { return common_prefix(slot.text.tokens, prompt); };
+  const int kept = common_prefix(held.tokens, prompt);
+  if (length_of(held.tokens) - kept >= kWorthKeeping) {
+    put(sequence, held);
+  }
+  ++prompts_;
+
+  Slot& best = *std::ranges::max_element(slots_, {}, in_common);
+  const int found = in_common(best);
+  if (found <= kept) {
+    continued_ = 2 * kept > length_of(held.tokens);
+    return std::nullopt;
+  }
+  continued_ = 2 * found > length_of(best.text.tokens);
+  if (length_of(best.text.tokens) - found < kWorthKeeping) {
+    best.rank = -1; // the prompt takes its place
+  }
+  Find find{.sequence = best.sequence, .text = best.text};
+  find.text.tokens.resize(found);
+  find.text.cells.resize(found);
+  return find;
+}
+
+// Cells that a better text holds too are free.
+void Shelf::tidy() {
+  std::ranges::sort(slots_, std::greater(), &Slot::rank);
+  int room = capacity_;
+  for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
+    int free = 0;
+    for (const Slot& better : std::span(slots_.begin(), slot)) {
+      free = std::max(free, shared_cells(slot->text, better.text));
+    }
+    const int own = std::min(room, length_of(slot->text.tokens) - free);
+    const bool stays = slot->rank >= 0 && own >= kWorthKeeping && slot + 1 != slots_.end();
+    cut(*slot, stays ? free + own : 0);
+    room -= stays ? own : 0;
+  }
+}
+
+void Shelf::clear() {
+  for (Slot& slot : slots_) {
+    cut(slot, 0);
+  }
+  continued_ = false;
+}
+
+void Shelf::put(int sequence, const CachedText& text) {
+  Slot& slot = slots_.back();
+  slot.text = text;
+  slot.rank = prompts_ + (continued_ ? kConversationsLead : 0);
+  model_.share(sequence, slot.sequence, 0, length_of(text.tokens));
+}
+
+void Shelf::cut(Slot& slot, int length) {
+  if (length < length_of(slot.text.tokens)) {
+    const int left = model_.truncate(slot.sequence, length);
+    slot.text.tokens.resize(left);
+    slot.text.cells.resize(left);
+  }
+  slot.rank = slot.text.tokens.empty() ? -1 : slot.rank;
+}
+
+} // namespace ssd

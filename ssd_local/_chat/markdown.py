@@ -1,0 +1,131 @@
+"""Markdown on a terminal while it is still being written."""
+
+import re
+import time
+from collections.abc import Iterator, Sequence
+
+import click
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+from rich import markdown
+from rich.cells import cell_len, chop_cells
+from rich.console import Console, ConsoleOptions
+from rich.segment import Segment, Segments
+from rich.syntax import Syntax
+
+# Rendering stalls the model's threads. Between renderings, new text is shown as it is.
+_SHARE_OF_TIME = 0.005
+_LONGEST_PAUSE_SECONDS = 3
+
+# rich would drop HTML and link definitions, and with them words of the reply.
+_PARSER = (
+    MarkdownIt("commonmark", {"html": False})
+    .enable(["table", "strikethrough"])
+    .disable("reference")
+)
+
+
+class _Code(markdown.CodeBlock):
+    """With no margin or background, so that it can be copied."""
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Syntax]:
+        yield Syntax(str(self.text).rstrip(), self.lexer_name, theme="ansi_dark", word_wrap=True)
+
+
+class _Markdown(markdown.Markdown):
+    elements = markdown.Markdown.elements | {"fence": _Code, "code_block": _Code}
+
+    def __init__(self, tokens: list[Token]) -> None:
+        """Sets what the base class would, which builds a parser each time."""
+        for child in (child for token in tokens for child in token.children or ()):
+            child.type = "hardbreak" if child.type == "softbreak" else child.type  # as in a poem
+        self.parsed = tokens
+        self.justify = self.inline_code_lexer = None
+        self.style = "none"
+        self.hyperlinks = False
+        self.code_theme = self.inline_code_theme = "ansi_dark"
+
+
+class MarkdownView:
+    """Finished blocks are printed once. Only the last is drawn again."""
+
+    def __init__(self, console: Console) -> None:
+        self._console = console
+        self._source = ""  # of the last block
+        self._rendered: list[str] = []
+        self._rendered_length = 0
+        self._next_rendering = 0.0
+        self._shown: list[str] = []
+
+    def add(self, text: str) -> None:
+        self._source += text
+        if time.monotonic() >= self._next_rendering:
+            began = time.thread_time()
+            self._render()
+            pause = (time.thread_time() - began) / _SHARE_OF_TIME
+            self._next_rendering = time.monotonic() + min(pause, _LONGEST_PAUSE_SECONDS)
+        self._draw(self._with_raw_ending())
+
+    def close(self) -> None:
+        self._render()
+        self._settle(self._rendered)
+
+    def _render(self) -> None:
+        tokens = _PARSER.parse(self._source)
+        lines = self._source.split("\n")
+        # What a block is, and whether it is one, is known once its first line is whole.
+        starts = [
+            (index, token.map[0])
+            for index, token in enumerate(tokens)
+            if token.level == 0 and token.map and token.map[0] < len(lines) - 1
+        ]
+        if len(starts) > 1:
+            index, line = starts[-1]
+            self._settle([*self._lines(tokens[:index]), ""])
+            self._source, tokens = "\n".join(lines[line:]), tokens[index:]
+        self._rendered = self._lines(tokens)
+        self._rendered_length = len(self._source.rstrip())
+
+    def _lines(self, tokens: list[Token]) -> list[str]:
+        rows = self._console.render_lines(_Markdown(tokens), pad=False, new_lines=True)
+        with self._console.capture() as capture:
+            self._console.print(Segments(_trimmed(rows)), end="")
+        return capture.get().strip("\n").split("\n") if tokens else []
+
+    def _with_raw_ending(self) -> list[str]:
+        *lines, last = self._rendered or [""]
+        used = cell_len(click.unstyle(last))
+        raw = (" " * used + self._source[self._rendered_length :]).rstrip().expandtabs(4)
+        width = self._console.width
+        first, *others = [
+            row for line in raw.split("\n") for row in chop_cells(line, width) or [""]
+        ]
+        return [*lines, last + first[used:], *others]
+
+    def _settle(self, lines: list[str]) -> None:
+        self._draw(lines)
+        if _words(self._shown) != _words(lines):  # what had scrolled away was wrapped otherwise
+            self._shown = []
+            self._draw(["", *lines])
+        self._shown = []
+
+    def _draw(self, lines: list[str]) -> None:
+        shown = self._shown
+        same = max(0, len(shown) - self._console.height + 1)  # the cursor goes no higher
+        while same < min(len(shown), len(lines)) and shown[same] == lines[same]:
+            same += 1
+        back = f"\r\x1b[{len(shown) - same}A\x1b[J" if same < len(shown) else ""
+        self._console.file.write(back + "".join(f"{line}\n" for line in lines[same:]))
+        self._console.file.flush()
+        self._shown = shown[:same] + lines[same:]
+
+
+def _trimmed(rows: list[list[Segment]]) -> Iterator[Segment]:
+    for row in rows:
+        used = cell_len("".join(segment.text for segment in row).rstrip())
+        yield from Segment.adjust_line_length(row[:-1], used, pad=False)
+        yield Segment.line()
+
+
+def _words(lines: Sequence[str]) -> list[str]:
+    return re.findall(r"\w+", click.unstyle("\n".join(lines)))

@@ -1,0 +1,59 @@
+import io
+import logging
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._options import Sampling, to_utf8
+from .._text_files import decode_lines
+from .options import ENGINE, as_usage_error, sampling_options, with_options
+from .startup import Startup
+
+
+@click.command()
+@click.option("-s", "--system", help="A system message.")
+@click.option("--load", "file", type=click.Path(path_type=Path), help="Go on with a saved chat.")
+@click.option("--origins", is_flag=True, help="Mark each token by who proposed it.")
+@click.option("--no-history", is_flag=True, help="Keep no record of what is typed.")
+@with_options(*ENGINE, *sampling_options(Sampling()))
+def chat(
+    system: str | None, file: Path | None, origins: bool, no_history: bool, **options: Any
+) -> None:
+    """Talk with a model. /help lists the commands. From a pipe, each line is one message."""
+    startup = Startup(options, keeps_draft=True)
+    with as_usage_error():
+        to_utf8(system or "", "the system message")
+    if origins and not sys.stdout.isatty():
+        raise click.UsageError("--origins needs a terminal; drop it, or the redirection")
+
+    from .._chat import saved
+
+    if file is not None:
+        saved.load(file)  # a wrong name should not cost the loading of a model
+
+    from .._chat.commands import Commands
+    from .._chat.conversation import Conversation
+    from .._chat.keyboard import ctrl_c_calls, typed_lines
+    from .._chat.session import Session
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    typing = sys.stdin is not None and sys.stdin.isatty()
+    with startup.load() as engine:
+        logging.getLogger("ssd_local").setLevel(logging.WARNING)  # each reply has its own line
+        stoppable = ctrl_c_calls if typing else nullcontext
+        session = Session(engine, Conversation(), startup.call_options, stoppable)
+        session.shows_origins = origins
+        commands = Commands(session)
+        if file is not None:
+            commands.load(file)
+        if system is not None:
+            session.conversation = session.conversation.with_system(system)
+        if typing:
+            session.note(f"{startup.name}, {engine.ctx_size} tokens. /help lists the commands.")
+            commands.run(typed_lines(commands.completions(), keeps_history=not no_history))
+        elif sys.stdin and not commands.run(decode_lines(sys.stdin.buffer, "Standard input")):
+            click.get_current_context().exit(1)

@@ -1,0 +1,81 @@
+import ipaddress
+import logging
+import re
+from typing import Any
+
+import click
+
+from .._errors import Error
+from .._options import Sampling
+from .options import ENGINE, sampling_options, with_options
+from .startup import Startup
+
+_ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+")
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--host", default="127.0.0.1", help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=8080, help="0 takes a free one.")
+@click.option(
+    "--api-key", envvar="SSD_LOCAL_API_KEY", show_envvar=True, help="Clients must send this key."
+)
+@click.option(
+    "--allow-origin",
+    "origins",
+    multiple=True,
+    help="A site whose pages may call the server, as http://localhost:3000. Repeatable.",
+)
+@click.option(
+    "--allow-host",
+    "hosts",
+    multiple=True,
+    help="A name, beside localhost, by which clients reach the server. Repeatable.",
+)
+@click.option("--max-queue", type=click.IntRange(0), default=16, help="Requests that may wait.")
+@click.option(
+    "--max-body-bytes", type=click.IntRange(1), default=2 << 20, help="The largest request."
+)
+@click.option(
+    "--prefix-cache",
+    type=int,
+    help="Tokens of earlier conversations that stay cached.  [default: the context's size]",
+)
+@with_options(*ENGINE, *sampling_options(Sampling(), constraints=False))
+def serve(
+    host: str,
+    port: int,
+    api_key: str | None,
+    origins: tuple[str, ...],
+    hosts: tuple[str, ...],
+    max_queue: int,
+    max_body_bytes: int,
+    **options: Any,
+) -> None:
+    """Offer the OpenAI HTTP API. The sampling flags are defaults for requests."""
+    origins = tuple(origin.lower().rstrip("/") for origin in origins)
+    for origin in origins:
+        if not _ORIGIN.fullmatch(origin):
+            raise click.UsageError(f"--allow-origin takes SCHEME://HOST[:PORT], not {origin!r}")
+    if api_key is not None and not re.fullmatch(r"[!-~]+", api_key):
+        raise click.UsageError("--api-key takes ASCII letters, digits and signs, with no spaces")
+    if options["prefix_cache"] is None:
+        options["prefix_cache"] = "auto"
+    startup = Startup(options)
+
+    try:
+        from .._server.access import Access
+        from .._server.app import Service
+        from .._server.listening import listen, run, url_of
+    except ImportError as error:
+        raise Error(
+            f"The server needs FastAPI and uvicorn ({error}). Run: pip install 'ssd-local[server]'"
+        ) from error
+
+    with listen(host, port) as listener, startup.load() as engine:
+        if api_key is None and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
+            click.echo("Anyone who can reach this address can use it; set --api-key.", err=True)
+        click.echo(f"Listening on {url_of(listener)}", err=True)
+        logging.getLogger("ssd_local").setLevel(logging.WARNING)  # responses have statistics
+        service = Service(engine, startup.name, startup.call_options, max_queue, max_body_bytes)
+        names = {name.lower().partition(":")[0] for name in (host, *hosts)}
+        run(listener, service, Access(names, origins, api_key))

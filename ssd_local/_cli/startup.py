@@ -1,0 +1,68 @@
+"""From the flags of `run`, `chat` or `serve` to an engine."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from .._options import Sampling
+from .._text_files import read_text
+from .options import as_usage_error, engine_options, parse_value, read_sampling, show_progress
+
+if TYPE_CHECKING:
+    from .._engine import Engine
+
+
+class Startup:
+    """Checks the flags at once, before anything is fetched."""
+
+    def __init__(self, flags: Mapping[str, Any], keeps_draft: bool = False) -> None:
+        """Under `--mode ar` a pair's draft is left out, unless the mode may change later."""
+        options = dict(flags)
+        if options["chat_template"] is not None:
+            options["chat_template"] = read_text(options["chat_template"])
+        self._pair, self._loading, self._speculation = engine_options(
+            options["model"], options["draft"], options
+        )
+        unwanted = options["draft"] is None and self._loading.wish("draft").is_automatic
+        if self._speculation.mode == "ar" and unwanted and not keeps_draft:
+            self._pair = dataclasses.replace(self._pair, draft=None)
+
+        sampling = read_sampling(Sampling(), options)
+        given = (name for name in Sampling.names() if options.get(name) not in (None, ()))
+        self.call_options: dict[str, Any] = {name: getattr(sampling, name) for name in given}
+        with as_usage_error():
+            if template_options := dict(map(_assignment, options["template_option"])):
+                self.call_options["template_options"] = template_options
+
+    @property
+    def name(self) -> str:
+        """The target's, without the folders of a path."""
+        return os.fsencode(PurePath(self._pair.model).name).decode(errors="replace")
+
+    def load(self) -> "Engine":
+        from .._engine import Engine
+
+        with show_progress() as on_progress:
+            options = vars(self._loading) | vars(self._speculation)
+            engine = Engine(self._pair.model, self._pair.draft, on_progress=on_progress, **options)
+        try:
+            if template_options := self.call_options.get("template_options"):
+                with as_usage_error():
+                    engine.encode(
+                        [{"role": "user", "content": ""}], template_options=template_options
+                    )
+        except BaseException:
+            engine.close()
+            raise
+        return engine
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(
+            f"--template-option takes NAME=VALUE, as enable_thinking=false, not {text!r}"
+        )
+    return name.strip(), parse_value(value)

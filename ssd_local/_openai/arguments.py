@@ -1,0 +1,116 @@
+"""From the arguments of OpenAI's API to an engine's prompt and options. Raises `ValueError`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._options import to_utf8
+
+# What we cannot do, with the values that ask for none of it.
+_HARMLESS: dict[str, tuple[object, ...]] = {
+    "tools": ([],),
+    "functions": ([],),
+    "tool_choice": ("none", "auto"),
+    "function_call": ("none", "auto"),
+    "n": (1,),
+    "best_of": (1,),
+    "suffix": ("",),
+    "modalities": (["text"],),
+    "store": (False,),
+    "reasoning_effort": (),
+    "typical_p": (1,),
+    "tfs_z": (1,),
+    "mirostat_mode": (0,),
+    "logits_processor": ([],),
+    "stopping_criteria": ([],),
+}
+_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_FRESH_SEEDS = (-1, 2**32 - 1)  # llama.cpp's
+
+
+def engine_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Names that mean nothing here are passed on, for the engine to take or refuse."""
+    options = {name: value for name, value in arguments.items() if value is not None}
+    for name in options.keys() & _HARMLESS.keys():
+        if options.pop(name) not in _HARMLESS[name]:
+            raise ValueError(f"{name} is not supported; leave it out")
+
+    if _is_integer(options.get("max_tokens")) and options["max_tokens"] <= 0:
+        del options["max_tokens"]
+    if _is_integer(options.get("top_k")):
+        options["top_k"] = max(0, options["top_k"])
+    if _is_integer(seed := options.get("seed")):
+        options["seed"] = None if seed in _FRESH_SEEDS else options["seed"] % 2**64
+    if isinstance(stop := options.get("stop"), str | list):
+        options["stop"] = [
+            each for each in ([stop] if isinstance(stop, str) else stop) if each != ""
+        ]
+    if (schema := _schema_in(options.pop("response_format", {"type": "text"}))) is not None:
+        if "json_schema" in options or "grammar" in options:
+            raise ValueError("response_format and a grammar both constrain the reply; give one")
+        options["json_schema"] = schema
+    return options
+
+
+def chat_logprobs(logprobs: object, top_logprobs: Any) -> Any:
+    """As the engine's `logprobs`."""
+    if not isinstance(logprobs, bool | None):
+        raise ValueError("logprobs must be true or false in a chat; the count is top_logprobs")
+    if top_logprobs and not logprobs:
+        raise ValueError("top_logprobs needs logprobs to be true")
+    return (top_logprobs or 0) if logprobs else None
+
+
+def check_echo(echo: object, prompt: object, logprobs: object) -> None:
+    if echo and (logprobs is not None or not isinstance(prompt, str)):
+        raise ValueError("echo is not supported with logprobs, or with token ids; leave it out")
+
+
+def plain_messages(messages: object) -> list[dict[str, Any]]:
+    """Each with a role that templates know, and its content as one string."""
+    if not isinstance(messages, list | tuple):
+        raise ValueError('messages must be a list, like [{"role": "user", "content": "Hello"}]')
+    return [_plain(message, f"messages[{index}]") for index, message in enumerate(messages)]
+
+
+def _plain(message: object, where: str) -> dict[str, Any]:
+    if not isinstance(message, Mapping) or not isinstance(role := message.get("role"), str):
+        raise ValueError(f"{where} needs a role: {', '.join(_ROLES)}")
+    if role not in _ROLES:
+        raise ValueError(f"{where} has the role {role!r}; only {', '.join(_ROLES)} are supported")
+    for name in ("tool_calls", "function_call", "audio"):
+        if message.get(name):
+            raise ValueError(f"{where} has {name}, which is not supported; leave it out")
+    content = message.get("content")
+    if isinstance(content, list):
+        content = "\n".join(_text_of(part, where) for part in content)
+    if not isinstance(content, str | None):
+        raise ValueError(f"the content of {where} must be a string or a list of parts")
+    to_utf8(content or "", where)
+    given = {name: value for name, value in message.items() if value is not None}
+    return {**given, "role": _ROLES[role], "content": content or ""}
+
+
+def _text_of(part: object, where: str) -> str:
+    kind = part.get("type") if isinstance(part, Mapping) else None
+    text = part.get(kind) if isinstance(part, Mapping) and kind in ("text", "refusal") else None
+    if not isinstance(text, str):
+        raise ValueError(f"{where} has a part of type {kind!r}; only parts with text are supported")
+    return text
+
+
+def _schema_in(response_format: object) -> object:
+    match response_format:
+        case {"type": "text"}:
+            return None
+        case {"type": "json_schema", "json_schema": {"schema": schema}} if schema is not None:
+            return schema
+        case {"type": "json_object", **others}:
+            return others.get("schema") or {"type": "object"}
+    raise ValueError(
+        'response_format must be {"type": "text"}, {"type": "json_object"}, or '
+        '{"type": "json_schema", "json_schema": {"schema": ...}}'
+    )
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, int) and not isinstance(value, bool)

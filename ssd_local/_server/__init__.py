@@ -1,0 +1,1 @@
+"""The OpenAI HTTP API on an engine. It needs the `server` extra."""

@@ -1,0 +1,50 @@
+"""Sends a reply as it is made, or once it is whole."""
+
+import dataclasses
+import json
+from collections.abc import AsyncIterator
+
+from .._async_stream import AsyncStream
+from .._errors import Error
+from .._openai.replies import Json
+from .._result import Result
+from .errors import RefusalError
+from .orders import Order
+
+_KEEP_ALIVE_SECONDS = 2.0
+
+
+async def whole_answer(stream: AsyncStream, order: Order) -> Json:
+    async for _ in stream:
+        pass
+    assert stream.result is not None
+    return _with_statistics(order.reply.whole(stream.result), stream.result)
+
+
+async def server_sent_events(stream: AsyncStream, order: Order) -> AsyncIterator[str]:
+    reply = order.reply
+    for opening in reply.opening():
+        yield _data(opening)
+    try:
+        while stream.result is None:
+            if not await stream._await_news(_KEEP_ALIVE_SECONDS):
+                yield ": keep-alive\n\n"
+            elif (chunk := stream._take()) and (event := reply.event(chunk)):
+                yield _data(event)
+        yield _data(_with_statistics(reply.closing(stream.result), stream.result))
+        if order.wants_usage:
+            yield _data(_with_statistics(reply.usage(stream.result), stream.result))
+        yield "data: [DONE]\n\n"
+    except Error as error:  # the status has long been sent
+        yield _data(RefusalError(500, str(error)).body)
+
+
+def _with_statistics(body: Json, result: Result) -> Json:
+    if "usage" in body:
+        cached = result.stats.cached_prompt_tokens
+        body["usage"]["prompt_tokens_details"] = {"cached_tokens": cached}
+    return body | {"ssd_local": {"seed": result.seed, **dataclasses.asdict(result.stats)}}
+
+
+def _data(body: Json) -> str:
+    return f"data: {json.dumps(body)}\n\n"

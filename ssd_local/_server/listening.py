@@ -1,0 +1,46 @@
+"""The socket, and uvicorn on it."""
+
+import asyncio
+import socket
+
+import uvicorn
+
+from .._errors import Error
+from .access import Access
+from .app import Service, create_app
+
+_SECONDS_TO_STOP = 5
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        raise Error(
+            f"The server cannot listen on {host}, port {port}: {error}. "
+            "Choose another --port or --host."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # a token is a small packet
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
+
+
+def run(listener: socket.socket, service: Service, access: Access) -> None:
+    class Server(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            await asyncio.to_thread(service.engine.close)  # or uvicorn would wait for every reply
+            await super().shutdown(sockets)
+
+    config = uvicorn.Config(
+        create_app(service, access),
+        lifespan="off",
+        ws="none",
+        log_level="warning",
+        timeout_graceful_shutdown=_SECONDS_TO_STOP,
+    )
+    Server(config).run([listener])
