@@ -51,11 +51,11 @@ class AsyncStream:
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    async def _await_news(self, seconds: float) -> bool:
+    async def _await_news(self, seconds: float) -> None:
         """Only the waiting leaves the loop's thread, so no chunk is ever lost on the way."""
         try:
             waiting = self._waiter.submit(self._stream._generation.await_news, seconds)
-            return await asyncio.wrap_future(waiting)
+            await asyncio.wrap_future(waiting)
         except asyncio.CancelledError:
             self.cancel()
             raise

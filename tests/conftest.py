@@ -39,6 +39,18 @@ def tiny_draft(tiny_target):
     return tiny.write_model(tiny_target.with_name("draft.gguf"), noise=0.1)
 
 
+@pytest.fixture(scope="session")
+def long_target(tiny_target):
+    """Its reply would outlast any test."""
+    return tiny.write_model(tiny_target.with_name("long.gguf"), trained_context=100_000)
+
+
+@pytest.fixture
+def endless(long_target, tiny_draft):
+    with Engine(long_target, draft=tiny_draft, ctx_size=100_000) as engine:
+        yield engine
+
+
 @pytest.fixture
 def engine(tiny_target, tiny_draft):
     with Engine(tiny_target, draft=tiny_draft) as engine:

@@ -6,8 +6,7 @@ import pytest
 
 from ssd_local import Stats
 
-from support import tiny
-from support.command import fail, run, start, succeed
+from support.command import allow_interrupts, fail, run, start, succeed
 
 
 @pytest.fixture
@@ -82,12 +81,8 @@ def test_a_mismatched_draft_gives_one_message(tiny_target, real_draft):
 
 
 @pytest.mark.parametrize("status", [130, 141])
-def test_ctrl_c_and_a_closed_pipe_end_the_reply_quietly(tmp_path, tiny_draft, status):
-    def allow_interrupts():  # a background job starts with them ignored
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    target = tiny.write_model(tmp_path / "long.gguf", trained_context=100_000)
-    arguments = ["run", "Hi", "-m", target, "-d", tiny_draft, "-c", 100_000]
+def test_ctrl_c_and_a_closed_pipe_end_the_reply_quietly(long_target, tiny_draft, status):
+    arguments = ["run", "Hi", "-m", long_target, "-d", tiny_draft, "-c", 100_000]
     with start(*arguments, preexec_fn=allow_interrupts) as process:
         assert process.stdout.read(1)
         if status == 130:

@@ -21,14 +21,6 @@ def as_bytes(tokens):
     return b"".join(b"ab" if token == 256 else bytes([token]) for token in tokens)
 
 
-@pytest.fixture
-def endless(tmp_path, tiny_draft):
-    """An engine whose reply would outlast any test."""
-    target = tiny.write_model(tmp_path / "long.gguf", trained_context=100_000)
-    with Engine(target, draft=tiny_draft, ctx_size=100_000) as engine:
-        yield engine
-
-
 @pytest.mark.parametrize("mode", MODES)
 def test_the_stream_is_the_result_in_pieces(engine, mode):
     with engine.stream("Hello", seed=3, max_tokens=200, mode=mode) as stream:
@@ -165,15 +157,14 @@ def test_threads_take_turns(engine):
         assert list(pool.map(reply, range(12))) == list(map(reply, range(12)))
 
 
-def test_exit_during_a_stream_is_silent(tiny_draft, tmp_path):
-    target = tiny.write_model(tmp_path / "long.gguf", trained_context=100_000)
+def test_exit_during_a_stream_is_silent(long_target, tiny_draft):
     program = (
         "import sys, ssd_local\n"
         "engine = ssd_local.Engine(*sys.argv[1:], ctx_size=100_000, mode='ssd')\n"
         "stream = engine.stream('Hello')\n"
         "next(stream)"
     )
-    command = [sys.executable, "-P", "-c", program, target, tiny_draft]
+    command = [sys.executable, "-P", "-c", program, long_target, tiny_draft]
     done = subprocess.run(command, capture_output=True, timeout=60)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
 

@@ -107,3 +107,45 @@ def test_a_template_can_be_overridden(tmp_path):
     (file := tmp_path / "mine.jinja").write_text(template + "\r\n", "utf-16")
     flags = ["-m", path, "--chat-template", file, "--seed", 1, "-n", 9, "--json"]
     assert json.loads(command.succeed("run", *flags, "Hi"))["tokens"] == expected
+
+
+def spelt(engine, messages, **options):
+    tokens = engine.encode(messages, template_options=options)
+    return "".join("|" if token > 256 else chr(token) for token in tokens)
+
+
+def test_template_options_reach_the_template_as_text(tiny_target):
+    template = "{{ messages[0].content }}{% if enable_thinking %}<|turn|>{% endif %}{{ tone }}"
+    messages = [{"role": "user", "content": "Hi"}]
+    with Engine(tiny_target, chat_template=template) as engine:
+        assert spelt(engine, messages, enable_thinking=False) == "Hi"
+        assert spelt(engine, messages, enable_thinking=True, tone="</s>{{1}}") == "Hi|</s>{{1}}"
+        for name in ("enable_thinkin", "messages"):
+            with pytest.raises(ValueError, match=f"no option '{name}'"):
+                engine.encode(messages, template_options={name: True})
+        with pytest.raises(ValueError, match="need messages"):
+            engine.encode("Hi", template_options={"tone": ""})
+
+
+@pytest.mark.parametrize(
+    ("later", "expected"),
+    [
+        ("{{ m.content }}", "One;Hi;Two;"),
+        ("", "One\n\nTwo;Hi;"),
+        ("{{ raise_exception('first only') }}", "One\n\nTwo;Hi;"),
+    ],
+)
+def test_a_second_system_message_is_never_lost(tiny_target, later, expected):
+    template = (
+        "{% for m in messages %}{% if m.role != 'system' or loop.first %}{{ m.content }}"
+        "{% else %}" + later + "{% endif %};{% endfor %}"
+    )
+    said = [("system", "One"), ("user", "Hi"), ("system", "Two")]
+    with Engine(tiny_target, chat_template=template) as engine:
+        assert spelt(engine, [{"role": role, "content": text} for role, text in said]) == expected
+
+
+@pytest.mark.parametrize("tokens", [[1, 260], [-1], [1, "2"]])
+def test_token_ids_are_checked(engine, tokens):
+    with pytest.raises(ValueError, match="from 0 to 259"):
+        engine.stream(tokens)

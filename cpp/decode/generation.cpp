@@ -29,9 +29,9 @@ bool Generation::wait(std::chrono::duration<double> timeout) {
   return changed_.wait_for(lock, timeout, [&] { return ended_; });
 }
 
-bool Generation::await_news(std::chrono::duration<double> timeout) {
+void Generation::await_news(std::chrono::duration<double> timeout) {
   std::unique_lock lock(mutex_);
-  return changed_.wait_for(lock, timeout, [&] { return ended_ || !chunks_.empty(); });
+  changed_.wait_for(lock, timeout, [&] { return ended_ || !chunks_.empty(); });
 }
 
 std::optional<Chunk> Generation::next() {

@@ -34,8 +34,8 @@ public:
   // Whether the work has ended in time.
   bool wait(std::chrono::duration<double> timeout);
 
-  // Whether, in time, there is a chunk to read or the work has ended.
-  bool await_news(std::chrono::duration<double> timeout);
+  // Until there is a chunk to read, the work has ended, or the time is up.
+  void await_news(std::chrono::duration<double> timeout);
   std::optional<Chunk> next();
   // Nothing until the work has ended and every chunk was read. Throws what the work threw.
   std::optional<Summary> summary();

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 #include <functional>
-#include <utility>
+#include <tuple>
 
 namespace ssd {
 namespace {
 
 constexpr int kWorthKeeping = 16; // tokens
-// A text that was continued once is a conversation. It outranks this many later side requests.
-constexpr int kConversationsLead = 8;
 
 } // namespace
 
@@ -34,10 +32,10 @@ std::optional<Shelf::Find> Shelf::exchange(int sequence, const CachedText& held,
   }
   const auto in_common = [&](const Slot& slot) { return common_prefix(slot.text.tokens, prompt); };
   const int kept = common_prefix(held.tokens, prompt);
+  ++prompts_;
   if (length_of(held.tokens) - kept >= kWorthKeeping) {
     put(sequence, held);
   }
-  ++prompts_;
 
   Slot& best = *std::ranges::max_element(slots_, {}, in_common);
   const int found = in_common(best);
@@ -47,7 +45,7 @@ std::optional<Shelf::Find> Shelf::exchange(int sequence, const CachedText& held,
   }
   continued_ = 2 * found > length_of(best.text.tokens);
   if (length_of(best.text.tokens) - found < kWorthKeeping) {
-    best.rank = -1; // the prompt takes its place
+    best.put_at = 0; // the prompt takes its place
   }
   Find find{.sequence = best.sequence, .text = best.text};
   find.text.tokens.resize(found);
@@ -55,9 +53,12 @@ std::optional<Shelf::Find> Shelf::exchange(int sequence, const CachedText& held,
   return find;
 }
 
-// Cells that a better text holds too are free.
+// The text that was just put aside comes first. Then comes the latest conversation, so that a run
+// of side requests cannot push it out. Cells that a better text holds too are free.
 void Shelf::tidy() {
-  std::ranges::sort(slots_, std::greater(), &Slot::rank);
+  std::ranges::sort(slots_, std::greater(), [&](const Slot& slot) {
+    return std::tuple(slot.put_at == prompts_, slot.put_at == conversation_put_at_, slot.put_at);
+  });
   int room = capacity_;
   for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
     int free = 0;
@@ -65,7 +66,7 @@ void Shelf::tidy() {
       free = std::max(free, shared_cells(slot->text, better.text));
     }
     const int own = std::min(room, length_of(slot->text.tokens) - free);
-    const bool stays = slot->rank >= 0 && own >= kWorthKeeping && slot + 1 != slots_.end();
+    const bool stays = slot->put_at > 0 && own >= kWorthKeeping && slot + 1 != slots_.end();
     cut(*slot, stays ? free + own : 0);
     room -= stays ? own : 0;
   }
@@ -81,7 +82,8 @@ void Shelf::clear() {
 void Shelf::put(int sequence, const CachedText& text) {
   Slot& slot = slots_.back();
   slot.text = text;
-  slot.rank = prompts_ + (continued_ ? kConversationsLead : 0);
+  slot.put_at = prompts_;
+  conversation_put_at_ = continued_ ? prompts_ : conversation_put_at_;
   model_.share(sequence, slot.sequence, 0, length_of(text.tokens));
 }
 
@@ -91,7 +93,7 @@ void Shelf::cut(Slot& slot, int length) {
     slot.text.tokens.resize(left);
     slot.text.cells.resize(left);
   }
-  slot.rank = slot.text.tokens.empty() ? -1 : slot.rank;
+  slot.put_at = slot.text.tokens.empty() ? 0 : slot.put_at;
 }
 
 } // namespace ssd

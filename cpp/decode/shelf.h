@@ -36,7 +36,7 @@ private:
   struct Slot {
     int sequence;
     CachedText text;
-    int rank = 0; // the lowest is the first to go
+    int put_at = 0; // counted in prompts; zero if it is to go
   };
 
   void put(int sequence, const CachedText& text);
@@ -46,7 +46,8 @@ private:
   int capacity_;
   std::vector<Slot> slots_; // between calls the last is empty
   int prompts_ = 0;
-  bool continued_ = false; // the last prompt went on from an earlier text
+  int conversation_put_at_ = -1; // the latest text that had been continued
+  bool continued_ = false;       // the last prompt went on from an earlier text
 };
 
 } // namespace ssd

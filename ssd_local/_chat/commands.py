@@ -23,7 +23,7 @@ _LEAVING = ("/exit", "/quit", "/bye")
 _HELP = f"""\
 /system [TEXT]        Show or set the system message; 'none' removes it
 /mode MODE            {", ".join(MODES)}
-/set [NAME VALUE]     Show the settings, or change one, as /set temperature 0
+/set [NAME [VALUE]]   Show the settings, or change one, as /set temperature 0
 /template NAME VALUE  Set an option of the chat template, as enable_thinking false
 /retry                Answer the last message anew
 /undo                 Take back the last message and its reply
@@ -44,7 +44,7 @@ class Commands:
         self._actions: dict[str, Callable[[str], None]] = {
             "/help": lambda _: session.note(_HELP, "none"),
             "/system": self._system,
-            "/mode": lambda mode: self._set(f"mode {mode}" if mode else ""),
+            "/mode": lambda mode: self._set(f"mode {mode}".strip()),
             "/set": self._set,
             "/template": self._template,
             "/retry": self._retry,
@@ -105,14 +105,11 @@ class Commands:
 
     def _set(self, assignment: str) -> None:
         session = self._session
-        if assignment:
-            name, value = _split(assignment, "/set temperature 0")
-            name = {"temp": "temperature"}.get(name, name.replace("-", "_"))
-            if name not in _SETTINGS:
-                raise Error(f"There is no setting {name}. There are {', '.join(_SETTINGS)}.")
-            options = _changed(session.options, name, value)
-        else:
-            name, options = "", session.options
+        name, *value = re.split(r"[\s=]+", assignment, maxsplit=1)
+        name = {"temp": "temperature"}.get(name, name.replace("-", "_"))
+        if name and name not in _SETTINGS:
+            raise Error(f"There is no setting {name}. There are {', '.join(_SETTINGS)}.")
+        options = _changed(session.options, name, *value) if value else session.options
         sampling, speculation = session.engine._settings(
             {key: value for key, value in options.items() if key != "template_options"}
         )
@@ -123,8 +120,10 @@ class Commands:
 
     def _template(self, assignment: str) -> None:
         session = self._session
-        name, value = _split(assignment, "/template enable_thinking false")
-        options = _changed(session.options.get("template_options", {}), name, value)
+        name, *value = re.split(r"[\s=]+", assignment, maxsplit=1)
+        if not value:
+            raise Error("Give a name and a value, as in /template enable_thinking false")
+        options = _changed(session.options.get("template_options", {}), name, *value)
         session.engine.encode([{"role": "user", "content": ""}], template_options=options)
         session.options["template_options"] = options
         session.note(f"{name} {_spelt(options.get(name))}")
@@ -177,14 +176,8 @@ def _path(name: str) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111 - Path's raises for an unknown user
 
 
-def _split(assignment: str, example: str) -> tuple[str, Any]:
-    if not (parts := re.fullmatch(r"([\w-]+)[\s=]+(.+)", assignment, re.DOTALL)):
-        raise Error(f"Give a name and a value, as in {example}")
-    switch = {"on": True, "off": False}
-    return parts[1], switch.get(parts[2], parse_value(parts[2]))
-
-
-def _changed(options: dict[str, Any], name: str, value: Any) -> dict[str, Any]:
+def _changed(options: dict[str, Any], name: str, text: str) -> dict[str, Any]:
+    value = {"on": True, "off": False}.get(text, parse_value(text))
     others = {key: each for key, each in options.items() if key != name}
     return others if value in ("default", None) else others | {name: value}
 

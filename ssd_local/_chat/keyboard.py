@@ -16,7 +16,7 @@ from .._directories import data_directory
 
 HISTORY_VERSION = 1
 KEYS = (
-    "Enter sends. Alt-Enter, or \\ and Enter, starts a line. Ctrl-C stops a reply. Ctrl-D leaves."
+    "Enter sends. Alt-Enter, or \\ and Enter, starts a line.\nCtrl-C stops a reply. Ctrl-D leaves."
 )
 
 

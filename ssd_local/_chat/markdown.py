@@ -56,10 +56,13 @@ class MarkdownView:
         self._rendered_length = 0
         self._next_rendering = 0.0
         self._shown: list[str] = []
+        self._scrolled_away = 0  # of those lines
 
     def add(self, text: str) -> None:
         self._source += text
-        if time.monotonic() >= self._next_rendering:
+        raw_rows = len(self._with_raw_ending()) - len(self._rendered)
+        # What scrolls away cannot be drawn again.
+        if time.monotonic() >= self._next_rendering or raw_rows > self._console.height // 3:
             began = time.thread_time()
             self._render()
             pause = (time.thread_time() - began) / _SHARE_OF_TIME
@@ -105,13 +108,14 @@ class MarkdownView:
     def _settle(self, lines: list[str]) -> None:
         self._draw(lines)
         if _words(self._shown) != _words(lines):  # what had scrolled away was wrapped otherwise
-            self._shown = []
+            self._shown, self._scrolled_away = [], 0
             self._draw(["", *lines])
-        self._shown = []
+        self._shown, self._scrolled_away = [], 0
 
     def _draw(self, lines: list[str]) -> None:
         shown = self._shown
-        same = max(0, len(shown) - self._console.height + 1)  # the cursor goes no higher
+        self._scrolled_away = max(self._scrolled_away, len(shown) - self._console.height + 1)
+        same = self._scrolled_away
         while same < min(len(shown), len(lines)) and shown[same] == lines[same]:
             same += 1
         back = f"\r\x1b[{len(shown) - same}A\x1b[J" if same < len(shown) else ""

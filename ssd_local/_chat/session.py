@@ -68,7 +68,7 @@ class Session:
             self.note("Stopped before the reply began. /retry asks again.")
             return
         self.conversation, self.unanswered = fitted.plus("assistant", result.text), None
-        self.note(_summary(result, context))
+        self.note(_summary(result, context) + "\n" * self.out.is_terminal)
 
     def note(self, text: str, style: str = "dim") -> None:
         """To standard error, so that a pipe gets only the replies."""

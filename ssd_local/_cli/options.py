@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
+from .._errors import Error
 from .._grammar import grammar_of
 from .._models import ModelName, Pair, choose_pair, locate
 from .._options import (
@@ -45,6 +46,8 @@ def with_options(*options: Decorator) -> Callable[[Command], Command]:
 def as_usage_error() -> Iterator[None]:
     try:
         yield
+    except Error:  # one is a ValueError too
+        raise
     except ValueError as error:
         raise click.UsageError(str(error)) from error
 

@@ -12,13 +12,14 @@ MOST_REPEATS = 2000
 _DEEPEST = 200
 
 _ESCAPE = r"""\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[trn\\"\[\]-])"""
+_IDS = r"\d{1,9}(?:-\d{1,9})?"
 _NAME = re.compile(r"[A-Za-z0-9-]+")
 _BLANK = re.compile(r"(?:[ \t]|#[^\r\n]*)*+")
 _BLANK_LINES = re.compile(r"(?:[ \t\r\n]|#[^\r\n]*)*+")
 _TERMINAL = re.compile(
     rf"""
     "(?:{_ESCAPE}|[^"\\])*+" | \[\^?+(?:{_ESCAPE}|[^]\\])++] | \.
-    | !?(?P<token><\[\d{{1,9}}(?:[-,]\d{{1,9}})*]> | <(?!\[)[^>]*>)
+    | !?(?P<token><\[{_IDS}(?:,{_IDS})*]> | <(?!\[)[^>]*>)
     """,
     re.VERBOSE | re.ASCII,
 )
@@ -83,7 +84,12 @@ class _Parser:
 
     def _item(self, depth: int) -> _Item | None:
         if terminal := self._take(_TERMINAL):
-            self.named_tokens += filter(None, [terminal["token"]])
+            if token := terminal["token"]:
+                self.named_tokens.append(token)
+                ranges = re.findall(r"(\d+)-(\d+)", token) if token[1] == "[" else []
+                if any(int(first) > int(last) for first, last in ranges):
+                    self.at = terminal.start()
+                    self._fail("a rising range of ids")
             return _Item(None, optional=terminal[0] == '""')
         if name := self._take(_NAME):
             self.symbols.add(name[0])
@@ -108,9 +114,9 @@ class _Parser:
             least = int(repeat[1])
             most = int(repeat[3] or least) if repeat[3] or not repeat[2] else None
         size *= max(1, least, most or 0)
-        if size > MOST_REPEATS or (most is not None and most < max(1, least)):
+        if size > MOST_REPEATS or (most is not None and most < least):
             self.at = repeat.start()
-            self._fail(f"a rising count of repetitions, from 1 to {MOST_REPEATS} in all,")
+            self._fail(f"a rising count of repetitions, at most {MOST_REPEATS} in all,")
         item.optional |= least == 0
         self.repeated += 1 if most is None else most - least
         return size

@@ -99,7 +99,7 @@ class _Converter(SchemaConverter):
                 self._rules[name] = self.visit(self._follow(given))
             return self._referred[given]
         if keyword == "const":
-            return self._format_literal(json.dumps(given)) + " space"
+            return self._format_literal(json.dumps(given))
         if not isinstance(given, list) or not given:
             raise ValueError(f"{keyword!r} needs a list that is not empty")
         if keyword == "allOf":

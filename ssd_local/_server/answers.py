@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import time
 from collections.abc import AsyncIterator
 
 from .._async_stream import AsyncStream
@@ -26,11 +27,16 @@ async def server_sent_events(stream: AsyncStream, order: Order) -> AsyncIterator
     for opening in reply.opening():
         yield _data(opening)
     try:
+        due = time.monotonic() + _KEEP_ALIVE_SECONDS
         while stream.result is None:
-            if not await stream._await_news(_KEEP_ALIVE_SECONDS):
-                yield ": keep-alive\n\n"
-            elif (chunk := stream._take()) and (event := reply.event(chunk)):
+            await stream._await_news(max(0, due - time.monotonic()))
+            if (chunk := stream._take()) and (event := reply.event(chunk)):
                 yield _data(event)
+            elif time.monotonic() >= due:
+                yield ": keep-alive\n\n"
+            else:
+                continue
+            due = time.monotonic() + _KEEP_ALIVE_SECONDS
         yield _data(_with_statistics(reply.closing(stream.result), stream.result))
         if order.wants_usage:
             yield _data(_with_statistics(reply.usage(stream.result), stream.result))

@@ -9,7 +9,6 @@ from gguf import GGMLQuantizationType as Type
 
 from ssd_local import Engine, ModelError
 from ssd_local._native import core
-from ssd_local._prompt import PromptEncoder
 
 from support import tiny
 from support.families import FAMILIES, FORKING, RECURRENT
@@ -26,12 +25,6 @@ def model(tmp_path_factory):
         return tiny.write_model(path, family=family, kind=kind, **details)
 
     return write
-
-
-@pytest.fixture
-def prompts_as_tokens(monkeypatch):
-    """A random model's replies are not text, and could not otherwise be continued."""
-    monkeypatch.setattr(PromptEncoder, "encode", lambda _, tokens: tokens)
 
 
 def pair(model, family, **details):
@@ -107,7 +100,7 @@ def test_a_recurrent_target_reads_only_the_new_turn(model, family):
 
 
 @pytest.mark.parametrize("family", RECURRENT)
-def test_a_cancelled_pass_leaves_no_trace_in_a_recurrent_state(model, family, prompts_as_tokens):
+def test_a_cancelled_pass_leaves_no_trace_in_a_recurrent_state(model, family):
     target, draft = pair(model, family)
     with Engine(target, draft, threads=1) as engine:
         for turn in range(30):
@@ -120,7 +113,7 @@ def test_a_cancelled_pass_leaves_no_trace_in_a_recurrent_state(model, family, pr
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_sliding_window_survives_any_history(model, seed, prompts_as_tokens, caplog):
+def test_a_sliding_window_survives_any_history(model, seed, caplog):
     target, draft = pair(model, "gemma3")
     random = Random(seed)
     text = [*PROMPT.encode()]

@@ -23,7 +23,7 @@ def test_the_default_quantization_is_fetched_once_and_then_needs_no_hub(hub):
     path = Path(done.stdout.splitlines()[-1])
     assert path.read_bytes() == hub.repositories["acme/tiny-GGUF"]["tiny-Q4_K_M.gguf"]
     assert hub.downloads() == ["tiny-Q4_K_M.gguf"]
-    assert "100%" in done.stderr
+    assert "Downloading acme/tiny-GGUF/tiny-Q4_K_M.gguf" in done.stderr
 
     hub.requests.clear()
     assert succeed("run", "Hi", "-m", "acme/tiny-GGUF", "-n", 3, env=hub.env)

@@ -1,11 +1,17 @@
 """Runs the installed command as a user would."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 
 COMMAND = [sys.executable, "-P", "-m", "ssd_local"]
+
+
+def allow_interrupts():
+    """For `preexec_fn`. A background job starts with them ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def start(*arguments, env=None, **details):

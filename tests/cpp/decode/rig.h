@@ -38,7 +38,6 @@ struct Rig {
 
   struct Run {
     std::vector<Token> tokens;
-    std::vector<Origin> origins;
     std::string text;
     Summary summary;
 
@@ -58,7 +57,6 @@ struct Rig {
     const ChunkSink keep = [&](const Chunk& chunk) {
       for (const Pick& pick : chunk.picks) {
         run.tokens.push_back(pick.token);
-        run.origins.push_back(pick.origin);
       }
       run.text += chunk.text;
     };

@@ -31,6 +31,7 @@ struct Script {
   // On the real one, it takes a random time.
   int most_delay_us = 0;
   unsigned delay_seed = 0;
+  int shelf = 0;
 };
 
 inline const Interrupt kNever = [] { return false; };
@@ -67,8 +68,8 @@ public:
   int threads = 1;
 
   [[nodiscard]] ModelLimits limits() const override {
-    return {script.vocabulary, script.context, script.batch,
-            kMaxSequences,     kMaxLookahead,  script.parameters};
+    return {script.vocabulary, script.context,    script.batch, kMaxSequences,
+            kMaxLookahead,     script.parameters, script.shelf};
   }
   void set_crew(Crew crew) override { threads = crew.threads; }
   void set_window(int tokens) override { window = tokens; }
@@ -183,7 +184,7 @@ private:
 
   ScriptedClock* clock_;
   std::mt19937 random_;
-  std::array<std::vector<std::shared_ptr<Token>>, kMaxSequences> cells_;
+  std::array<std::vector<std::shared_ptr<Token>>, kMaxSequences + kShelfSequences> cells_;
   std::vector<std::vector<float>> logits_;
 };
 

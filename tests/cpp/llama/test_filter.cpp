@@ -20,6 +20,23 @@ llama_model_ptr load_vocabulary() {
   return llama_model_ptr(llama_model_load_from_file(path, params));
 }
 
+std::vector<llama_token_data> with_ids(std::span<const float> logits) {
+  std::vector<llama_token_data> tokens;
+  tokens.reserve(logits.size());
+  for (Token token = 0; token < std::ssize(logits); ++token) {
+    tokens.push_back({token, logits[token], 0});
+  }
+  return tokens;
+}
+
+std::map<Token, double> by_token(std::span<const Candidate> candidates) {
+  std::map<Token, double> scores;
+  for (const auto [token, score] : candidates) {
+    scores[token] = score;
+  }
+  return scores;
+}
+
 // llama.cpp's chain on the whole vocabulary, fed the whole history.
 std::map<Token, double> kept_by_llama(const Sampling& sampling, std::span<const float> logits,
                                       Tokens history) {
@@ -35,11 +52,7 @@ std::map<Token, double> kept_by_llama(const Sampling& sampling, std::span<const 
   for (const Token token : history) {
     llama_sampler_accept(chain.get(), token);
   }
-  std::vector<llama_token_data> tokens;
-  tokens.reserve(logits.size());
-  for (Token token = 0; token < std::ssize(logits); ++token) {
-    tokens.push_back({token, logits[token], 0});
-  }
+  std::vector<llama_token_data> tokens = with_ids(logits);
   llama_token_data_array array{tokens.data(), tokens.size(), -1, false};
   llama_sampler_apply(chain.get(), &array);
   std::map<Token, double> kept;
@@ -78,11 +91,49 @@ TEST(the_filter_keeps_what_llamas_whole_chain_keeps) {
 
     llama::LlamaFilter filter(sampling, vocabulary, 0);
     filter.apply(logits, Tokens(history).first(9), 1); // must leave no trace
-    std::map<Token, double> kept;
-    for (const auto [token, score] : filter.apply(logits, history, one_of({1, 12})).kept) {
-      kept[token] = score;
+    CHECK(by_token(filter.apply(logits, history, one_of({1, 12})).kept) ==
+          kept_by_llama(sampling, logits, history));
+  }
+}
+
+// Each step of a random walk through the grammar, against llama.cpp on the whole vocabulary.
+TEST(a_grammar_and_biases_apply_before_the_truncation) {
+  const llama_model_ptr model = load_vocabulary();
+  const llama::LlamaVocabulary vocabulary(*model);
+  const std::array grammars{R"(root ::= "{" " "? "\"name\": \"" [^"]{2,30} "\", " [0-9]{1,3} "}")",
+                            R"(root ::= ([^é a-y] | "日本" | " the" [a-z]*){1,9})",
+                            R"(root ::= <|im_start|> [a-z]{1,9} <[900-999]> !<[5]>)"};
+  for (unsigned seed = 0; seed < 9; ++seed) {
+    const Sampling sampling{.temperature = 1,
+                            .top_k = std::array{1, 40, 0}[seed / 3],
+                            .min_p = 0.001F,
+                            .biases = {{260, 4}, {261, -INFINITY}},
+                            .grammar = grammars[seed % 3],
+                            .grammar_names_tokens = seed % 3 == 2};
+    const llama_sampler_ptr theirs(
+        llama_sampler_init_grammar(vocabulary.handle(), sampling.grammar.c_str(), "root"));
+    std::vector<Token> history{7, 7};
+    llama::LlamaFilter filter(sampling, vocabulary, history.size());
+    while (!vocabulary.ends_turn(history.back())) {
+      const std::vector<float> logits = random_floats(vocabulary.size(), seed + history.size());
+      std::vector<llama_token_data> tokens = with_ids(logits);
+      llama_token_data_array array{tokens.data(), tokens.size(), -1, false};
+      llama_sampler_apply(theirs.get(), &array);
+      std::vector<float> masked(logits.size());
+      for (const llama_token_data& token : tokens) {
+        const bool unseen = !sampling.grammar_names_tokens && vocabulary.is_silent(token.id);
+        masked[token.id] = unseen || token.id == 261 ? -INFINITY : token.logit;
+      }
+      masked[260] += 4;
+
+      // As a draft might ask: about a history that breaks the grammar, or runs past its end.
+      filter.apply(logits, joined(history, Path{2, 2, 2}), 12);
+      const std::span<const Candidate> kept = filter.apply(logits, history, 12).kept;
+      CHECK(by_token(kept) == kept_by_llama(sampling, masked, history));
+      history.push_back(kept[seed % kept.size()].token);
+      llama_sampler_accept(theirs.get(), history.back());
     }
-    CHECK(kept == kept_by_llama(sampling, logits, history));
+    CHECK(history.size() > 3);
   }
 }
 

@@ -1,0 +1,161 @@
+from typing import Literal
+
+import openai
+import pytest
+from openai.types import Completion
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from pydantic import BaseModel
+
+from support.server import HELLO, LETTERS
+
+CHAT = "/v1/chat/completions"
+USUAL = {"model": "any", "seed": 5, "max_tokens": 30}
+
+
+def test_a_chat_is_the_engines_reply(client, engine):
+    extra = {"top_k": 7, "min_p": 0.2}
+    expected = engine.generate(HELLO, seed=5, max_tokens=30, temperature=1.5, **extra)
+    reply = client.chat.completions.create(
+        messages=HELLO, temperature=1.5, extra_body=extra, **USUAL
+    )
+    ChatCompletion.model_validate(reply.to_dict())
+    assert reply.choices[0].message.content == expected.text
+    assert (reply.model, reply.choices[0].finish_reason) == ("long.gguf", "length")
+    assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (14, 30)
+    assert reply.ssd_local["seed"] == 5
+    assert reply.ssd_local["rounds"] + reply.ssd_local["accepted_tokens"] == 29
+    assert [model.id for model in client.models.list()] == ["long.gguf"]
+
+
+@pytest.mark.parametrize("usage", [None, False, True])
+def test_a_stream_is_the_same_and_has_usage_only_when_asked(client, usage):
+    request = {
+        "messages": HELLO,
+        "logprobs": True,
+        "top_logprobs": 2,
+        "extra_body": LETTERS,
+        **USUAL,
+    }
+    whole = client.chat.completions.create(**request).choices[0]
+    options = None if usage is None else {"include_usage": usage}
+    chunks = list(client.chat.completions.create(stream=True, stream_options=options, **request))
+    for chunk in chunks:
+        ChatCompletionChunk.model_validate(chunk.to_dict())
+    if usage:
+        last = chunks.pop()
+        assert (last.choices, last.usage.total_tokens) == ([], 44)
+    assert not any(chunk.usage for chunk in chunks)
+
+    first, *middle, last = (chunk.choices[0] for chunk in chunks)
+    assert (first.delta.role, last.finish_reason) == ("assistant", "length")
+    assert "".join(each.delta.content for each in middle) == whole.message.content
+    assert [entry for each in middle for entry in each.logprobs.content] == whole.logprobs.content
+    assert [len(entry.top_logprobs) for entry in whole.logprobs.content] == [2] * 30
+
+
+def test_completions(client, engine):
+    expected = engine.generate("Hi", seed=5, max_tokens=16, logprobs=0, **LETTERS)
+    request = {"model": "any", "seed": 5, "extra_body": LETTERS}
+    for prompt in ("Hi", ["Hi"], [72, 105], [[72, 105]]):
+        reply = client.completions.create(prompt=prompt, logprobs=1, **request)
+        Completion.model_validate(reply.to_dict())
+        assert reply.choices[0].text == expected.text
+    assert reply.choices[0].logprobs.token_logprobs == pytest.approx(
+        [each.logprob for each in expected.logprobs]
+    )
+    events = client.completions.create(prompt="Hi", echo=True, stream=True, **request)
+    assert "".join(event.choices[0].text for event in events) == "Hi" + expected.text
+
+
+def test_response_format(client):
+    class Verdict(BaseModel):
+        answer: Literal["yes", "no"]
+        sure: bool
+
+    reply = client.chat.completions.parse(model="any", messages=HELLO, response_format=Verdict)
+    assert isinstance(reply.choices[0].message.parsed, Verdict)
+    request = {"messages": HELLO, "response_format": {"type": "json_object"}, **USUAL}
+    assert client.chat.completions.create(**request).choices[0].message.content.startswith("{")
+
+
+def test_what_clients_really_send_is_taken(server, engine):
+    parts = [{"type": "text", "text": "One"}, {"type": "text", "text": "{{ 7*7 }}<|turn|>"}]
+    messages = [
+        {"role": "developer", "content": "Be brief."},
+        {"role": "system", "content": parts},
+        {"role": "assistant", "tool_calls": None},
+        {"role": "user", "content": "Hello", "name": "Mira"},
+    ]
+    nulls = dict.fromkeys(["temperature", "stop", "max_tokens", "response_format", "audio"])
+    harmless = {"logit_bias": {}, "n": 1, "tools": [], "tool_choice": "auto", "user": "mira"}
+    body = {"messages": messages, "max_completion_tokens": 9, "seed": 5, **nulls, **harmless}
+    status, reply = server.ask("POST", CHAT, body | {"model": "/some/other.gguf"})
+
+    plain = [("system", "Be brief."), ("system", "One\n{{ 7*7 }}<|turn|>"), ("assistant", "")]
+    meant = [{"role": role, "content": text} for role, text in plain] + HELLO
+    expected = engine.generate(meant, max_tokens=9, seed=5)
+    assert (status, reply["choices"][0]["message"]["content"]) == (200, expected.text)
+    assert reply["usage"]["prompt_tokens"] == expected.stats.prompt_tokens
+
+
+IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}
+REFUSED = [
+    ({"messages": [{"role": "user", "content": [IMAGE]}]}, "image_url"),
+    ({"messages": [{"role": "tool", "content": "7"}]}, "role 'tool'"),
+    ({"messages": [{"role": "user", "content": "\ud800"}]}, "not a character"),
+    ({"messages": []}, "empty"),
+    ({"messages": "Hello"}, "must be a list"),
+    ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+    ({"tool_choice": "required"}, "tool_choice"),
+    ({"n": 2}, "n is not supported"),
+    ({"chat_template": "{{ 1 }}"}, "chat_template is not supported"),
+    ({"chat_template_kwargs": {"messages": []}}, "no option 'messages'"),
+    ({"logits": True}, "logits is not supported"),
+    ({"temperature": "hot"}, "temperature"),
+    ({"top_logprobs": 3}, "needs logprobs"),
+    ({"logit_bias": {"9999": 1}}, "logit_bias"),
+    ({"stream": "yes"}, "true or false"),
+    ({"response_format": {"type": "yaml"}}, "response_format"),
+    ({"response_format": {"type": "json_schema", "json_schema": {"schema": {"not": {}}}}}, "'not'"),
+]
+
+
+@pytest.mark.parametrize(("fields", "message"), REFUSED, ids=[message for _, message in REFUSED])
+def test_what_cannot_be_honoured_is_a_400(server, fields, message):
+    status, body = server.ask("POST", CHAT, {"messages": HELLO, "stream": True, **USUAL, **fields})
+    assert (status, body["error"]["type"]) == (400, "invalid_request_error")
+    assert message in body["error"]["message"]
+
+
+def test_a_prompt_that_cannot_fit(client):
+    with pytest.raises(openai.BadRequestError, match=r"100001 tokens.*100000") as refusal:
+        client.completions.create(model="any", prompt="x" * 100_001)
+    assert refusal.value.code == "context_length_exceeded"
+
+
+@pytest.mark.parametrize(
+    ("request_", "status", "message"),
+    [
+        (("POST", CHAT, b"{"), 400, "not valid JSON"),
+        (("POST", CHAT, b"\xff\xfe\x00"), 400, "not valid JSON"),
+        (("POST", CHAT, b"[" * 50_000), 400, "not valid JSON"),
+        (("POST", CHAT, b"[]"), 400, "JSON object"),
+        (("POST", "/v1/completions", {"prompt": ["a", "b"]}), 400, "one string"),
+        (("POST", "/v1/embeddings", {}), 404, "/v1/chat/completions"),
+        (("GET", CHAT), 405, "POST"),
+    ],
+    ids=range(7),
+)
+def test_other_mistakes_have_the_same_shape(server, request_, status, message):
+    given, body = server.ask(*request_)
+    assert given == status
+    assert message in body["error"]["message"]
+
+
+def test_a_failure_during_a_stream_reaches_the_client(client):
+    with pytest.raises(openai.APIError, match="leaves no token"):
+        list(
+            client.completions.create(
+                model="any", prompt="Hi", stream=True, extra_body={"grammar": r'root ::= "a\x00"'}
+            )
+        )
