@@ -51,6 +51,7 @@ class MarkdownView:
 
     def __init__(self, console: Console) -> None:
         self._console = console
+        self._size = console.size
         self._source = ""  # of the last block
         self._rendered: list[str] = []
         self._rendered_length = 0
@@ -60,20 +61,23 @@ class MarkdownView:
 
     def add(self, text: str) -> None:
         self._source += text
-        raw_rows = len(self._with_raw_ending()) - len(self._rendered)
+        lines = self._with_raw_ending()
+        raw_rows = len(lines) - len(self._rendered)
         # What scrolls away cannot be drawn again.
-        if time.monotonic() >= self._next_rendering or raw_rows > self._console.height // 3:
+        if time.monotonic() >= self._next_rendering or raw_rows > self._size.height // 3:
             began = time.thread_time()
             self._render()
             pause = (time.thread_time() - began) / _SHARE_OF_TIME
             self._next_rendering = time.monotonic() + min(pause, _LONGEST_PAUSE_SECONDS)
-        self._draw(self._with_raw_ending())
+            lines = self._with_raw_ending()
+        self._draw(lines)
 
     def close(self) -> None:
         self._render()
         self._settle(self._rendered)
 
     def _render(self) -> None:
+        self._size = self._console.size
         tokens = _PARSER.parse(self._source)
         lines = self._source.split("\n")
         # What a block is, and whether it is one, is known once its first line is whole.
@@ -99,7 +103,7 @@ class MarkdownView:
         *lines, last = self._rendered or [""]
         used = cell_len(click.unstyle(last))
         raw = (" " * used + self._source[self._rendered_length :]).rstrip().expandtabs(4)
-        width = self._console.width
+        width = self._size.width
         first, *others = [
             row for line in raw.split("\n") for row in chop_cells(line, width) or [""]
         ]
@@ -114,7 +118,7 @@ class MarkdownView:
 
     def _draw(self, lines: list[str]) -> None:
         shown = self._shown
-        self._scrolled_away = max(self._scrolled_away, len(shown) - self._console.height + 1)
+        self._scrolled_away = max(self._scrolled_away, len(shown) - self._size.height + 1)
         same = self._scrolled_away
         while same < min(len(shown), len(lines)) and shown[same] == lines[same]:
             same += 1

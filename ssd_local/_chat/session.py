@@ -48,7 +48,7 @@ class Session:
         fitted = question.fitted(self._count, context - max(1, reserve))
         with ProgressDisplay() as progress:
             stream = self.engine.stream(fitted.seen, on_progress=progress, **self.options)
-            if fitted.start != question.start:
+            if fitted.forgotten_turns > question.forgotten_turns:
                 self.note(
                     "The context is full, so the model no longer sees the first "
                     f"{fitted.forgotten_turns} of {len(fitted.turns)} turns. /save keeps them all."

@@ -54,6 +54,9 @@ def chat(
             session.conversation = session.conversation.with_system(system)
         if typing:
             session.note(f"{startup.name}, {engine.ctx_size} tokens. /help lists the commands.")
-            commands.run(typed_lines(commands.completions(), keeps_history=not no_history))
+            with ctrl_c_calls(
+                lambda: None
+            ):  # one that comes just after a reply must not end it all
+                commands.run(typed_lines(commands.completions(), keeps_history=not no_history))
         elif sys.stdin and not commands.run(decode_lines(sys.stdin.buffer, "Standard input")):
             click.get_current_context().exit(1)

@@ -24,7 +24,15 @@ _UNSUPPORTED = (
     *("patternProperties", "propertyNames", "minProperties", "maxProperties", "dependencies"),
     *("dependentRequired", "dependentSchemas"),
 )
-_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+_TYPES: dict[str, tuple[type, ...]] = {
+    "object": (dict,),
+    "array": (list,),
+    "string": (str,),
+    "number": (int, float),
+    "integer": (int,),
+    "boolean": (bool,),
+    "null": (type(None),),
+}
 _MOST_RULES = 10_000
 
 Schema = Mapping[str, Any]
@@ -105,8 +113,13 @@ class _Converter(SchemaConverter):
         if keyword == "allOf":
             return self.visit(given[0] if len(given) == 1 else self._merged(given))
         kind = {"type": schema["type"]} if "type" in schema else {}
-        options = [{"const": each} if keyword == "enum" else kind | each for each in given]
-        return " | ".join(map(self.visit, options))
+        if keyword != "enum":
+            return " | ".join(self.visit(kind | each) for each in given)
+        kinds = schema.get("type", [*_TYPES])
+        classes = [each for name in _TYPES if name in kinds for each in _TYPES[name]]
+        if not (fitting := [each for each in given if type(each) in classes]):
+            raise ValueError("no value in 'enum' has its type")
+        return " | ".join(self.visit({"const": each}) for each in fitting)
 
     def _typed(self, schema: Schema, name: str) -> str:
         kind = schema["type"]

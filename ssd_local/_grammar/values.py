@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from .gbnf import MOST_REPEATS
@@ -84,6 +84,7 @@ def _negated(rules: Iterator[str]) -> list[str]:
     return [f'"-" {rule}' for rule in rules]
 
 
+@lru_cache(maxsize=256)
 def _characters(atom: str) -> str:
     try:
         runs = re.compile(f"(?:{atom})+", re.ASCII)

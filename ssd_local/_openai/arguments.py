@@ -35,7 +35,7 @@ def engine_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
             raise ValueError(f"{name} is not supported; leave it out")
 
     if _is_integer(options.get("max_tokens")) and options["max_tokens"] <= 0:
-        del options["max_tokens"]
+        options["max_tokens"] = None
     if _is_integer(options.get("top_k")):
         options["top_k"] = max(0, options["top_k"])
     if _is_integer(seed := options.get("seed")):

@@ -80,6 +80,8 @@ def _order(prompt: Prompt, fields: Json, reply: Reply, defaults: Mapping[str, An
     if not isinstance(stream_options := fields.pop("stream_options", {}), dict):
         raise ValueError("stream_options must be an object")
     wants_usage = _switch(stream_options, "include_usage")
+    if fields.get("max_tokens") == 0:  # no limit to llama-cpp-python, and no reply to OpenAI
+        raise ValueError("max_tokens must be at least 1, or -1 for no limit")
     options = engine_options(fields)
     if unknown := sorted(options.keys() - {*_OPTIONS, "json_schema"}):
         raise ValueError(f"{unknown[0]} is not supported; leave it out")

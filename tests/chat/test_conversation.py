@@ -101,6 +101,11 @@ def test_forgetting_is_not_due_again_on_the_next_turn(chat):
     assert 1 < sum(told) < 5
 
 
+def test_a_long_first_message_forgets_nothing(chat):
+    assert "no longer sees" not in chat("/set max_tokens 100", "/system Shh", "x" * 420)
+    assert len(chat.said) == 3
+
+
 def test_a_message_that_cannot_fit_costs_nothing(chat):
     chat("Hello")
     before = chat.session.conversation

@@ -41,7 +41,7 @@ SCHEMAS = {
     "negative": {"type": "number", "minimum": -12, "exclusiveMaximum": 0},
     "itself": {"anyOf": [{"type": "null"}, {"type": "array", "items": {"$ref": "#"}}]},
     "all of": {"allOf": [{"properties": {key: {"const": key}}, "required": [key]} for key in "ab"]},
-    "typed enum": {"type": "string", "enum": ["a", 1, None]},
+    "typed enum": {"type": "integer", "enum": ["a", 1, None, True]},
 }
 
 

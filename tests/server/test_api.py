@@ -107,6 +107,7 @@ REFUSED = [
     ({"messages": "Hello"}, "must be a list"),
     ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
     ({"tool_choice": "required"}, "tool_choice"),
+    ({"max_tokens": 0}, "at least 1"),
     ({"n": 2}, "n is not supported"),
     ({"chat_template": "{{ 1 }}"}, "chat_template is not supported"),
     ({"chat_template_kwargs": {"messages": []}}, "no option 'messages'"),

@@ -1,0 +1,197 @@
+"""What the chat, the server and the options for embedding cost, on the default pair."""
+
+import itertools
+import os
+import random
+import re
+import statistics
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import click
+import numpy as np
+import openai
+import pexpect
+import psutil
+from scipy.stats import bootstrap
+
+from ssd_local import Engine
+from ssd_local._bench.prompts import BUILT_IN
+
+COMMAND = [sys.executable, "-m", "ssd_local"]
+PROMPTS = [task.prompt for task in BUILT_IN]
+
+Front = Callable[[str], float]
+"""From a prompt to tokens a second."""
+
+
+def ask(text: str) -> list[Any]:
+    return [{"role": "user", "content": text}]
+
+
+def take_turns(fronts: Mapping[str, Front], prompts: list[str], repeats: int) -> None:
+    """Prints each one's speed over the first's, with a 95% interval."""
+    logs: dict[str, list[float]] = {name: [] for name in fronts}
+    for prompt in prompts * repeats:
+        for name in random.sample(list(fronts), len(fronts)):
+            logs[name].append(np.log(fronts[name](prompt)))
+    first = next(iter(logs.values()))
+    for name, own in logs.items():
+        line = f"{name}: {np.exp(np.mean(own)):.1f} tokens/s"
+        if own is not first:
+            ratios = np.subtract(own, first)
+            low, high = np.exp(bootstrap((ratios,), np.mean).confidence_interval)
+            line += f", {np.exp(ratios.mean()):.3f} ({low:.3f} to {high:.3f})"
+        print(line)
+
+
+@contextmanager
+def serving(*flags: str) -> Iterator[tuple[openai.OpenAI, psutil.Process]]:
+    command = [*COMMAND, "serve", "--port", "0", *flags]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            url = next(line for line in server.stderr if line.startswith("Listening")).split()[-1]
+            direct = openai.DefaultHttpxClient(trust_env=False)
+            client = openai.OpenAI(base_url=url, api_key="-", max_retries=0, http_client=direct)
+            yield client, psutil.Process(server.pid)
+        finally:
+            server.terminate()
+
+
+@click.group()
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.option("--repeats", default=4)
+@click.option("--mode", default="auto")
+def overhead(repeats: int, mode: str) -> None:
+    """Decoding through each front. A second engine shows the noise."""
+    flags = ["--temp", "0", "-n", "128", "--mode", mode]
+
+    def alone(engine: Engine) -> Front:
+        options = {"temperature": 0, "max_tokens": 128}
+        return lambda text: engine.generate(ask(text), **options).stats.tokens_per_second
+
+    def through_server(text: str) -> float:
+        *_, last = client.chat.completions.create(model="", messages=ask(text), stream=True)
+        return last.ssd_local["tokens_per_second"]
+
+    def through_chat(text: str) -> float:
+        terminal.send(f"{text}\r")
+        terminal.expect(r"tokens, ([\d.]+)/s", searchwindowsize=400)
+        speed = float(terminal.match[1])
+        terminal.send("/clear\r")
+        terminal.expect("Cleared")
+        time.sleep(0.1)
+        return speed
+
+    with ExitStack() as stack:
+        engines = [stack.enter_context(Engine(mode=mode)) for _ in range(2)]
+        client, _ = stack.enter_context(serving(*flags))
+        arguments = [*COMMAND[1:], "chat", "--no-history", *flags]
+        env = os.environ | {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
+        terminal = stack.enter_context(pexpect.spawn(COMMAND[0], arguments, 120, env=env))
+        terminal.expect("/help")
+        fronts = {
+            "Engine": alone(engines[0]),
+            "Engine again": alone(engines[1]),
+            "server": through_server,
+            "chat": through_chat,
+        }
+        take_turns(fronts, PROMPTS, repeats)
+
+
+@main.command()
+@click.option("--repeats", default=2)
+def options(repeats: int) -> None:
+    """Decoding with a schema, and with log-probabilities."""
+    person = {"name": {"type": "string"}, "age": {"type": "integer"}, "job": {"type": "string"}}
+    schema = {"items": {"properties": person, "required": [*person]}, "minItems": 4}
+    places = ("a ship", "a hospital", "a farm", "a theatre", "a bank", "a school")
+    lists = [f"List four people in {at} as JSON, with name, age and job." for at in places]
+    with Engine() as engine:
+
+        def front(**given: Any) -> Front:
+            given |= {"seed": 1, "max_tokens": 96}
+            return lambda text: engine.generate(ask(text), **given).stats.tokens_per_second
+
+        constrained = {
+            "ar": front(mode="ar"),
+            "ar, schema": front(mode="ar", json_schema=schema),
+            "auto": front(),
+            "auto, schema": front(json_schema=schema),
+        }
+        take_turns(constrained, lists, repeats)
+        take_turns({"auto": front(), "auto, logprobs": front(logprobs=5)}, PROMPTS, repeats)
+
+
+@main.command()
+@click.option("--kernels", default="auto")
+def stopping(kernels: str) -> None:
+    """From `cancel()` on another thread to the end of the stream."""
+
+    def stop_after(seconds: float, prompt: Any, mode: str) -> float:
+        stream = engine.stream(prompt, mode=mode)
+        asked: list[float] = []
+        timer = threading.Timer(seconds, lambda: (asked.append(time.monotonic()), stream.cancel()))
+        timer.start()
+        list(stream)
+        ended = time.monotonic()
+        timer.join()
+        return 1000 * (ended - asked[0]) if stream.result.finish_reason == "cancelled" else 0
+
+    modes = itertools.cycle(["auto", "ssd", "sd", "ar"])
+    with Engine(kernels=kernels) as engine:
+        long = random.choices(range(1000, 40_000), k=4000)
+        # What was read stays cached, so each try goes on from the last, to the prompt's end.
+        reading = list(iter(lambda: stop_after(random.uniform(2, 6), long, next(modes)), 0))
+        story = ask("Write a very long story.")
+        writing = [stop_after(random.uniform(1, 2), story, next(modes)) for _ in range(20)]
+    for name, times in (("4,000-token prompt", reading), ("reply", [*filter(None, writing)])):
+        middle = statistics.median(times)
+        print(f"{name}: median {middle:.0f} ms, longest {max(times):.0f} ms, of {len(times)}")
+
+
+@main.command()
+@click.option("--waves", default=3)
+@click.argument("flags", nargs=-1)
+def crowd(waves: int, flags: tuple[str, ...]) -> None:
+    """Waves of 200 requests from 8 clients. One in five is dropped after its first token."""
+
+    def request(number: int) -> bool:
+        messages = ask(f"{number}. {PROMPTS[number % 8]}")
+        with client.chat.completions.create(model="", messages=messages, stream=True) as chunks:
+            if number % 5 == 0:
+                return len(list(itertools.islice(chunks, 2))) == 2
+            return list(chunks)[-1].choices[0].finish_reason in ("stop", "length")
+
+    with serving("-n", "8", *flags) as (client, server), ThreadPoolExecutor(8) as pool:
+        for wave in range(waves):
+            ended = sum(pool.map(request, range(200 * wave, 200 * (wave + 1))))
+            time.sleep(1)
+            megabytes = server.memory_info().rss / 1e6
+            print(f"{ended} of 200 ended well; {megabytes:.0f} MB, {server.num_threads()} threads")
+
+
+@main.command()
+def turns() -> None:
+    """How much of each turn's prompt the chat reads."""
+    lines = "\n".join([*PROMPTS, "Thank you. Sum that up.", "And in one word?"])
+    command = [*COMMAND, "chat", "-n", "64", "--seed", "1"]
+    notes = subprocess.run(command, input=lines, capture_output=True, text=True, check=True).stderr
+    last_whole = 0
+    for written, read, whole in re.findall(r"(\d+) tokens, .* read (\d+) of (\d+)", notes):
+        print(f"read {read} of {whole}; new were {int(whole) - last_whole}")
+        last_whole = int(whole) + int(written)
+
+
+if __name__ == "__main__":
+    main()
