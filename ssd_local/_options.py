@@ -265,7 +265,7 @@ class Sampling(Options):
         self._check_constraint()
 
     def _check_stops(self) -> None:
-        several = isinstance(self.stop, Iterable) and not isinstance(self.stop, str)
+        several = isinstance(self.stop, Iterable) and not isinstance(self.stop, str | Mapping)
         stops = tuple(self.stop) if several else (self.stop,)
         for stop in stops:
             if not isinstance(stop, str) or not stop:

@@ -40,7 +40,7 @@ Schema = Mapping[str, Any]
 
 def schema_to_gbnf(text: str) -> str:
     try:
-        return _Converter(json.loads(text)).convert()
+        return _Converter(json.loads(text, parse_constant=_refuse_constant)).convert()
     except UnsupportedError as error:
         raise ValueError(
             f"json_schema has {error}, which cannot be enforced; take it out"
@@ -49,6 +49,10 @@ def schema_to_gbnf(text: str) -> str:
         raise ValueError("json_schema is nested too deeply; flatten it") from None
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, re.error) as error:
         raise ValueError(f"json_schema is not a valid JSON schema: {error}") from None
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"JSON has no {name}")
 
 
 class _Converter(SchemaConverter):
@@ -198,7 +202,8 @@ class _Converter(SchemaConverter):
 def _plain_object(schema: Schema) -> Schema:
     """Where properties are listed, no others are written: one might repeat a listed name."""
     others = schema.get("additionalProperties", True)
-    required = schema.get("required", [])
+    if not isinstance(required := schema.get("required", []), list):
+        raise ValueError("'required' needs a list of names")
     properties = dict(schema.get("properties", {}))
     for key in required:
         properties.setdefault(key, others)

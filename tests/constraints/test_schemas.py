@@ -83,12 +83,14 @@ def test_bounds_allow_every_integer_between_them_and_no_other(low, high):
         ({"$ref": "#"}, "begin with itself"),
         ({"type": "text"}, "no type 'text'"),
         ({"properties": 5}, "not a valid JSON schema"),
+        ({"required": "name"}, "list of names"),
+        ({"const": float("nan")}, "no NaN"),
         ({"enum": []}, "not empty"),
         ('{"items":' * 5000 + "{}" + "}" * 5000, "nested too deeply"),
         ("{", "not a valid JSON schema"),
         ([], "a dict or JSON text"),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_what_cannot_be_enforced_is_refused(engine, schema, message):
     with pytest.raises(ValueError, match=re.escape(message)):

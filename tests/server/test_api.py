@@ -108,6 +108,7 @@ REFUSED = [
     ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
     ({"tool_choice": "required"}, "tool_choice"),
     ({"max_tokens": 0}, "at least 1"),
+    ({"stop": {"a": 1}}, "stop takes strings"),
     ({"n": 2}, "n is not supported"),
     ({"chat_template": "{{ 1 }}"}, "chat_template is not supported"),
     ({"chat_template_kwargs": {"messages": []}}, "no option 'messages'"),
