@@ -139,20 +139,25 @@ def stopping(kernels: str) -> None:
     """From `cancel()` on another thread to the end of the stream."""
 
     def stop_after(seconds: float, prompt: Any, mode: str) -> float:
-        stream = engine.stream(prompt, mode=mode)
+        """Counts from the end of the first pass, so that every try gets further."""
         asked: list[float] = []
+        reports = itertools.count()
         timer = threading.Timer(seconds, lambda: (asked.append(time.monotonic()), stream.cancel()))
-        timer.start()
+        stream = engine.stream(
+            prompt, mode=mode, on_progress=lambda _: next(reports) == 1 and timer.start()
+        )
         list(stream)
         ended = time.monotonic()
         timer.join()
-        return 1000 * (ended - asked[0]) if stream.result.finish_reason == "cancelled" else 0
+        if stream.result.finish_reason != "cancelled" or (prompt is long and stream.result.tokens):
+            return 0
+        return 1000 * (ended - asked[0])
 
     modes = itertools.cycle(["auto", "ssd", "sd", "ar"])
     with Engine(kernels=kernels) as engine:
         long = random.choices(range(1000, 40_000), k=4000)
         # What was read stays cached, so each try goes on from the last, to the prompt's end.
-        reading = list(iter(lambda: stop_after(random.uniform(2, 6), long, next(modes)), 0))
+        reading = list(iter(lambda: stop_after(random.uniform(0, 2), long, next(modes)), 0))
         story = ask("Write a very long story.")
         writing = [stop_after(random.uniform(1, 2), story, next(modes)) for _ in range(20)]
     for name, times in (("4,000-token prompt", reading), ("reply", [*filter(None, writing)])):

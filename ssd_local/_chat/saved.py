@@ -46,7 +46,7 @@ def load(path: Path) -> Conversation:
     try:
         document = json.loads(read_text(path))
         if isinstance(document, dict):
-            if (version := document.get("version", FORMAT_VERSION)) != FORMAT_VERSION:
+            if isinstance(version := document.get("version"), int) and version > FORMAT_VERSION:
                 raise PromptError(
                     f"{path} is in version {version} of the format, and this release reads "
                     f"version {FORMAT_VERSION}. Upgrade ssd-local."

@@ -143,7 +143,8 @@ def test_a_save_that_fails_leaves_the_old_file(chat, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize(
-    "document", [{"version": 1, "messages": [HELLO]}, {"model": "m", "messages": [HELLO]}, [HELLO]]
+    "document",
+    [{"version": 1, "messages": [HELLO]}, {"version": "1", "messages": [HELLO]}, [HELLO]],
 )
 def test_files_from_elsewhere_load(tmp_path, document, encoding):
     file = tmp_path / "chat.json"
