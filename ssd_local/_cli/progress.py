@@ -59,12 +59,15 @@ class ProgressDisplay:
                 click.echo(title, err=True)
             return
         self._bar = bars.Progress(
-            bars.TextColumn("{task.description}", markup=False, table_column=Column(ratio=1)),
+            bars.TextColumn(
+                "{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True)
+            ),
             bars.BarColumn(20),
             bars.DownloadColumn() if progress.stage == "download" else bars.TaskProgressColumn(),
             bars.TimeRemainingColumn(compact=True),
             console=self._console,
             transient=True,
+            expand=True,
             refresh_per_second=2,  # drawing takes a core from the model
             redirect_stdout=False,
         )

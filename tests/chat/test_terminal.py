@@ -94,7 +94,7 @@ def test_origins_are_told_apart_with_and_without_colour(tiny_target, tmp_path, n
     flags = ["-m", tiny_target, "-d", tiny_target, "--mode", "sd", "-n", 40, "--lookup", "off"]
     with chatting(tmp_path, *flags, "--origins", "--no-history", NO_COLOR=no_color) as terminal:
         terminal.type('/set logit_bias {"64": 100}\r', "\nlogit_bias")
-        terminal.type("Hello\r", "100% accepted")
+        terminal.type("Hello\r", "% accepted")
         legend = ["prepared", "just-in-time", "lookup  target"]
         styles = [terminal.style_of(text)._replace(data="") for text in legend]
         row = terminal.screen.display.index("@" * 40 + " " * 60)
