@@ -180,6 +180,10 @@ class Engine(Completions):
         encoder = PromptEncoder(target, loading.chat_template)
         return _Loaded(target.context, core.Engine(target, draft), encoder, target.vocabulary)
 
+    def _try_template_options(self, options: TemplateOptions) -> None:
+        """Raises now what the first reply would."""
+        self.encode([{"role": "user", "content": ""}], template_options=options)
+
     def _settings(self, options: dict[str, Any]) -> tuple[Sampling, Speculation]:
         reject_unknown(options, Sampling, Speculation)
         speculation = self._speculation.updated(options)

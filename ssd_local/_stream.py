@@ -13,6 +13,11 @@ from ._progress import OnProgress, Progress, ignore_progress
 from ._result import Chunk, Logprob, Result, Stats
 
 _POLL_SECONDS = 0.05  # Python handles Ctrl-C only between native calls
+_REMEDIES: dict[type[Exception], str] = {
+    ConnectionError: "Start it again, and load the model anew.",  # a worker
+    LookupError: "Loosen it.",  # a constraint
+    RuntimeError: "Try a smaller context, or fetch the model again.",
+}
 
 logger = logging.getLogger("ssd_local")
 
@@ -121,19 +126,10 @@ class Stream:
         try:
             with forwarding_log():
                 return self._generation.summary()
-        except ConnectionError as error:
+        except tuple(_REMEDIES) as error:
             self._ended = True
-            raise GenerationError(
-                f"The reply failed: {error}. Start it again, and load the model anew."
-            ) from error
-        except LookupError as error:
-            self._ended = True
-            raise GenerationError(f"The reply failed: {error}. Loosen it.") from error
-        except RuntimeError as error:
-            self._ended = True
-            raise GenerationError(
-                f"The reply failed: {error}. Try a smaller context, or fetch the model again."
-            ) from error
+            remedy = next(text for kind, text in _REMEDIES.items() if isinstance(error, kind))
+            raise GenerationError(f"The reply failed: {error}. {remedy}") from error
 
     def _finish(self, summary: core.Summary) -> None:
         self._ended = True

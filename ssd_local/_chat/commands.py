@@ -52,7 +52,7 @@ class Commands:
             "/clear": self._clear,
             "/save": lambda name: self._save(name, replacing=False),
             "/save!": lambda name: self._save(name, replacing=True),
-            "/load": lambda name: self.load(_path(name)),
+            "/load": self._load,
             "/origins": self._origins,
         }
 
@@ -73,8 +73,8 @@ class Commands:
                 flawless = False
         return flawless
 
-    def load(self, path: Path) -> None:
-        self._replace(saved.load(path))
+    def resume(self, conversation: Conversation, path: Path) -> None:
+        self._replace(conversation)
         self._file = path
         messages = self._session.conversation.messages
         self._session.note(f"Loaded {len(messages)} messages from {path}.")
@@ -124,7 +124,7 @@ class Commands:
         if not value:
             raise Error("Give a name and a value, as in /template enable_thinking false")
         options = _changed(session.options.get("template_options", {}), name, *value)
-        session.engine.encode([{"role": "user", "content": ""}], template_options=options)
+        session.engine._try_template_options(options)
         session.options["template_options"] = options
         session.note(f"{name} {_spelt(options.get(name))}")
 
@@ -159,6 +159,10 @@ class Commands:
         saved.save(self._session.conversation, path)
         self._file = path
         self._session.note(f"Saved {len(self._session.conversation.messages)} messages to {path}.")
+
+    def _load(self, name: str) -> None:
+        path = _path(name)
+        self.resume(saved.load(path), path)
 
     def _origins(self, _: str) -> None:
         session = self._session

@@ -30,15 +30,13 @@ def chat(
         raise click.UsageError("--origins needs a terminal; drop it, or the redirection")
 
     from .._chat import saved
-
-    if file is not None:
-        saved.load(file)  # a wrong name should not cost the loading of a model
-
     from .._chat.commands import Commands
     from .._chat.conversation import Conversation
     from .._chat.keyboard import ctrl_c_calls, typed_lines
     from .._chat.session import Session
 
+    # Before the models load, which a wrong name should not cost.
+    earlier = Conversation() if file is None else saved.load(file)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     typing = sys.stdin is not None and sys.stdin.isatty()
@@ -49,14 +47,13 @@ def chat(
         session.shows_origins = origins
         commands = Commands(session)
         if file is not None:
-            commands.load(file)
+            commands.resume(earlier, file)
         if system is not None:
             session.conversation = session.conversation.with_system(system)
         if typing:
             session.note(f"{startup.name}, {engine.ctx_size} tokens. /help lists the commands.")
-            with ctrl_c_calls(
-                lambda: None
-            ):  # one that comes just after a reply must not end it all
+            # A Ctrl-C that comes just after a reply must not end the chat.
+            with ctrl_c_calls(lambda: None):
                 commands.run(typed_lines(commands.completions(), keeps_history=not no_history))
         elif sys.stdin and not commands.run(decode_lines(sys.stdin.buffer, "Standard input")):
             click.get_current_context().exit(1)

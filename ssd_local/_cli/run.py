@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from .._options import Sampling, to_utf8
+from .._result import Result
 from .._text_files import decode_text, read_text
 from .options import ENGINE, as_usage_error, sampling_options, show_progress, with_options
-from .output import summarize, write
+from .output import write
 from .startup import Startup
 
 
@@ -53,7 +54,7 @@ def run(
     fields = dataclasses.asdict(stream.result)
     shown = {name: value for name, value in fields.items() if value is not None}
     write(json.dumps(shown) + "\n" if as_json else "\n")
-    click.echo(summarize(stream.result), err=True)
+    click.echo(_summarize(stream.result), err=True)
 
 
 def _read_prompt(argument: str | None, file: Path | None, raw: bool) -> str:
@@ -73,3 +74,18 @@ def _read_prompt(argument: str | None, file: Path | None, raw: bool) -> str:
     if not (text if raw else text.strip()):
         raise click.UsageError("there is no prompt; give one as PROMPT, in --file or by a pipe")
     return text
+
+
+def _summarize(result: Result) -> str:
+    stats = result.stats
+    parts = [
+        f"{stats.generated_tokens} tokens, {stats.tokens_per_second:.1f} a second, by {stats.mode}",
+        f"first after {stats.first_token_seconds:.2f} s",
+    ]
+    if stats.drafted_tokens:
+        parts.append(f"{stats.accepted_tokens / stats.drafted_tokens:.0%} of draft tokens kept")
+    if outcomes := stats.cache_hits + stats.cache_misses:
+        parts.append(f"{stats.cache_hits / outcomes:.0%} of outcomes prepared")
+    if result.finish_reason == "length":
+        parts.append("cut at the limit of --max-tokens or --ctx-size")
+    return "; ".join([*parts, f"seed {result.seed}"])

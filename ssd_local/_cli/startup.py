@@ -50,9 +50,7 @@ class Startup:
         try:
             if template_options := self.call_options.get("template_options"):
                 with as_usage_error():
-                    engine.encode(
-                        [{"role": "user", "content": ""}], template_options=template_options
-                    )
+                    engine._try_template_options(template_options)
         except BaseException:
             engine.close()
             raise
