@@ -1,3 +1,7 @@
+add_executable(own_work own_work.cpp)
+target_include_directories(own_work PRIVATE ../tests/cpp) # for the scripted clock
+target_link_libraries(own_work PRIVATE ssd_llama)
+
 add_executable(time_passes time_passes.cpp machine.cpp)
 target_link_libraries(time_passes PRIVATE ssd_llama)
 # The limits are the machine's, whichever of its instructions our kernels use.

@@ -3,14 +3,14 @@ import secrets
 import threading
 import time
 import weakref
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from ._async_stream import AsyncStream
 from ._completions import Completions
 from ._devices.hardware import Hardware
 from ._devices.report import describe
-from ._errors import Error
+from ._errors import DeviceError, Error, ModelError
 from ._loading import Loader
 from ._models import ModelName, Pair, choose_pair, locate
 from ._native import core
@@ -32,6 +32,7 @@ class _Loaded:
     engine: core.Engine
     encoder: PromptEncoder
     vocabulary: core.Vocabulary
+    has_draft: bool
 
 
 class Engine(Completions):
@@ -68,7 +69,7 @@ class Engine(Completions):
         self._has_draft = pair.draft is not None
         self._speculation.check_draft(self._has_draft)
         self._warned_of_top_k = False
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a signal handler may call close()
         self._generations: weakref.WeakSet[core.Generation] = weakref.WeakSet()
 
         hardware = Hardware(self._loading.wishes(self._has_draft), self._loading.workers)
@@ -118,9 +119,13 @@ class Engine(Completions):
         called = time.perf_counter()
         on_progress = checked_callback(on_progress)
         sampling, speculation = self._settings(options)
-        plan = self._loader.plan(speculation.mode, self._has_draft, self._loading)
-        tokens = self.encode(prompt, template_options=template_options)
-        room = room_after(tokens, self.ctx_size, self._loading.ctx_size)
+        loaded = self._open()
+        if self._has_draft and not loaded.has_draft:
+            mode = "ar" if speculation.mode == "ar" else "auto"
+            speculation = Speculation(mode=mode, lookup=speculation.lookup)
+        plan = self._loader.plan(speculation.mode, loaded.has_draft, self._loading)
+        tokens = loaded.encoder.encode(prompt, template_options, loaded.context)
+        room = room_after(tokens, loaded.context, self._loading.ctx_size)
         if speculation.acceptance == "top-k" and not self._warned_of_top_k:
             self._warned_of_top_k = True
             logger.warning(
@@ -130,8 +135,8 @@ class Engine(Completions):
 
         request = native_request(tokens, room, sampling, speculation, plan)
         seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
-        may_draft = self._has_draft and speculation.mode == "auto"
-        vocabulary = self._open().vocabulary
+        may_draft = loaded.has_draft and speculation.mode == "auto"
+        vocabulary = loaded.vocabulary
         filters = native_sampling(sampling, seed, vocabulary)
         seconds = time.perf_counter() - called
         call = Call(
@@ -149,8 +154,8 @@ class Engine(Completions):
     def close(self) -> None:
         """Cancels any replies in progress and frees the models."""
         with self._lock:
+            self._stop_all()  # first, so that a draft on a frozen worker returns and can be freed
             self._loaded = None
-            self._stop_all()
 
     def __enter__(self) -> Self:
         return self
@@ -172,13 +177,20 @@ class Engine(Completions):
         target = self._loader.load_target(loading.kernels, on_progress)
         draft = None
         if drafts:
-            draft = self._loader.load_draft(drafts[0], target, loading.kernels, on_progress)
+            try:
+                draft = self._loader.load_draft(drafts[0], target, loading.kernels, on_progress)
+            except (DeviceError, ModelError) as error:
+                logger.warning("The target goes on without its draft. %s", error)
 
         kernels = {"target": target.kernels, "draft": draft.kernels if draft else ""}
-        seats = describe(self._loader.placement, hardware.machine.cores, loading, mode, kernels)
+        placement = self._loader.placement
+        if drafts and draft is None:
+            placement, mode = replace(placement, draft=None), "ar" if mode == "ar" else "auto"
+        seats = describe(placement, hardware.machine.cores, loading, mode, kernels)
         logger.info("Mode %s: %s.", mode, seats)
         encoder = PromptEncoder(target, loading.chat_template)
-        return _Loaded(target.context, core.Engine(target, draft), encoder, target.vocabulary)
+        native = core.Engine(target, draft)
+        return _Loaded(target.context, native, encoder, target.vocabulary, draft is not None)
 
     def _try_template_options(self, options: TemplateOptions) -> None:
         """Raises now what the first reply would."""

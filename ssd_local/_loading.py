@@ -25,6 +25,8 @@ def read_model(path: Path) -> Header:
     header = Header(path)
     if what := header.what_else():
         raise ModelError(f"{path} is {what}. Name a whole language model instead.")
+    if setting := header.impossible_setting():
+        raise ModelError(f"{path} is damaged: {setting}. Fetch the file again.")
     return header
 
 

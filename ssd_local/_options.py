@@ -6,8 +6,11 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from itertools import islice
 from numbers import Integral, Real
 from typing import Any, Self
+
+from ._limits import MOST_GRAMMAR_CHARACTERS, MOST_STOP_CHARACTERS, MOST_STOPS
 
 MODES = ("auto", "ar", "sd", "ssd")
 KERNELS = ("auto", "stock")
@@ -266,10 +269,16 @@ class Sampling(Options):
 
     def _check_stops(self) -> None:
         several = isinstance(self.stop, Iterable) and not isinstance(self.stop, str | Mapping)
-        stops = tuple(self.stop) if several else (self.stop,)
+        stops = tuple(islice(self.stop, MOST_STOPS + 1)) if several else (self.stop,)
+        if len(stops) > MOST_STOPS:
+            raise ValueError(f"stop takes at most {MOST_STOPS} strings; give fewer")
         for stop in stops:
             if not isinstance(stop, str) or not stop:
                 raise ValueError(f"stop takes strings that are not empty, not {stop!r}")
+            if len(stop) > MOST_STOP_CHARACTERS:
+                raise ValueError(
+                    f"stop takes strings of at most {MOST_STOP_CHARACTERS} characters; shorten it"
+                )
             to_utf8(stop, "a stop string")
         object.__setattr__(self, "stop", stops)
 
@@ -302,7 +311,10 @@ class Sampling(Options):
                 schema = json.dumps(dict(schema), ensure_ascii=False)
             except (TypeError, ValueError, RecursionError) as error:
                 raise ValueError(f"json_schema cannot be written as JSON: {error}") from None
-        to_utf8(grammar or schema or "", "the grammar or schema")
+        if len(text := grammar or schema or "") > MOST_GRAMMAR_CHARACTERS:
+            name = "grammar" if grammar else "json_schema"
+            raise ValueError(f"{name} has over {MOST_GRAMMAR_CHARACTERS} characters; shorten it")
+        to_utf8(text, "the grammar or schema")
         object.__setattr__(self, "grammar", grammar)
         object.__setattr__(self, "json_schema", schema)
 

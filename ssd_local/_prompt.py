@@ -8,7 +8,8 @@ from typing import Any, cast
 
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
-from ._errors import PromptError
+from ._errors import PromptError, PromptTooLongError
+from ._limits import DEEPEST_MESSAGE, MOST_PROMPT_CHARACTERS
 from ._native import core
 from ._options import to_utf8
 
@@ -33,19 +34,35 @@ class PromptEncoder:
         self._vocabulary = model.vocabulary
         self._template = template or model.chat_template
 
-    def encode(self, prompt: Prompt, options: TemplateOptions | None = None) -> list[int]:
+    def encode(
+        self, prompt: Prompt, options: TemplateOptions | None = None, context: int | None = None
+    ) -> list[int]:
+        """A text that is far too long for `context` is refused without being tokenized."""
         is_ids = isinstance(prompt, list | tuple) and prompt and isinstance(prompt[0], Integral)
         if options and (is_ids or isinstance(prompt, str)):
             raise ValueError("template_options need messages; plain text gets no template")
         if isinstance(prompt, str):
+            self._check_length(prompt, context)
             tokens = self._encode_text(prompt)
         elif is_ids:
             tokens = self._check_ids(prompt)
         else:
-            tokens = self._encode_chat(cast(Sequence[Message], prompt), options or {})
+            tokens = self._encode_chat(cast(Sequence[Message], prompt), options or {}, context)
         if not tokens:
             raise PromptError("The prompt is empty. Give the model some text to continue.")
         return tokens
+
+    def _check_length(self, text: str, context: int | None) -> None:
+        if context is not None and (fewest := len(text) // self._longest_token) >= context:
+            raise PromptTooLongError(
+                f"The prompt has at least {fewest} tokens, and the context holds {context} for "
+                "prompt and reply together. Shorten the prompt."
+            )
+        if len(text) > MOST_PROMPT_CHARACTERS:
+            raise PromptTooLongError(
+                f"The prompt has {len(text)} characters, and the limit is "
+                f"{MOST_PROMPT_CHARACTERS}. Shorten it."
+            )
 
     def _encode_text(self, text: str) -> list[int]:
         vocabulary = self._vocabulary
@@ -68,12 +85,16 @@ class PromptEncoder:
             if name in _OUR_VARIABLES or name not in re.findall(r"\w+", self._template or ""):
                 raise ValueError(f"the chat template has no option {name!r}; leave it out")
 
-    def _encode_chat(self, messages: Sequence[Message], options: TemplateOptions) -> list[int]:
+    def _encode_chat(
+        self, messages: Sequence[Message], options: TemplateOptions, context: int | None
+    ) -> list[int]:
         _check_messages(messages)
         self._check_options(options)
         if not self._shows_every_system_message(messages, options):
             messages = _with_one_system_message(messages)
-        disguise = _Disguise(self._control_pattern, taken=self._render(messages, options))
+        as_given = self._render(messages, options)
+        self._check_length(as_given, context)
+        disguise = _Disguise(self._control_pattern, taken=as_given)
         text = self._render(disguise.hide(messages), disguise.hide(options))
 
         # Even parts are text, and odd parts the template's own control tokens.
@@ -117,6 +138,10 @@ class PromptEncoder:
             raise PromptError(f"The chat template failed: {error}. {_USE_RAW}") from error
 
     @cached_property
+    def _longest_token(self) -> int:
+        return max(1, self._vocabulary.longest_spelling())
+
+    @cached_property
     def _formatter(self) -> Jinja2ChatFormatter:
         vocabulary = self._vocabulary
         bos, eos = (
@@ -142,16 +167,24 @@ class _Disguise:
 
     def __init__(self, controls: re.Pattern[str], taken: str) -> None:
         self._control_start = re.compile(f"(?={controls.pattern}).", re.DOTALL)
-        self._free = (char for char in map(chr, _PRIVATE_CHARACTERS) if char not in taken)
+        used = set(taken)
+        self._free = (char for char in map(chr, _PRIVATE_CHARACTERS) if char not in used)
         self._stand_ins: dict[str, str] = {}
 
-    def hide(self, value: Any) -> Any:
+    def hide(self, value: Any, depth: int = 0) -> Any:
+        if depth > DEEPEST_MESSAGE:
+            raise ValueError(
+                f"a message or template option is nested over {DEEPEST_MESSAGE} deep; flatten it"
+            )
         if isinstance(value, str):
             return self._control_start.sub(self._stand_in, value)
         if isinstance(value, Mapping):
-            return {self.hide(key): self.hide(item) for key, item in value.items()}
+            return {
+                self.hide(key) if isinstance(key, str) else key: self.hide(item, depth + 1)
+                for key, item in value.items()
+            }
         if isinstance(value, Sequence):
-            return [self.hide(item) for item in value]
+            return [self.hide(item, depth + 1) for item in value]
         return value
 
     def reveal(self, text: str) -> str:
@@ -161,7 +194,9 @@ class _Disguise:
 
     def _stand_in(self, match: re.Match[str]) -> str:
         if match[0] not in self._stand_ins:
-            self._stand_ins[match[0]] = next(self._free)
+            if (free := next(self._free, None)) is None:
+                raise PromptError("The messages hold all private-use characters. Take some out.")
+            self._stand_ins[match[0]] = free
         return self._stand_ins[match[0]]
 
 

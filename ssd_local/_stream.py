@@ -14,9 +14,9 @@ from ._result import Chunk, Logprob, Result, Stats
 
 _POLL_SECONDS = 0.05  # Python handles Ctrl-C only between native calls
 _REMEDIES: dict[type[Exception], str] = {
-    ConnectionError: "Start it again, and load the model anew.",  # a worker
-    LookupError: "Loosen it.",  # a constraint
-    RuntimeError: "Try a smaller context, or fetch the model again.",
+    ConnectionError: " Start it again, and load the model anew.",  # a worker
+    LookupError: "",  # a constraint, whose message has its own
+    RuntimeError: " Try a smaller context, or fetch the model again.",
 }
 
 logger = logging.getLogger("ssd_local")
@@ -129,7 +129,7 @@ class Stream:
         except tuple(_REMEDIES) as error:
             self._ended = True
             remedy = next(text for kind, text in _REMEDIES.items() if isinstance(error, kind))
-            raise GenerationError(f"The reply failed: {error}. {remedy}") from error
+            raise GenerationError(f"The reply failed: {error}.{remedy}") from error
 
     def _finish(self, summary: core.Summary) -> None:
         self._ended = True

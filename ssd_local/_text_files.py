@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from ._errors import PromptError
+from ._limits import MOST_FILE_BYTES
 
 # UTF-32's little-endian mark begins with UTF-16's.
 _MARKS = (
@@ -18,21 +19,28 @@ _MARKS = (
 
 def read_text(path: Path) -> str:
     try:
-        return decode_text(path.read_bytes(), str(path))
+        with path.open("rb") as file:
+            return read_stream(file, str(path))
     except OSError as error:
         raise PromptError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
 
+def read_stream(stream: BinaryIO, source: str) -> str:
+    return decode_text(stream.read(MOST_FILE_BYTES + 1), source)
+
+
 def decode_lines(stream: BinaryIO, source: str) -> Iterator[str]:
     """Each as soon as it has come, unless they are in UTF-16 or UTF-32."""
-    for number, line in enumerate(stream, 1):
+    for number, line in enumerate(iter(lambda: stream.readline(MOST_FILE_BYTES + 1), b""), 1):
         if number == 1 and line.startswith(tuple(mark for mark, _ in _MARKS)):
-            line += stream.read()
+            line += stream.read(MOST_FILE_BYTES)
         yield from decode_text(line, source, number).removesuffix("\n").split("\n")
 
 
 def decode_text(data: bytes, source: str, first_line: int = 1) -> str:
     """Takes UTF-8, or what a byte order mark announces. Every line ending becomes `\\n`."""
+    if len(data) > MOST_FILE_BYTES:
+        raise PromptError(f"{source} holds over {MOST_FILE_BYTES >> 20} MiB. Give a shorter text.")
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
     try:
         text = data.decode(encoding)

@@ -2,9 +2,9 @@
 
 #include <pybind11/pybind11.h>
 
-namespace ssd::bindings {
+#include "bindings/gil.h"
 
-using WithoutGil = pybind11::call_guard<pybind11::gil_scoped_release>;
+namespace ssd::bindings {
 
 void bind_devices(pybind11::module_& module);
 void bind_header(pybind11::module_& module);

@@ -50,7 +50,7 @@ void bind_devices(py::module_& module) {
 
   py::class_<rpc::Worker, std::shared_ptr<rpc::Worker>>(module, "Worker")
       .def(py::init([](std::string address, int descriptor) {
-             const py::gil_scoped_release without_gil;
+             const ReleasedGil without_gil;
              llama::initialize();
              return std::make_shared<rpc::Worker>(std::move(address), rpc::Socket(descriptor));
            }),

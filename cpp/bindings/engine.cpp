@@ -5,6 +5,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.h"
+#include "bindings/generations.h"
 #include "decode/replay.h"
 
 namespace ssd::bindings {
@@ -121,7 +122,7 @@ void bind_engine(const py::module_& module) {
   bind_request(module);
   bind_chunks(module);
   bind_summary(module);
-  py::class_<Generation>(module, "Generation", py::release_gil_before_calling_cpp_dtor())
+  py::class_<Generation, HeldGeneration>(module, "Generation")
       .def("cancel", &Generation::cancel)
       .def("wait", &Generation::wait, "timeout"_a, WithoutGil())
       .def("await_news", &Generation::await_news, "timeout"_a, WithoutGil())
@@ -133,7 +134,12 @@ void bind_engine(const py::module_& module) {
       .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>,
                     std::shared_ptr<Replay>>(),
            "target"_a.none(false), "draft"_a, "replay"_a.none(false))
-      .def("start", &llama::Engine::start, "request"_a, "sampling"_a, WithoutGil())
+      .def(
+          "start",
+          [](llama::Engine& self, Request request, const llama::Sampling& sampling) {
+            return hold(self.start(std::move(request), sampling));
+          },
+          "request"_a, "sampling"_a, WithoutGil())
       .def("reset", &llama::Engine::reset, WithoutGil());
 }
 

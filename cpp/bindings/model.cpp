@@ -1,4 +1,3 @@
-#include <pybind11/functional.h>
 #include <pybind11/numpy.h>
 #include <pybind11/stl.h>
 
@@ -20,7 +19,13 @@ using llama::LlamaVocabulary;
 std::pair<std::shared_ptr<LlamaModel>, std::string>
 load(std::string path, int context, bool as_draft, int threads, bool our_kernels,
      std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes,
-     int shelf, const llama::LoadProgress& progress) {
+     int shelf, const py::object& on_progress) {
+  ReleasedGil without_gil;
+  const auto progress = [&](float share) {
+    if (!on_progress.is_none()) {
+      without_gil.call(on_progress, share);
+    }
+  };
   auto [model, why_stock] =
       llama::load_model({.path = std::move(path),
                          .context = context,
@@ -47,7 +52,7 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
   py::array_t<float> logits({length_of(text) - start, limits.vocabulary});
   float* out = logits.mutable_data();
   // On a thread that ends, and OpenMP's workers with it (see generation.h).
-  const py::gil_scoped_release without_gil;
+  const ReleasedGil without_gil;
   std::async(std::launch::async, [&] {
     Sequences sequences(model);
     for (int done = start; done < length_of(text);) {
@@ -79,6 +84,7 @@ void bind_vocabulary(const py::module_& module) {
       .def("spelling", [](const LlamaVocabulary& self,
                           Token token) { return lenient_text(self.spelling(token)); })
       .def_property_readonly("size", &LlamaVocabulary::size)
+      .def("longest_spelling", &LlamaVocabulary::longest_spelling)
       .def("tokenize", &LlamaVocabulary::tokenize, "text"_a, "control_tokens"_a, WithoutGil())
       .def("control_tokens", &LlamaVocabulary::control_tokens);
 }
@@ -101,6 +107,7 @@ void bind_model(py::module_& module) {
                                const auto text = self.chat_template();
                                return text ? py::object(lenient_text(*text)) : py::none();
                              })
+      .def("cached_lengths", &LlamaModel::cached_lengths)
       .def("logits", all_logits, "tokens"_a, "batch"_a, "start"_a = 0);
   py::class_<Replay, std::shared_ptr<Replay>>(module, "Replay")
       .def(py::init([](const LlamaModel& target) { return Replay(target.limits()); }), "target"_a)
@@ -110,7 +117,7 @@ void bind_model(py::module_& module) {
   module.attr("SNAPSHOTS") = llama::kSnapshots;
   module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
              "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,
-             "shelf"_a = 0, "progress"_a = py::none(), WithoutGil());
+             "shelf"_a = 0, "progress"_a = py::none());
 }
 
 } // namespace ssd::bindings

@@ -1,10 +1,10 @@
 #include <llama.h>
-#include <pybind11/functional.h>
 #include <pybind11/stl.h>
 
 #include <stdexcept>
 
 #include "bindings/bindings.h"
+#include "bindings/generations.h"
 #include "llama/filter.h"
 #include "llama/kernel_trial.h"
 #include "llama/log.h"
@@ -16,6 +16,11 @@ using namespace py::literals;
 
 PYBIND11_MODULE(_core, module) {
   using namespace ssd;
+  // Daemon threads may have work under way, and llama.cpp's globals are about to be destroyed.
+  Py_AtExit([] {
+    bindings::ReleasedGil::await_other_threads();
+    bindings::stop_generations();
+  });
 
   // These are passed by value, so a library with another layout would corrupt them silently.
   module.attr("PARAMS_SIZES") =
@@ -47,8 +52,16 @@ PYBIND11_MODULE(_core, module) {
     }
     return lines;
   });
-  module.def("quantize", llama::quantize, "source"_a, "destination"_a, "file_type"_a, "threads"_a,
-             "on_tensor"_a, bindings::WithoutGil());
+  module.def(
+      "quantize",
+      [](const std::string& source, const std::string& destination, int file_type, int threads,
+         const py::object& on_tensor) {
+        bindings::ReleasedGil without_gil;
+        int done = 0;
+        llama::quantize(source, destination, file_type, threads,
+                        [&] { without_gil.call(on_tensor, done++); });
+      },
+      "source"_a, "destination"_a, "file_type"_a, "threads"_a, "on_tensor"_a);
 
   module.def("native_kernels", []() -> const char* {
     return kernels::native_kernels() != nullptr ? kernels::native_kernels()->name : nullptr;

@@ -51,7 +51,7 @@ Decoder::Decoder(Model& target, Model* draft, const Vocabulary& vocabulary, Cloc
 }
 
 void Decoder::run_rounds(const Job& job) {
-  const auto& [request, reply, speculator, sampler, cancelled, summary] = job;
+  const auto& [request, reply, speculator, sampler, history, cancelled, summary] = job;
   std::array<int, 3> tokens_by_mode{};
   while (!reply.finished() && !cancelled()) {
     const Plan plan = tuner_.plan(request, speculator.draft_state(), reply.room());
@@ -99,7 +99,7 @@ Decoder::Outcome Decoder::verify(const Job& job, const Proposal& proposal) {
     }
     const std::span<const float> logits =
         sequences_.logits(static_cast<int>(node - proposal.begin()));
-    outcome.push_back(settle_token(strategy, job.sampler, logits, joined(text, outcome),
+    outcome.push_back(settle_token(strategy, job.sampler, logits, job.history.with(text, outcome),
                                    guess ? &*guess : nullptr));
     picks.push_back(describe(outcome.back(), logits, job.request, vocabulary_));
   }
@@ -133,7 +133,8 @@ Summary Decoder::run(Request request, Samplers& samplers, const ChunkSink& sink,
     drafter->begin_reply(prompt, request.strategy, samplers.draft);
   }
   Speculator speculator(request, end, vocabulary_, drafter, experience_, clock_, cancelled);
-  const Job job{request, reply, speculator, samplers.target, cancelled, summary};
+  GrowingText history;
+  const Job job{request, reply, speculator, samplers.target, history, cancelled, summary};
   read_prompt(job);
   run_rounds(job);
   reply.close(summary);

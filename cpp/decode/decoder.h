@@ -34,6 +34,7 @@ private:
     Reply& reply;
     Speculator& speculator;
     Sampler& sampler;
+    GrowingText& history;
     const Interrupt& cancelled;
     Summary& summary;
   };

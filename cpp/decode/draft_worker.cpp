@@ -59,7 +59,7 @@ std::optional<DraftWorker::Step> DraftWorker::next_step() {
   if (!usable() || stopping_ || cancelled_() || phase_ == Phase::BetweenRounds) {
     return std::nullopt;
   }
-  Step step{.text = {tree_.text().begin(), tree_.text().end()}, .paths = {}};
+  Step step{.length = length_of(tree_.text()), .paths = {}};
   if (phase_ == Phase::ReadingPrompt) {
     return backlog() > 0 ? std::optional(step) : std::nullopt;
   }
@@ -69,7 +69,7 @@ std::optional<DraftWorker::Step> DraftWorker::next_step() {
     return std::nullopt;
   }
   if (far_behind()) { // reading is a step of its own, which no outcome cuts short
-    step.text.pop_back();
+    --step.length;
     step.paths.clear();
   }
   return step;
@@ -92,6 +92,7 @@ void DraftWorker::run_steps(Lock& lock) {
 void DraftWorker::run(const Step& step, Lock& lock) {
   Pass::Kind kind = phase_ == Phase::Waiting ? Pass::Kind::Drafting : Pass::Kind::Branching;
   const Interrupt interrupt = [this] { return outdated_ || cancelled_(); };
+  const Tokens text = text_.with(tree_.text().first(step.length));
   drafter_->set_crew(crew_);
   outdated_ = false;
 
@@ -99,10 +100,10 @@ void DraftWorker::run(const Step& step, Lock& lock) {
   const double begin = clock_.now();
   std::vector<Guess> guesses;
   if (step.paths.empty()) {
-    drafter_->read(step.text, interrupt);
+    drafter_->read(text, interrupt);
     kind = Pass::Kind::Reading;
   } else {
-    guesses = drafter_->guess(step.text, step.paths, interrupt);
+    guesses = drafter_->guess(text, step.paths, interrupt);
     kind = guesses.empty() ? Pass::Kind::Abandoned : kind;
   }
   const double end = clock_.now();
@@ -119,7 +120,7 @@ void DraftWorker::run(const Step& step, Lock& lock) {
 
 // What is left of a step's path now that the text has grown, unless that has ruled it out.
 std::optional<Tokens> DraftWorker::from_root(const Step& step, Tokens path) const {
-  const Tokens news = tree_.text().subspan(step.text.size());
+  const Tokens news = tree_.text().subspan(step.length);
   const bool follows = common_prefix(news, path) == length_of(news);
   return follows ? std::optional(path.subspan(news.size())) : std::nullopt;
 }

@@ -50,7 +50,7 @@ public:
 private:
   enum class Phase : std::uint8_t { BetweenRounds, ReadingPrompt, Waiting, Verifying };
   struct Step {
-    std::vector<Token> text;
+    int length;              // of the text
     std::vector<Path> paths; // none when it only reads the text
   };
 
@@ -74,6 +74,7 @@ private:
   Crew crew_;
   int tokens_read_;
   std::optional<Step> in_flight_;
+  GrowingText text_;                  // for that step, while the tree moves on
   std::atomic<bool> outdated_{false}; // that step
   std::vector<Pass> passes_;
   std::string failure_;

@@ -6,16 +6,10 @@ namespace ssd {
 namespace {
 
 constexpr int kWindow = 256;
-constexpr std::size_t kQuoteLength = 3;
 
-// In a long text most of a step is attention, and what lies far back seldom improves a small
-// model's guess, unless the text is quoting it.
-int window_for(Tokens text) {
-  if (text.size() <= kWindow) {
-    return 0;
-  }
-  const Tokens distant = text.first(text.size() - kWindow);
-  return std::ranges::search(distant, text.last(kQuoteLength)).empty() ? kWindow : 0;
+std::uint64_t three_from(Tokens text, int start) {
+  const auto bits = [&](int at) { return static_cast<std::uint64_t>(text[start + at]); };
+  return bits(0) << 42 | bits(1) << 21 | bits(2);
 }
 
 } // namespace
@@ -28,20 +22,24 @@ void Drafter::begin_reply(Tokens prompt, const Strategy& strategy, Sampler& samp
   strategy_ = &strategy;
   sampler_ = &sampler;
   sequences_.count_from(length_of(prompt));
-  tokens_read_ = sequences_.turn_to(readable(prompt));
+  history_ = {};
+  readable_.clear();
+  distant_.clear();
+  distant_count_ = 0;
+  tokens_read_ = sequences_.turn_to(readable_start(prompt));
 }
 
 void Drafter::end_reply(Tokens text) {
-  sequences_.keep(readable(text));
+  sequences_.keep(readable_start(text));
   strategy_ = nullptr;
   sampler_ = nullptr;
 }
 
-bool Drafter::read(Tokens text, const Interrupt& interrupt) {
+void Drafter::read(Tokens text, const Interrupt& interrupt) {
   model_.set_window(0); // any of it may be quoted later
-  const bool finished = sequences_.read(readable(text), interrupt);
-  tokens_read_ = finished ? length_of(text) : tokens_read_;
-  return finished;
+  if (sequences_.read(readable_start(text), interrupt)) {
+    tokens_read_ = length_of(text);
+  }
 }
 
 std::vector<Guess> Drafter::guess(Tokens text, std::span<const Path> paths,
@@ -51,11 +49,11 @@ std::vector<Guess> Drafter::guess(Tokens text, std::span<const Path> paths,
                          [&](const Path& path) { return readable(path); });
   model_.set_window(window_for(text));
   std::vector<Guess> guesses;
-  if (sequences_.evaluate(readable(text), readable_paths, interrupt)) {
+  if (sequences_.evaluate(readable_start(text), readable_paths, interrupt)) {
     tokens_read_ = length_of(text);
     for (const Path& path : paths) {
-      guesses.push_back(
-          guess_token(*strategy_, *sampler_, logits(length_of(guesses)), joined(text, path)));
+      guesses.push_back(guess_token(*strategy_, *sampler_, logits(length_of(guesses)),
+                                    history_.with(text, path)));
     }
   }
   return guesses;
@@ -67,7 +65,7 @@ std::vector<Guess> Drafter::review(Tokens text, int length, const Interrupt& int
   const int count = (length_of(known) - start + 1) / 2; // the first half only sets the scene
   const std::vector<Token> excerpt =
       readable(joined(known.first(std::min(tokens_read_, start)), known.subspan(start)));
-  model_.set_window(window_for(excerpt));
+  model_.set_window(window_for(known));
   std::vector<Guess> guesses;
   if (sequences_.evaluate_last(excerpt, count, interrupt)) {
     for (int output = 0; output < count; ++output) {
@@ -83,6 +81,22 @@ std::vector<Token> Drafter::readable(Tokens text) const {
   std::vector<Token> tokens(text.begin(), text.end());
   std::ranges::replace_if(tokens, [&](Token token) { return token >= limits_.vocabulary; }, 0);
   return tokens;
+}
+
+Tokens Drafter::readable_start(Tokens text) {
+  const std::vector<Token> news = readable(text.subspan(std::min(text.size(), readable_.size())));
+  readable_.insert(readable_.end(), news.begin(), news.end());
+  return Tokens(readable_).first(text.size());
+}
+
+// In a long text most of a step is attention, and what lies far back seldom improves a small
+// model's guess, unless the text is quoting it.
+int Drafter::window_for(Tokens text) {
+  const int length = length_of(text);
+  for (; distant_count_ + 3 <= length - kWindow; ++distant_count_) {
+    distant_.insert(three_from(text, distant_count_));
+  }
+  return length <= kWindow || distant_.contains(three_from(text, length - 3)) ? 0 : kWindow;
 }
 
 std::span<const float> Drafter::logits(int output) const {

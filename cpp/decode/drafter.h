@@ -1,9 +1,11 @@
 // The draft model's passes.
 #pragma once
 
+#include <unordered_set>
 #include <vector>
 
 #include "decode/acceptance.h"
+#include "decode/growing_text.h"
 #include "decode/sequences.h"
 
 namespace ssd {
@@ -21,7 +23,7 @@ public:
   void set_crew(Crew crew) { model_.set_crew(crew); }
 
   // Catches up with a text of which it lacks much.
-  bool read(Tokens text, const Interrupt& interrupt);
+  void read(Tokens text, const Interrupt& interrupt);
   // A guess at what follows the text and each path.
   std::vector<Guess> guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
   // What it would have guessed for the last few tokens. It reads only the last `length`, and skips
@@ -35,6 +37,9 @@ public:
 
 private:
   [[nodiscard]] std::vector<Token> readable(Tokens text) const;
+  // The same for a start of this reply's text, copying only what is new.
+  Tokens readable_start(Tokens text);
+  int window_for(Tokens text);
   [[nodiscard]] std::span<const float> logits(int output) const;
 
   Model& model_;
@@ -44,6 +49,10 @@ private:
   const Strategy* strategy_ = nullptr;
   Sampler* sampler_ = nullptr;
   int tokens_read_ = 0;
+  GrowingText history_;
+  std::vector<Token> readable_;
+  std::unordered_set<std::uint64_t> distant_; // each three tokens that lie beyond the window
+  int distant_count_ = 0;
 };
 
 } // namespace ssd

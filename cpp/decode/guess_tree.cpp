@@ -79,7 +79,7 @@ void GuessTree::advance(Tokens outcome) {
 
 void GuessTree::expand(Node& node, Tokens path) {
   if (!std::exchange(node.looked_up, true) && uses_lookup_) {
-    node.evidence.match = look_up(text_, path);
+    node.evidence.match = lookup_.find(text_, path);
   }
   std::vector<Node> children;
   for (const auto& [token, chance] : calibration_.options(node.evidence)) {

@@ -59,6 +59,7 @@ private:
   std::vector<Token> text_;
   Calibration& calibration_;
   bool uses_lookup_;
+  Lookup lookup_;
   Node root_;
 };
 

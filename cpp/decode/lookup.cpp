@@ -8,7 +8,8 @@ namespace ssd {
 namespace {
 
 constexpr int kLongestMatch = 32;
-constexpr int kEnoughLongest = 4; // keeps a search short in a text that only repeats itself
+constexpr int kMostVisits = 16; // along each chain
+constexpr int kHashBits = 16;
 
 int common_suffix(Tokens a, Tokens b) {
   const int most = std::min({length_of(a), length_of(b), kLongestMatch});
@@ -19,18 +20,42 @@ int common_suffix(Tokens a, Tokens b) {
   return length;
 }
 
+std::size_t hash_of(Tokens run) {
+  std::uint64_t hash = 0;
+  for (const Token token : run) {
+    hash = (hash + static_cast<std::uint64_t>(token) + 1) * 0x9E3779B97F4A7C15;
+  }
+  return hash >> (64 - kHashBits);
+}
+
 } // namespace
 
-// A scan is nothing beside a pass over the same text, so an index would not pay.
-std::optional<Match> look_up(Tokens text, Tokens path) {
+void Lookup::Chains::extend(Tokens text) {
+  latest.resize(1 << kHashBits);
+  earlier.resize(std::max(length, length_of(earlier)));
+  for (int next = length_of(earlier); next < length_of(text); ++next) {
+    earlier.push_back(std::exchange(latest[hash_of(text.first(next).last(length))], next));
+  }
+}
+
+std::optional<Match> Lookup::find(Tokens text, Tokens path) {
   const std::vector<Token> ending =
       joined(text.last(std::min(length_of(text), kLongestMatch)), path);
-  std::vector<std::pair<int, Token>> runs; // the latest first
-  for (int next = length_of(text) - 1, longest = 0; next > 0 && longest < kEnoughLongest; --next) {
-    if (text[next - 1] == ending.back()) {
-      runs.emplace_back(common_suffix(text.first(next), ending), text[next]);
-      longest += runs.back().first == kLongestMatch ? 1 : 0;
+  std::vector<std::pair<int, Token>> runs; // of those as long, the latest first
+  int counted_from = kLongestMatch + 1;    // by the chains of longer runs
+  for (Chains& chains : chains_) {
+    if (chains.length > length_of(ending)) {
+      continue;
     }
+    chains.extend(text);
+    int next = chains.latest[hash_of(Tokens(ending).last(chains.length))];
+    for (int visits = 0; next > 0 && visits < kMostVisits; ++visits, next = chains.earlier[next]) {
+      const int run = common_suffix(text.first(next), ending);
+      if (run >= chains.length && run < counted_from) {
+        runs.emplace_back(run, text[next]);
+      }
+    }
+    counted_from = chains.length;
   }
   if (runs.empty()) {
     return std::nullopt;

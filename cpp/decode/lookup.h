@@ -1,7 +1,9 @@
 // Guesses the next token from what followed the same words earlier in the text.
 #pragma once
 
+#include <array>
 #include <optional>
+#include <vector>
 
 #include "decode/model.h"
 
@@ -10,10 +12,26 @@ namespace ssd {
 struct Match {
   Token next;
   int length;       // of the longest run that ends the same way
-  double unanimity; // the share of all such runs, weighted by length, that go on with `next`
+  double unanimity; // the share of such runs, weighted by length, that go on with `next`
 };
 
-// Looks for the ending of `text` and `path` in `text`.
-std::optional<Match> look_up(Tokens text, Tokens path);
+// An index, so that a search costs the same in any length of text.
+class Lookup {
+public:
+  // Looks for the ending of `text` and `path` in `text`, which may only grow between calls.
+  std::optional<Match> find(Tokens text, Tokens path);
+
+private:
+  // Links each position to the last one that `length` tokens with the same hash led up to.
+  struct Chains {
+    int length;
+    std::vector<int> latest;  // by hash; zero for none
+    std::vector<int> earlier; // by position
+
+    void extend(Tokens text);
+  };
+
+  std::array<Chains, 4> chains_{{{8, {}, {}}, {4, {}, {}}, {2, {}, {}}, {1, {}, {}}}};
+};
 
 } // namespace ssd

@@ -26,7 +26,12 @@ inline constexpr int kShelfSequences = 9; // eight earlier texts, and one in pas
 template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
 
 inline int common_prefix(Tokens a, Tokens b) {
-  return static_cast<int>(std::ranges::mismatch(a, b).in1 - a.begin());
+  const std::size_t most = std::min(a.size(), b.size());
+  // Long texts mostly part near their ends, and comparing for equality is far quicker.
+  const std::size_t start = most - std::min<std::size_t>(most, 2 * kMaxDepth);
+  const std::size_t skipped = std::equal(a.data(), a.data() + start, b.data()) ? start : 0;
+  return static_cast<int>(std::ranges::mismatch(a.subspan(skipped), b.subspan(skipped)).in1 -
+                          a.begin());
 }
 
 inline std::vector<Token> joined(Tokens text, Tokens more) {

@@ -74,7 +74,8 @@ std::vector<Place> Speculator::propose_and_prepare(Lock& lock) {
 
 // A mode that was asked for by name speculates even at a loss.
 std::vector<Place> Speculator::choose() {
-  return planner_.proposal(strategy_.mode != Mode::Auto && tree_.root().drafted() ? 1 : 0);
+  const bool insists = strategy_.mode != Mode::Auto && (tree_.root().drafted() || !has_draft_);
+  return planner_.proposal(insists ? 1 : 0);
 }
 
 void Speculator::count_hit_or_miss() {

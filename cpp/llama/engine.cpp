@@ -2,9 +2,11 @@
 
 namespace ssd::llama {
 
-Engine::Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> draft,
+Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
                std::shared_ptr<Model> verifier)
-    : target_(std::move(target)), draft_(std::move(draft)), verifier_(std::move(verifier)),
+    : target_(std::move(target)),
+      draft_(draft ? std::make_unique<Watchdog>(draft, draft->is_offloaded()) : nullptr),
+      verifier_(std::move(verifier)),
       decoder_(*verifier_, draft_.get(), target_->vocabulary(), clock_) {}
 
 struct Engine::Job {

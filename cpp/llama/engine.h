@@ -6,6 +6,7 @@
 #include "decode/decoder.h"
 #include "decode/generation.h"
 #include "decode/turns.h"
+#include "decode/watchdog.h"
 #include "llama/filter.h"
 #include "llama/model.h"
 
@@ -15,10 +16,10 @@ namespace ssd::llama {
 class Engine : public std::enable_shared_from_this<Engine> {
 public:
   // `draft` may be null. Nothing else may evaluate with either model, except after reset().
-  Engine(const std::shared_ptr<LlamaModel>& target, std::shared_ptr<LlamaModel> draft)
-      : Engine(target, std::move(draft), target) {}
+  Engine(const std::shared_ptr<LlamaModel>& target, const std::shared_ptr<LlamaModel>& draft)
+      : Engine(target, draft, target) {}
   // `verifier` runs in the target's place.
-  Engine(std::shared_ptr<LlamaModel> target, std::shared_ptr<LlamaModel> draft,
+  Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
          std::shared_ptr<Model> verifier);
 
   // The generation keeps the engine alive until it ends. Throws BadGrammar.
@@ -30,7 +31,7 @@ private:
   Summary run(Job& job, const ChunkSink& sink, const Interrupt& cancelled);
 
   std::shared_ptr<LlamaModel> target_;
-  std::shared_ptr<LlamaModel> draft_;
+  std::unique_ptr<Watchdog> draft_;
   std::shared_ptr<Model> verifier_;
   Turns turns_;
   Clock clock_;

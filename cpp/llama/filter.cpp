@@ -63,7 +63,7 @@ Filter::Result LlamaFilter::apply(std::span<const float> logits, Tokens history,
   }
   if (shortlist_.empty()) {
     if (std::ranges::any_of(logits, [](float logit) { return std::isfinite(logit); })) {
-      throw DeadEnd();
+      throw DeadEnd("the grammar, schema or logit_bias leaves no token to go on with. Loosen it");
     }
     refuse_logits();
   }

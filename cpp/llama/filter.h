@@ -31,11 +31,6 @@ struct Sampling {
   bool grammar_names_tokens = false;
 };
 
-struct DeadEnd : std::runtime_error {
-  DeadEnd()
-      : std::runtime_error("the grammar, schema or logit_bias leaves no token to go on with") {}
-};
-
 // Depends on nothing but the history that it is given, so it serves any number of branches.
 class LlamaFilter final : public Filter {
 public:

@@ -16,6 +16,11 @@ struct BadGrammar : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
+// A constraint has left a reply no way to go on. The message ends with the remedy.
+struct DeadEnd : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // Follows any branch of a reply. For one thread at a time.
 class Grammar {
 public:

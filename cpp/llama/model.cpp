@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "llama/aborts.h"
 #include "llama/log.h"
 
 namespace ssd::llama {
@@ -66,6 +67,7 @@ llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels
   params.progress_callback = LoadWatcher::go_on;
 
   const LogCapture log;
+  const AssertionsThrow assertions;
   llama_model_ptr weights(llama_model_load_from_file(settings.path.c_str(), params));
   if (watcher.error) {
     std::rethrow_exception(watcher.error);
@@ -142,6 +144,7 @@ void LlamaModel::create_context() {
   }
 
   const LogCapture log;
+  const AssertionsThrow assertions;
   context_.reset(llama_init_from_model(weights_.get(), params));
   check_workers(settings_);
   if (!context_) {
@@ -228,6 +231,14 @@ void LlamaModel::share(int from, int to, int begin, int end) {
     llama_memory_seq_cp(llama_get_memory(context_.get()), style_.id(from, copy),
                         style_.id(to, copy), begin, end);
   }
+}
+
+std::vector<int> LlamaModel::cached_lengths() const {
+  std::vector<int> lengths(style_.ids());
+  for (int id = 0; id < style_.ids(); ++id) {
+    lengths[id] = 1 + llama_memory_seq_pos_max(llama_get_memory(context_.get()), id);
+  }
+  return lengths;
 }
 
 std::optional<std::string> LlamaModel::chat_template() const {

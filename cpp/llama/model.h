@@ -63,6 +63,9 @@ public:
   void activate_kernels() { hook_->activate(crew_.threads); }
   [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
   [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
+  [[nodiscard]] bool is_offloaded() const { return !settings_.offloads.empty(); }
+  // Of every KV sequence, as llama.cpp has them.
+  [[nodiscard]] std::vector<int> cached_lengths() const;
   // Passes with the shape of the one before.
   [[nodiscard]] int repeated_shapes() const { return llama_perf_context(context_.get()).n_reused; }
 

@@ -4,6 +4,7 @@
 
 #include <stdexcept>
 
+#include "llama/aborts.h"
 #include "llama/log.h"
 
 namespace ssd::llama {
@@ -28,6 +29,7 @@ void quantize(const std::string& source, const std::string& destination, int fil
   llama_model_quantize_params params = llama_model_quantize_default_params();
   params.ftype = static_cast<llama_ftype>(file_type);
   params.nthread = threads;
+  const AssertionsThrow assertions;
   const bool failed = llama_model_quantize(source.c_str(), destination.c_str(), &params) != 0;
   if (interruption) {
     std::rethrow_exception(interruption);

@@ -5,8 +5,15 @@
 #include <stdexcept>
 #include <unordered_map>
 
+#include "llama/aborts.h"
+#include "llama/deep_stack.h"
+
 namespace ssd::llama {
 namespace {
+
+// Many tokenizers split words by std::regex, which recurses for each character of a word.
+constexpr std::size_t kStackForAByte = 2048;
+constexpr std::size_t kStackOfAnyThread = 128 << 10;
 
 std::optional<Token> unless_null(Token token) {
   return token == LLAMA_TOKEN_NULL ? std::nullopt : std::optional(token);
@@ -56,14 +63,32 @@ std::string LlamaVocabulary::spelling(Token token) const {
   return llama_vocab_get_text(vocab_, token);
 }
 
+int LlamaVocabulary::longest_spelling() const {
+  int longest = 0;
+  for (Token token = 0; token < size(); ++token) {
+    longest = std::max(longest, length_of(spelling(token)));
+  }
+  return longest;
+}
+
 std::vector<Token> LlamaVocabulary::tokenize(std::string_view text, bool control_tokens) const {
   if (text.size() > std::numeric_limits<int>::max() / 4) {
     throw std::length_error("the text is too long to tokenize");
   }
-  return filled<std::vector<Token>>(text.size() + 1, [&](Token* data, int size) {
-    return llama_tokenize(vocab_, text.data(), static_cast<int>(text.size()), data, size, false,
-                          control_tokens);
-  });
+  std::vector<Token> tokens;
+  const auto work = [&] {
+    const AssertionsThrow assertions;
+    tokens = filled<std::vector<Token>>(text.size() + 1, [&](Token* data, int size) {
+      return llama_tokenize(vocab_, text.data(), static_cast<int>(text.size()), data, size, false,
+                            control_tokens);
+    });
+  };
+  if (text.size() * kStackForAByte <= kStackOfAnyThread) {
+    work();
+  } else {
+    run_on_deep_stack(text.size() * kStackForAByte, work);
+  }
+  return tokens;
 }
 
 std::vector<ControlToken> LlamaVocabulary::control_tokens() const {

@@ -37,6 +37,7 @@ public:
   [[nodiscard]] const llama_vocab* handle() const { return vocab_; }
   [[nodiscard]] int size() const { return llama_vocab_n_tokens(vocab_); }
   [[nodiscard]] std::string spelling(Token token) const;
+  [[nodiscard]] int longest_spelling() const; // in bytes
   // Adds no token of its own.
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text, bool control_tokens) const;
   [[nodiscard]] std::vector<ControlToken> control_tokens() const;

@@ -8,7 +8,7 @@ import click
 
 from .._options import Sampling, to_utf8
 from .._result import Result
-from .._text_files import decode_text, read_text
+from .._text_files import read_stream, read_text
 from .options import ENGINE, as_usage_error, sampling_options, show_progress, with_options
 from .output import write
 from .startup import Startup
@@ -68,7 +68,7 @@ def _read_prompt(argument: str | None, file: Path | None, raw: bool) -> str:
         elif sys.stdin is None or (file is None and sys.stdin.isatty()):
             text = ""
         else:
-            text = decode_text(sys.stdin.buffer.read(), "Standard input")
+            text = read_stream(sys.stdin.buffer, "Standard input")
         # Editors and `echo` end the last line; a message does not.
         text = text if raw else text.rstrip("\n")
     if not (text if raw else text.strip()):

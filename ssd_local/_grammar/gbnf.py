@@ -6,10 +6,11 @@ recursion that hides behind an empty rule.
 
 import re
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 MOST_REPEATS = 2000
 _DEEPEST = 200
+_MOST_WAYS = 20_000
 
 _ESCAPE = r"""\\(?:x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|[trn\\"\[\]-])"""
 _IDS = r"\d{1,9}(?:-\d{1,9})?"
@@ -150,18 +151,23 @@ def check_gbnf(text: str) -> Grammar:
     parser.parse()
     if undefined := sorted((parser.symbols | {"root"}) - parser.rules.keys()):
         raise ValueError(f"grammar has no rule {undefined[0]!r}; add {undefined[0]} ::= ...")
-    _refuse_left_recursion(parser.rules)
+    _check_beginnings(parser.rules)
     return Grammar(text, tuple(parser.named_tokens))
 
 
-def _refuse_left_recursion(rules: dict[str, list[list[_Item]]]) -> None:
-    """A depth-first walk along the rules that can come first. It finds those that may be empty."""
-    may_be_empty: dict[str | None, bool] = {None: False}
+class _Beginnings(NamedTuple):
+    ways: int
+    may_be_empty: bool
+
+
+def _check_beginnings(rules: dict[str, list[list[_Item]]]) -> None:
+    """A depth-first walk along the rules that can come first, as llama.cpp expands them all."""
+    known: dict[str | None, _Beginnings] = {None: _Beginnings(1, False)}
     entered: list[str] = []
 
-    def visit(name: str | None) -> bool:
-        if name is None or name in may_be_empty:
-            return may_be_empty[name]
+    def visit(name: str | None) -> _Beginnings:
+        if name is None or name in known:
+            return known[name]
         if name in entered:
             culprit = next(rule for rule in entered[entered.index(name) :] if rule[0] != "(")
             raise ValueError(
@@ -170,15 +176,19 @@ def _refuse_left_recursion(rules: dict[str, list[list[_Item]]]) -> None:
         if len(entered) == _DEEPEST:
             raise ValueError(f"grammar has a chain of over {_DEEPEST} rules; shorten it")
         entered.append(name)
-        empty = False
+        count, empty = 0, False
         for alternative in rules[name]:
             for item in alternative:
-                if not (visit(item.rule) or item.optional):
+                ways, may_be_empty = visit(item.rule)
+                count += ways
+                if not (may_be_empty or item.optional):
                     break
             else:
                 empty = True
-        may_be_empty[entered.pop()] = empty
-        return empty
+        if count > _MOST_WAYS:
+            raise ValueError(f"grammar has a rule with over {_MOST_WAYS} beginnings; simplify it")
+        known[entered.pop()] = _Beginnings(count, empty)
+        return known[name]
 
     for name in rules:
         visit(name)

@@ -1,6 +1,5 @@
 """From a repository of safetensors to a quantized GGUF file."""
 
-import itertools
 import os
 import shutil
 from collections.abc import Callable
@@ -61,13 +60,14 @@ def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgr
                 checkpoint,
                 lambda done, total: on_progress(Progress("convert", name, done, total)),
             )
-            done = itertools.count()
             core.quantize(
                 os.fsencode(full),
                 os.fsencode(quantized),
                 gguf.LlamaFileType[f"MOSTLY_{quantization}"],
                 available_cores().allowed,
-                lambda: on_progress(Progress("quantize", name, min(next(done), count - 1), count)),
+                lambda done: on_progress(
+                    Progress("quantize", name, min(int(done), count - 1), count)
+                ),
             )
             on_progress(Progress("quantize", name, count, count))
             return quantized

@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from .._errors import ModelError
 from .._native import core
@@ -90,6 +92,22 @@ class Header:
         causal = self._native.values(f"{self.architecture}.attention.causal")
         if causal == [False] or self.number("pooling_type") > 0:
             return "an embedding model or another encoder, which cannot write text token by token"
+        return None
+
+    def impossible_setting(self) -> str | None:
+        """Those that llama.cpp does not check before it divides by them, or runs a pass."""
+        routed = [at for at, layer in enumerate(self.layers) if "ffn_gate_inp.weight" in layer]
+        rules: dict[str, Callable[[list[Any]], bool]] = {
+            "attention.layer_norm_rms_epsilon": lambda values: values[0] >= 0,
+            "attention.layer_norm_epsilon": lambda values: values[0] >= 0,
+            "full_attention_interval": lambda values: values[0] > 0,
+            "rope.dimension_sections": lambda values: min(values) >= 0,
+            "expert_used_count": lambda values: all(values[at % len(values)] for at in routed),
+        }
+        for name, holds in rules.items():
+            values = self._native.values(f"{self.architecture}.{name}")
+            if values and not isinstance(values[0], bytes) and not holds(values):
+                return f"its {name} is {', '.join(map(str, values[:8]))}"
         return None
 
     def why_no_draft_for(self, target: "Header") -> str | None:

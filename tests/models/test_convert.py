@@ -103,7 +103,7 @@ def test_an_interrupted_quantization_leaves_nothing_and_can_be_repeated(hub, tmp
         core.quantize(os.fsencode(source), os.fsencode(scratch / "out"), 2, 2, on_tensor)
         return scratch / "out"
 
-    def on_tensor():
+    def on_tensor(_):
         seen.append(final.exists())
         if len(seen) == 5:
             raise KeyboardInterrupt

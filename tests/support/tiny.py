@@ -31,10 +31,11 @@ def write_model(
     trained_context=512,
     tensors_per_shard=0,
     norm=1.0,
+    header=None,
 ):
     """Models share their weights but for `noise`, so that one can draft for another.
 
-    None ever ends its turn.
+    None ever ends its turn. `header` replaces values, or with None removes them.
     """
     add_layer, own_settings = FAMILIES[family]
     writer = gguf.GGUFWriter(path, family, split_max_tensors=tensors_per_shard)
@@ -63,6 +64,12 @@ def write_model(
     writer.add_add_bos_token(add_bos)
     if template:
         writer.add_chat_template(template)
+    for key, value in (header or {}).items():
+        writer.kv_data[0].pop(key, None)
+        if type(value) is int and value >= 0:
+            writer.add_uint32(key, value)
+        elif value is not None:
+            writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
 
     def put(name, shape, gain):
         if gain is None or isinstance(gain, np.ndarray):

@@ -13,14 +13,27 @@ Guess guess_of(const std::vector<Candidate>& ranked, double confidence) {
 
 TEST(the_lookup_follows_the_longest_match_and_then_the_latest) {
   const auto finds = [](const Path& text, const Path& path, Token next, int length) {
-    const std::optional<Match> match = look_up(text, path);
+    const std::optional<Match> match = Lookup().find(text, path);
     return match && match->next == next && match->length == length;
   };
   CHECK(finds({1, 2, 3, 9, 2, 4, 1, 2}, {}, 3, 2));
   CHECK(finds({1, 2, 3, 9, 2, 4, 7, 2}, {}, 4, 1));
   CHECK(finds({1, 2, 3, 9, 2, 4, 1}, {2, 3}, 9, 3));
   CHECK(finds(Path(5000, 7), {}, 7, 32));
-  CHECK(!look_up(Path{1, 2, 3}, {}) && !look_up(Path{1}, {}));
+  CHECK(!Lookup().find(Path{1, 2, 3}, {}) && !Lookup().find(Path{1}, {}));
+}
+
+TEST(the_lookup_sees_new_text_and_a_long_match_behind_many_short_ones) {
+  Lookup lookup;
+  Path text{1, 2, 3, 4, 5};
+  CHECK(!lookup.find(text, Path{9}));
+  for (int i = 0; i < 500; ++i) {
+    text.insert(text.end(), {9, 4, 6});
+  }
+  const auto next_after = [&](const Path& path) {
+    return lookup.find(text, path).value_or(Match()).next;
+  };
+  CHECK(next_after({9}) == 4 && next_after({3, 4}) == 5 && next_after({7, 4}) == 6);
 }
 
 TEST(calibration_learns_that_a_confident_draft_is_wrong) {
