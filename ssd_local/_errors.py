@@ -1,3 +1,14 @@
+import reprlib
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 80
+
+
+def quoted(value: object) -> str:
+    """For a message: its `repr`, cut short if it is long."""
+    return _BRIEF.repr(value)
+
+
 class Error(Exception):
     """Something could not be done. The message names the cause and the remedy."""
 

@@ -10,6 +10,7 @@ from itertools import islice
 from numbers import Integral, Real
 from typing import Any, Self
 
+from ._errors import quoted
 from ._limits import MOST_GRAMMAR_CHARACTERS, MOST_STOP_CHARACTERS, MOST_STOPS
 
 MODES = ("auto", "ar", "sd", "ssd")
@@ -49,7 +50,9 @@ class Options:
             or not isinstance(value, Integral)
             or not least <= int(value) <= most
         ):
-            raise ValueError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
+            raise ValueError(
+                f"{name} must be a whole number from {least} to {most}, not {quoted(value)}"
+            )
         object.__setattr__(self, name, int(value))
 
     def _number(self, name: str, least: float, most: float) -> None:
@@ -59,24 +62,28 @@ class Options:
             or not isinstance(value, Real)
             or not _within(value, least, most)
         ):
-            raise ValueError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
+            raise ValueError(
+                f"{name} must be a number from {least:g} to {most:g}, not {quoted(value)}"
+            )
         object.__setattr__(self, name, float(value))
 
     def _choice(self, name: str, choices: Sequence[str]) -> None:
         value = getattr(self, name)
         if value not in choices:
-            raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+            raise ValueError(
+                f"{name} must be {' or '.join(map(repr, choices))}, not {quoted(value)}"
+            )
 
     def _switch(self, name: str) -> None:
         if not isinstance(value := getattr(self, name), bool):
-            raise ValueError(f"{name} must be True or False, not {value!r}")
+            raise ValueError(f"{name} must be True or False, not {quoted(value)}")
 
     def _names(self, name: str) -> None:
         """Takes a list, or a string with commas, and leaves the string."""
         value = getattr(self, name)
         items = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(item, str) for item in items):
-            raise ValueError(f"{name} must be a string or a list of strings, not {value!r}")
+            raise ValueError(f"{name} must be a string or a list of strings, not {quoted(value)}")
         names = [part.strip() for item in items for part in item.split(",")]
         object.__setattr__(self, name, ",".join(dict.fromkeys(filter(None, names))))
 
@@ -134,7 +141,9 @@ class Loading(Options):
         for address in self.workers:
             split_address(address)
         if not isinstance(self.chat_template, str | None) or self.chat_template == "":
-            raise ValueError(f"chat_template must be a template's text, not {self.chat_template!r}")
+            raise ValueError(
+                f"chat_template must be a template's text, not {quoted(self.chat_template)}"
+            )
 
     @property
     def workers(self) -> list[str]:
@@ -147,13 +156,13 @@ class Loading(Options):
         if names == ("",) or (len(names) > 1 and {"AUTO", "CPU"} & set(names)):
             raise ValueError(
                 f"{device_option} must be 'auto', 'cpu', or names such as 'CUDA0,CUDA1', "
-                f"not {device!r}"
+                f"not {quoted(device)}"
             )
         if len(names) > MOST_DEVICES:
             raise ValueError(f"{device_option} takes at most {MOST_DEVICES} devices")
         if names != ("AUTO",) and layers is not None and (layers == 0) != (names == ("CPU",)):
             raise ValueError(
-                f"{device_option} {device!r} contradicts {layers_option} {layers}; leave one out"
+                f"{device_option} {quoted(device)} contradicts {layers_option} {layers}; leave one out"
             )
         if names == ("CPU",):
             return Wish(layers=0)
@@ -274,7 +283,7 @@ class Sampling(Options):
             raise ValueError(f"stop takes at most {MOST_STOPS} strings; give fewer")
         for stop in stops:
             if not isinstance(stop, str) or not stop:
-                raise ValueError(f"stop takes strings that are not empty, not {stop!r}")
+                raise ValueError(f"stop takes strings that are not empty, not {quoted(stop)}")
             if len(stop) > MOST_STOP_CHARACTERS:
                 raise ValueError(
                     f"stop takes strings of at most {MOST_STOP_CHARACTERS} characters; shorten it"
@@ -303,9 +312,9 @@ class Sampling(Options):
         if schema is not None and grammar is not None:
             raise ValueError("json_schema and grammar both constrain the reply; give only one")
         if not isinstance(grammar, str | None):
-            raise ValueError(f"grammar must be GBNF text, not {grammar!r}")
+            raise ValueError(f"grammar must be GBNF text, not {quoted(grammar)}")
         if not isinstance(schema, Mapping | str | None):
-            raise ValueError(f"json_schema must be a dict or JSON text, not {schema!r}")
+            raise ValueError(f"json_schema must be a dict or JSON text, not {quoted(schema)}")
         if isinstance(schema, Mapping):
             try:
                 schema = json.dumps(dict(schema), ensure_ascii=False)
@@ -343,7 +352,7 @@ def flags_of(name: str) -> list[str]:
 def split_address(address: str) -> tuple[str, int]:
     match = _ADDRESS.fullmatch(address)
     if not match or not 0 < int(match[3]) < 2**16:
-        raise ValueError(f"rpc takes HOST:PORT, such as 127.0.0.1:50052, not {address!r}")
+        raise ValueError(f"rpc takes HOST:PORT, such as 127.0.0.1:50052, not {quoted(address)}")
     return match[1] or match[2], int(match[3])
 
 

@@ -2,6 +2,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from ._errors import quoted
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -24,5 +26,7 @@ def ignore_progress(_: Progress) -> None:
 
 def checked_callback(on_progress: OnProgress | None) -> OnProgress:
     if on_progress is not None and not callable(on_progress):
-        raise ValueError(f"on_progress must be a function of one argument, not {on_progress!r}")
+        raise ValueError(
+            f"on_progress must be a function of one argument, not {quoted(on_progress)}"
+        )
     return ignore_progress if on_progress is None else on_progress

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
-from ._errors import PromptError, PromptTooLongError
+from ._errors import PromptError, PromptTooLongError, quoted
 from ._limits import DEEPEST_MESSAGE, MOST_PROMPT_CHARACTERS
 from ._native import core
 from ._options import to_utf8
@@ -75,15 +75,17 @@ class PromptEncoder:
         size = self._vocabulary.size
         for token in tokens:
             if not isinstance(token, Integral) or not 0 <= int(token) < size:
-                raise ValueError(f"the prompt holds {token!r}; token ids are from 0 to {size - 1}")
+                raise ValueError(
+                    f"the prompt holds {quoted(token)}; token ids are from 0 to {size - 1}"
+                )
         return [int(token) for token in tokens]
 
     def _check_options(self, options: TemplateOptions) -> None:
         if not isinstance(options, Mapping):
-            raise ValueError(f"template_options must be a dict, not {options!r}")
+            raise ValueError(f"template_options must be a dict, not {quoted(options)}")
         for name in options:
             if name in _OUR_VARIABLES or name not in re.findall(r"\w+", self._template or ""):
-                raise ValueError(f"the chat template has no option {name!r}; leave it out")
+                raise ValueError(f"the chat template has no option {quoted(name)}; leave it out")
 
     def _encode_chat(
         self, messages: Sequence[Message], options: TemplateOptions, context: int | None

@@ -42,6 +42,11 @@ def decode_text(data: bytes, source: str, first_line: int = 1) -> str:
     if len(data) > MOST_FILE_BYTES:
         raise PromptError(f"{source} holds over {MOST_FILE_BYTES >> 20} MiB. Give a shorter text.")
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    # Without a mark, NUL bytes say more than the first error in decoding would.
+    if "\0" in data.decode(encoding, errors="replace"):
+        raise PromptError(
+            f"{source} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text."
+        )
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
@@ -51,8 +56,4 @@ def decode_text(data: bytes, source: str, first_line: int = 1) -> str:
             f"{source} is not valid {encoding.removesuffix('-sig').upper()} at line {line}{guess}. "
             "Save it as UTF-8."
         ) from None
-    if "\0" in text:
-        raise PromptError(
-            f"{source} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text."
-        )
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -1,12 +1,18 @@
 import threading
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from ssd_local import Engine
 from ssd_local._models import choose_pair, locate
 
 from support import tiny
 from support.hub import StandInHub
+
+_UNTIMED = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", **_UNTIMED, derandomize=True, max_examples=20)
+settings.register_profile("thorough", **_UNTIMED, derandomize=False, max_examples=500)
+settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session", autouse=True)

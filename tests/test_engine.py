@@ -1,6 +1,4 @@
 import logging
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
 
@@ -11,7 +9,7 @@ import ssd_local
 from ssd_local import Engine
 from ssd_local._options import FAN_OUTS
 
-from support import tiny
+from support import command, tiny
 from support.reference import load_on_our_kernels
 
 MODES = ["ar", "sd", "ssd"]
@@ -164,9 +162,8 @@ def test_exit_during_a_stream_is_silent(long_target, tiny_draft):
         "stream = engine.stream('Hello')\n"
         "next(stream)"
     )
-    command = [sys.executable, "-P", "-c", program, long_target, tiny_draft]
-    done = subprocess.run(command, capture_output=True, timeout=60)
-    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    done = command.python(program, long_target, tiny_draft)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
 
 
 def test_only_our_kernels_promise_the_same_tokens(tiny_target, tmp_path, caplog):

@@ -120,6 +120,16 @@ Summary Decoder::run(Request request, Samplers& samplers, const ChunkSink& sink,
                      const Interrupt& cancelled) {
   check(request);
   request.strategy = within(target_.limits(), request.strategy);
+  try {
+    return write_reply(request, samplers, sink, cancelled);
+  } catch (const std::bad_alloc&) { // it may have struck between a cache and our record of it
+    reset();
+    throw;
+  }
+}
+
+Summary Decoder::write_reply(const Request& request, Samplers& samplers, const ChunkSink& sink,
+                             const Interrupt& cancelled) {
   const Tokens prompt = request.prompt;
   const int length = length_of(prompt);
   const int end = length + std::min(request.max_tokens, target_.limits().context - length);
@@ -144,6 +154,9 @@ Summary Decoder::run(Request request, Samplers& samplers, const ChunkSink& sink,
   sequences_.keep(reply.text());
   if (drafter != nullptr) {
     summary.draft_evaluations = drafter->evaluations();
+    if (!summary.draft_failure.empty()) {
+      drafter->reset();
+    }
     drafter->end_reply(reply.text());
   }
   return summary;

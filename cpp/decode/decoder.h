@@ -40,6 +40,8 @@ private:
   };
 
   void check(const Request& request) const;
+  Summary write_reply(const Request& request, Samplers& samplers, const ChunkSink& sink,
+                      const Interrupt& cancelled);
   void read_prompt(const Job& job);
   void run_rounds(const Job& job);
   // The accepted tokens and the target's next; nothing when cancelled.

@@ -81,8 +81,10 @@ void GuessTree::expand(Node& node, Tokens path) {
   if (!std::exchange(node.looked_up, true) && uses_lookup_) {
     node.evidence.match = lookup_.find(text_, path);
   }
+  const std::vector<Option> options = calibration_.options(node.evidence);
   std::vector<Node> children;
-  for (const auto& [token, chance] : calibration_.options(node.evidence)) {
+  children.reserve(options.size()); // so that nothing can fail with the old ones half moved
+  for (const auto& [token, chance] : options) {
     children.push_back(take_child(node, token));
     children.back().chance = chance;
   }

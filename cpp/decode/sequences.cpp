@@ -29,7 +29,10 @@ int Sequences::turn_to(Tokens prompt) {
 }
 
 void Sequences::clear() {
-  keep({});
+  for (int index = 0; index < length_of(sequences_); ++index) {
+    model_.truncate(index, 0);
+    sequences_[index] = {};
+  }
   shelf_.clear();
 }
 

@@ -18,7 +18,7 @@ public:
   int keep(Tokens text);
   // The same for a new prompt, which may begin like a text on the shelf, or send one there.
   int turn_to(Tokens prompt);
-  // Empties the cache, and the shelf too.
+  // Empties the cache, and the shelf too, whatever state a failed allocation has left them in.
   void clear();
   // Caches `text`.
   bool read(Tokens text, const Interrupt& interrupt);

@@ -74,7 +74,8 @@ void Shelf::tidy() {
 
 void Shelf::clear() {
   for (Slot& slot : slots_) {
-    cut(slot, 0);
+    model_.truncate(slot.sequence, 0);
+    slot = {.sequence = slot.sequence, .text = {}};
   }
   continued_ = false;
 }

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._cli.options import parse_value
+from .._directories import expand_home
 from .._errors import Error
 from .._options import MODES, Sampling, Speculation, to_utf8
 from . import saved
@@ -177,7 +178,7 @@ def _path(name: str) -> Path:
         name = name[1:-1]
     if not name:
         raise Error("Name a file after the command, as in /save chat.json")
-    return Path(os.path.expanduser(name))  # noqa: PTH111 - Path's raises for an unknown user
+    return expand_home(name)
 
 
 def _changed(options: dict[str, Any], name: str, text: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import huggingface_hub
@@ -39,6 +39,11 @@ def _reporting_bar(name: str, on_progress: OnProgress) -> type:
     return Bar
 
 
+def _leads_out(file: str) -> bool:
+    path = PureWindowsPath(file)  # which knows both kinds of slash
+    return bool(path.anchor) or ".." in path.parts
+
+
 def cached_snapshots(repository: str) -> Iterator[tuple[Path, list[str]]]:
     """Each cached revision's folder and finished files, the newest first."""
     snapshots = Path(
@@ -64,6 +69,10 @@ class Hub:
         """Returns the folder that holds them, under their own names."""
         folder = Path()
         for file in files:
+            if _leads_out(file):
+                raise ModelError(
+                    f"{self.repository} names a file outside itself, {file!r}. Do not use it."
+                )
             with self._explaining():
                 path = huggingface_hub.hf_hub_download(
                     self.repository,

@@ -8,6 +8,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 
+from .._directories import expand_home
 from .._errors import ModelError
 
 ModelName = str | os.PathLike[str]
@@ -61,7 +62,7 @@ def choose_pair(model: ModelName | None, draft: ModelName | None) -> Pair:
 
 
 def parse_name(name: ModelName) -> Path | Repository:
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path's raises for an unknown user
+    path = expand_home(name)
     if not isinstance(name, str) or os.path.lexists(path) or name.lower().endswith(".gguf"):
         return path
     if match := _REPOSITORY.fullmatch(name):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from .._errors import quoted
 from .._openai.arguments import chat_logprobs, check_echo, engine_options, plain_messages
 from .._openai.replies import ChatReply, Json, Reply, TextReply
 from .._prompt import Prompt
@@ -90,5 +91,5 @@ def _order(prompt: Prompt, fields: Json, reply: Reply, defaults: Mapping[str, An
 
 def _switch(fields: Json, name: str) -> bool:
     if not isinstance(value := fields.pop(name, None), bool | None):
-        raise ValueError(f"{name} must be true or false, not {value!r}")
+        raise ValueError(f"{name} must be true or false, not {quoted(value)}")
     return bool(value)

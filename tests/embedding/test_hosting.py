@@ -1,7 +1,5 @@
 """The engine as a guest in another program."""
 
-import os
-import subprocess
 import sys
 import threading
 import time
@@ -12,12 +10,11 @@ import pytest
 
 from ssd_local import Engine, Progress
 
-from support import tiny
+from support import command, tiny
 
 
 def python(program, *arguments, env=None):
-    command = [sys.executable, "-P", "-c", program, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | (env or {}))
+    done = command.python(program, *arguments, env=env)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 

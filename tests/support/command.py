@@ -35,6 +35,17 @@ def run(*arguments, stdin=b"", env=None):
     return subprocess.CompletedProcess(arguments, process.returncode, out.decode(), err.decode())
 
 
+def python(program, *arguments, env=None):
+    return subprocess.run(
+        [sys.executable, "-P", "-c", program, *map(str, arguments)],
+        env=os.environ | (env or {}),
+        capture_output=True,
+        text=True,
+        timeout=240,
+        preexec_fn=allow_interrupts,
+    )
+
+
 def succeed(*arguments, **details):
     done = run(*arguments, **details)
     assert done.returncode == 0, done.stderr
@@ -42,8 +53,11 @@ def succeed(*arguments, **details):
 
 
 def fail(status, *arguments, **details):
-    """Returns the one error message."""
-    done = run(*arguments, **details)
+    return message_of(run(*arguments, **details), status)
+
+
+def message_of(done, status):
+    """The one error message."""
     assert done.returncode == status, done.stderr
     assert done.stdout == ""
     assert "Traceback" not in done.stderr

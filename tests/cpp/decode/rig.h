@@ -24,6 +24,17 @@ inline Request request_for(std::vector<Token> prompt, int max_tokens, Mode mode)
   return request;
 }
 
+inline Strategy random_strategy(Mode mode, std::mt19937& random) {
+  const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
+  return {.mode = mode,
+          .lookahead = up_to(random() % 2 == 0 ? 4 : kMaxLookahead),
+          .tree_width = up_to(4),
+          .branches = up_to(kMaxBranches),
+          .lookup = random() % 4 != 0,
+          .fan_out = static_cast<FanOut>(random() % 3),
+          .fallback = static_cast<Fallback>(random() % 4)};
+}
+
 enum class Time : std::uint8_t { Scripted, Real };
 
 struct Rig {
@@ -51,7 +62,8 @@ struct Rig {
     }
   };
 
-  Run run(const Request& request, double temperature = 0, std::uint64_t seed = 0) {
+  static Run run_on(Decoder& decoder, const Request& request, double temperature,
+                    std::uint64_t seed, const Interrupt& interrupt) {
     Samplers samplers{scripted_sampler(temperature, seed), scripted_sampler(temperature, seed)};
     Run run;
     const ChunkSink keep = [&](const Chunk& chunk) {
@@ -60,8 +72,12 @@ struct Rig {
       }
       run.text += chunk.text;
     };
-    run.summary = decoder.run(request, samplers, keep, [this] { return cancelled.load(); });
+    run.summary = decoder.run(request, samplers, keep, interrupt);
     return run;
+  }
+
+  Run run(const Request& request, double temperature = 0, std::uint64_t seed = 0) {
+    return run_on(decoder, request, temperature, seed, [this] { return cancelled.load(); });
   }
 
   ScriptedClock clock;

@@ -52,6 +52,16 @@ inline std::vector<float> scripted_logits(const Script& script, Tokens text) {
   return logits;
 }
 
+// Marks the script's own allocations, which no test makes fail.
+struct InAModel {
+  static inline thread_local bool now = false;
+
+  InAModel() { now = true; }
+  InAModel(const InAModel&) = delete;
+  InAModel& operator=(const InAModel&) = delete;
+  ~InAModel() { now = false; }
+};
+
 class ScriptedModel final : public Model {
 public:
   explicit ScriptedModel(const Script& given, ScriptedClock* clock = nullptr)
@@ -59,6 +69,7 @@ public:
 
   Script script;
   std::function<void(int pass)> before_pass;
+  std::function<bool(int pass, const Interrupt&)> stalls; // asked until it is false
   std::function<double(int threads)> slowdown = [](int count) { return 1.0 / count; };
   bool interruptible = true;
   int passes = 0;
@@ -75,6 +86,7 @@ public:
   void set_window(int tokens) override { window = tokens; }
 
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override {
+    const InAModel in_a_model;
     require(!batch.empty() && length_of(batch) <= script.batch, "the batch's size");
     logits_.clear();
     std::vector<std::shared_ptr<Token>> written;
@@ -87,6 +99,8 @@ public:
     inputs += length_of(batch);
     if (before_pass) {
       before_pass(passes);
+    }
+    while (stalls && stalls(passes, interrupt)) {
     }
     ++passes;
     take_time(length_of(batch), interruptible ? interrupt : kNever);
@@ -113,6 +127,7 @@ public:
   }
 
   void share(int from, int to, int begin, int end) override {
+    const InAModel in_a_model;
     const auto& source = cells_.at(from);
     auto& destination = cells_.at(to);
     require(begin == std::ssize(destination) && end <= std::ssize(source), "sharing with a gap");

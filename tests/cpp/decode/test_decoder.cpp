@@ -4,17 +4,6 @@
 namespace ssd::test {
 namespace {
 
-Strategy random_strategy(Mode mode, std::mt19937& random) {
-  const auto up_to = [&](int most) { return 1 + static_cast<int>(random() % most); };
-  return {.mode = mode,
-          .lookahead = up_to(random() % 2 == 0 ? 4 : kMaxLookahead),
-          .tree_width = up_to(4),
-          .branches = up_to(kMaxBranches),
-          .lookup = random() % 4 != 0,
-          .fan_out = static_cast<FanOut>(random() % 3),
-          .fallback = static_cast<Fallback>(random() % 4)};
-}
-
 void check_strategies_agree(Time time, unsigned seeds) {
   Summary total;
   int interrupted = 0;
