@@ -5,11 +5,11 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import islice
-from numbers import Integral, Real
 from typing import Any, Self
 
+from ._checks import LARGEST_COUNT, Options, to_utf8
 from ._errors import quoted
 from ._limits import MOST_GRAMMAR_CHARACTERS, MOST_STOP_CHARACTERS, MOST_STOPS
 
@@ -25,67 +25,8 @@ MAX_LOOKAHEAD = 32
 MAX_BRANCHES = 32
 MOST_LOGPROBS = 100
 MOST_DEVICES = 14  # of a model: llama.cpp aborts beyond 16, and adds the CPU and BLAS
-_LARGEST_COUNT = 2**30
 _PREFIXES = {"target": "", "draft": "draft_"}
 _ADDRESS = re.compile(r"(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})")
-
-
-@dataclass(frozen=True)
-class Options:
-    def updated(self, options: Mapping[str, Any]) -> Self:
-        """A copy that takes those of `options` that belong to this group."""
-        given = {name: options[name] for name in self.names() if options.get(name) is not None}
-        return replace(self, **given)
-
-    @classmethod
-    def names(cls) -> list[str]:
-        return [field.name for field in fields(cls)]
-
-    def _integer(self, name: str, least: int, most: int = _LARGEST_COUNT) -> None:
-        value = getattr(self, name)
-        if value is None:
-            return
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Integral)
-            or not least <= int(value) <= most
-        ):
-            raise ValueError(
-                f"{name} must be a whole number from {least} to {most}, not {quoted(value)}"
-            )
-        object.__setattr__(self, name, int(value))
-
-    def _number(self, name: str, least: float, most: float) -> None:
-        value: Any = getattr(self, name)
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Real)
-            or not _within(value, least, most)
-        ):
-            raise ValueError(
-                f"{name} must be a number from {least:g} to {most:g}, not {quoted(value)}"
-            )
-        object.__setattr__(self, name, float(value))
-
-    def _choice(self, name: str, choices: Sequence[str]) -> None:
-        value = getattr(self, name)
-        if value not in choices:
-            raise ValueError(
-                f"{name} must be {' or '.join(map(repr, choices))}, not {quoted(value)}"
-            )
-
-    def _switch(self, name: str) -> None:
-        if not isinstance(value := getattr(self, name), bool):
-            raise ValueError(f"{name} must be True or False, not {quoted(value)}")
-
-    def _names(self, name: str) -> None:
-        """Takes a list, or a string with commas, and leaves the string."""
-        value = getattr(self, name)
-        items = value if isinstance(value, list | tuple) else [value]
-        if not all(isinstance(item, str) for item in items):
-            raise ValueError(f"{name} must be a string or a list of strings, not {quoted(value)}")
-        names = [part.strip() for item in items for part in item.split(",")]
-        object.__setattr__(self, name, ",".join(dict.fromkeys(filter(None, names))))
 
 
 @dataclass(frozen=True)
@@ -129,7 +70,7 @@ class Loading(Options):
     def __post_init__(self) -> None:
         self._integer("ctx_size", 2)
         if self.prefix_cache != "auto":
-            self._integer("prefix_cache", 0, _LARGEST_COUNT // 2)
+            self._integer("prefix_cache", 0, LARGEST_COUNT // 2)
         self._choice("kernels", KERNELS)
         self._switch("pin_threads")
         for role, prefix in _PREFIXES.items():
@@ -162,11 +103,12 @@ class Loading(Options):
             raise ValueError(f"{device_option} takes at most {MOST_DEVICES} devices")
         if names != ("AUTO",) and layers is not None and (layers == 0) != (names == ("CPU",)):
             raise ValueError(
-                f"{device_option} {quoted(device)} contradicts {layers_option} {layers}; leave one out"
+                f"{device_option} {quoted(device)} contradicts {layers_option} {layers}; "
+                "leave one out"
             )
         if names == ("CPU",):
             return Wish(layers=0)
-        return Wish(() if names == ("AUTO",) else names, _LARGEST_COUNT if layers == -1 else layers)
+        return Wish(() if names == ("AUTO",) else names, LARGEST_COUNT if layers == -1 else layers)
 
     def wishes(self, has_draft: bool) -> list[Wish]:
         draft = self.wish("draft")
@@ -354,17 +296,3 @@ def split_address(address: str) -> tuple[str, int]:
     if not match or not 0 < int(match[3]) < 2**16:
         raise ValueError(f"rpc takes HOST:PORT, such as 127.0.0.1:50052, not {quoted(address)}")
     return match[1] or match[2], int(match[3])
-
-
-def to_utf8(text: str, what: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise ValueError(
-            f"{what} holds {text[error.start]!r}, which is not a character; "
-            "it was probably decoded with the wrong encoding"
-        ) from None
-
-
-def _within(value: Any, least: float, most: float) -> bool:
-    return bool(least <= value <= most)

@@ -8,10 +8,10 @@ from typing import Any, cast
 
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
+from ._checks import to_utf8
 from ._errors import PromptError, PromptTooLongError, quoted
 from ._limits import DEEPEST_MESSAGE, MOST_PROMPT_CHARACTERS
 from ._native import core
-from ._options import to_utf8
 
 Message = Mapping[str, Any]
 Prompt = str | Sequence[Message] | Sequence[int]

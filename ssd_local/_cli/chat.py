@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from .._options import Sampling, to_utf8
+from .._checks import to_utf8
+from .._options import Sampling
 from .._text_files import decode_lines
 from .options import ENGINE, as_usage_error, sampling_options, with_options
 from .startup import Startup

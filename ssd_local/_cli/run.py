@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from .._options import Sampling, to_utf8
+from .._checks import to_utf8
+from .._options import Sampling
 from .._result import Result
 from .._text_files import read_stream, read_text
 from .options import ENGINE, as_usage_error, sampling_options, show_progress, with_options

@@ -1,6 +1,7 @@
 """llama-cpp-python's schema converter, held to this: what it allows, the schema allows."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -66,7 +67,7 @@ class _Converter(SchemaConverter):
         base.__init__(prop_order={}, allow_fetch=False, dotall=False, raw_pattern=False)
         self._document = document
         self._visits = 0
-        self._referred: dict[str, str] = {}
+        self._referred: dict[tuple[str, ...], str] = {}
         self._rules["char"] = values.CHARACTER  # theirs allows a raw line break
 
     def convert(self) -> str:
@@ -104,29 +105,45 @@ class _Converter(SchemaConverter):
         return self._typed({**schema, "type": kind}, name)
 
     def _choice(self, schema: Schema, keyword: str) -> str:
-        given = schema[keyword]
+        given, kinds = schema[keyword], _kinds(schema)
         if keyword == "$ref":
-            if given not in self._referred:
-                name = self._referred[given] = f"ref{len(self._referred)}"
-                self._rules[name] = self.visit(self._follow(given))
-            return self._referred[given]
-        if keyword == "const":
-            return self._format_literal(json.dumps(given))
+            if (key := (given, *kinds)) not in self._referred:
+                name = self._referred[key] = f"ref{len(self._referred)}"
+                self._rules[name] = self._any_of([self._follow(given)], kinds)
+            return self._referred[key]
+        given = [given] if keyword == "const" else given
         if not isinstance(given, list) or not given:
             raise ValueError(f"{keyword!r} needs a list that is not empty")
-        if keyword == "allOf":
-            return self.visit(given[0] if len(given) == 1 else self._merged(given))
-        kind = {"type": schema["type"]} if "type" in schema else {}
-        if keyword != "enum":
-            return " | ".join(self.visit(kind | each) for each in given)
-        kinds = schema.get("type", [*_TYPES])
-        classes = [each for name in _TYPES if name in kinds for each in _TYPES[name]]
+        if keyword == "allOf" and len(given) > 1:
+            given = [self._merged(given)]
+        if keyword not in ("const", "enum"):
+            return self._any_of(given, kinds)
+        classes = [each for kind in kinds for each in _TYPES[kind]]
         if not (fitting := [each for each in given if type(each) in classes]):
-            raise ValueError("no value in 'enum' has its type")
-        return " | ".join(self.visit({"const": each}) for each in fitting)
+            raise ValueError(f"no value in {keyword!r} has its type")
+        return " | ".join(self._format_literal(json.dumps(each)) for each in fitting)
+
+    def _any_of(self, parts: list[Any], kinds: list[str]) -> str:
+        """Those of their values that have one of these types."""
+        if kinds == [*_TYPES]:
+            return " | ".join(map(self.visit, parts))
+        narrowed = []
+        for given in parts:
+            part: dict[str, Any] = {} if given is True else given
+            common = [kind for kind in _kinds(part) if kind in kinds]
+            if "number" in common:
+                common.remove("integer")
+            if common:
+                narrowed.append(part | {"type": common})
+        if not narrowed:
+            raise ValueError("its types contradict each other")
+        return " | ".join(map(self.visit, narrowed))
 
     def _typed(self, schema: Schema, name: str) -> str:
         kind = schema["type"]
+        for count in ("Items", "Length"):
+            if schema.get(f"min{count}", 0) > schema.get(f"max{count}", math.inf):
+                raise ValueError(f"'min{count}' is above 'max{count}'")
         if kind == "array":
             return self._array(schema)
         if kind in ("integer", "number") and schema.keys() & values.BOUNDS:
@@ -148,7 +165,7 @@ class _Converter(SchemaConverter):
     def _string(self, schema: Schema) -> str:
         if "pattern" not in schema:
             lengths = schema.get("minLength", 0), schema.get("maxLength")
-            return values.quoted(values.repeated("char", *lengths))
+            return values.in_quotes(values.repeated("char", *lengths))
         if schema.get("minLength") or "maxLength" in schema:
             raise UnsupportedError("a length beside 'pattern'")
         return values.matching(schema["pattern"])
@@ -191,12 +208,19 @@ class _Converter(SchemaConverter):
                 raise UnsupportedError("an 'allOf' of more than separate properties")
             properties |= own
             required += part.get("required", [])
-        return {"properties": properties, "required": required}
+        return {"type": "object", "properties": properties, "required": required}
 
     def _format_literal(self, literal: str) -> str:
         """Of a JSON text. Theirs loses backslashes."""
         text = json.dumps(json.loads(literal), ensure_ascii=False)
         return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
+
+
+def _kinds(schema: Schema) -> list[str]:
+    """The types that it allows. Integers are numbers too."""
+    given = schema.get("type", [*_TYPES])
+    named = given if isinstance(given, list) else [given]
+    return [kind for kind in _TYPES if kind in named or (kind == "integer" and "number" in named)]
 
 
 def _plain_object(schema: Schema) -> Schema:

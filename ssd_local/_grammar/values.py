@@ -32,7 +32,7 @@ def repeated(rule: str, least: int, most: int | None) -> str:
     return "" if most == 0 else f"{rule}{{{least},{'' if most is None else most}}}"
 
 
-def quoted(rule: str) -> str:
+def in_quotes(rule: str) -> str:
     return f"{_QUOTE} ({rule}) {_QUOTE} space"
 
 
@@ -43,7 +43,7 @@ def matching(pattern: str) -> str:
     for part in _PATTERN_PART.finditer(pattern):
         if not part["anchor"]:
             parts.append(part["same"] or ("(" if part["group"] else _characters(part[0])))
-    return quoted(" ".join(parts))
+    return in_quotes(" ".join(parts))
 
 
 def bounded_number(schema: Mapping[str, Any]) -> str:

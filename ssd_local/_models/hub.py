@@ -101,7 +101,14 @@ class Hub:
             raise ModelError(
                 f"{name} is not on this machine, and HF_HUB_OFFLINE is set. Unset it to fetch it."
             ) from error
-        except (OSError, httpx.HTTPError) as error:
+        # A proxy's page is no JSON, and Xet's own errors are RuntimeErrors.
+        except (
+            OSError,
+            ValueError,
+            RuntimeError,
+            httpx.HTTPError,
+            errors.XetDownloadError,
+        ) as error:
             reason = str(error).strip().partition("\n")[0] or type(error).__name__
             raise ModelError(
                 f"{name} could not be fetched: {reason.rstrip('.')}. "

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._options import to_utf8
+from .._checks import to_utf8
 
 # What we cannot do, with the values that ask for none of it.
 _HARMLESS: dict[str, tuple[object, ...]] = {
@@ -17,6 +17,7 @@ _HARMLESS: dict[str, tuple[object, ...]] = {
     "modalities": (["text"],),
     "store": (False,),
     "reasoning_effort": (),
+    "verbosity": ("medium",),
     "typical_p": (1,),
     "tfs_z": (1,),
     "mirostat_mode": (0,),

@@ -19,27 +19,33 @@ async def whole_answer(stream: AsyncStream, order: Order) -> Json:
     async for _ in stream:
         pass
     assert stream.result is not None
-    return _with_statistics(order.reply.whole(stream.result), stream.result)
+    answer = order.reply.whole(stream.result)
+    if message := answer["choices"][0].get("message"):
+        message["refusal"] = None  # OpenAI's shape has it, and llama-cpp-python's does not
+    return _with_statistics(answer, stream.result)
 
 
 async def server_sent_events(stream: AsyncStream, order: Order) -> AsyncIterator[str]:
+    def data(body: Json) -> str:
+        return _data({"usage": None} | body if order.wants_usage else body)
+
     reply = order.reply
     for opening in reply.opening():
-        yield _data(opening)
+        yield data(opening)
     try:
         due = time.monotonic() + _KEEP_ALIVE_SECONDS
         while stream.result is None:
             await stream._await_news(max(0, due - time.monotonic()))
             if (chunk := stream._take()) and (event := reply.event(chunk)):
-                yield _data(event)
+                yield data(event)
             elif time.monotonic() >= due:
                 yield ": keep-alive\n\n"
             else:
                 continue
             due = time.monotonic() + _KEEP_ALIVE_SECONDS
-        yield _data(_with_statistics(reply.closing(stream.result), stream.result))
+        yield data(_with_statistics(reply.closing(stream.result), stream.result))
         if order.wants_usage:
-            yield _data(_with_statistics(reply.usage(stream.result), stream.result))
+            yield data(_with_statistics(reply.usage(stream.result), stream.result))
         yield "data: [DONE]\n\n"
     except Error as error:  # the status has long been sent
         yield _data(RefusalError(500, str(error)).body)

@@ -108,7 +108,12 @@ def create_app(service: Service, access: Access) -> FastAPI:
     app = FastAPI(openapi_url=None)
     api = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
     admitted = Depends(service.admit)
-    started = int(time.time())
+    model = {
+        "id": service.model,
+        "object": "model",
+        "created": int(time.time()),
+        "owned_by": "ssd-local",
+    }
 
     @api.post("/chat/completions")
     async def chat(request: Request, stack: Annotated[AsyncExitStack, admitted]) -> Response:
@@ -120,13 +125,13 @@ def create_app(service: Service, access: Access) -> FastAPI:
 
     @api.get("/models")
     async def models() -> Json:
-        model = {
-            "id": service.model,
-            "object": "model",
-            "created": started,
-            "owned_by": "ssd-local",
-        }
         return {"object": "list", "data": [model]}
+
+    @api.get("/models/{name:path}")
+    async def one_model(name: str) -> Json:
+        if name != service.model:
+            raise RefusalError(404, f"The only model here is {service.model}.", "model_not_found")
+        return model
 
     @app.get("/health")
     async def health() -> Json:

@@ -18,7 +18,7 @@ _OPTIONS = (
 # They have no bearing on the reply. There is one model, under whatever name it is asked for.
 _BOOKKEEPING = (
     *("model", "user", "metadata", "safety_identifier", "service_tier", "parallel_tool_calls"),
-    *("prompt_cache_key", "prompt_cache_retention"),
+    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "prediction"),
 )
 _USUAL_COMPLETION_TOKENS = 16  # OpenAI's
 

@@ -42,6 +42,8 @@ SCHEMAS = {
     "itself": {"anyOf": [{"type": "null"}, {"type": "array", "items": {"$ref": "#"}}]},
     "all of": {"allOf": [{"properties": {key: {"const": key}}, "required": [key]} for key in "ab"]},
     "typed enum": {"type": "integer", "enum": ["a", 1, None, True]},
+    "typed choice": {"type": "integer", "anyOf": [{"type": "string"}, {"type": "number"}]},
+    "typed reference": {"type": "null", "$ref": "#/$defs/any", "$defs": {"any": {}}},
 }
 
 
@@ -85,12 +87,15 @@ def test_bounds_allow_every_integer_between_them_and_no_other(low, high):
         ({"properties": 5}, "not a valid JSON schema"),
         ({"required": "name"}, "list of names"),
         ({"const": float("nan")}, "no NaN"),
+        ({"type": "object", "const": None}, "no value in 'const' has its type"),
+        ({"type": "null", "allOf": [{"type": "string"}]}, "contradict"),
+        ({"minItems": 1, "maxItems": 0}, "'minItems' is above 'maxItems'"),
         ({"enum": []}, "not empty"),
         ('{"items":' * 5000 + "{}" + "}" * 5000, "nested too deeply"),
         ("{", "not a valid JSON schema"),
         ([], "a dict or JSON text"),
     ],
-    ids=range(17),
+    ids=range(20),
 )
 def test_what_cannot_be_enforced_is_refused(engine, schema, message):
     with pytest.raises(ValueError, match=re.escape(message)):

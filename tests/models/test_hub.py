@@ -56,6 +56,8 @@ def test_what_the_hub_lacks_is_explained(hub):
     assert "Check the spelling" in fail(1, "pull", "acme/missing", env=hub.env)
     hub.gated.add("acme/tiny-GGUF")
     assert "gated" in fail(1, "pull", "acme/tiny-GGUF", env=hub.env)
+    hub.page = b"<html>Log in first</html>"
+    assert "Check the connection" in fail(1, "pull", "acme/tiny-GGUF", env=hub.env)
     hub.shutdown()
     hub.server_close()
     assert "Check the connection" in fail(1, "pull", "acme/tiny-GGUF", env=hub.env)

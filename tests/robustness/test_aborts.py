@@ -114,7 +114,7 @@ def test_a_long_word_does_not_overflow_a_small_stack(tmp_path, splitter):
 
 def test_a_grammar_with_ever_more_ways_to_match(engine):
     doubling = 'root ::= a\nb ::= "x" a\nc ::= [x] a\na ::= b "y" | c "z"'
-    with pytest.raises(GenerationError, match="too many ways. Simplify"):
+    with pytest.raises(GenerationError, match="in too many ways"):
         engine.generate("Hi", grammar=doubling, mode="ar")
 
     rules = (f'r{n} ::= r{n + 1} "y" | (r{n + 1} | "w") "z"' for n in range(40))

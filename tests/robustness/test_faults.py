@@ -167,8 +167,8 @@ def test_a_draft_on_a_frozen_worker(long_target, tiny_draft, caplog):
 SHORT_OF_MEMORY = """
 import resource, sys, psutil, ssd_local
 def reply():
-    with ssd_local.Engine(*sys.argv[1:], ctx_size=100_000, mode="sd", threads=1, draft_threads=1) as e:
-        return e.generate("Hello " * 50, seed=1, max_tokens=9).tokens
+    with ssd_local.Engine(*sys.argv[1:], ctx_size=100_000, threads=1, draft_threads=1) as engine:
+        return engine.generate("Hello " * 50, seed=1, max_tokens=9, mode="sd").tokens
 
 expected, (_, most) = reply(), resource.getrlimit(resource.RLIMIT_AS)
 for megabytes in range(5, 1000, 45):

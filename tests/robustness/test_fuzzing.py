@@ -12,6 +12,7 @@ from ssd_local import Engine, Error, GenerationError, ModelError, PromptError
 from ssd_local._bench.prompts import read_tasks
 from ssd_local._chat import saved
 from ssd_local._chat.conversation import Conversation
+from ssd_local._grammar.values import BOUNDS
 from ssd_local._models.names import Repository, parse_name
 from ssd_local._models.store import converted_path
 from ssd_local._server.orders import chat_order, completion_order
@@ -61,15 +62,32 @@ def test_grammars(engine, capfd, root, other):
     assert capfd.readouterr() == ("", "")
 
 
-SCHEMAS = documents(
-    "type properties required additionalProperties items prefixItems minItems maxItems pattern "
-    "minLength maxLength minimum maximum exclusiveMinimum const enum anyOf allOf $ref format a",
-    "object array string number integer boolean null a # #/items ^a+$ (a|[b-c]){2} date",
-)
+KINDS = st.sampled_from(["object", "array", "string", "number", "integer", "boolean", "null"])
+
+
+def schemas_around(inner):
+    counts = st.integers(-1, 3)
+    values = {
+        "type": KINDS | st.lists(KINDS, max_size=2),
+        "properties": st.dictionaries(st.sampled_from("ab"), inner),
+        "required": st.lists(st.sampled_from("ab"), unique=True),
+        "pattern": joined(["a", "[b-c]", "(", ")", "|", "+", "{2}", "\\d", "."], 4),
+        "$ref": st.sampled_from(["#", "#/items", "#/properties/a"]),
+        "const": SCALARS,
+        "enum": st.lists(SCALARS, max_size=3),
+        **dict.fromkeys(["items", "additionalProperties"], inner | st.booleans()),
+        **dict.fromkeys(["prefixItems", "anyOf", "allOf"], st.lists(inner, max_size=2)),
+        **dict.fromkeys(["minItems", "maxItems", "minLength", "maxLength", *BOUNDS], counts),
+    }
+    keys = st.lists(st.sampled_from([*values, "type", "type"]), max_size=3)
+    return keys.flatmap(lambda chosen: st.fixed_dictionaries({key: values[key] for key in chosen}))
+
+
+SCHEMAS = st.recursive(schemas_around(st.just({}) | SCALARS), schemas_around, max_leaves=4)
 
 
 @many
-@given(schema=SCHEMAS.filter(lambda schema: isinstance(schema, dict)))
+@given(schema=SCHEMAS)
 def test_schemas(engine, schema):
     closing = dict.fromkeys([*b'"]}', 258], 5)
     try:

@@ -25,6 +25,10 @@ def test_a_chat_is_the_engines_reply(client, engine):
     assert reply.ssd_local["seed"] == 5
     assert reply.ssd_local["rounds"] + reply.ssd_local["accepted_tokens"] == 29
     assert [model.id for model in client.models.list()] == ["long.gguf"]
+    assert client.models.retrieve("long.gguf").id == "long.gguf"
+    with pytest.raises(openai.NotFoundError, match="only model here"):
+        client.models.retrieve("some/other")
+    assert reply.to_dict()["choices"][0]["message"]["refusal"] is None
 
 
 @pytest.mark.parametrize("usage", [None, False, True])
@@ -45,6 +49,7 @@ def test_a_stream_is_the_same_and_has_usage_only_when_asked(client, usage):
         last = chunks.pop()
         assert (last.choices, last.usage.total_tokens) == ([], 44)
     assert not any(chunk.usage for chunk in chunks)
+    assert {"usage" in chunk.to_dict() for chunk in chunks} == {bool(usage)}
 
     first, *middle, last = (chunk.choices[0] for chunk in chunks)
     assert (first.delta.role, last.finish_reason) == ("assistant", "length")
@@ -88,6 +93,7 @@ def test_what_clients_really_send_is_taken(server, engine):
     ]
     nulls = dict.fromkeys(["temperature", "stop", "max_tokens", "response_format", "audio"])
     harmless = {"logit_bias": {}, "n": 1, "tools": [], "tool_choice": "auto", "user": "mira"}
+    harmless |= {"verbosity": "medium", "prediction": {"type": "content", "content": "Hi"}}
     body = {"messages": messages, "max_completion_tokens": 9, "seed": 5, **nulls, **harmless}
     status, reply = server.ask("POST", CHAT, body | {"model": "/some/other.gguf"})
 

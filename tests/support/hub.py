@@ -17,6 +17,8 @@ class StandInHub(ThreadingHTTPServer):
         self.repositories = {}
         self.gated = set()
         self.requests = []
+        self.page = None
+        """The answer to everything, as from a network that wants a login."""
         self.stall = False
         """Send half of each file, and then nothing until `resume` is set."""
         self.stalled = threading.Event()
@@ -42,7 +44,9 @@ class _Handler(BaseHTTPRequestHandler):
         hub.requests.append((self.command, path))
         match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/resolve/\w+/(.+))?", path)
         name, file = match.groups() if match else (None, None)
-        if name not in hub.repositories:
+        if hub.page is not None:
+            self._send(200, hub.page)
+        elif name not in hub.repositories:
             self._send(404, b"{}", {"X-Error-Code": "RepoNotFound"})
         elif file is None:
             siblings = [{"rfilename": file} for file in hub.repositories[name]]
