@@ -20,7 +20,7 @@ VARIANTS: list[dict[str, Any]] = [
 @click.command()
 @click.option("-m", "--model")
 @click.option("-d", "--draft")
-@click.option("--requests", default=1000)
+@click.option("--requests", default=1200)
 def main(model: str | None, draft: str | None, requests: int) -> None:
     calls = [
         {"prompt": [{"role": "user", "content": task.prompt}], "max_tokens": 32, **variant}

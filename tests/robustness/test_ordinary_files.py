@@ -3,9 +3,8 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from ssd_local._cli import main
+from support.command import in_process
 
 CLEAN = {
     "--file": "Où est\nla gare ?\n",
@@ -24,16 +23,13 @@ SAVINGS = {
 
 
 @pytest.fixture
-def use(tiny_target, tmp_path, monkeypatch):
-    monkeypatch.setattr("logging.Logger.addHandler", lambda *_: None)
-    monkeypatch.setattr("logging.Logger.setLevel", lambda *_: None)
-
+def use(tiny_target, tmp_path):
     def use(flag, data):
         path = tmp_path / "mon café (2).txt"
         path.write_bytes(data)
         command = "chat" if flag == "--load" else "run"
         arguments = [command, "-m", tiny_target, "-n", 30, "--seed", 1, flag, path]
-        return CliRunner().invoke(main, list(map(str, arguments)), input="Hello\n")
+        return in_process(*arguments, stdin="Hello\n")
 
     return use
 

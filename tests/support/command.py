@@ -1,10 +1,15 @@
 """Runs the installed command as a user would."""
 
+import logging
 import os
 import signal
 import subprocess
 import sys
 import tempfile
+
+from click.testing import CliRunner
+
+from ssd_local._cli import main
 
 COMMAND = [sys.executable, "-P", "-m", "ssd_local"]
 
@@ -33,6 +38,17 @@ def run(*arguments, stdin=b"", env=None):
         finally:
             process.kill()
     return subprocess.CompletedProcess(arguments, process.returncode, out.decode(), err.decode())
+
+
+def in_process(*arguments, stdin=""):
+    """Quicker, where a process of its own makes no difference."""
+    logger = logging.getLogger("ssd_local")
+    handlers, level = logger.handlers[:], logger.level
+    try:
+        return CliRunner().invoke(main, [*map(str, arguments)], stdin, catch_exceptions=False)
+    finally:
+        logger.handlers = handlers
+        logger.setLevel(level)
 
 
 def python(program, *arguments, env=None):

@@ -1,0 +1,27 @@
+"""A name that is added here has to be kept for good."""
+
+import ssd_local
+from ssd_local._cli import main
+
+
+def public(thing):
+    return {name for name in dir(thing) if not name.startswith("_")}
+
+
+def test_the_package():
+    errors = {"Error", "DeviceError", "GenerationError", "ModelError", "PromptError"}
+    data = {"Chunk", "Logprob", "Progress", "Result", "Stats"}
+    assert set(ssd_local.__all__) == {"Engine", "Stream", "AsyncStream"} | errors | data
+    assert all(getattr(ssd_local, name).__doc__ for name in ssd_local.__all__)
+
+
+def test_an_engine_and_its_streams(engine):
+    calls = {"generate", "stream", "astream", "create_completion", "create_chat_completion"}
+    assert public(engine) == calls | {"encode", "reset", "close", "ctx_size", "model_path"}
+    assert public(engine.stream("Hi")) == {"cancel", "close", "result"}
+    assert public(engine.astream("Hi")) == {"cancel", "aclose", "result"}
+
+
+def test_the_commands():
+    fixed = {"run", "chat", "bench", "pull", "models", "doctor", "serve"}
+    assert set(main.commands) == fixed | {"placements", "worker"}
