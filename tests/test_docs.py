@@ -66,6 +66,7 @@ def test_the_commands(arguments, folder):
         assert main.commands[name].make_context(name, rest).params
         return
     rest = [re.sub("^HuggingFaceTB/.*", "draft.gguf", each).replace("~", ".") for each in rest]
+    rest += ["-n", "12"] * (name == "bench")
     done = in_process(name, *rest, stdin="Hello\n")
     assert (done.exit_code, bool(done.stdout)) == (0, True), done.stderr
 

@@ -64,6 +64,7 @@ def test_the_lookup_alone_speeds_through_a_copy(real_target):
     assert (looked_up.stats.mode, looked_up.stats.draft_evaluations) == ("sd", 0)
 
 
+@pytest.mark.slow
 def test_every_mode_gives_the_same_tokens_deep_in_a_context_cached_or_not(real_draft):
     system = {"role": "system", "content": " ".join(f"{n}. {PASSAGE}" for n in range(36))}
     chat = [system, *ask(QUESTIONS[1])]

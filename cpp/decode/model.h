@@ -26,12 +26,14 @@ inline constexpr int kShelfSequences = 9; // eight earlier texts, and one in pas
 template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
 
 inline int common_prefix(Tokens a, Tokens b) {
-  const std::size_t most = std::min(a.size(), b.size());
+  const int most = std::min(length_of(a), length_of(b));
   // Long texts mostly part near their ends, and comparing for equality is far quicker.
-  const std::size_t start = most - std::min<std::size_t>(most, 2 * kMaxDepth);
-  const std::size_t skipped = std::equal(a.data(), a.data() + start, b.data()) ? start : 0;
-  return static_cast<int>(std::ranges::mismatch(a.subspan(skipped), b.subspan(skipped)).in1 -
-                          a.begin());
+  const int near_the_end = std::max(0, most - 2 * kMaxDepth);
+  int length = std::equal(a.data(), a.data() + near_the_end, b.data()) ? near_the_end : 0;
+  while (length < most && a[length] == b[length]) {
+    ++length;
+  }
+  return length;
 }
 
 inline std::vector<Token> joined(Tokens text, Tokens more) {

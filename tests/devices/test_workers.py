@@ -100,6 +100,7 @@ def test_our_kernels_take_only_the_cpus_part(workers, tmp_path, layers):
     assert divergence(logits, reference_logits(path, tokens)) < 0.01
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("remote", ["device", "draft_device"])
 def test_the_draft_takes_whole_steps_during_a_verification(
     workers, real_target, real_draft, remote
@@ -157,7 +158,8 @@ def test_a_cable_may_break_at_any_byte(models, caplog, remote):
                     Engine(*models, rpc=address, **options) as engine,
                 ):
                     reply_is_right(engine, models[0])
-                    assert caplog.text.count("target went on alone: the worker at") == 1
+                    (warning,) = caplog.messages
+                    assert f"the worker at {address} was lost" in warning
                     outcomes.add("alone")
             except (DeviceError, GenerationError) as error:
                 outcomes.add(type(error))
@@ -206,6 +208,7 @@ def test_something_else_at_the_address_is_explained(answer, message):
         Engine("missing.gguf", rpc=address)
 
 
+@pytest.mark.slow
 def test_a_worker_serves_one_engine_at_a_time(workers, models):
     with (
         Engine(models[0], rpc=workers[0]) as first,

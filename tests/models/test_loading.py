@@ -12,8 +12,6 @@ from support import tiny
         (lambda data: data[:-999], "cut off, with"),
         (lambda data: data[:200], "header is damaged or cut off"),
         (lambda data: data[:4] + b"\xff" * 999, "header is damaged"),
-        (lambda data: data.replace(b"llama", b"ll\xffma", 1), "unknown model architecture"),
-        (lambda data: data.replace(b"attn_q", b"attn_z"), "attn_q"),
         (lambda data: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         (lambda data: b"\n<!DOCTYPE html><title>Sign in", "HTML page"),
         (lambda data: bytes(8) + b'{"a"', "safetensors"),
@@ -26,6 +24,17 @@ def test_a_broken_file_is_explained(tiny_target, tmp_path, damage, message):
     for model, draft in ((broken, None), (tiny_target, broken)):
         with pytest.raises(ModelError, match=f"broken.gguf.*{message}"):
             Engine(model, draft=draft)
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [(b"llama", b"ll\xffma", "unknown model architecture"), (b"attn_q", b"attn_z", "attn_q")],
+)
+def test_so_is_one_that_only_loading_shows_to_be(tiny_target, tmp_path, right, wrong, message):
+    broken = tmp_path / "broken.gguf"
+    broken.write_bytes(tiny_target.read_bytes().replace(right, wrong, 1))
+    with pytest.raises(ModelError, match=f"broken.gguf.*{message}"):
+        Engine(broken)
 
 
 def test_a_folder_is_explained(tiny_target):

@@ -43,6 +43,7 @@ def signalled_at(stage, number, hub):
     return command.python(SIGNAL_AT_A_STAGE, stage, int(number), *ASK, env=hub.env)
 
 
+@pytest.mark.slow
 def test_ctrl_c_at_each_stage(hub):
     for stage in ("download", "convert", "quantize", "load", "prompt"):
         done = signalled_at(stage, signal.SIGINT, hub)
@@ -52,6 +53,7 @@ def test_ctrl_c_at_each_stage(hub):
     assert command.succeed(*ASK, env=hub.env)
 
 
+@pytest.mark.slow
 def test_after_a_kill_in_conversion_two_pulls_make_one_whole_file(hub, tmp_path):
     for stage in ("convert", "quantize"):
         assert signalled_at(stage, signal.SIGKILL, hub).returncode == -signal.SIGKILL
@@ -98,6 +100,7 @@ main(["pull", "acme/two"])
 """
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_up(hub):
     """A limit on the size of files makes writing fail as a full disk does."""
     for stage, remedy in (("download", "disk space"), ("convert", "room"), ("quantize", "room")):

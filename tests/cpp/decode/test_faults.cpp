@@ -17,7 +17,8 @@ std::atomic<std::int64_t> allocations_left{0};
 
 // NOLINTBEGIN(misc-new-delete-overloads,readability-inconsistent-declaration-parameter-name)
 [[gnu::noinline]] void* operator new(std::size_t size) {
-  const bool fails = !ssd::test::InAModel::now && allocations_left > 0 && --allocations_left == 0;
+  const bool fails =
+      !ssd::test::InAModel::now && allocations_left > 0 && allocations_left.fetch_sub(1) == 1;
   void* memory = fails ? nullptr : std::malloc(std::max<std::size_t>(size, 1));
   if (memory == nullptr) {
     throw std::bad_alloc();
