@@ -121,8 +121,7 @@ class Engine(Completions):
         sampling, speculation = self._settings(options)
         loaded = self._open()
         if self._has_draft and not loaded.has_draft:
-            mode = "ar" if speculation.mode == "ar" else "auto"
-            speculation = Speculation(mode=mode, lookup=speculation.lookup)
+            speculation = speculation.without_draft()
         plan = self._loader.plan(speculation.mode, loaded.has_draft, self._loading)
         tokens = loaded.encoder.encode(prompt, template_options, loaded.context)
         room = room_after(tokens, loaded.context, self._loading.ctx_size)
@@ -175,17 +174,16 @@ class Engine(Completions):
         drafts = [] if pair.draft is None else [locate(pair.draft, on_progress)]
         self._loader = Loader(hardware, path, drafts, loading, mode)
         target = self._loader.load_target(loading.kernels, on_progress)
-        draft = None
+        placement, draft = self._loader.placement, None
         if drafts:
             try:
                 draft = self._loader.load_draft(drafts[0], target, loading.kernels, on_progress)
             except (DeviceError, ModelError) as error:
                 logger.warning("The target goes on without its draft. %s", error)
+                placement = replace(placement, draft=None)
+                mode = self._speculation.without_draft().mode
 
         kernels = {"target": target.kernels, "draft": draft.kernels if draft else ""}
-        placement = self._loader.placement
-        if drafts and draft is None:
-            placement, mode = replace(placement, draft=None), "ar" if mode == "ar" else "auto"
         seats = describe(placement, hardware.machine.cores, loading, mode, kernels)
         logger.info("Mode %s: %s.", mode, seats)
         encoder = PromptEncoder(target, loading.chat_template)

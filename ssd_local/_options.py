@@ -162,6 +162,10 @@ class Speculation(Options):
         }
         return Options.updated(replace(self, **left_behind), options)
 
+    def without_draft(self) -> "Speculation":
+        """What is left of it when the draft does not load."""
+        return Speculation(mode="ar" if self.mode == "ar" else "auto", lookup=self.lookup)
+
     def check_draft(self, has_draft: bool) -> None:
         needs_draft = {
             "mode": self.mode == "ssd"

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 import signal
 
 import pytest
@@ -18,6 +19,7 @@ def test_the_default_pair_answers(real_target, real_draft):
     done = run("run", "What is the capital of France?", "--temp", 0)
     assert (done.returncode, done.stdout) == (0, "The capital of France is Paris.\n")
     assert "of draft tokens kept" in done.stderr
+    assert re.search(r"Mode auto: target on .*CPU thread.*; draft on .*CPU thread", done.stderr)
     assert succeed("pull", "smollm2").splitlines() == [str(real_draft), str(real_target)]
 
 

@@ -140,6 +140,7 @@ def test_a_lost_target_fails_the_reply_and_a_new_engine_works(models):
 @pytest.mark.parametrize("remote", ["device", "draft_device"])
 def test_a_cable_may_break_at_any_byte(models, caplog, remote):
     options = {"device": "cpu", "draft_device": "cpu", remote: "RPC0", "mode": "sd"}
+    options |= {"lookahead": 1, "lookup": False}  # or the bytes of a reply would depend on timing
     outcomes = set()
     with running_worker() as worker:
         carried = []
