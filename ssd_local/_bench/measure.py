@@ -19,8 +19,14 @@ Runs = dict[Setting, list[Reply]]
 
 
 def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
-    seconds_between = 0.1 if sys.stderr.isatty() else 30
-    return tqdm(items, description, leave=False, mininterval=seconds_between, maxinterval=60)
+    """A bar on a terminal, and elsewhere a line for each quarter."""
+    if sys.stderr.isatty():
+        yield from tqdm(items, description, leave=False)
+        return
+    for done, item in enumerate(items):
+        if done % max(10, len(items) // 4) == 0:
+            print(f"{description}: {done} of {len(items)}", file=sys.stderr)
+        yield item
 
 
 class Bench:
