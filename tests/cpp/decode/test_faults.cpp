@@ -37,13 +37,14 @@ using namespace std::chrono_literals;
 TEST(any_allocation_may_fail) {
   const Script target{.period = 7, .shelf = 60};
   const std::vector<Token> earlier(20, 9);
-  const std::vector<Token> whole = expected_reply(target, kPrompt, 10, 0, 0);
+  const std::vector<Token> prompt = joined(Path(55, 2), kPrompt); // so that every record must grow
+  const std::vector<Token> whole = expected_reply(target, prompt, 10, 0, 0);
   for (const Mode mode : {Mode::Serial, Mode::Async}) {
     int failed = 0;
     int survived = 0;
     for (bool reached = true; reached;) {
       Rig rig(target, {.disagreement = 0.5, .period = 7, .shelf = 60}, Time::Real);
-      Request request = request_for(kPrompt, 10, mode);
+      Request request = request_for(prompt, 10, mode);
       request.strategy.lookahead = request.strategy.branches = 3;
       rig.run(request_for(earlier, 2, Mode::Serial));
 
