@@ -127,7 +127,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
     async def models() -> Json:
         return {"object": "list", "data": [model]}
 
-    @api.get("/models/{name:path}")
+    @api.get("/models/{name}")
     async def one_model(name: str) -> Json:
         if name != service.model:
             raise RefusalError(404, f"The only model here is {service.model}.", "model_not_found")

@@ -27,7 +27,7 @@ def test_a_chat_is_the_engines_reply(client, engine):
     assert [model.id for model in client.models.list()] == ["long.gguf"]
     assert client.models.retrieve("long.gguf").id == "long.gguf"
     with pytest.raises(openai.NotFoundError, match="only model here"):
-        client.models.retrieve("some/other")
+        client.models.retrieve("other.gguf")
     assert reply.to_dict()["choices"][0]["message"]["refusal"] is None
 
 
