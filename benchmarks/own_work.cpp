@@ -11,6 +11,7 @@
 #include "decode/scripted_clock.h"
 #include "llama/filter.h"
 #include "llama/load.h"
+#include "median.h"
 
 namespace ssd::benchmarks {
 namespace {
@@ -85,11 +86,6 @@ double seconds_a_token(const llama::LlamaModel& model, Tokens whole, int context
   decoder.run(request, samplers, note_time, [] { return false; });
   return static_cast<double>(times.back() - times.front()) / CLOCKS_PER_SEC /
          (length_of(times) - 1);
-}
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
 }
 
 void report(const char* path) {

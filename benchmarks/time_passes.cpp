@@ -14,6 +14,7 @@
 #include "decode/sequences.h"
 #include "llama/load.h"
 #include "machine.h"
+#include "median.h"
 
 namespace ssd::benchmarks {
 namespace {
@@ -70,11 +71,6 @@ private:
   Sequences sequences_;
   std::vector<Token> text_;
 };
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return values[values.size() / 2];
-}
 
 void report(const std::string& path, int threads, int context) {
   const llama::ModelSettings settings{path, context + kWidths.back(), false, threads};
