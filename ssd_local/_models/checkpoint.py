@@ -68,6 +68,10 @@ def read_json(path: Path) -> dict[str, Any]:
     return value
 
 
+def read_optional_json(path: Path) -> dict[str, Any]:
+    return read_json(path) if path.is_file() else {}
+
+
 def weight_files(index: Path) -> list[str]:
     return sorted(set(read_json(index)["weight_map"].values()))
 

@@ -12,15 +12,16 @@ from .._native import core
 from .._progress import OnProgress, Progress
 from .._threads import available_cores
 from . import store
-from .checkpoint import Checkpoint, UnsupportedError, read_json, weight_files
+from .architectures import Llama, architecture_of
+from .checkpoint import Checkpoint, UnsupportedError, read_json, read_optional_json, weight_files
 from .hub import Hub
-from .llama_architecture import LlamaArchitecture
+from .sampling_defaults import SAMPLING_FILE, SamplingDefaults
 from .tokenizer import TOKENIZER_FILES, Tokenizer
 
 # The others need an importance matrix, which takes text to compute.
 QUANTIZATIONS = (
     *("Q2_K", "Q3_K_S", "Q3_K_M", "Q3_K_L", "Q4_0", "Q4_1", "Q4_K_S", "Q4_K_M", "IQ4_NL", "IQ4_XS"),
-    *("Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K", "Q8_0", "F16", "BF16"),
+    *("Q5_0", "Q5_1", "Q5_K_S", "Q5_K_M", "Q6_K", "Q8_0", "MXFP4_MOE", "F16", "BF16"),
 )
 _INDEX = "model.safetensors.index.json"
 
@@ -37,9 +38,17 @@ def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgr
             raise UnsupportedError("it holds neither GGUF files nor a safetensors checkpoint")
         # The small files come first, so that a refusal costs no long download.
         folder = hub.download(["config.json"])
-        architecture = LlamaArchitecture(read_json(folder / "config.json"))
-        hub.download(file for file in (*TOKENIZER_FILES, _INDEX) if file in hub.files)
+        architecture = architecture_of(read_json(folder / "config.json"))
+        if quantization == "MXFP4_MOE" and not architecture.experts:
+            raise ModelError(
+                f"{name} has no experts, and MXFP4_MOE leaves all other weights at 8 bits. "
+                "Choose Q8_0, or Q4_K_M for 4 bits."
+            )
+        hub.download(
+            file for file in (*TOKENIZER_FILES, SAMPLING_FILE, _INDEX) if file in hub.files
+        )
         tokenizer = Tokenizer(folder, architecture.vocabulary_size)
+        sampling = SamplingDefaults(read_optional_json(folder / SAMPLING_FILE))
         files = weight_files(folder / _INDEX) if _INDEX in hub.files else ["model.safetensors"]
         checkpoint = Checkpoint([hub.download([file]) / file for file in files])
 
@@ -48,12 +57,13 @@ def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgr
                 scratch, 2 * checkpoint.size if "16" in quantization else checkpoint.size * 8 // 5
             )
             full, quantized = scratch / "full", scratch / "quantized"
-            writer = gguf.GGUFWriter(full, "llama")
+            writer = gguf.GGUFWriter(full, gguf.MODEL_ARCH_NAMES[architecture.kind])
             writer.add_name(name.partition("/")[2])
             writer.add_string("general.source.huggingface.repository", name)
             writer.add_string("ssd_local.source_revision", hub.revision or "")
             writer.add_uint32("ssd_local.format_version", store.FORMAT_VERSION)
             tokenizer.describe(writer)
+            sampling.describe(writer)
             count = _write(
                 writer,
                 architecture,
@@ -99,7 +109,7 @@ def _check_space(folder: Path, needed: int) -> None:
 
 def _write(
     writer: gguf.GGUFWriter,
-    architecture: LlamaArchitecture,
+    architecture: Llama,
     checkpoint: Checkpoint,
     report: Callable[[int, int], object],
 ) -> int:

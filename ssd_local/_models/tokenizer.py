@@ -8,7 +8,7 @@ from typing import Any
 import gguf
 from gguf import TokenType
 
-from .checkpoint import UnsupportedError, read_json
+from .checkpoint import UnsupportedError, read_optional_json
 
 TOKENIZER_FILES = (
     "tokenizer.json",
@@ -28,7 +28,7 @@ _LLAMA3_SPLIT = (
 _PRE_TOKENIZERS = {
     ("words",): "gpt-2",
     ("digits", "words"): "smollm",
-    (_LLAMA3_SPLIT, "bytes"): "llama-bpe",
+    (_LLAMA3_SPLIT, "bytes"): "dbrx",
 }
 _LOOKS_LIKE_CONTROL = re.compile(r"<[|\uff5c].*[|\uff5c]>|<unused.*>|<pad>|<mask>")
 _ADDED_SCORE = -1000.0
@@ -44,10 +44,10 @@ class _Entry:
 
 class Tokenizer:
     def __init__(self, folder: Path, size: int) -> None:
-        self._config = _optional_json(folder / "tokenizer_config.json")
-        description = _optional_json(folder / "tokenizer.json")
+        self._config = read_optional_json(folder / "tokenizer_config.json")
+        description = read_optional_json(folder / "tokenizer.json")
         added = {token["id"]: token for token in description.get("added_tokens", [])}
-        for text, token in _optional_json(folder / "added_tokens.json").items():
+        for text, token in read_optional_json(folder / "added_tokens.json").items():
             added.setdefault(token, {"content": text})
         for token, details in self._config.get("added_tokens_decoder", {}).items():
             added[int(token)] = details
@@ -104,7 +104,8 @@ def _name_pre_tokenizer(description: dict[str, Any]) -> str:
         or description.get("normalizer")
     ):
         raise UnsupportedError("its tokenizer is missing, or of a kind that we do not recognise")
-    return name
+    # These two differ only in whether a word that is in the vocabulary skips the merges.
+    return "llama-bpe" if name == "dbrx" and description["model"].get("ignore_merges") else name
 
 
 def _name_stage(stage: dict[str, Any]) -> str:
@@ -115,8 +116,6 @@ def _name_stage(stage: dict[str, Any]) -> str:
             return "words" if stage.get("use_regex", True) else "bytes"
         case {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": str(pattern)}}:
             return pattern
+        case {"type": "Split", "behavior": "Removed", "invert": True, "pattern": {"Regex": regex}}:
+            return str(regex)  # it drops what does not match, and the known patterns match all
     return "unknown"
-
-
-def _optional_json(path: Path) -> dict[str, Any]:
-    return read_json(path) if path.is_file() else {}

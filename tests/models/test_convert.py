@@ -1,6 +1,5 @@
 """tests/data/README.md says where the expected values come from."""
 
-import json
 import os
 from pathlib import Path
 
@@ -11,16 +10,10 @@ import tokenizers
 from ssd_local._models import locate, store
 from ssd_local._native import core
 
-from support.checkpoints import DATA, write_llama2, write_llama3
+from support.checkpoints import SAMPLE, write_llama2, write_llama3
 from support.command import fail, succeed
-from support.fingerprint import fingerprint
+from support.fingerprint import expected, fingerprint
 from support.reference import llama
-
-SAMPLE = "It'S 1234567 (the) naïve 🦜 tokens\n\n  too"
-
-
-def expected(name):
-    return json.loads((DATA / f"{name}.json").read_text())
 
 
 def pull(hub, name):

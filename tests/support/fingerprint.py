@@ -3,15 +3,21 @@
 import hashlib
 import json
 import sys
+from pathlib import Path
 
 import gguf
 
 
+def expected(name):
+    return json.loads((Path(__file__).parent.parent / "data" / f"{name}.json").read_text())
+
+
 def fingerprint(path):
     reader = gguf.GGUFReader(path)
+    architecture = reader.fields["general.architecture"].contents()
     found = {}
     for key, field in reader.fields.items():
-        if key.startswith(("llama.", "tokenizer.")):
+        if key.startswith((f"{architecture}.", "tokenizer.", "general.sampling.")):
             text = json.dumps(field.contents())
             found[key] = (
                 field.contents() if len(text) < 40 else hashlib.sha256(text.encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""A stand-in for Hugging Face on loopback, with the two routes that a download uses."""
+"""Stand-ins for Hugging Face. That on loopback has the two routes that a download uses."""
 
 import hashlib
 import json
@@ -35,6 +35,22 @@ class StandInHub(ThreadingHTTPServer):
             for verb, path in self.requests
             if verb == "GET" and marker in path
         ]
+
+
+class FolderHub:
+    """In place of our own `Hub`, for tests that need no process and no network."""
+
+    revision = REVISION
+
+    def __init__(self, folder):
+        self._folder = folder
+        self.repository = f"acme/{folder.name}"
+        self.files = [file.name for file in folder.iterdir()]
+        self.downloads = []
+
+    def download(self, files):
+        self.downloads += files
+        return self._folder
 
 
 class _Handler(BaseHTTPRequestHandler):

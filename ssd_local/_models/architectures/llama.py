@@ -1,21 +1,24 @@
-"""How a Llama checkpoint's settings and tensors are spelt in GGUF."""
+"""Llama, of which the other families are variations."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import gguf
 import numpy as np
 from numpy.typing import NDArray
 
-from .checkpoint import Checkpoint, Tensor, UnsupportedError
+from ..checkpoint import Checkpoint, Tensor, UnsupportedError
 
 
-class LlamaArchitecture:
+class Llama:
+    kind = gguf.MODEL_ARCH.LLAMA
+    experts = 0
+    _rope_types: tuple[str, ...] = ("default", "linear", "llama3")
+    _default_rope_base = 10_000.0
+
     def __init__(self, config: dict[str, Any]) -> None:
-        architectures = config.get("architectures") or [config.get("model_type", "unknown")]
-        if architectures[0] != "LlamaForCausalLM":
-            raise UnsupportedError(f"its architecture is {architectures[0]}, not Llama")
         if config.get("quantization_config"):
             raise UnsupportedError("its weights are quantized already, in another format")
         if config.get("hidden_act", "silu") != "silu":
@@ -23,15 +26,18 @@ class LlamaArchitecture:
 
         self._config = config
         self.vocabulary_size: int = config["vocab_size"]
+        self._feed_forward_size: int = config["intermediate_size"]
         self._heads: int = config["num_attention_heads"]
         self._kv_heads: int = config.get("num_key_value_heads") or self._heads
         self._head_size: int = config.get("head_dim") or config["hidden_size"] // self._heads
         self._rope: dict[str, Any] = (
             config.get("rope_parameters") or config.get("rope_scaling") or {}
         )
-        self._rope_base: float = self._rope.get("rope_theta") or config.get("rope_theta", 10000.0)
+        self._rope_base: float = (
+            self._rope.get("rope_theta") or config.get("rope_theta") or self._default_rope_base
+        )
         self._rope_type: str = self._rope.get("rope_type") or self._rope.get("type") or "default"
-        if self._rope_type not in ("default", "linear", "llama3"):
+        if self._rope_type not in self._rope_types:
             raise UnsupportedError(f"it scales positions by the {self._rope_type} method")
 
     def describe(self, writer: gguf.GGUFWriter) -> None:
@@ -40,7 +46,7 @@ class LlamaArchitecture:
         writer.add_block_count(config["num_hidden_layers"])
         writer.add_context_length(config["max_position_embeddings"])
         writer.add_embedding_length(config["hidden_size"])
-        writer.add_feed_forward_length(config["intermediate_size"])
+        writer.add_feed_forward_length(self._feed_forward_size)
         writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
         writer.add_head_count(self._heads)
         writer.add_head_count_kv(self._kv_heads)
@@ -57,16 +63,25 @@ class LlamaArchitecture:
             shape = (self._head_size // 2,)
             yield Tensor("rope_freqs.weight", shape, gguf.GGMLQuantizationType.F32, self._slowdowns)
 
-        names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, self._config["num_hidden_layers"])
         for tensor in checkpoint:
-            if tensor.name.endswith("rotary_emb.inv_freq"):  # llama.cpp computes these
-                continue
-            name = names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))
-            if name is None:
-                raise UnsupportedError(f"its tensor {tensor.name} is not one of Llama's")
-            if ".attn_q." in name or ".attn_k." in name:
-                tensor = self._with_rotary_pairs_adjacent(tensor)
-            yield replace(tensor if len(tensor.shape) > 1 else tensor.as_float32(), name=name)
+            if not tensor.name.endswith("rotary_emb.inv_freq"):  # llama.cpp computes these
+                yield from self._translate(tensor)
+
+    def _translate(self, tensor: Tensor) -> Iterator[Tensor]:
+        """The tensors, under llama.cpp's names, that one of the checkpoint's becomes."""
+        name = self._names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))
+        if name is None:
+            raise UnsupportedError(f"its tensor {tensor.name} is not one of its architecture's")
+        if ".attn_q." in name or ".attn_k." in name:
+            tensor = self._with_rotary_pairs_adjacent(tensor)
+        # llama.cpp takes vectors in 32 bits. A router too, since rounding changes its choice.
+        if len(tensor.shape) == 1 or ".ffn_gate_inp." in name:
+            tensor = tensor.as_float32()
+        yield replace(tensor, name=name)
+
+    @cached_property
+    def _names(self) -> gguf.TensorNameMap:
+        return gguf.get_tensor_name_map(self.kind, self._config["num_hidden_layers"])
 
     def _with_rotary_pairs_adjacent(self, tensor: Tensor) -> Tensor:
         """Transformers turns a head's row i with row i + half; llama.cpp turns neighbours."""

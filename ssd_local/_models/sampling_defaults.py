@@ -1,0 +1,40 @@
+"""How the sampling settings that a checkpoint recommends are spelt in GGUF."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gguf
+
+SAMPLING_FILE = "generation_config.json"
+
+# By the name in that file. Of two names for one key, the later wins.
+_SETTINGS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "sequence": ("sequence", str),
+    "temperature": ("temp", float),
+    "top_k": ("top_k", int),
+    "top_p": ("top_p", float),
+    "min_p": ("min_p", float),
+    "xtc_probability": ("xtc_probability", float),
+    "xtc_threshold": ("xtc_threshold", float),
+    "penalty_last_n": ("penalty_last_n", int),
+    "repetition_penalty": ("penalty_repeat", float),
+    "penalty_repeat": ("penalty_repeat", float),
+    "mirostat": ("mirostat", int),
+    "mirostat_tau": ("mirostat_tau", float),
+    "mirostat_eta": ("mirostat_eta", float),
+}
+
+
+class SamplingDefaults:
+    def __init__(self, config: dict[str, Any]) -> None:
+        self._values = {
+            key: kind(config[name])
+            for name, (key, kind) in _SETTINGS.items()
+            if config.get(name) is not None
+        }
+
+    def describe(self, writer: gguf.GGUFWriter) -> None:
+        for key, value in self._values.items():
+            writer.add_key_value(
+                f"general.sampling.{key}", value, gguf.GGUFValueType.get_type(value)
+            )
