@@ -116,7 +116,7 @@ def test_the_real_granite4_converts_and_answers(tmp_path, monkeypatch):
     del reference["granite.attention.head_count_kv"]  # a list, too long to be kept whole
     assert fingerprint(path).items() >= reference.items()
     question = [{"role": "user", "content": "What is the capital of France?"}]
-    with Engine(path) as engine:
+    with Engine(path, threads=1) as engine:
         reply = engine.generate(question, max_tokens=32, temperature=0)
     assert ("Paris" in reply.text, reply.finish_reason) == (True, "stop")
     path.unlink()

@@ -138,8 +138,12 @@ def write_granite4(folder, **config):
         "shared_intermediate_size": 96,
         "num_local_experts": 0,
         "num_experts_per_tok": 0,
-        "mamba_d_conv": 4, "mamba_d_head": 16, "mamba_d_state": 16,
-        "mamba_expand": 2, "mamba_n_groups": 1, "mamba_n_heads": 8,
+        "mamba_d_conv": 4,
+        "mamba_d_head": 16,
+        "mamba_d_state": 16,
+        "mamba_expand": 2,
+        "mamba_n_groups": 1,
+        "mamba_n_heads": 8,
         **config,
     }
     tokenizer = _byte_level_tokenizer(_llama3_words("removed", invert=True))
