@@ -1,6 +1,8 @@
 """Compares ssd-local with llama-server and llama-cpp-python, which take turns in one run."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -9,30 +11,37 @@ from pathlib import Path
 
 import click
 import contenders
-from contenders import Contender, Messages, Reply, Running
+from contenders import Contender, Messages, Prompt, Reply, Running
 
 DRAFT_SETTINGS = ((3, 0.0), (3, 0.6), (7, 0.6), (7, 0.85))
 LOOKUP_TOKENS = 2  # what llama-cpp-python recommends for a CPU
-TEMPLATE_TOKENS = 30  # about what a chat template adds
+# It ends with its parent, however that ends.
+BUSY_LOOP = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(10**6))"
 
 
 @dataclass(frozen=True)
 class Setup:
     target: Path
-    draft: Path
+    draft: Path | None
     threads: int
 
     def ours(self) -> Contender:
-        return contenders.ours(self.target, self.draft, self.threads)
+        """With no draft the lookup is off too, so that both sides decode plainly."""
+        return contenders.ours(self.target, self.draft, self.threads, None if self.draft else "ar")
 
     def server(self, flash: bool, setting: tuple[int, float] | None = None) -> Contender:
-        drafting = None if setting is None else (self.draft, *setting)
+        drafting = (self.draft, *setting) if self.draft and setting else None
         return contenders.server(self.target, self.threads, flash, drafting)
+
+
+prompt_file = click.option(
+    "-f", "--file", type=click.Path(path_type=Path), help="As for `ssd-local bench`."
+)
 
 
 @click.group(help=__doc__)
 @click.option("-m", "--model", help="Named as for ssd-local.  [default: the default pair]")
-@click.option("-d", "--draft")
+@click.option("-d", "--draft", help="With none, both sides decode plainly.")
 @click.option("-t", "--threads", default=2, show_default=True)
 @click.pass_context
 def main(context: click.Context, model: str | None, draft: str | None, threads: int) -> None:
@@ -40,13 +49,12 @@ def main(context: click.Context, model: str | None, draft: str | None, threads: 
     from ssd_local._models import choose_pair
 
     pair = choose_pair(model, draft)
-    if pair.draft is None:
-        raise click.UsageError("name a draft with -d")
-    context.obj = Setup(fetch(pair.model), fetch(pair.draft), threads)
+    target = fetch(pair.model)
+    context.obj = Setup(target, None if pair.draft is None else fetch(pair.draft), threads)
 
 
 @main.command()
-@click.option("-f", "--file", type=click.Path(path_type=Path), help="As for `ssd-local bench`.")
+@prompt_file
 @click.option("-n", "--max-tokens", default=96, show_default=True)
 @click.option("--context", default=0, help="Tokens of system message before each prompt.")
 @click.option("--heat", default=4, show_default=True, help="Prompts that choose rivals' settings.")
@@ -58,10 +66,8 @@ def decode(
     """Tokens a second after the first, against the fastest settings found in short heats."""
     from filler import filler
 
-    from ssd_local._bench.prompts import BUILT_IN, read_tasks
-
     system = [{"role": "system", "content": filler(setup.target, context)}] if context else []
-    chats = [system + ask(task.prompt) for task in (read_tasks(file) if file else BUILT_IN)]
+    chats = [system + chat for chat in read_chats(file)]
     sample = chats[:: max(1, len(chats) // heat)][:heat]
 
     with ExitStack() as stack:
@@ -88,10 +94,13 @@ def decode(
             return field.index(winner)
 
         flash = bool(fastest(setup.server(False), setup.server(True)))
-        setting = DRAFT_SETTINGS[fastest(*(setup.server(flash, s) for s in DRAFT_SETTINGS))]
-        draft_flash = bool(fastest(setup.server(False, setting), setup.server(True, setting)))
-        final = [setup.server(flash), setup.server(draft_flash, setting)]
-        for lookup in (0, LOOKUP_TOKENS) if library else ():
+        final, lookups = [setup.server(flash)], [0]
+        if setup.draft:
+            setting = DRAFT_SETTINGS[fastest(*(setup.server(flash, s) for s in DRAFT_SETTINGS))]
+            draft_flash = bool(fastest(setup.server(False, setting), setup.server(True, setting)))
+            final.append(setup.server(draft_flash, setting))
+            lookups.append(LOOKUP_TOKENS)
+        for lookup in lookups if library else ():
             final.append(contenders.python_library(setup.target, setup.threads, flash, lookup))
         results = take_turns(enter([setup.ours(), *final]), chats, max_tokens)
         show("tokens/s", {name: speed(replies) for name, replies in results.items()})
@@ -103,14 +112,17 @@ def decode(
 @click.option("--repeats", default=5, show_default=True)
 @click.pass_obj
 def prompt(setup: Setup, tokens: int, repeats: int) -> None:
-    """Seconds to the first token of a prompt that is not cached."""
-    from filler import filler
+    """Seconds to the first token of a prompt that is not cached. All read the same token ids."""
+    from filler import passages
 
-    texts = [filler(setup.target, tokens - TEMPLATE_TOKENS, i * tokens) for i in range(repeats)]
+    prompts = passages(setup.target, tokens, repeats)
     with ExitStack() as stack:
         field = [setup.ours(), setup.server(False), setup.server(True)]
         running = {c.name: stack.enter_context(warmed_up(c, [])) for c in field}
-        results = take_turns(running, [ask(text) for text in texts], 1)
+        results = take_turns(running, prompts, 1)
+    for name, replies in results.items():
+        if (read := {reply.read_tokens for reply in replies}) != {tokens}:
+            raise SystemExit(f"{name} read {read} tokens, not {tokens}, so its time is not fair.")
     waits = {name: [r.first_token_seconds for r in replies] for name, replies in results.items()}
     show("seconds", {name: statistics.median(seconds) for name, seconds in waits.items()})
 
@@ -120,7 +132,9 @@ def prompt(setup: Setup, tokens: int, repeats: int) -> None:
 @click.pass_obj
 def start(setup: Setup, repeats: int) -> None:
     """Seconds from starting a process to its first token, with the files in the page cache."""
-    field = [setup.ours(), setup.server(True), setup.server(True, DRAFT_SETTINGS[0])]
+    field = [setup.ours(), setup.server(True)]
+    if setup.draft:
+        field.append(setup.server(True, DRAFT_SETTINGS[0]))
     waits: dict[str, list[float]] = {contender.name: [] for contender in field}
     for contender in field * (1 + repeats):
         began = time.perf_counter()
@@ -128,6 +142,40 @@ def start(setup: Setup, repeats: int) -> None:
             running.answer(ask("Why is the sky blue?"), 1)
             waits[contender.name].append(time.perf_counter() - began)
     show("seconds", {name: statistics.median(seconds[1:]) for name, seconds in waits.items()})
+
+
+@main.command()
+@prompt_file
+@click.option("-n", "--max-tokens", default=96, show_default=True)
+@click.pass_obj
+def busy(setup: Setup, file: Path | None, max_tokens: int) -> None:
+    """Tokens a second beside a busy process: ssd-local's defaults against settings made by hand.
+
+    Those are one thread and --threads, each in the modes ar and sd.
+    """
+    chats = read_chats(file)
+    field = [contenders.ours(setup.target, setup.draft)] + [
+        contenders.ours(setup.target, setup.draft, threads, mode)
+        for threads in sorted({1, setup.threads})
+        for mode in ("ar", "sd")
+    ]
+    with ExitStack() as stack:
+        running = {c.name: stack.enter_context(warmed_up(c, [])) for c in field}
+        # After the warm-up, so that the time which the defaults take to adapt counts.
+        loop = stack.enter_context(subprocess.Popen([sys.executable, "-c", BUSY_LOOP]))
+        stack.callback(loop.kill)
+        results = take_turns(running, chats, max_tokens)
+    speeds = {name: speed(replies) for name, replies in results.items()}
+    show("tokens/s", speeds)
+    defaults, *by_hand = speeds
+    best = max(by_hand, key=lambda name: speeds[name])
+    click.echo(f"The defaults over the best, {best}: {speeds[defaults] / speeds[best]:.2f}")
+
+
+def read_chats(file: Path | None) -> list[Messages]:
+    from ssd_local._bench.prompts import BUILT_IN, read_tasks
+
+    return [ask(task.prompt) for task in (read_tasks(file) if file else BUILT_IN)]
 
 
 def ask(text: str) -> Messages:
@@ -142,14 +190,14 @@ def warmed_up(contender: Contender, system: Messages) -> Iterator[Running]:
 
 
 def take_turns(
-    field: dict[str, Running], chats: Sequence[Messages], max_tokens: int
+    field: dict[str, Running], prompts: Sequence[Prompt], max_tokens: int
 ) -> dict[str, list[Reply]]:
     names = list(field)
     replies: dict[str, list[Reply]] = {name: [] for name in names}
-    for turn, chat in enumerate(chats):
+    for turn, question in enumerate(prompts):
         first = turn % len(names)
         for name in names[first:] + names[:first]:
-            replies[name].append(field[name].answer(chat, max_tokens))
+            replies[name].append(field[name].answer(question, max_tokens))
     return replies
 
 

@@ -19,6 +19,8 @@ SERVER = Path(__file__).parent.parent / "build" / "llama-server" / "bin" / "llam
 CONTEXT = 4096
 
 Messages = list[dict[str, str]]
+Prompt = Messages | list[int]
+"""Token ids get no template, and are read with nothing cached."""
 
 
 @dataclass(frozen=True)
@@ -26,9 +28,11 @@ class Reply:
     first_token_seconds: float
     later_tokens: int
     later_seconds: float
+    read_tokens: int | None = None
+    """Those of the prompt that were not cached, if the engine says."""
 
 
-Answer = Callable[[Messages, int], Reply]
+Answer = Callable[[Prompt, int], Reply]
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,18 @@ class Contender:
     start: Callable[[], AbstractContextManager[Running]]
 
 
-def ours(target: Path, draft: Path, threads: int) -> Contender:
-    return Contender("ssd-local", lambda: _in_worker(_load_ours, target, draft, threads))
+def ours(
+    target: Path, draft: Path | None, threads: int | None = None, mode: str | None = None
+) -> Contender:
+    """What is not given is left to the engine's defaults."""
+    name, options = "ssd-local", dict[str, object](ctx_size=CONTEXT)
+    if threads:
+        name += f" -t {threads}"
+        options |= {"threads": threads, "draft_threads": threads}
+    if mode:
+        name += f" --mode {mode}"
+        options["mode"] = mode
+    return Contender(name, lambda: _in_worker(_load_ours, target, draft, options))
 
 
 def python_library(target: Path, threads: int, flash: bool, lookup: int = 0) -> Contender:
@@ -70,15 +84,23 @@ def server(
     return Contender(name, lambda: _serving([*flags, "--no-warmup", "--fit", "off"]))
 
 
-def _load_ours(target: Path, draft: Path, threads: int) -> Answer:
+def _is_ids(prompt: Prompt) -> bool:
+    return isinstance(prompt[0], int)
+
+
+def _load_ours(target: Path, draft: Path | None, options: dict[str, Any]) -> Answer:
     from ssd_local import Engine
 
-    engine = Engine(target, draft, ctx_size=CONTEXT, threads=threads, draft_threads=threads)
+    engine = Engine(target, draft, **options)
 
-    def answer(messages: Messages, max_tokens: int) -> Reply:
-        stats = engine.generate(messages, max_tokens=max_tokens, temperature=0).stats
+    def answer(prompt: Prompt, max_tokens: int) -> Reply:
+        if _is_ids(prompt):
+            engine.reset()
+        stats = engine.generate(prompt, max_tokens=max_tokens, temperature=0).stats
         later = max(0, stats.generated_tokens - 1)
-        return Reply(stats.first_token_seconds, later, later and later / stats.tokens_per_second)
+        seconds = later and later / stats.tokens_per_second
+        read = stats.prompt_tokens - stats.cached_prompt_tokens
+        return Reply(stats.first_token_seconds, later, seconds, read)
 
     return answer
 
@@ -124,8 +146,8 @@ def _load_here(load: Callable[..., Answer], *arguments: object) -> int:
     return os.getpid()
 
 
-def _answer_here(messages: Messages, max_tokens: int) -> Reply:
-    return _loaded[0](messages, max_tokens)
+def _answer_here(prompt: Prompt, max_tokens: int) -> Reply:
+    return _loaded[0](prompt, max_tokens)
 
 
 @contextmanager
@@ -148,11 +170,15 @@ def _serving(flags: list[object]) -> Iterator[Running]:
         with direct.open(f"http://127.0.0.1:{port}/{route}", data) as response:
             return json.load(response)
 
-    def answer(messages: Messages, max_tokens: int) -> Reply:
-        request = {"messages": messages, "max_tokens": max_tokens, "temperature": 0}
-        timings = call("v1/chat/completions", request)["timings"]
-        later = timings["predicted_n"] - 1
-        return Reply(timings["prompt_ms"] / 1e3, later, timings["predicted_ms"] / 1e3)
+    def answer(prompt: Prompt, max_tokens: int) -> Reply:
+        request: dict[str, object] = {"max_tokens": max_tokens, "temperature": 0}
+        if _is_ids(prompt):
+            reply = call("v1/completions", request | {"prompt": prompt, "cache_prompt": False})
+        else:
+            reply = call("v1/chat/completions", request | {"messages": prompt})
+        timings = reply["timings"]
+        later, read = timings["predicted_n"] - 1, timings["prompt_n"]
+        return Reply(timings["prompt_ms"] / 1e3, later, timings["predicted_ms"] / 1e3, read)
 
     command = [str(part) for part in (SERVER, "--host", "127.0.0.1", "--port", port, *flags)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
