@@ -29,6 +29,7 @@ void quantize(const std::string& source, const std::string& destination, int fil
   llama_model_quantize_params params = llama_model_quantize_default_params();
   params.ftype = static_cast<llama_ftype>(file_type);
   params.nthread = threads;
+  params.max_buf_size = std::size_t{64} << 20; // or it widens the largest tensor all at once
   const AssertionsThrow assertions;
   const bool failed = llama_model_quantize(source.c_str(), destination.c_str(), &params) != 0;
   if (interruption) {
