@@ -6,7 +6,8 @@
 namespace ssd {
 namespace {
 
-constexpr double kAssumedShare = 0.2; // of a pass, that each further token adds
+constexpr double kAssumedShare = 0.2;       // of a pass, that each further token adds
+constexpr double kAssumedExpertShare = 0.4; // of a pass over one token, if there are experts
 
 // Variances of logarithms.
 constexpr double kNoise = 0.06 * 0.06;
@@ -19,6 +20,13 @@ constexpr double kShapeDrift = 0.002; // in one pass, as a share of the first un
 constexpr double kOutlierDeviations = 2.5;
 
 double assumed_shape(int index) { return std::log1p(kAssumedShare * index); }
+
+// A further token also reads those of its experts that no earlier one has, as if it drew them by
+// lot.
+double assumed_shape(int index, double experts_used) {
+  const double experts_read = (1 - std::pow(1 - experts_used, index + 1)) / experts_used;
+  return std::log1p(kAssumedShare * index + kAssumedExpertShare * (experts_read - 1));
+}
 
 CostCurve::Covariance shape_covariance() {
   CostCurve::Covariance covariance{};
@@ -34,9 +42,9 @@ CostCurve::Covariance shape_covariance() {
 
 } // namespace
 
-CostCurve::CostCurve(double seconds) {
+CostCurve::CostCurve(double seconds, double experts_used) {
   for (int index = 0; index < kSizes; ++index) {
-    log_seconds_[index] = std::log(seconds) + assumed_shape(index);
+    log_seconds_[index] = std::log(seconds) + assumed_shape(index, experts_used);
   }
   add_to_covariance(kUnknownLevel, 1);
 }

@@ -15,8 +15,9 @@ public:
   static constexpr int kSizes = 1 + kMaxLookahead;
   using Covariance = std::array<std::array<double, kSizes>, kSizes>;
 
-  // From a guess at the time for one token, which the first pass overrules.
-  explicit CostCurve(double seconds = 1);
+  // From a guess at the time for one token, which the first pass overrules. For `experts_used`, see
+  // ModelLimits.
+  explicit CostCurve(double seconds = 1, double experts_used = 1);
 
   [[nodiscard]] double seconds(int tokens) const;
   [[nodiscard]] bool measured() const { return measured_; }

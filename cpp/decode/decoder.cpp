@@ -41,7 +41,7 @@ Pick describe(Token token, std::span<const float> logits, const Request& request
 Decoder::Decoder(Model& target, Model* draft, const Vocabulary& vocabulary, Clock& clock)
     : target_(target), vocabulary_(vocabulary), clock_(clock), sequences_(target),
       draft_size_(draft != nullptr ? draft->limits().parameters / target.limits().parameters : 0),
-      tuner_(draft_size_) {
+      tuner_(draft_size_, target.limits()) {
   if (draft != nullptr) {
     if (draft->limits().sequences < kMaxSequences) {
       throw std::invalid_argument("a model with a recurrent state cannot be a draft");
@@ -219,7 +219,7 @@ void Decoder::check(const Request& request) const {
 
 void Decoder::reset() {
   sequences_.clear();
-  tuner_ = Tuner(draft_size_);
+  tuner_ = Tuner(draft_size_, target_.limits());
   experience_ = {};
   if (drafter_) {
     drafter_->reset();

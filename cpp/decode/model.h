@@ -42,7 +42,7 @@ inline std::vector<Token> joined(Tokens text, Tokens more) {
   return whole;
 }
 
-// Polled during a pass, by the thread that started it; true abandons the pass.
+// Polled during a pass, by one of its threads at a time; true abandons the pass.
 using Interrupt = std::function<bool()>;
 
 struct Input {
@@ -61,6 +61,7 @@ struct ModelLimits {
   double parameters;
   // Cells for earlier texts. If there are any, kShelfSequences more sequences follow the others.
   int shelf = 0;
+  double experts_used = 1; // by one token, as a share of a layer's; one for a dense model
 
   [[nodiscard]] bool knows(Tokens text) const {
     return std::ranges::all_of(text, [&](Token token) { return token >= 0 && token < vocabulary; });

@@ -34,7 +34,9 @@ struct DraftState {
 class Tuner {
 public:
   // `draft_size` is the draft's parameters over the target's.
-  explicit Tuner(double draft_size) : draft_size_(draft_size) {}
+  Tuner(double draft_size, const ModelLimits& target) : draft_size_(draft_size) {
+    costs_[target_measured_in_].target = CostCurve(1, target.experts_used);
+  }
 
   // `room` is the most tokens that the reply may still take.
   Plan plan(const Request& request, const DraftState& draft, int room);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <cstdlib>
 #include <iostream>
 #include <memory>
@@ -32,6 +33,8 @@ struct Script {
   int most_delay_us = 0;
   unsigned delay_seed = 0;
   int shelf = 0;
+  double experts_used = 1;
+  double expert_ms = 0; // to read one token's experts, which others in the pass may share
 };
 
 inline const Interrupt kNever = [] { return false; };
@@ -80,7 +83,7 @@ public:
 
   [[nodiscard]] ModelLimits limits() const override {
     return {script.vocabulary, script.context,    script.batch, kMaxSequences,
-            kMaxLookahead,     script.parameters, script.shelf};
+            kMaxLookahead,     script.parameters, script.shelf, script.experts_used};
   }
   void set_crew(Crew crew) override { threads = crew.threads; }
   void set_window(int tokens) override { window = tokens; }
@@ -182,7 +185,9 @@ private:
 
   void take_time(int tokens, const Interrupt& interrupt) {
     if (clock_ != nullptr) {
-      const double ms = script.pass_ms + script.token_ms * (tokens - 1);
+      const double experts = (1 - std::pow(1 - script.experts_used, tokens)) / script.experts_used;
+      const double ms =
+          script.pass_ms + script.token_ms * (tokens - 1) + script.expert_ms * experts;
       clock_->sleep(ms / 1000 * slowdown(threads), interrupt);
     } else if (script.most_delay_us > 0 && random_() % 4 != 0) {
       std::this_thread::sleep_for(std::chrono::microseconds(random_() % script.most_delay_us));

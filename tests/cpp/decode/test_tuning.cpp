@@ -66,6 +66,24 @@ TEST(auto_is_as_fast_as_the_best_mode_and_names_it) {
   }
 }
 
+TEST(a_mixture_of_experts_is_sent_only_the_tokens_that_pay_for_their_experts) {
+  const Script dense{.vocabulary = 300, .pass_ms = 100, .token_ms = 4};
+  Script mixture = dense;
+  mixture.pass_ms = 40;
+  mixture.expert_ms = 60;
+  mixture.experts_used = 1.0 / 16;
+  const auto sent_in_a_round = [](const Rig::Run& run) {
+    return static_cast<double>(run.summary.drafted_tokens) / run.summary.rounds;
+  };
+  const Request request = on_cores(2, 100, Mode::Serial);
+  const Rig::Run tuned = Rig(mixture, kDraft).run(request);
+  CHECK(sent_in_a_round(tuned) < 0.6 * sent_in_a_round(Rig(dense, kDraft).run(request)));
+  CHECK(tuned.seconds() < Rig(mixture, kDraft).run(on_cores(2, 100, Mode::Plain)).seconds());
+
+  // It expects that from the first pass on.
+  CHECK(CostCurve(1, mixture.experts_used).seconds(4) > 1.5 * CostCurve(1).seconds(4));
+}
+
 TEST(auto_stops_a_useless_or_slow_draft) {
   Script useless = kDraft;
   useless.disagreement = kUseless;
