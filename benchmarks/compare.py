@@ -15,6 +15,8 @@ from contenders import Contender, Messages, Prompt, Reply, Running
 
 DRAFT_SETTINGS = ((3, 0.0), (3, 0.6), (7, 0.6), (7, 0.85))
 LOOKUP_TOKENS = 2  # what llama-cpp-python recommends for a CPU
+GREETING = [{"role": "user", "content": "Name one colour."}]
+WARM_UP_TOKENS = 16
 # It ends with its parent, however that ends.
 BUSY_LOOP = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(10**6))"
 
@@ -29,9 +31,11 @@ class Setup:
         """With no draft the lookup is off too, so that both sides decode plainly."""
         return contenders.ours(self.target, self.draft, self.threads, None if self.draft else "ar")
 
-    def server(self, flash: bool, setting: tuple[int, float] | None = None) -> Contender:
+    def server(
+        self, flash: bool, setting: tuple[int, float] | None = None, mapped: bool = False
+    ) -> Contender:
         drafting = (self.draft, *setting) if self.draft and setting else None
-        return contenders.server(self.target, self.threads, flash, drafting)
+        return contenders.server(self.target, self.threads, flash, drafting, mapped)
 
 
 prompt_file = click.option(
@@ -78,7 +82,9 @@ def decode(
             for contender in field:
                 if contender.name not in running:
                     stops[contender.name] = stop = stack.enter_context(ExitStack())
-                    running[contender.name] = stop.enter_context(warmed_up(contender, system))
+                    running[contender.name] = stop.enter_context(
+                        warmed_up(contender, system + GREETING)
+                    )
             return {contender.name: running[contender.name] for contender in field}
 
         def fastest(*field: Contender) -> int:
@@ -115,10 +121,12 @@ def prompt(setup: Setup, tokens: int, repeats: int) -> None:
     """Seconds to the first token of a prompt that is not cached. All read the same token ids."""
     from filler import passages
 
-    prompts = passages(setup.target, tokens, repeats)
+    warm_up, *prompts = passages(setup.target, tokens, 1 + repeats)
     with ExitStack() as stack:
         field = [setup.ours(), setup.server(False), setup.server(True)]
-        running = {c.name: stack.enter_context(warmed_up(c, [])) for c in field}
+        running = {
+            c.name: stack.enter_context(warmed_up(c, warm_up[:WARM_UP_TOKENS])) for c in field
+        }
         results = take_turns(running, prompts, 1)
     for name, replies in results.items():
         if (read := {reply.read_tokens for reply in replies}) != {tokens}:
@@ -132,9 +140,9 @@ def prompt(setup: Setup, tokens: int, repeats: int) -> None:
 @click.pass_obj
 def start(setup: Setup, repeats: int) -> None:
     """Seconds from starting a process to its first token, with the files in the page cache."""
-    field = [setup.ours(), setup.server(True)]
+    field = [setup.ours(), setup.server(True, mapped=True)]
     if setup.draft:
-        field.append(setup.server(True, DRAFT_SETTINGS[0]))
+        field.append(setup.server(True, DRAFT_SETTINGS[0], mapped=True))
     waits: dict[str, list[float]] = {contender.name: [] for contender in field}
     for contender in field * (1 + repeats):
         began = time.perf_counter()
@@ -160,7 +168,7 @@ def busy(setup: Setup, file: Path | None, max_tokens: int) -> None:
         for mode in ("ar", "sd")
     ]
     with ExitStack() as stack:
-        running = {c.name: stack.enter_context(warmed_up(c, [])) for c in field}
+        running = {c.name: stack.enter_context(warmed_up(c)) for c in field}
         # After the warm-up, so that the time which the defaults take to adapt counts.
         loop = stack.enter_context(subprocess.Popen([sys.executable, "-c", BUSY_LOOP]))
         stack.callback(loop.kill)
@@ -183,9 +191,9 @@ def ask(text: str) -> Messages:
 
 
 @contextmanager
-def warmed_up(contender: Contender, system: Messages) -> Iterator[Running]:
+def warmed_up(contender: Contender, question: Prompt = GREETING) -> Iterator[Running]:
     with contender.start() as running:
-        running.answer(system + ask("Name one colour."), 256)
+        running.answer(question, WARM_UP_TOKENS)
         yield running
 
 

@@ -71,11 +71,19 @@ def python_library(target: Path, threads: int, flash: bool, lookup: int = 0) -> 
 
 
 def server(
-    target: Path, threads: int, flash: bool, drafting: tuple[Path, int, float] | None = None
+    target: Path,
+    threads: int,
+    flash: bool,
+    drafting: tuple[Path, int, float] | None = None,
+    mapped: bool = False,
 ) -> Contender:
-    """`drafting` is the draft, the most tokens that it proposes, and their least probability."""
+    """`drafting` is the draft, the most tokens that it proposes, and their least probability.
+
+    With its file `mapped` the server starts sooner, but holds repacked weights twice.
+    """
     name = f"llama-server -fa {'on' if flash else 'off'}"
     flags = [*name.split()[1:], "-m", target, "-t", threads, "-c", CONTEXT, "-np", 1, "-cram", 0]
+    flags += ["--load-mode", "mmap" if mapped else "none"]
     if drafting:
         draft, most, least = drafting
         name += f", draft of {most} above {least}"
