@@ -23,9 +23,12 @@ constexpr std::array kWidths{1, 2, 4, 8};
 constexpr int kRepeats = 15;
 constexpr std::size_t kReadBytes = std::size_t{1} << 30;
 
-// What a pass cannot do without. Attention's arithmetic is left out, so the limit errs low.
+// What a pass cannot do without. Attention's arithmetic is left out, and all tokens are taken to
+// choose the same experts, so the limit errs low.
 struct Work {
   double weight_bytes = 0;
+  double expert_bytes = 0;
+  double experts_used = 0; // by a token, as a share of them all
   double weights = 0;
   double cache_bytes_per_token = 0;
 };
@@ -33,12 +36,23 @@ struct Work {
 Work work_of(const std::string& path) {
   const gguf_context_ptr header(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = {}}));
   const bool tied = gguf_find_tensor(header.get(), "output.weight") < 0;
+  const auto setting = [&](const char* name) {
+    const std::string family =
+        gguf_get_val_str(header.get(), gguf_find_key(header.get(), "general.architecture"));
+    return gguf_get_val_u32(header.get(), gguf_find_key(header.get(), (family + name).c_str()));
+  };
   Work work;
   for (std::int64_t tensor = 0; tensor < gguf_get_n_tensors(header.get()); ++tensor) {
     const std::string name = gguf_get_tensor_name(header.get(), tensor);
     const std::int64_t* shape = gguf_get_tensor_ne(header.get(), tensor);
-    if (tied || name != "token_embd.weight") {
-      work.weight_bytes += static_cast<double>(gguf_get_tensor_size(header.get(), tensor));
+    const auto bytes = static_cast<double>(gguf_get_tensor_size(header.get(), tensor));
+    if (name.ends_with("_exps.weight")) {
+      const double used = setting(".expert_used_count");
+      work.expert_bytes += bytes;
+      work.experts_used = used / static_cast<double>(shape[2]);
+      work.weights += static_cast<double>(shape[0] * shape[1]) * used;
+    } else if (tied || name != "token_embd.weight") {
+      work.weight_bytes += bytes;
       work.weights += static_cast<double>(shape[0] * shape[1]);
     }
     if (name.ends_with("attn_k.weight") || name.ends_with("attn_v.weight")) {
@@ -95,8 +109,9 @@ void report(const std::string& path, int threads, int context) {
   }
 
   const Work work = work_of(path);
-  const double reading =
-      (work.weight_bytes + work.cache_bytes_per_token * context) / median(bandwidths);
+  const double reading = (work.weight_bytes + work.expert_bytes * work.experts_used +
+                          work.cache_bytes_per_token * context) /
+                         median(bandwidths);
   std::printf("%s kernels, %d threads, %d tokens in context\n", ours.kernels_name().c_str(),
               threads, context);
   std::printf("The machine reads %.1f GB/s and does %.0f G multiply-adds/s.\n",

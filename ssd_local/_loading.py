@@ -108,7 +108,7 @@ class Loader:
             on_progress(Progress("load", path.name, int(percent), 100))
 
         report(0)
-        ours = kernels == "auto" and seat.cpu_layers > 0 and prefer_our_kernels(self._threads)
+        ours = kernels == "auto" and seat.cpu_layers > 0 and prefer_our_kernels()
         # llama.cpp may count more layers than the file shows, and would leave those to the CPU.
         scale = 1 if seat.cpu_layers else 100
         offloads = [core.Offload(self._hardware.handle(to), scale * n) for to, n in seat.offloads]

@@ -175,7 +175,8 @@ def test_only_our_kernels_promise_the_same_tokens(tiny_target, tmp_path, caplog)
     assert reproducible(tiny_target)
     assert not reproducible(tiny_target, kernels="stock")
     with caplog.at_level(logging.INFO, "ssd_local"):
-        uncovered = tiny.write_model(tmp_path / "q4_1.gguf", kind=GGMLQuantizationType.Q4_1)
+        kind = GGMLQuantizationType.Q1_0
+        uncovered = tiny.write_model(tmp_path / "q1.gguf", family="qwen3moe", kind=kind)
         assert not reproducible(uncovered)
     assert "do not cover its weight types" in caplog.text
 

@@ -53,15 +53,16 @@ def test_every_mode_gives_the_same_tokens(pair, temperature):
 def test_the_lookup_alone_speeds_through_a_copy(real_target):
     chat = ask(f"Repeat this exactly, and say nothing else:\n\n{PASSAGE}")
     with Engine(real_target, ctx_size=512) as engine:
-        plain, looked_up = (
+        plain, looked_up, tuned = (
             engine.generate(chat, temperature=0, max_tokens=40, mode=mode)
-            for mode in ("ar", "auto")
+            for mode in ("ar", "sd", "auto")
         )
     if not plain.stats.reproducible:
         pytest.skip("llama.cpp's kernels vary with the batch")
-    assert looked_up.tokens == plain.tokens
-    assert looked_up.stats.accepted_tokens > 20
-    assert (looked_up.stats.mode, looked_up.stats.draft_evaluations) == ("sd", 0)
+    assert looked_up.tokens == tuned.tokens == plain.tokens
+    # How much more is sent depends on the clock. One guess a round is sent in any case.
+    assert looked_up.stats.accepted_tokens > 15
+    assert looked_up.stats.draft_evaluations == tuned.stats.draft_evaluations == 0
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "bindings/bindings.h"
+#include "llama/coverage.h"
 
 namespace ssd::bindings {
 namespace {
@@ -61,12 +62,24 @@ std::string main_type(const Header& header) {
   return most == bytes.end() ? "" : ggml_type_name(most->first);
 }
 
+// The type of each matrix that our kernels would leave to llama.cpp's.
+py::dict uncovered_matrices(const Header& header) {
+  py::dict types;
+  if (const kernels::KernelSet* kernels = kernels::native_kernels()) {
+    for (const llama::TensorInfo& tensor : llama::coverage_of(header, *kernels).uncovered) {
+      types[lenient_text(tensor.name)] = ggml_type_name(tensor.type);
+    }
+  }
+  return types;
+}
+
 } // namespace
 
 void bind_header(py::module_& module) {
   py::class_<Header>(module, "Header")
       .def("values", values, "key"_a)
       .def("tensor_bytes", tensor_bytes)
+      .def("uncovered_matrices", uncovered_matrices)
       .def("main_type", main_type);
   module.def("read_header", llama::read_header, "path"_a, WithoutGil());
 }

@@ -68,14 +68,14 @@ PYBIND11_MODULE(_core, module) {
   });
   module.def(
       "time_kernels",
-      [](int threads) {
+      [] {
         if (kernels::native_kernels() == nullptr) {
           throw std::runtime_error("there are no kernels for this processor");
         }
-        const auto [ours, theirs] = llama::time_kernels(*kernels::native_kernels(), threads);
+        const auto [ours, theirs] = llama::time_kernels(*kernels::native_kernels());
         return std::pair(ours, theirs);
       },
-      "threads"_a, bindings::WithoutGil());
+      bindings::WithoutGil());
 
   bindings::bind_devices(module);
   bindings::bind_header(module);

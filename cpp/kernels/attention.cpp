@@ -11,7 +11,13 @@ constexpr std::uint16_t kHalfMinusInfinity = 0xFC00;
 constexpr int kUnseen = -1;
 constexpr int kTaskRows = 24; // whose scores stay in cache between the keys and the values
 
-int round_up(int count, int unit) { return (count + unit - 1) / unit * unit; }
+int divide_up(int count, int unit) { return (count + unit - 1) / unit; }
+int round_up(int count, int unit) { return divide_up(count, unit) * unit; }
+
+const KernelSet& fitting(const KernelSet& kernels, int size, int other_size) {
+  const bool fills_vectors = size % kernels.lanes == 0 && other_size % kernels.lanes == 0;
+  return fills_vectors ? kernels : *kernels.narrower;
+}
 
 template <class Visit> void for_each_visible(const CellMask& mask, Visit visit) {
   for (int token = 0; token < mask.tokens; ++token) {
@@ -74,69 +80,107 @@ AttentionPlan::Range AttentionPlan::seen_by(int first, int last) const {
           .end = round_up(all.end, kCellBlock)};
 }
 
-void store_cells(const KernelSet& kernels, const CacheView& cache,
-                 std::span<const std::int64_t> cells, const float* rows, std::size_t row_stride,
-                 Worker& worker) {
-  constexpr int kSmallestShare = 8;
-  worker.share(static_cast<int>(cells.size()), kSmallestShare, [&](int begin, int end) {
-    for (int head = 0; head < cache.heads; ++head) {
-      for (int row = begin; row < end; ++row) {
-        kernels.to_halves(rows + row * row_stride + head * cache.size, cache.size,
-                          cache.at(head, cells[row]));
-      }
-    }
-  });
+CacheWrite::CacheWrite(const KernelSet& kernels, Cache& cache, std::span<const std::int64_t> cells,
+                       const float* rows, std::size_t row_stride)
+    : kernels_(fitting(kernels, cache.view.size, cache.view.size)), cache_(cache), cells_(cells),
+      rows_(rows), row_stride_(row_stride) {}
+
+Items CacheWrite::begin(int thread, int /*threads*/) {
+  constexpr int kFewRows = 16;
+  for (const std::int64_t cell : cells_) {
+    cache_.written_at.at(cell) = ++cache_.writes;
+  }
+  const int rows = static_cast<int>(cells_.size());
+  if (rows > kFewRows) {
+    return {.count = rows, .most_at_once = kFewRows};
+  }
+  run(0, rows, thread);
+  return {};
 }
 
-std::size_t Attention::scratch_bytes() const {
-  return sizeof(float) * kTaskRows * plan->cell_count();
+void CacheWrite::run(int begin, int end, int /*thread*/) {
+  const CacheView& cache = cache_.view;
+  for (int head = 0; head < cache.heads; ++head) {
+    for (int row = begin; row < end; ++row) {
+      kernels_.to_halves(rows_ + row * row_stride_ + head * cache.size, cache.size,
+                         cache.at(head, cells_[row]));
+    }
+  }
 }
 
-void attend(const KernelSet& kernels, const Attention& attention, std::byte* own_scratch,
-            Worker& worker) {
-  const AttentionPlan& plan = *attention.plan;
-  const int kv_heads = attention.keys.heads;
-  const int group = attention.heads / kv_heads;
-  const int head_rows = plan.tokens() * group;
+void AttentionWorkspace::begin_pass(int window) {
+  window_ = window;
+  for (Entry& entry : plans_) {
+    entry.mask = nullptr;
+  }
+}
 
-  // A KV head's rows go token by token.
-  const auto run_task = [&](int kv_head, int first, int count) {
-    const auto [begin, end] = plan.seen_by(first / group, (first + count - 1) / group + 1);
-    std::array<AttentionRow, kTaskRows> rows;
-    for (int i = 0; i < count; ++i) {
-      const int token = (first + i) / group;
-      const int head = kv_head * group + (first + i) % group;
-      const std::size_t index = static_cast<std::size_t>(token) * attention.heads + head;
-      rows[i] = {.query = attention.queries + token * attention.query_token_stride +
-                          head * attention.query_head_stride,
-                 .mask = plan.mask(token) + begin,
-                 .out = attention.out + index * attention.values.size};
-    }
-    kernels.attend({.keys = attention.keys.at(kv_head),
-                    .values = attention.values.at(kv_head),
-                    .key_size = attention.keys.size,
-                    .value_size = attention.values.size,
-                    .rows = rows.data(),
-                    .row_count = count,
-                    .cells = plan.cells() + begin,
-                    .cell_count = end - begin,
-                    .scale = attention.scale,
-                    .scores = reinterpret_cast<float*>(own_scratch)});
-  };
+const AttentionPlan& AttentionWorkspace::plan_for(const CellMask& mask, const Cache& keys) {
+  if (const auto known = std::ranges::find(plans_, mask.entries, &Entry::mask);
+      known != plans_.end()) {
+    return known->plan;
+  }
+  const auto unused = std::ranges::find(plans_, nullptr, &Entry::mask);
+  Entry& entry = unused != plans_.end() ? *unused : plans_.emplace_back();
+  entry.plan.update(mask, keys.written_at, window_);
+  entry.mask = mask.entries;
+  return entry.plan;
+}
 
-  // Work goes out a head at a time, unless there are too few heads to keep the threads even.
-  const int all_rows = kv_heads * head_rows;
-  const bool few_heads = kv_heads < 4 * worker.count();
-  const int unit =
-      std::min(kTaskRows, few_heads ? (all_rows + worker.count() - 1) / worker.count() : head_rows);
-  worker.share((all_rows + unit - 1) / unit, 1, [&](int first_unit, int last_unit) {
-    const int end = std::min(all_rows, last_unit * unit);
-    for (int row = first_unit * unit; row < end;) {
-      const int count = std::min({kTaskRows, end - row, head_rows - row % head_rows});
-      run_task(row / head_rows, row % head_rows, count);
-      row += count;
-    }
-  });
+Attention::Attention(const KernelSet& kernels, const AttentionInputs& inputs,
+                     AttentionWorkspace& workspace)
+    : kernels_(fitting(kernels, inputs.keys->view.size, inputs.values->view.size)), in_(inputs),
+      workspace_(workspace), group_(inputs.heads / inputs.keys->view.heads),
+      head_rows_(inputs.mask.tokens * group_) {}
+
+// An item is some of a KV head's rows: all that fit, unless a thread would then have none.
+Items Attention::begin(int /*thread*/, int threads) {
+  constexpr int kMostScores = 1 << 15;
+  plan_ = &workspace_.plan_for(in_.mask, *in_.keys);
+  workspace_.scores.reserve(sizeof(float) * kTaskRows * plan_->cell_count() * threads);
+  const int kv_heads = in_.keys->view.heads;
+  const int tasks = std::max(divide_up(head_rows_, kTaskRows), divide_up(threads, kv_heads));
+  task_rows_ = divide_up(head_rows_, tasks);
+  return {.count = kv_heads * divide_up(head_rows_, task_rows_),
+          .most_at_once = kMostScores / std::max(1, task_rows_ * plan_->cell_count())};
+}
+
+void Attention::run(int begin, int end, int thread) {
+  float* scores = reinterpret_cast<float*>(workspace_.scores.data()) +
+                  std::size_t{kTaskRows} * plan_->cell_count() * thread;
+  const int tasks = divide_up(head_rows_, task_rows_);
+  for (int item = begin; item < end; ++item) {
+    const int first_row = item % tasks * task_rows_;
+    attend(item / tasks, first_row, std::min(task_rows_, head_rows_ - first_row), scores);
+  }
+}
+
+void Attention::attend(int kv_head, int first_row, int count, float* scores) const {
+  const CacheView& keys = in_.keys->view;
+  const CacheView& values = in_.values->view;
+  const auto [begin, end] =
+      plan_->seen_by(first_row / group_, (first_row + count - 1) / group_ + 1);
+  std::array<AttentionRow, kTaskRows> rows;
+  for (int i = 0; i < count; ++i) {
+    const int token = (first_row + i) / group_;
+    const int head = kv_head * group_ + (first_row + i) % group_;
+    rows[i] = {.query = in_.queries + token * in_.query_token_stride + head * in_.query_head_stride,
+               .mask = plan_->mask(token) + begin,
+               .sink =
+                   in_.sinks != nullptr ? in_.sinks[head] : -std::numeric_limits<float>::infinity(),
+               .out = in_.out + (static_cast<std::size_t>(token) * in_.heads + head) * values.size};
+  }
+  kernels_.attend({.keys = keys.at(kv_head),
+                   .values = values.at(kv_head),
+                   .key_size = keys.size,
+                   .value_size = values.size,
+                   .rows = rows.data(),
+                   .row_count = count,
+                   .cells = plan_->cells() + begin,
+                   .cell_count = end - begin,
+                   .scale = in_.scale,
+                   .soft_cap = in_.soft_cap,
+                   .scores = scores});
 }
 
 } // namespace ssd::kernels

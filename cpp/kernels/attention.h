@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "kernels/kernel_set.h"
+#include "kernels/pages.h"
 #include "kernels/team.h"
 
 namespace ssd::kernels {
@@ -57,34 +58,90 @@ struct CacheView {
   std::uint16_t* data; // [head][cell][size]
   int heads;
   int cells;
-  int size; // a multiple of kLanes
+  int size; // a multiple of kHeadUnit
 
   [[nodiscard]] std::uint16_t* at(int head, std::int64_t cell = 0) const {
     return data + (std::int64_t{head} * cells + cell) * size;
   }
 };
 
-// Writes a row of all the heads into each of `cells`.
-void store_cells(const KernelSet& kernels, const CacheView& cache,
-                 std::span<const std::int64_t> cells, const float* rows, std::size_t row_stride,
-                 Worker& worker);
+// A view, and the order in which its cells were written.
+struct Cache {
+  explicit Cache(const CacheView& of) : view(of), written_at(of.cells) {}
 
-struct Attention {
+  CacheView view;
+  std::vector<std::uint64_t> written_at; // by cell
+  std::uint64_t writes = 0;
+};
+
+// Writes a row of all the heads into each of `cells`.
+class CacheWrite final : public Stage {
+public:
+  CacheWrite(const KernelSet& kernels, Cache& cache, std::span<const std::int64_t> cells,
+             const float* rows, std::size_t row_stride);
+
+  Items begin(int thread, int threads) override;
+  void run(int begin, int end, int thread) override;
+
+private:
+  const KernelSet& kernels_;
+  Cache& cache_;
+  std::span<const std::int64_t> cells_;
+  const float* rows_;
+  std::size_t row_stride_; // floats
+};
+
+// What the layers' attention shares during a pass.
+class AttentionWorkspace {
+public:
+  // See AttentionPlan::update for the window.
+  void begin_pass(int window);
+  // Valid until the next call.
+  const AttentionPlan& plan_for(const CellMask& mask, const Cache& keys);
+
+  Scratch scores;
+
+private:
+  struct Entry {
+    const std::uint16_t* mask = nullptr;
+    AttentionPlan plan;
+  };
+
+  std::vector<Entry> plans_;
+  int window_ = 0;
+};
+
+struct AttentionInputs {
   const float* queries;
   std::size_t query_token_stride; // floats
   std::size_t query_head_stride;
   int heads;
-  CacheView keys;
-  CacheView values;
+  const Cache* keys;
+  const Cache* values;
+  CellMask mask;
   float scale;
-  const AttentionPlan* plan;
-  float* out; // [token][head][value]
-
-  // What each thread needs for itself; a whole number of cache lines.
-  [[nodiscard]] std::size_t scratch_bytes() const;
+  float soft_cap;     // zero for none
+  const float* sinks; // by head; null for none
+  float* out;         // [token][head][value]
 };
 
-void attend(const KernelSet& kernels, const Attention& attention, std::byte* own_scratch,
-            Worker& worker);
+class Attention final : public Stage {
+public:
+  Attention(const KernelSet& kernels, const AttentionInputs& inputs, AttentionWorkspace& workspace);
+
+  Items begin(int thread, int threads) override;
+  void run(int begin, int end, int thread) override;
+
+private:
+  void attend(int kv_head, int first_row, int count, float* scores) const;
+
+  const KernelSet& kernels_;
+  AttentionInputs in_;
+  AttentionWorkspace& workspace_;
+  int group_;     // query heads that share a KV head
+  int head_rows_; // queries that read a KV head, token by token
+  int task_rows_ = 0;
+  const AttentionPlan* plan_ = nullptr;
+};
 
 } // namespace ssd::kernels

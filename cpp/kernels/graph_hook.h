@@ -1,8 +1,9 @@
 // Attaches our kernels to the part of a llama.cpp graph that runs on the CPU.
 //
-// The scheduler shows every node to a callback before it computes any. There we turn matrix
-// products, attention and writes to the KV cache into custom operations. llama.cpp does not promise
-// that this works, which is why its version is pinned and the result is checked when a model loads.
+// The scheduler shows every node to a callback before it computes any. There we gather each run of
+// nodes that we can compute into a program. The run's first node becomes a custom operation that
+// runs the program, and the others are skipped. Mostly the whole graph is one run. llama.cpp does
+// not promise that this works, which is why its version is pinned.
 //
 // Where we compute attention, the cache's data lies head by head, not cell by cell as llama.cpp
 // believes. Its bookkeeping of sequences still works; saving state and shifting positions do not.
@@ -12,12 +13,12 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <unordered_map>
-#include <vector>
 
-#include "kernels/attention.h"
-#include "kernels/pages.h"
+#include "kernels/program.h"
+#include "kernels/survey.h"
 #include "kernels/weights.h"
 
 namespace ssd::kernels {
@@ -33,60 +34,46 @@ public:
   // For llama_context_params::cb_eval, with the hook as its user data.
   static bool on_node(ggml_tensor* node, bool ask, void* hook);
 
-  // Until this is called the hook only surveys the graph. The KV cache must be empty.
-  void activate(int threads);
+  // Until this is called the hook only surveys the graph. The KV cache must be empty. Returns
+  // whether the kernels passed their check; if not, the context must not be used again.
+  [[nodiscard]] bool activate(int threads);
+  [[nodiscard]] bool is_active() const { return weights_ != nullptr; }
 
-  // Call before each batch, with the number of threads that will compute it.
-  void begin_pass(int threads);
+  // Call before each batch. Both arguments must last until it has been computed.
+  void begin_pass(Team& team, const std::function<bool()>& stop);
   // For later passes; see AttentionPlan::update.
   void set_window(int tokens) { window_ = tokens; }
 
+  // Whether a graph has had work that llama.cpp should share among threads of its own. Those then
+  // make up the team.
+  [[nodiscard]] bool leaves_heavy_nodes() const { return leaves_heavy_nodes_; }
   // Whether everything seen since activation gives the same bits in any batch.
-  [[nodiscard]] bool batch_invariant() const { return batch_invariant_; }
+  [[nodiscard]] bool batch_invariant() const { return owns_caches_ && !leaves_heavy_nodes_; }
   [[nodiscard]] const char* name() const { return kernels_.name; }
 
 private:
   using OpParams = std::array<std::int32_t, GGML_MAX_OP_PARAMS / sizeof(std::int32_t)>;
 
-  // One layer's keys, or its values.
-  struct Cache {
-    CacheView view{};
-    std::vector<std::uint64_t> written_at; // by cell
-  };
-
-  struct Plan {
-    const ggml_tensor* mask = nullptr;
-    AttentionPlan plan;
-  };
-
-  void survey(const ggml_tensor& node);
+  [[nodiscard]] bool passes_check() const;
   void take_over(ggml_tensor& node);
-  void prepare(const ggml_tensor& node);
-  void prepare_attention(const ggml_tensor& node);
-  [[nodiscard]] const Plan* find_plan(const ggml_tensor* mask) const;
-  [[nodiscard]] Attention describe_attention(const ggml_tensor& node) const;
+  bool add_to(Program& program, const ggml_tensor& node);
+  std::unique_ptr<Stage> cache_stage(const ggml_tensor& node);
+  static void run_program(ggml_tensor* node, int thread, int threads, void* hook);
 
-  OpParams custom_op(ggml_custom_op_t function);
-  static void run_product(ggml_tensor* node, int thread, int threads, void* hook);
-  static void run_cache_write(ggml_tensor* node, int thread, int threads, void* hook);
-  static void run_attention(ggml_tensor* node, int thread, int threads, void* hook);
-
-  Team team_;
   const KernelSet& kernels_;
-  OpParams product_op_;
-  OpParams cache_write_op_;
-  OpParams attention_op_;
-  std::vector<const ggml_tensor*> weights_seen_;
+  OpParams program_op_{};
+  Survey survey_;
   std::unique_ptr<PackedWeights> weights_;
   std::unordered_map<const ggml_tensor*, Cache> caches_;
-  std::unordered_map<const ggml_tensor*, float> attention_scales_; // a custom node has no room
-  std::uint64_t writes_ = 0;
-  std::vector<Plan> plans_; // one for each mask in a pass
-  Scratch scratch_;
-  int threads_ = 1;
+  Workspace workspace_;
+  // By their first nodes. llama.cpp builds its graphs in the same memory, so these stay few.
+  std::unordered_map<const ggml_tensor*, std::unique_ptr<Program>> programs_;
+  Program* open_program_ = nullptr; // that the next node may join
+  Team* team_ = nullptr;
+  const std::function<bool()>* stop_ = nullptr;
   int window_ = 0;
   bool owns_caches_; // every node that touches one is ours to compute
-  bool batch_invariant_;
+  bool leaves_heavy_nodes_ = false;
 };
 
 } // namespace ssd::kernels

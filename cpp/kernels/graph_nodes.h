@@ -1,4 +1,4 @@
-// Recognises the nodes of a llama.cpp graph that our kernels can compute. Changes nothing.
+// Recognises the nodes of a llama.cpp graph that we can compute. Changes nothing.
 #pragma once
 
 #include <ggml.h>
@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "kernels/attention.h"
+#include "kernels/product.h"
 
 namespace ssd::kernels {
 
@@ -14,19 +15,29 @@ enum AttentionSource : std::uint8_t { kQueries, kKeys, kValues, kMask, kSinks, k
 
 // Not on a GPU or a worker.
 bool runs_on_host(const ggml_tensor& node);
-// Float columns times any matrix.
+// False for a view, for an empty node, and for one that the graph skips.
+bool needs_computing(const ggml_tensor& node);
+
+// Float columns times any matrix, or times the experts that each token chose.
 bool is_plain_product(const ggml_tensor& node);
 // Float rows stored into whole cells of a half-precision KV cache.
 bool is_plain_cache_write(const ggml_tensor& node);
-// Over whole heads of such caches, with no sinks, ALiBi or soft-capping.
+// Over whole heads of such caches, with no ALiBi.
 bool is_plain_attention(const ggml_tensor& node);
-
+// llama.cpp computes it with little work for each value, and one row at a time: the same whatever
+// else is in the batch.
+bool is_light(const ggml_tensor& node);
 // Whether a node reads or writes a KV cache's data.
 bool touches_cache(const ggml_tensor& node);
-// llama.cpp computes some operations one row at a time, the same whatever else is in the batch.
-bool treats_rows_alike(const ggml_tensor& node);
+// Whether `later` could give or cause another result if it did not wait for `earlier`.
+bool must_follow(const ggml_tensor& later, const ggml_tensor& earlier);
 
-float attention_scale(const ggml_tensor& node);
-CellMask cell_mask(const ggml_tensor& node);
+// Of a product.
+FloatColumns columns_of(const ggml_tensor& node);
+Routing routing_of(const ggml_tensor& node);
+
+// Of attention.
+float soft_cap_of(const ggml_tensor& node);
+AttentionInputs attention_inputs(const ggml_tensor& node, const Cache& keys, const Cache& values);
 
 } // namespace ssd::kernels

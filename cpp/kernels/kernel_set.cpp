@@ -6,39 +6,59 @@
 #include <sys/auxv.h>
 #endif
 
+#include <vector>
+
 namespace ssd::kernels {
 
 extern const KernelSet kAvx2Kernels;
 extern const KernelSet kAvxVnniKernels;
+extern const KernelSet kAvx512Kernels;
 extern const KernelSet kAvx512VnniKernels;
 extern const KernelSet kNeonKernels;
+extern const KernelSet kNeonI8mmKernels;
 
-const KernelSet* native_kernels() {
+namespace {
+
+std::vector<const KernelSet*> supported_sets() {
+  std::vector<const KernelSet*> sets;
+  [[maybe_unused]] const auto add_if = [&](bool supported, const KernelSet& set) {
+    if (supported) {
+      sets.push_back(&set);
+    }
+  };
 #ifdef SSD_HAS_AVX2
   // Every CPU with AVX2 and FMA has F16C, which older compilers cannot ask about.
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) {
-    return nullptr;
-  }
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  [[maybe_unused]] const bool avx512 = avx2 && __builtin_cpu_supports("avx512bw");
 #ifdef SSD_HAS_AVX512_VNNI
-  if (__builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512vl")) {
-    return &kAvx512VnniKernels;
-  }
+  add_if(avx512 && __builtin_cpu_supports("avx512vnni"), kAvx512VnniKernels);
+#endif
+#ifdef SSD_HAS_AVX512
+  add_if(avx512, kAvx512Kernels);
 #endif
 #ifdef SSD_HAS_AVX_VNNI
   unsigned features[4] = {};
-  if (__get_cpuid_count(7, 1, features, features + 1, features + 2, features + 3) != 0 &&
-      (features[0] & bit_AVXVNNI) != 0) {
-    return &kAvxVnniKernels;
-  }
+  __get_cpuid_count(7, 1, features, features + 1, features + 2, features + 3);
+  add_if(avx2 && (features[0] & bit_AVXVNNI) != 0, kAvxVnniKernels);
 #endif
-  return &kAvx2Kernels;
+  add_if(avx2, kAvx2Kernels);
 #elif defined(SSD_HAS_NEON_DOT) && defined(__linux__)
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0 ? &kNeonKernels : nullptr;
-#elif defined(SSD_HAS_NEON_DOT) && defined(__APPLE__)
-  return &kNeonKernels;
-#else
-  return nullptr;
+  const bool dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#if defined(SSD_HAS_NEON_I8MM) && defined(HWCAP2_I8MM)
+  add_if(dot && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0, kNeonI8mmKernels);
 #endif
+  add_if(dot, kNeonKernels);
+#elif defined(SSD_HAS_NEON_DOT) && defined(__APPLE__)
+  add_if(true, kNeonKernels);
+#endif
+  return sets;
+}
+
+} // namespace
+
+const KernelSet* native_kernels(int rank) {
+  const std::vector<const KernelSet*> sets = supported_sets();
+  return rank < std::ssize(sets) ? sets[rank] : nullptr;
 }
 
 } // namespace ssd::kernels

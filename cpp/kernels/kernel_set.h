@@ -2,55 +2,65 @@
 // are compiled with wider instructions than the rest, so they share no inline code with it.
 #pragma once
 
+#include <ggml.h>
+
 #include <cstddef>
 #include <cstdint>
 
 namespace ssd::kernels {
 
-enum class WeightType : std::uint8_t { Q4_0, Q5_0, Q8_0, Q4_K, Q5_K, Q6_K };
-
-inline constexpr int kLanes = 8;
-inline constexpr int kBlockValues = 32; // weights or activations that share one scale
-inline constexpr int kPanelRows = 8;    // weight rows that are stored and multiplied together
-inline constexpr int kTileColumns = 8;  // most activation columns served by one read of a panel
+inline constexpr int kBlockValues = 32; // activations that share one scale
+inline constexpr int kHeadUnit = 8;     // the size of an attention head is a multiple of this
 inline constexpr int kCellBlock = 16;   // KV cells that attention takes at a time
 inline constexpr int kCellsAhead = 32;  // how far ahead of them it prefetches
-inline constexpr int kStreams = 4; // reading several places at once beats any prefetch instruction
 
-// The matrix kernels work in steps of eight blocks, one to a lane. A step holds 256 consecutive
-// values of one row; where a row's length leaves blocks over, it holds one of them from each of
-// the panel's rows.
+// A panel is a few rows of a matrix, one to a vector lane. Its weights are dealt out to several
+// planes, because a core reads several places at once faster than it reads one. In each plane,
+// and in the scales, a panel is followed directly by the next.
 struct Panel {
-  std::byte* steps;          // dealt out to the streams in order of use
-  std::size_t stream_stride; // bytes
-  std::byte* leftover_steps;
+  std::byte* planes;
+  std::size_t plane_stride;
+  std::byte* scales;
 };
 
-// A panel times a tile of columns, whose steps lie in order of use.
-struct PanelProduct {
-  Panel panel;
-  const std::byte* tile;
-  int depth; // values in a row
-  int rows;  // fewer than kPanelRows only in a matrix's last panel
-  int columns;
-  float* out;
-  std::size_t out_stride; // floats between columns
+struct Column {
+  const std::byte* in; // quantized
+  float* out;          // at the matrix's first row
+};
+
+// Consecutive panels times a few columns.
+struct Tile {
+  Panel first_panel;
+  int first_row;
+  int rows; // whole panels, except at the end of a matrix
+  int blocks;
+  const Column* columns;
+  int column_count; // at most MatrixKernels::tile_columns
+};
+
+// A form of quantized activations. Weight types that point to the same one can share a column.
+struct InputKernels {
+  std::size_t block_bytes;
+  void (*quantize)(const float* values, int blocks, std::byte* to);
 };
 
 struct MatrixKernels {
-  std::size_t weight_step_bytes;
-  std::size_t activation_step_bytes;
-  // Makes a panel from kPanelRows rows of llama.cpp's blocks.
-  void (*pack)(const std::byte* rows, int depth, Panel panel);
-  // Makes one of a tile's columns.
-  void (*quantize)(const float* values, int depth, std::byte* tile, int column, int columns);
-  void (*multiply)(const PanelProduct&);
+  int panel_rows;
+  int tile_columns;
+  int planes;
+  std::size_t plane_bytes; // that a block of a panel takes in each plane
+  std::size_t scale_bytes; // that a panel takes for each of llama.cpp's blocks
+  const InputKernels* input;
+  // Stores a row of llama.cpp's blocks as one of a panel's rows.
+  void (*pack)(const std::byte* source, int blocks, Panel panel, int row);
+  void (*multiply)(const Tile&);
 };
 
 // One query head of one token.
 struct AttentionRow {
   const float* query;
   const float* mask; // 0 or -infinity for each cell
+  float sink;        // a score that takes its share of the softmax and has no value; or -infinity
   float* out;
 };
 
@@ -58,24 +68,27 @@ struct AttentionRow {
 struct AttentionTask {
   const std::uint16_t* keys; // [cell][key_size]
   const std::uint16_t* values;
-  int key_size; // a multiple of kLanes, like the next
+  int key_size; // a multiple of the set's lanes, like the next
   int value_size;
   const AttentionRow* rows;
   int row_count;
   const std::int32_t* cells; // oldest first, and readable for kCellsAhead entries past the count
   int cell_count;            // a multiple of kCellBlock
   float scale;
-  float* scores; // scratch: [row][cell]
+  float soft_cap; // zero for none
+  float* scores;  // scratch: [row][cell]
 };
 
 struct KernelSet {
   const char* name;
-  MatrixKernels (*matrix)(WeightType);
+  int lanes;
+  const KernelSet* narrower;                 // for heads that do not fill whole vectors
+  const MatrixKernels* (*matrix)(ggml_type); // null for a type that we do not cover
   void (*attend)(const AttentionTask&);
   void (*to_halves)(const float* from, int count, std::uint16_t* to);
 };
 
-// The best set that this CPU runs, or null.
-const KernelSet* native_kernels();
+// The sets that this CPU runs, from the best down; null after the last.
+const KernelSet* native_kernels(int rank = 0);
 
 } // namespace ssd::kernels

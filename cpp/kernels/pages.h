@@ -7,6 +7,12 @@
 
 namespace ssd::kernels {
 
+inline constexpr std::size_t kCacheLineBytes = 64;
+
+inline std::size_t whole_lines(std::size_t bytes) {
+  return (bytes + kCacheLineBytes - 1) / kCacheLineBytes * kCacheLineBytes;
+}
+
 struct Unmap {
   std::size_t bytes;
   void operator()(std::byte* data) const;

@@ -1,82 +1,108 @@
-// Shares work among the threads that llama.cpp sends into one graph node.
+// Runs a list of stages on whichever threads are there to work.
+//
+// There are no barriers: a stage waits only for the items that a thread has taken, and the thread
+// that finishes the last of them begins the next stage. So a thread that the system has put aside
+// holds nobody up, unless it was in the middle of an item.
 #pragma once
 
-#include <algorithm>
-#include <array>
 #include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <span>
 #include <thread>
+#include <vector>
 
 namespace ssd::kernels {
 
-// Serves one node at a time: every thread must have left a node before any enters the next.
-class Team {
-  friend class Worker;
-
-  struct alignas(64) Stage {
-    std::atomic<int> claimed{0};
-    std::atomic<int> finished{0};
-  };
-
-  std::array<Stage, 2> stages_;
-  alignas(64) std::atomic<int> departed_{0};
+struct Items {
+  int count = 0;
+  int most_at_once = 1; // a fraction of a millisecond's worth
 };
 
-// One thread's stay in a node. All of the node's threads make the same calls in the same order.
-class Worker {
+// The starts of `count` runs of memory.
+struct Streams {
+  const std::byte* first = nullptr;
+  std::size_t stride = 0;
+  int count = 0;
+};
+
+// Work that may start once all earlier stages are done. `thread` is below the team's size.
+class Stage {
 public:
-  Worker(Team& team, int count) : team_(team), count_(count) {}
-  Worker(const Worker&) = delete;
-  Worker& operator=(const Worker&) = delete;
+  virtual ~Stage() = default;
 
-  ~Worker() {
-    if (team_.departed_.fetch_add(1, std::memory_order_acq_rel) + 1 < count_) {
-      return;
-    }
-    team_.departed_.store(0, std::memory_order_relaxed);
-    for (Team::Stage& stage : team_.stages_) {
-      stage.claimed.store(0, std::memory_order_relaxed);
-      stage.finished.store(0, std::memory_order_relaxed);
-    }
-  }
+  // Does what cannot be shared, or is too little to share, and says what is left.
+  virtual Items begin(int thread, int threads) = 0;
+  virtual void run(int begin, int end, int thread) = 0;
+  // Where a thread's share will begin to read, if that is known before the stage begins.
+  [[nodiscard]] virtual Streams first_reads(int /*thread*/, int /*threads*/) const { return {}; }
+};
 
-  [[nodiscard]] int count() const { return count_; }
+using Stages = std::vector<std::unique_ptr<Stage>>;
 
-  // Calls work(begin, end) on parts of [0, items). Parts shrink towards the end, down to
-  // `smallest`, so that memory is read in long runs and a slow core holds nobody up.
-  template <class Work> void share(int items, int smallest, Work work) {
-    std::atomic<int>& claimed = team_.stages_.at(stage_++).claimed;
-    int begin = claimed.load(std::memory_order_relaxed);
-    while (begin < items) {
-      const int size = std::max(smallest, (items - begin) / (2 * count_ - 1));
-      const int end = std::min(items, begin + size);
-      if (claimed.compare_exchange_weak(begin, end, std::memory_order_relaxed)) {
-        work(begin, end);
-        begin = claimed.load(std::memory_order_relaxed);
-      }
-    }
-  }
+class Team {
+public:
+  explicit Team(int threads);
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+  ~Team();
 
-  // The same, returning only when every thread's parts are done.
-  template <class Work> void share_and_wait(int items, int smallest, Work work) {
-    std::atomic<int>& finished = team_.stages_.at(stage_).finished;
-    share(items, smallest, [&](int begin, int end) {
-      work(begin, end);
-      finished.fetch_add(end - begin, std::memory_order_release);
-    });
-    constexpr int kSpinsBeforeYielding = 20000;
-    for (int spins = 0; finished.load(std::memory_order_acquire) < items;) {
-      if (spins < kSpinsBeforeYielding) {
-        ++spins;
-      } else {
-        std::this_thread::yield();
-      }
-    }
-  }
+  [[nodiscard]] int size() const { return static_cast<int>(shares_.size()); }
+
+  // Called by `callers` threads, numbered from zero, and returns when the stages are done. None may
+  // call again before all have returned. `stop` is asked between stages, by one thread at a time.
+  void run(const Stages& stages, const std::function<bool()>& stop, int thread, int callers);
+  // Whether a run since the last finish() was cut short. Later runs then do nothing.
+  [[nodiscard]] bool stopped() const { return stopped_; }
+
+  // Until finish(), threads of the team's own help a single caller. They are made on first use, and
+  // inherit that caller's affinity.
+  void wake_helpers();
+  // Throws what a stage threw.
+  void finish();
 
 private:
-  Team& team_;
-  int count_;
-  std::size_t stage_ = 0;
+  // The items of the present stage that nobody has taken, from a thread's own share of them.
+  struct alignas(8) Range {
+    int begin = 0;
+    int end = 0;
+  };
+  struct alignas(64) Share {
+    std::atomic<Range> left;
+  };
+  // NOLINTNEXTLINE(performance-enum-size): the system waits on a whole word
+  enum class Duty : int { Rest, Help, Quit };
+
+  template <class Done> void work_until(int thread, Done done);
+  Range take(int thread);
+  [[nodiscard]] Streams next_reads(int thread) const;
+  void advance(int thread);
+  template <class Action> void guarded(Action action);
+  void serve(int thread);
+  void set_duty(Duty duty);
+
+  std::vector<Share> shares_;
+  std::vector<std::thread> helpers_;
+  // These belong to the thread that advances, and hold still while anyone has an item.
+  std::span<const std::unique_ptr<Stage>> later_stages_;
+  const std::function<bool()>* stop_ = nullptr;
+  Stage* stage_ = nullptr;
+  std::exception_ptr error_;
+
+  std::atomic<int> most_at_once_{1};
+  std::atomic<int> unfinished_{0};
+  std::atomic<int> departed_{0};
+  std::atomic<bool> stopped_{false};
+  // What idle threads watch. It changes with each stage, and with either of the next two.
+  alignas(64) std::atomic<unsigned> news_{0};
+  std::atomic<bool> done_{false};
+  std::atomic<Duty> duty_{Duty::Rest};
 };
+
+// On the calling thread only.
+void run_alone(const Stages& stages);
 
 } // namespace ssd::kernels

@@ -16,14 +16,13 @@ constexpr std::size_t kJobBytes = std::size_t{4} << 20;
 struct PackJob {
   const PackedMatrix* matrix;
   const std::byte* source;
-  int begin;
-  int end;
+  std::size_t begin; // rows
+  std::size_t end;
 
   void run() const {
-    pack_panels(*matrix, source, begin, end);
-    const int last_row = std::min(matrix->rows, end * kPanelRows);
-    release_pages(
-        {source + matrix->row_bytes * begin * kPanelRows, source + matrix->row_bytes * last_row});
+    matrix->pack(source, begin, end);
+    const std::size_t row_bytes = matrix->source_row_bytes();
+    release_pages({source + row_bytes * begin, source + row_bytes * end});
   }
 };
 
@@ -44,31 +43,23 @@ void run_all(std::span<const PackJob> jobs, int threads) {
   }
 }
 
-} // namespace
-
-std::optional<WeightType> weight_type(ggml_type type) {
-  switch (type) {
-  case GGML_TYPE_Q4_0:
-    return WeightType::Q4_0;
-  case GGML_TYPE_Q5_0:
-    return WeightType::Q5_0;
-  case GGML_TYPE_Q4_K:
-    return WeightType::Q4_K;
-  case GGML_TYPE_Q5_K:
-    return WeightType::Q5_K;
-  case GGML_TYPE_Q6_K:
-    return WeightType::Q6_K;
-  case GGML_TYPE_Q8_0:
-    return WeightType::Q8_0;
-  default:
-    return std::nullopt;
-  }
+bool is_mapped(const ggml_tensor& tensor) {
+  return tensor.op == GGML_OP_NONE && tensor.buffer != nullptr &&
+         ggml_backend_buffer_name(tensor.buffer) == std::string_view("CPU_Mapped");
 }
 
-bool is_packable(const ggml_tensor& weights) {
-  return weight_type(weights.type) && weights.op == GGML_OP_NONE && ggml_is_matrix(&weights) &&
-         ggml_is_contiguous(&weights) && weights.buffer != nullptr &&
-         ggml_backend_buffer_name(weights.buffer) == std::string_view("CPU_Mapped");
+} // namespace
+
+bool is_packable(const KernelSet& kernels, const ggml_tensor& weights) {
+  return kernels.matrix(weights.type) != nullptr && weights.ne[0] % kBlockValues == 0 &&
+         weights.ne[3] == 1 && !ggml_is_empty(&weights) && ggml_is_contiguous(&weights) &&
+         is_mapped(weights);
+}
+
+void release_if_mapped(const ggml_tensor& tensor) {
+  if (is_mapped(tensor)) {
+    release_pages({static_cast<const std::byte*>(tensor.data), ggml_nbytes(&tensor)});
+  }
 }
 
 PackedWeights::PackedWeights(const KernelSet& kernels, std::span<const ggml_tensor* const> tensors,
@@ -76,15 +67,12 @@ PackedWeights::PackedWeights(const KernelSet& kernels, std::span<const ggml_tens
   std::vector<const ggml_tensor*> distinct;
   std::size_t total = 0;
   for (const ggml_tensor* tensor : tensors) {
-    const std::optional<WeightType> type = weight_type(tensor->type);
-    if (type && !matrices_.contains(tensor)) {
-      const PackedMatrix matrix{.kernels = kernels.matrix(*type),
-                                .rows = static_cast<int>(tensor->ne[1]),
-                                .depth = static_cast<int>(tensor->ne[0]),
-                                .row_bytes = tensor->nb[1]};
-      matrices_.emplace(tensor, matrix);
+    const auto [entry, is_new] = matrices_.try_emplace(
+        tensor, *kernels.matrix(tensor->type), tensor->type, static_cast<int>(tensor->ne[0]),
+        static_cast<int>(tensor->ne[1]), static_cast<int>(tensor->ne[2]));
+    if (is_new) {
       distinct.push_back(tensor);
-      total += matrix.size();
+      total += entry->second.size();
     }
   }
 
@@ -93,14 +81,15 @@ PackedWeights::PackedWeights(const KernelSet& kernels, std::span<const ggml_tens
   std::vector<PackJob> jobs;
   for (const ggml_tensor* tensor : distinct) {
     PackedMatrix& matrix = matrices_.at(tensor);
-    matrix.panels = unused;
+    matrix.place_at(unused);
     unused += matrix.size();
-    const int panels = matrix.panels_in(kJobBytes);
-    for (int begin = 0; begin < matrix.panel_count(); begin += panels) {
+    const auto rows = static_cast<std::size_t>(ggml_nrows(tensor));
+    const std::size_t at_once = matrix.panels_in(kJobBytes) * matrix.kernels().panel_rows;
+    for (std::size_t begin = 0; begin < rows; begin += at_once) {
       jobs.push_back({.matrix = &matrix,
                       .source = static_cast<const std::byte*>(tensor->data),
                       .begin = begin,
-                      .end = std::min(matrix.panel_count(), begin + panels)});
+                      .end = std::min(rows, begin + at_once)});
     }
   }
   run_all(jobs, threads);

@@ -3,19 +3,19 @@
 
 #include <ggml.h>
 
-#include <optional>
 #include <span>
 #include <unordered_map>
 
-#include "kernels/matmul.h"
+#include "kernels/packed_matrix.h"
 #include "kernels/pages.h"
 
 namespace ssd::kernels {
 
-std::optional<WeightType> weight_type(ggml_type type);
+// Matrices of a type that the kernels cover, in a model file that is mapped into memory.
+bool is_packable(const KernelSet& kernels, const ggml_tensor& weights);
 
-// A plain matrix of a type that we cover, in a model file that is mapped into memory.
-bool is_packable(const ggml_tensor& weights);
+// See release_pages.
+void release_if_mapped(const ggml_tensor& tensor);
 
 class PackedWeights {
 public:

@@ -54,7 +54,6 @@ void list_tensors(const std::string& path, const gguf_context& shard,
     list.push_back({.name = gguf_get_tensor_name(&shard, tensor),
                     .type = gguf_get_tensor_type(&shard, tensor),
                     .rows = shape[1],
-                    .matrices = shape[2],
                     .bytes = size});
   }
   if (const auto present = std::filesystem::file_size(path); present < needed) {

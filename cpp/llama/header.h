@@ -12,7 +12,6 @@ struct TensorInfo {
   std::string name;
   ggml_type type;
   std::int64_t rows;
-  std::int64_t matrices; // one for each expert
   std::size_t bytes;
 };
 

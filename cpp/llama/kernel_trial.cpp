@@ -4,19 +4,18 @@
 
 #include <algorithm>
 #include <cmath>
-#include <future>
+#include <ctime>
 #include <new>
 #include <vector>
 
-#include "decode/clock.h"
-#include "kernels/weights.h"
+#include "kernels/program.h"
 #include "llama/devices.h"
 #include "llama/log.h"
 
 namespace ssd::llama {
 namespace {
 
-constexpr int kRows = 4096;
+constexpr int kRows = 2048;
 constexpr int kDepth = 4096;
 constexpr int kRepeats = 7;
 
@@ -25,6 +24,13 @@ template <class Pointer> Pointer checked(Pointer pointer) {
     throw std::bad_alloc();
   }
   return pointer;
+}
+
+// It stands still while other programs have the core.
+double thread_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
 
 std::vector<float> wave(int count) {
@@ -46,46 +52,43 @@ std::vector<std::byte> quantized_rows(ggml_type type) {
   return rows;
 }
 
-// One weight matrix, laid out for each side. Both run as graphs on ggml's threads.
+// One weight matrix, laid out for each side.
 class Contest {
 public:
   Contest(const kernels::KernelSet& kernels, ggml_type type)
       : weights_(ggml_new_tensor_2d(context_.get(), type, kDepth, kRows)),
-        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): value() checks
-        packed_{.kernels = kernels.matrix(kernels::weight_type(type).value()),
-                .rows = kRows,
-                .depth = kDepth,
-                .row_bytes = weights_->nb[1]},
+        packed_(*kernels.matrix(type), type, kDepth, kRows, 1),
         pages_(kernels::allocate_pages(packed_.size())) {
     const std::vector<std::byte> rows = quantized_rows(type);
-    packed_.panels = pages_.get();
-    kernels::pack_panels(packed_, rows.data(), 0, packed_.panel_count());
+    packed_.place_at(pages_.get());
+    packed_.pack(rows.data(), 0, kRows);
     place_weights();
     ggml_backend_tensor_set(weights_, rows.data(), 0, rows.size());
   }
 
-  TrialSeconds run(int columns, int threads) {
+  TrialSeconds run(int columns) {
     ggml_context* context = context_.get();
     ggml_tensor* in = ggml_new_tensor_2d(context, GGML_TYPE_F32, kDepth, columns);
-    ggml_cgraph* theirs = graph_of(ggml_mul_mat(context, weights_, in));
-    ggml_cgraph* ours = graph_of(ggml_custom_4d(context, GGML_TYPE_F32, kRows, columns, 1, 1, &in,
-                                                1, multiply, GGML_N_TASKS_MAX, this));
+    ggml_tensor* out = ggml_mul_mat(context, weights_, in);
+    ggml_cgraph* theirs = ggml_new_graph(context);
+    ggml_build_forward_expand(theirs, out);
     const auto backend = checked(ggml_backend_ptr(ggml_backend_dev_init(cpu_, nullptr)));
-    cpu_function<ggml_backend_set_n_threads_t>("ggml_backend_set_n_threads")(backend.get(),
-                                                                             threads);
+    cpu_function<ggml_backend_set_n_threads_t>("ggml_backend_set_n_threads")(backend.get(), 1);
     buffers_.emplace_back(checked(ggml_backend_alloc_ctx_tensors(context, backend.get())));
     ggml_backend_tensor_set(in, wave(kDepth * columns).data(), 0, ggml_nbytes(in));
-    scratch_.reserve(packed_.scratch_bytes(columns));
 
-    const auto seconds = [&](ggml_cgraph* graph) {
-      const Stopwatch stopwatch;
-      ggml_backend_graph_compute(backend.get(), graph);
-      return stopwatch.seconds();
-    };
+    kernels::Workspace workspace;
+    kernels::Program ours(workspace);
+    ours.add_product(*out, packed_);
+
     TrialSeconds best{.ours = INFINITY, .theirs = INFINITY};
     for (int repeat = 0; repeat < kRepeats; ++repeat) {
-      best = {.ours = std::min(best.ours, seconds(ours)),
-              .theirs = std::min(best.theirs, seconds(theirs))};
+      const double began = thread_seconds();
+      kernels::run_alone(ours.stages());
+      const double between = thread_seconds();
+      ggml_backend_graph_compute(backend.get(), theirs);
+      best = {.ours = std::min(best.ours, between - began),
+              .theirs = std::min(best.theirs, thread_seconds() - between)};
     }
     return best;
   }
@@ -116,21 +119,6 @@ private:
     ggml_backend_tensor_alloc(buffer, weights_, ggml_backend_buffer_get_base(buffer));
   }
 
-  ggml_cgraph* graph_of(ggml_tensor* result) {
-    ggml_cgraph* graph = ggml_new_graph(context_.get());
-    ggml_build_forward_expand(graph, result);
-    return graph;
-  }
-
-  static void multiply(ggml_tensor* node, int /*thread*/, int threads, void* contest) {
-    auto& self = *static_cast<Contest*>(contest);
-    kernels::Worker worker(self.team_, threads);
-    kernels::multiply(self.packed_, static_cast<const float*>(node->src[0]->data),
-                      static_cast<int>(node->ne[1]), static_cast<float*>(node->data),
-                      self.scratch_.data(), worker);
-  }
-
-  kernels::Team team_;
   ggml_backend_dev_t cpu_ = checked(ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU));
   ggml_context_ptr context_{checked(
       ggml_init({.mem_size = 8 * ggml_graph_overhead(), .mem_buffer = nullptr, .no_alloc = true}))};
@@ -138,27 +126,21 @@ private:
   ggml_tensor* weights_;
   kernels::PackedMatrix packed_;
   kernels::Pages pages_;
-  kernels::Scratch scratch_;
 };
 
-TrialSeconds run_contests(const kernels::KernelSet& kernels, int threads) {
+} // namespace
+
+TrialSeconds time_kernels(const kernels::KernelSet& kernels) {
+  initialize();
   TrialSeconds total;
   for (const ggml_type type : {GGML_TYPE_Q4_0, GGML_TYPE_Q4_K, GGML_TYPE_Q8_0}) {
     Contest contest(kernels, type);
     for (const int columns : {1, 4}) {
-      const auto [ours, theirs] = contest.run(columns, threads);
+      const auto [ours, theirs] = contest.run(columns);
       total = {.ours = total.ours + ours, .theirs = total.theirs + theirs};
     }
   }
   return total;
-}
-
-} // namespace
-
-TrialSeconds time_kernels(const kernels::KernelSet& kernels, int threads) {
-  initialize();
-  // On a thread that ends, and OpenMP's workers with it (see generation.h).
-  return std::async(std::launch::async, run_contests, std::cref(kernels), threads).get();
 }
 
 } // namespace ssd::llama

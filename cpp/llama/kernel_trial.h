@@ -11,6 +11,8 @@ struct TrialSeconds {
 };
 
 // The common weight types, each for one token and for four. Takes a fraction of a second.
-TrialSeconds time_kernels(const kernels::KernelSet& kernels, int threads);
+// Both sides run on one thread and are timed by its own clock, so that a busy machine matters
+// little.
+TrialSeconds time_kernels(const kernels::KernelSet& kernels);
 
 } // namespace ssd::llama

@@ -1,56 +1,36 @@
 #include "llama/load.h"
 
-#include <array>
 #include <future>
-#include <vector>
 
 #include "decode/sequences.h"
-#include "llama/header.h"
+#include "llama/coverage.h"
 
 namespace ssd::llama {
 namespace {
 
-// llama.cpp cannot repack the rest of a model that we take, so that rest has to be small.
-constexpr double kLeastCoverage = 0.8;
-// Rounding activations to 8 bits leaves a few hundredths; a wrong kernel leaves about 1.
-constexpr double kLargestRelativeError = 0.3;
-
-double coverage(const Header& header) {
-  std::size_t covered = 0;
-  std::size_t total = 0;
-  for (const TensorInfo& tensor : header.tensors) {
-    covered += tensor.matrices == 1 && kernels::weight_type(tensor.type) ? tensor.bytes : 0;
-    total += tensor.rows > 1 ? tensor.bytes : 0;
-  }
-  return static_cast<double>(covered) / static_cast<double>(std::max<std::size_t>(1, total));
-}
+// llama.cpp cannot repack what we leave of a model, so one that is nearly all left stays with it.
+constexpr double kLeastCoverage = 0.1;
 
 // llama.cpp gives these a share of every graph, and they cannot run a node of ours.
 bool has_accelerator() {
   return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_ACCEL) != nullptr;
 }
 
-std::vector<float> sample_logits(LlamaModel& model) {
-  const int size = model.limits().vocabulary;
-  const std::array<Token, 2> text{model.vocabulary().bos().value_or(0), size / 100};
+// The hook sees a graph's nodes before they are computed, so a pass that stops at once will do. One
+// that is divided among devices is shown a piece at a time.
+void show_graph(LlamaModel& model) {
   Sequences sequences(model);
-  sequences.evaluate_last(text, 1, [] { return false; });
-  std::vector<float> logits(sequences.logits(0).begin(), sequences.logits(0).end());
+  sequences.evaluate_last(Path(2, 0), 1, [&] { return !model.is_offloaded(); });
   sequences.keep({});
-  return logits;
 }
 
 bool activate_and_check(LlamaModel& model) {
-  const std::vector<float> theirs = sample_logits(model);
-  model.activate_kernels();
-  const std::vector<float> ours = sample_logits(model);
-  double error = 0;
-  double size = 0;
-  for (std::size_t i = 0; i < ours.size(); ++i) {
-    error += (ours[i] - theirs[i]) * (ours[i] - theirs[i]);
-    size += theirs[i] * theirs[i];
+  show_graph(model);
+  if (!model.activate_kernels()) {
+    return false;
   }
-  return error <= kLargestRelativeError * kLargestRelativeError * size;
+  show_graph(model); // which tells whether it is wholly ours
+  return true;
 }
 
 // A GPU compiles or loads its kernels for each size on first use. A draft that was timed on such a
@@ -73,7 +53,7 @@ LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::K
   if (kernels == nullptr) {
     return stock("");
   }
-  if (coverage(read_header(settings.path)) < kLeastCoverage) {
+  if (coverage_of(read_header(settings.path), *kernels).share < kLeastCoverage) {
     return stock("ours do not cover its weight types");
   }
   if (has_accelerator() || !llama_supports_mmap()) {
@@ -85,7 +65,7 @@ LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::K
     return {.model = std::move(model), .why_stock = ""};
   }
   model.reset();
-  return stock("ours disagreed with them in a trial");
+  return stock("ours disagreed with plain arithmetic in a trial");
 }
 
 } // namespace

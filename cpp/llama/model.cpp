@@ -1,10 +1,15 @@
 #include "llama/model.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <map>
 #include <stdexcept>
+#include <tuple>
 
 #include "llama/aborts.h"
 #include "llama/log.h"
+#include "llama/mapping.h"
 
 namespace ssd::llama {
 namespace {
@@ -84,6 +89,28 @@ llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels
   return weights;
 }
 
+// Teams belong to the calling thread, so that their helpers end with a reply. Helpers keep the
+// affinity that they were made with, and a team has either those or llama.cpp's threads.
+kernels::Team& team_for(Crew crew, bool is_draft, int stock_threads) {
+  thread_local std::map<std::tuple<Crew, bool, int>, kernels::Team> teams;
+  return teams.try_emplace({crew, is_draft, stock_threads}, crew.threads).first->second;
+}
+
+std::string setting(const llama_model& weights, const std::string& key) {
+  std::array<char, 64> text{};
+  llama_model_meta_val_str(&weights, key.c_str(), text.data(), text.size());
+  return text.data();
+}
+
+double experts_used(const llama_model& weights) {
+  const auto number = [&](const char* name) {
+    const std::string text = setting(weights, setting(weights, "general.architecture") + name);
+    return std::strtod(text.c_str(), nullptr);
+  };
+  const double share = number(".expert_used_count") / number(".expert_count");
+  return share > 0 && share < 1 ? share : 1;
+}
+
 BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) {
   if (llama_model_is_recurrent(&weights) || llama_model_is_hybrid(&weights)) {
     return {.sequences = 1, .ids_per_sequence = 1, .pad_from = 0};
@@ -107,6 +134,9 @@ LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels
   if (kernels != nullptr) {
     hook_ =
         std::make_unique<kernels::GraphHook>(*kernels, settings_.offloads.empty() && !is_recurrent);
+    if (settings_.offloads.empty()) {
+      release_mapped_weights(*weights_);
+    }
   }
   create_context();
   batch_ = std::make_unique<Batch>(*context_, style_);
@@ -162,12 +192,8 @@ void LlamaModel::create_context() {
              .sequences = style_.sequences,
              .proposal = snapshots > 0 ? snapshots : kMaxLookahead,
              .parameters = static_cast<double>(llama_model_n_params(weights_.get())),
-             .shelf = shelf};
-}
-
-void LlamaModel::set_crew(Crew crew) {
-  crew_ = crew;
-  llama_set_n_threads(context_.get(), crew.threads, crew.threads);
+             .shelf = shelf,
+             .experts_used = experts_used(*weights_)};
 }
 
 void LlamaModel::set_window(int tokens) {
@@ -179,16 +205,12 @@ void LlamaModel::set_window(int tokens) {
 bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interrupt) {
   check_workers(settings_);
   pinning_.apply(crew_, *context_);
-  if (hook_) {
-    hook_->begin_pass(crew_.threads);
-  }
   if (checkpoints_) {
     checkpoints_->begin_pass(batch);
   }
   const LogCapture log;
-  interrupt_ = &interrupt;
-  const int status = batch_->process(batch);
-  interrupt_ = nullptr;
+  const int status = hook_ && hook_->is_active() ? process_on_our_kernels(batch, interrupt)
+                                                 : process(batch, crew_.threads, interrupt);
   check_workers(settings_);
   if (status != 0 && status != kAborted) {
     throw std::runtime_error("llama.cpp failed with status " + std::to_string(status) + ": " +
@@ -198,6 +220,33 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
     checkpoints_->end_pass();
   }
   return status == 0;
+}
+
+int LlamaModel::process(std::span<const Input> batch, int threads, const Interrupt& interrupt) {
+  llama_set_n_threads(context_.get(), threads, threads);
+  interrupt_ = &interrupt;
+  const int status = batch_->process(batch);
+  interrupt_ = nullptr;
+  return status;
+}
+
+// llama.cpp's threads all meet after every node, so it gets only one unless it has real work.
+int LlamaModel::process_on_our_kernels(std::span<const Input> batch, const Interrupt& interrupt) {
+  const int stock_threads = hook_->leaves_heavy_nodes() ? crew_.threads : 1;
+  kernels::Team& team = team_for(crew_, settings_.is_draft, stock_threads);
+  hook_->begin_pass(team, interrupt);
+  int status = 0;
+  try {
+    if (stock_threads == 1) {
+      team.wake_helpers();
+    }
+    status = process(batch, stock_threads, [&] { return team.stopped() || interrupt(); });
+  } catch (...) {
+    team.finish();
+    throw;
+  }
+  team.finish();
+  return status;
 }
 
 std::span<const float> LlamaModel::logits(int index) const {

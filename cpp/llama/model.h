@@ -52,15 +52,16 @@ public:
              const LoadProgress& progress = nullptr);
 
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
-  void set_crew(Crew crew) override;
+  void set_crew(Crew crew) override { crew_ = crew; }
   void set_window(int tokens) override;
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   [[nodiscard]] std::span<const float> logits(int index) const override;
   int truncate(int sequence, int length) override;
   void share(int from, int to, int begin, int end) override;
 
-  // Call after one pass, with the KV cache emptied again.
-  void activate_kernels() { hook_->activate(crew_.threads); }
+  // Call after one pass, with the KV cache emptied again. False if they prove wrong, and the model
+  // is then of no use.
+  [[nodiscard]] bool activate_kernels() { return hook_->activate(crew_.threads); }
   [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
   [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
   [[nodiscard]] bool is_offloaded() const { return !settings_.offloads.empty(); }
@@ -74,6 +75,8 @@ public:
 
 private:
   void create_context();
+  int process(std::span<const Input> batch, int threads, const Interrupt& interrupt);
+  int process_on_our_kernels(std::span<const Input> batch, const Interrupt& interrupt);
 
   ModelSettings settings_; // first, because it holds the workers
   llama_model_ptr weights_;

@@ -73,6 +73,13 @@ class Header:
     def spellings(self) -> list[bytes]:
         return [s for s in self._native.values("tokenizer.ggml.tokens") if isinstance(s, bytes)]
 
+    def uncovered_matrices(self) -> dict[str, list[str]]:
+        """The names of those that our kernels leave to llama.cpp's, by type."""
+        names: dict[str, list[str]] = {}
+        for name, kind in self._native.uncovered_matrices().items():
+            names.setdefault(kind.upper(), []).append(name)
+        return names
+
     def attends(self, layer: int) -> bool:
         return any(name.startswith("attn_output") for name in self.layers[layer])
 

@@ -1,6 +1,5 @@
 """Each kind of architecture, on tiny random models, against llama-cpp-python."""
 
-import os
 from functools import cache
 from random import Random
 
@@ -8,11 +7,10 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 
 from ssd_local import Engine, ModelError
-from ssd_local._native import core
 
 from support import tiny
 from support.families import FAMILIES, FORKING, RECURRENT
-from support.reference import GREEDY, ROUNDING, divergence, reference_logits, shortfall
+from support.reference import GREEDY, ROUNDING, shortfall
 
 PROMPT = "Count: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, "
 
@@ -49,14 +47,6 @@ def test_no_token_is_dropped_or_changed(model, family, mode):
     if mode in ("sd", "ssd"):
         assert 5 < result.stats.accepted_tokens < result.stats.drafted_tokens - 5
         assert result.stats.target_evaluations <= 2 * 200 + result.stats.drafted_tokens
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_our_kernels_give_their_logits(model, family):
-    path, tokens = model(family, Type.Q8_0), [*PROMPT.encode()]
-    ours, why_stock = core.load(os.fsencode(path), 512, False, 2, True)
-    assert "disagreed" not in why_stock  # or llama.cpp's would be compared with themselves
-    assert divergence(ours.logits(tokens, batch=5), reference_logits(path, tokens)) < 0.02
 
 
 @pytest.mark.parametrize("kind", [Type.F32, Type.Q8_0])

@@ -43,18 +43,45 @@ def llama(layer):
     layer.feed_forward()
 
 
-def qwen3moe(layer):
-    layer.norms(WIDTH, "attn", "ffn")
-    layer.norms(HEAD, "attn_q", "attn_k")
-    layer.attention()
+def experts(layer):
     layer.add("ffn_gate_inp.weight", 4, WIDTH, gain=4)
     layer.matrices((4, 64, WIDTH), "ffn_up_exps", "ffn_gate_exps")
     layer.matrices((4, WIDTH, 64), "ffn_down_exps")
 
 
-def gemma3(layer):
+def qwen3moe(layer):
+    layer.norms(WIDTH, "attn", "ffn")
+    layer.norms(HEAD, "attn_q", "attn_k")
+    layer.attention()
+    experts(layer)
+
+
+def granitemoe(layer):
+    layer.norms(WIDTH, "attn", "ffn")
+    layer.attention()
+    experts(layer)
+    layer.matrices((96, WIDTH), "ffn_up_shexp", "ffn_gate_shexp")
+    layer.matrices((WIDTH, 96), "ffn_down_shexp")
+
+
+def gpt_oss(layer):
+    layer.norms(WIDTH, "attn", "post_attention")
+    layer.attention()
+    experts(layer)
+    layer.add("attn_sinks.weight", 4, gain=6)
+    layer.add("attn_output.bias", WIDTH)
+    layer.add("ffn_gate_inp.bias", 4)
+    for name, size in (("up", 64), ("gate", 64), ("down", WIDTH)):
+        layer.add(f"ffn_{name}_exps.bias", 4, size, gain=4)
+
+
+def gemma2(layer):
     llama(layer)
     layer.norms(WIDTH, "post_attention", "post_ffw")
+
+
+def gemma3(layer):
+    gemma2(layer)
     layer.norms(HEAD, "attn_q", "attn_k")
 
 
@@ -70,9 +97,9 @@ def lfm2(layer):
         layer.matrices((WIDTH, WIDTH), "shortconv.out_proj")
 
 
-def qwen35(layer):
+def qwen35(layer, feed_forward=Layer.feed_forward):
     layer.norms(WIDTH, "attn", "post_attention")
-    layer.feed_forward()
+    feed_forward(layer)
     if layer.index % 2:
         layer.attention(queries=2 * WIDTH)
         layer.norms(HEAD, "attn_q", "attn_k")
@@ -84,6 +111,13 @@ def qwen35(layer):
         layer.add("ssm_dt.bias", 4)
         layer.norms(HEAD, "ssm")
         layer.decay(4)
+
+
+def qwen35moe(layer):
+    qwen35(layer, feed_forward=experts)
+    layer.add("ffn_gate_inp_shexp.weight", WIDTH)
+    layer.matrices((HIDDEN, WIDTH), "ffn_up_shexp", "ffn_gate_shexp")
+    layer.matrices((WIDTH, HIDDEN), "ffn_down_shexp")
 
 
 def mamba(layer):
@@ -118,12 +152,10 @@ _MAMBA = {
     "ssm.time_step_rank": 8,
 }
 _ALTERNATING = {"attention.head_count_kv": [0, 2]}
+_EXPERTS = {"expert_count": 4, "expert_used_count": 2, "expert_feed_forward_length": 64}
 FAMILIES = {
     "llama": (llama, {}),
-    "qwen3moe": (
-        qwen3moe,
-        {"expert_count": 4, "expert_used_count": 2, "expert_feed_forward_length": 64},
-    ),
+    "qwen3moe": (qwen3moe, _EXPERTS),
     "gemma3": (
         gemma3,
         {"attention.sliding_window": WINDOW, "attention.sliding_window_pattern": 2},
@@ -143,6 +175,21 @@ FAMILIES = {
     ),
     "mamba": (mamba, _MAMBA),
     "jamba": (jamba, {**_MAMBA, **_ALTERNATING}),
+}
+# These decode as one of the others does, but have operations of their own.
+VARIANTS = {
+    "granitemoe": (
+        granitemoe,
+        {
+            **_EXPERTS,
+            "feed_forward_length": 64,
+            "expert_shared_feed_forward_length": 96,
+            "logit_scale": 1.0,
+        },
+    ),
+    "gpt-oss": (gpt_oss, {**_EXPERTS, "attention.sliding_window": 8}),
+    "gemma2": (gemma2, {"attention.sliding_window": 8, "attn_logit_softcapping": 0.5}),
+    "qwen35moe": (qwen35moe, {**FAMILIES["qwen35"][1], **_EXPERTS}),
 }
 FORKING = ["llama", "qwen3moe", "gemma3"]
 RECURRENT = ["lfm2", "qwen35", "mamba", "jamba"]  # the first two keep snapshots

@@ -6,7 +6,7 @@ from gguf import GGMLQuantizationType as Type
 
 from ssd_local._models.random_weights import byte_spellings
 
-from .families import FAMILIES, HIDDEN, WIDTH, Layer
+from .families import FAMILIES, HIDDEN, VARIANTS, WIDTH, Layer
 
 CONTROLS = ["<s>", "</s>", "<|turn|>"]
 BOS, EOS, TURN = 257, 258, 259
@@ -22,6 +22,7 @@ def write_model(
     family="llama",
     layers=2,
     kind=Type.Q4_0,
+    kinds=None,
     noise=0.0,
     embedding_gain=8,
     padding=0,
@@ -35,9 +36,10 @@ def write_model(
 ):
     """Models share their weights but for `noise`, so that one can draft for another.
 
-    None ever ends its turn. `header` replaces values, or with None removes them.
+    None ever ends its turn. `kinds` has the types of some tensors. `header` replaces values, or
+    with None removes them.
     """
-    add_layer, own_settings = FAMILIES[family]
+    add_layer, own_settings = (FAMILIES | VARIANTS)[family]
     writer = gguf.GGUFWriter(path, family, split_max_tensors=tensors_per_shard)
     writer.add_layer_norm_rms_eps(1e-5)
     settings = {
@@ -49,7 +51,9 @@ def write_model(
         "attention.head_count_kv": 2,
     }
     for name, value in (settings | own_settings).items():
-        add = writer.add_array if isinstance(value, list) else writer.add_uint32
+        add = {list: writer.add_array, int: writer.add_uint32, float: writer.add_float32}[
+            type(value)
+        ]
         add(f"{family}.{name}", value)
 
     tokens = [*byte_spellings(), "ab", *controls, *(f"[PAD{i}]" for i in range(padding))]
@@ -71,6 +75,8 @@ def write_model(
         elif value is not None:
             writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
 
+    block = max(32, gguf.GGML_QUANT_SIZES[kind][0])
+
     def put(name, shape, gain):
         if gain is None or isinstance(gain, np.ndarray):
             writer.add_tensor(name, np.full(shape, norm if gain is None else gain, np.float32))
@@ -80,16 +86,28 @@ def write_model(
         values = ((common + noise * own) * gain / np.sqrt(shape[-1])).astype(np.float32)
         if name == "output.weight":
             values[BOS : TURN + 1] = 0
-        own_kind = kind if len(shape) > 1 and shape[-1] % 32 == 0 else Type.F32
-        writer.add_tensor(name, gguf.quantize(values, own_kind), raw_dtype=own_kind)
+        is_matrix = len(shape) > 1 and shape[-1] % block == 0 and not name.endswith(".bias")
+        own_kind = (kinds or {}).get(name, kind if is_matrix else Type.F32)
+        writer.add_tensor(name, quantize(values, own_kind), raw_dtype=own_kind)
 
-    scaled_in_use = np.sqrt(WIDTH) if family == "gemma3" else 1
+    scaled_in_use = np.sqrt(WIDTH) if family.startswith("gemma") else 1
     put("token_embd.weight", (len(tokens), WIDTH), embedding_gain / scaled_in_use)
-    put("output.weight", (len(tokens), WIDTH), 3)
+    if family != "gemma2":  # which always ties it to the embeddings
+        put("output.weight", (len(tokens), WIDTH), 3)
     put("token_embd_norm.weight" if family == "lfm2" else "output_norm.weight", (WIDTH,), None)
     for index in range(layers):
         add_layer(Layer(index, put))
     return finish(writer)
+
+
+def quantize(values, kind):
+    """Q1_0, which our kernels do not cover and `gguf` does not write, is a scale and 128 signs."""
+    if kind != Type.Q1_0:
+        return gguf.quantize(values, kind)
+    blocks = values.reshape(-1, 128)
+    scales = np.abs(blocks).mean(axis=1, keepdims=True).astype("<f2").view(np.uint8)
+    signs = np.packbits(blocks > 0, axis=1, bitorder="little")
+    return np.hstack([scales, signs]).reshape(*values.shape[:-1], -1)
 
 
 def write_header(path, architecture, tensors=("blk.0.attn_q.weight",), **settings):

@@ -8,8 +8,13 @@
 namespace ssd::kernels {
 namespace {
 
-constexpr KernelSet all_kernels(const char* name) {
-  return {.name = name, .matrix = matrix_kernels, .attend = attend, .to_halves = to_halves};
+constexpr KernelSet all_kernels(const char* name, const KernelSet* narrower = nullptr) {
+  return {.name = name,
+          .lanes = kLanes,
+          .narrower = narrower,
+          .matrix = matrix_kernels,
+          .attend = attend,
+          .to_halves = to_halves};
 }
 
 } // namespace

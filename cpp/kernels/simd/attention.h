@@ -9,7 +9,6 @@
 #include <numbers>
 
 #include "kernels/kernel_set.h"
-#include "kernels/simd/unrolled.h"
 
 namespace ssd::kernels {
 namespace {
@@ -18,28 +17,26 @@ struct CellBlock {
   const std::uint16_t* cells[kCellBlock];
   int size;
 
-  [[nodiscard]] Floats load(int cell, int at) const {
-    return Floats::load_halves(cells[cell] + at);
-  }
+  [[nodiscard]] Floats vector(int cell, int at) const { return load_halves(cells[cell] + at); }
 };
 
 // Rows are served in tiles whose sums, rows times this width, fit in registers.
-inline constexpr int kTileRows = 3;
-template <int Rows> constexpr int kTileWidth = Rows == 1 ? 8 : 4;
+inline constexpr int kTileRows = kRegisters == 32 ? 4 : 3;
+template <int Rows> constexpr int kTileWidth = Rows == 1 && kLanes <= 8 ? 8 : 4;
 
 template <int Rows>
 void score_block(const CellBlock& keys, const AttentionRow* rows, float* scores, int stride) {
-  constexpr int kCells = kTileWidth<Rows>;
-  for (int eight = 0; eight < kCellBlock; eight += 8) {
-    Floats dots[Rows][8];
-    unrolled<8 / kCells>([&](int part) {
+  constexpr int kCells = Rows == 1 && kLanes >= 8 ? 8 : 4;
+  for (int first = 0; first < kCellBlock; first += kLanes) {
+    Floats dots[Rows][kLanes];
+    unrolled<kLanes / kCells>([&](int part) {
       Floats sums[Rows][kCells];
-      unrolled<Rows * kCells>([&](int i) { sums[i / kCells][i % kCells] = Floats::all(0); });
-      for (int at = 0; at < keys.size; at += 8) {
+      unrolled<Rows * kCells>([&](int i) { sums[i / kCells][i % kCells] = Floats{}; });
+      for (int at = 0; at < keys.size; at += kLanes) {
         Floats queries[Rows];
-        unrolled<Rows>([&](int row) { queries[row] = Floats::load(rows[row].query + at); });
+        unrolled<Rows>([&](int row) { queries[row] = load<Floats>(rows[row].query + at); });
         unrolled<kCells>([&](int cell) {
-          const Floats key = keys.load(eight + part * kCells + cell, at);
+          const Floats key = keys.vector(first + part * kCells + cell, at);
           unrolled<Rows>(
               [&](int row) { sums[row][cell] = multiply_add(queries[row], key, sums[row][cell]); });
         });
@@ -48,7 +45,7 @@ void score_block(const CellBlock& keys, const AttentionRow* rows, float* scores,
         dots[i / kCells][part * kCells + i % kCells] = sums[i / kCells][i % kCells];
       });
     });
-    unrolled<Rows>([&](int row) { sum_each(dots[row]).store(scores + row * stride + eight); });
+    unrolled<Rows>([&](int row) { store(scores + row * stride + first, sum_each(dots[row])); });
   }
 }
 
@@ -62,44 +59,54 @@ inline Floats power_of_two(Floats x) {
                                std::numbers::ln2_v<float>,
                                1};
   constexpr int kLowest = -63;
-  const Floats clamped = max(Floats::all(kLowest), x);
+  const Floats clamped = max(all(kLowest), x);
   const Ints whole = to_nearest(clamped);
   const Floats fraction = clamped - to_floats(whole);
-  Floats series = Floats::all(0);
+  Floats series = Floats{};
   for (const float coefficient : kTaylor) {
-    series = multiply_add(series, fraction, Floats::all(coefficient));
+    series = multiply_add(series, fraction, all(coefficient));
   }
-  const Ints above_lowest = shift_right_signed(Ints::all(kLowest) - whole, 31);
-  return series * from_bits(((whole + Ints::all(127)) << 23) & above_lowest);
+  return series * as<Floats>((whole + 127) << 23 & (whole > kLowest));
 }
 
-// Turns scores into weights that add up to one.
-inline void softmax(float* scores, const float* mask, int count, float scale) {
-  constexpr float kLog2E = std::numbers::log2e_v<float>;
-  Floats top = Floats::all(-3e38F); // finite, so that a row that sees nothing gives zeros
-  for (int at = 0; at < count; at += 8) {
-    const Floats score = multiply_add(Floats::load(scores + at), Floats::all(scale * kLog2E),
-                                      Floats::load(mask + at));
-    score.store(scores + at);
+inline constexpr float kLog2E = std::numbers::log2e_v<float>;
+
+inline Floats tanh(Floats x) {
+  const Floats small = power_of_two(abs(x) * (-2 * kLog2E));
+  return as<Floats>(as<Ints>((1.0F - small) / (1.0F + small)) | (as<Ints>(x) & INT32_MIN));
+}
+
+// Turns a row's dot products into weights that add up to one, less the sink's.
+inline void softmax(float* scores, const AttentionRow& row, const AttentionTask& task) {
+  const int count = task.cell_count;
+  const bool capped = task.soft_cap != 0;
+  const Floats scale = all((capped ? task.soft_cap : task.scale) * kLog2E);
+  const Floats sink = all(row.sink * kLog2E);
+  Floats top = max(all(-3e38F), sink); // finite, so that a row that sees nothing gives zeros
+  for (int at = 0; at < count; at += kLanes) {
+    const auto dots = load<Floats>(scores + at);
+    const Floats score = multiply_add(capped ? tanh(dots * (task.scale / task.soft_cap)) : dots,
+                                      scale, load<Floats>(row.mask + at));
+    store(scores + at, score);
     top = max(top, score);
   }
-  top = Floats::all(max_lane(top));
+  top = all(max_lane(top));
 
   constexpr float kUnit = 0x1p26F; // a block of weights, each at most 1, fits in 31 bits
-  std::int64_t total = 0;
+  std::int64_t total = to_nearest(power_of_two(sink - top) * kUnit)[0];
   for (int block = 0; block < count; block += kCellBlock) {
-    Ints sum = Ints::all(0);
-    for (int at = block; at < block + kCellBlock; at += 8) {
-      const Floats weight = power_of_two(Floats::load(scores + at) - top);
-      weight.store(scores + at);
-      sum = sum + to_nearest(weight * Floats::all(kUnit));
+    Words sum{};
+    for (int at = block; at < block + kCellBlock; at += kLanes) {
+      const Floats weight = power_of_two(load<Floats>(scores + at) - top);
+      store(scores + at, weight);
+      sum += as<Words>(to_nearest(weight * kUnit));
     }
-    total += sum_lanes(sum);
+    total += sum_lanes(as<Ints>(sum));
   }
 
-  const Floats inverse = Floats::all(total > 0 ? kUnit / static_cast<float>(total) : 0);
-  for (int at = 0; at < count; at += 8) {
-    (Floats::load(scores + at) * inverse).store(scores + at);
+  const float inverse = total > 0 ? kUnit / static_cast<float>(total) : 0;
+  for (int at = 0; at < count; at += kLanes) {
+    store(scores + at, load<Floats>(scores + at) * inverse);
   }
 }
 
@@ -107,19 +114,19 @@ template <int Rows, int Vectors>
 void add_values(const CellBlock& values, int at, const AttentionRow* rows, const float* weights,
                 int stride) {
   Floats sums[Rows][Vectors];
-  const auto out = [&](int i) { return rows[i / Vectors].out + at + 8 * (i % Vectors); };
-  unrolled<Rows * Vectors>([&](int i) { sums[i / Vectors][i % Vectors] = Floats::load(out(i)); });
+  const auto out = [&](int i) { return rows[i / Vectors].out + at + kLanes * (i % Vectors); };
+  unrolled<Rows * Vectors>([&](int i) { sums[i / Vectors][i % Vectors] = load<Floats>(out(i)); });
 #pragma GCC unroll 2
   for (int cell = 0; cell < kCellBlock; ++cell) {
     Floats weight[Rows];
-    unrolled<Rows>([&](int row) { weight[row] = Floats::all(weights[row * stride + cell]); });
+    unrolled<Rows>([&](int row) { weight[row] = all(weights[row * stride + cell]); });
     unrolled<Vectors>([&](int i) {
-      const Floats value = values.load(cell, at + 8 * i);
+      const Floats value = values.vector(cell, at + kLanes * i);
       unrolled<Rows>(
           [&](int row) { sums[row][i] = multiply_add(weight[row], value, sums[row][i]); });
     });
   }
-  unrolled<Rows * Vectors>([&](int i) { sums[i / Vectors][i % Vectors].store(out(i)); });
+  unrolled<Rows * Vectors>([&](int i) { store(out(i), sums[i / Vectors][i % Vectors]); });
 }
 
 template <int Rows>
@@ -127,10 +134,10 @@ void add_block(const CellBlock& values, const AttentionRow* rows, const float* w
                int stride) {
   constexpr int kVectors = kTileWidth<Rows>;
   int at = 0;
-  for (; at + 8 * kVectors <= values.size; at += 8 * kVectors) {
+  for (; at + kLanes * kVectors <= values.size; at += kLanes * kVectors) {
     add_values<Rows, kVectors>(values, at, rows, weights, stride);
   }
-  for (; at < values.size; at += 8) {
+  for (; at < values.size; at += kLanes) {
     add_values<Rows, 1>(values, at, rows, weights, stride);
   }
 }
@@ -167,7 +174,7 @@ template <Side S> [[gnu::flatten, gnu::noinline]] void sweep(const AttentionTask
     }
     for (int row = 0; row < task.row_count;) {
       const int left = task.row_count - row;
-      const int most = left == kTileRows + 1 ? 2 : kTileRows; // a row alone would be slow
+      const int most = left == kTileRows + 1 ? left / 2 : kTileRows; // a row alone would be slow
       const int count = left < most ? left : most;
       serve_tile<S>(count, block, task.rows + row,
                     task.scores + static_cast<std::size_t>(row) * task.cell_count + first,
@@ -180,8 +187,7 @@ template <Side S> [[gnu::flatten, gnu::noinline]] void sweep(const AttentionTask
 inline void attend(const AttentionTask& task) {
   sweep<Side::Keys>(task);
   for (int row = 0; row < task.row_count; ++row) {
-    softmax(task.scores + static_cast<std::size_t>(row) * task.cell_count, task.rows[row].mask,
-            task.cell_count, task.scale);
+    softmax(task.scores + static_cast<std::size_t>(row) * task.cell_count, task.rows[row], task);
     std::memset(task.rows[row].out, 0, task.value_size * sizeof(float));
   }
   sweep<Side::Values>(task);
@@ -189,7 +195,7 @@ inline void attend(const AttentionTask& task) {
 
 inline void to_halves(const float* from, int count, std::uint16_t* to) {
   for (int at = 0; at < count; at += kLanes) {
-    Floats::load(from + at).store_halves(to + at);
+    store_halves(to + at, load<Floats>(from + at));
   }
 }
 

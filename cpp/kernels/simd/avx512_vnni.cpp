@@ -1,7 +1,9 @@
-#include "kernels/simd/x86.h"
+#include "kernels/simd/x86_512.h"
 
 namespace {
-__m256i add_dots(__m256i sums, __m256i a, __m256i b) { return _mm256_dpbusd_epi32(sums, a, b); }
+__m512i add_byte_quads(__m512i sums, __m512i a, __m512i b) {
+  return _mm512_dpbusd_epi32(sums, a, b);
+}
 } // namespace
 
 #include "kernels/simd/vnni.h"
@@ -9,5 +11,6 @@ __m256i add_dots(__m256i sums, __m256i a, __m256i b) { return _mm256_dpbusd_epi3
 #include "kernels/simd/all.h"
 
 namespace ssd::kernels {
-extern constexpr KernelSet kAvx512VnniKernels = all_kernels("avx512-vnni");
+extern const KernelSet kAvx2Kernels;
+extern constexpr KernelSet kAvx512VnniKernels = all_kernels("avx512-vnni", &kAvx2Kernels);
 } // namespace ssd::kernels

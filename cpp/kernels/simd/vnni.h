@@ -1,33 +1,18 @@
-// Dot products with VNNI, whose one instruction has two encodings. Include x86.h first, and define
-// add_dots(sums, unsigned bytes, signed bytes).
+// Dot products with VNNI, whose one instruction has several encodings. Include the vectors first,
+// and define add_byte_quads(sums, unsigned bytes, signed bytes).
 #pragma once
 
 namespace ssd::kernels {
 namespace {
 
-template <int Offset, int Vectors> class Dot {
-public:
-  using Sum = __m256i;
+inline constexpr bool kTakesUnsignedWeights = true;
 
-  void set(const Ints* activations) {
-    __m256i excess = _mm256_setzero_si256();
-    for (int i = 0; i < Vectors; ++i) {
-      values_[i] = activations[i].v;
-      excess = add_dots(excess, _mm256_set1_epi8(static_cast<char>(Offset)), values_[i]);
-    }
-    bias_ = _mm256_sub_epi32(_mm256_setzero_si256(), excess);
-  }
-
-  [[nodiscard]] Sum start() const { return bias_; }
-  void add(Sum& sum, Ints weights, int vector) const {
-    sum = add_dots(sum, weights.v, values_[vector]);
-  }
-  static Ints finish(Sum sum) { return {sum}; }
-
-private:
-  __m256i values_[Vectors];
-  __m256i bias_;
-};
+inline Ints add_dots(Ints sums, Ints weights, const std::int8_t* values, int i) {
+  const Ints four = Ints{} + load<std::int32_t>(values + 4 * i);
+  return as<Ints>(add_byte_quads(raw(sums), raw(weights), raw(four)));
+}
 
 } // namespace
 } // namespace ssd::kernels
+
+#include "kernels/simd/wide_sums.h"

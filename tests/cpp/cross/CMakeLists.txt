@@ -13,7 +13,7 @@ cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
 file(GLOB sources ${root}/cpp/kernels/*.cpp ${root}/tests/cpp/kernels/*.cpp)
 add_executable(test_kernels ../main.cpp ${sources})
 target_include_directories(test_kernels PRIVATE ${root}/cpp ..)
-target_link_libraries(test_kernels PRIVATE ggml-base)
+target_link_libraries(test_kernels PRIVATE ggml)
 
 include(${root}/cpp/kernels/simd/instruction_sets.cmake)
 ssd_add_instruction_sets(test_kernels)

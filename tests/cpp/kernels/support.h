@@ -1,9 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <random>
 #include <span>
-#include <thread>
 #include <vector>
 
 #include "check.h"
@@ -19,6 +19,15 @@ inline const kernels::KernelSet& kernels_or_skip() {
   return *kernels::native_kernels();
 }
 
+// Every one that this processor runs.
+inline std::vector<const kernels::KernelSet*> native_sets() {
+  std::vector sets{&kernels_or_skip()};
+  while (const kernels::KernelSet* next = kernels::native_kernels(static_cast<int>(sets.size()))) {
+    sets.push_back(next);
+  }
+  return sets;
+}
+
 inline std::vector<float> random_floats(std::size_t count, unsigned seed) {
   std::mt19937 random(seed);
   std::normal_distribution<float> normal;
@@ -29,20 +38,11 @@ inline std::vector<float> random_floats(std::size_t count, unsigned seed) {
   return values;
 }
 
-// Calls work(thread, worker) as llama.cpp's threads would.
-template <class Work> void on_team(int threads, Work work) {
-  static kernels::Team team; // shared, so that a team left in a bad state shows
-  std::vector<std::thread> running;
-  running.reserve(threads);
-  for (int thread = 0; thread < threads; ++thread) {
-    running.emplace_back([&, thread] {
-      kernels::Worker worker(team, threads);
-      work(thread, worker);
-    });
-  }
-  for (std::thread& thread : running) {
-    thread.join();
-  }
+inline void run_on(int threads, const kernels::Stages& stages) {
+  kernels::Team team(threads);
+  team.wake_helpers();
+  team.run(stages, [] { return false; }, 0, 1);
+  team.finish();
 }
 
 inline bool same_bits(std::span<const float> a, std::span<const float> b) {

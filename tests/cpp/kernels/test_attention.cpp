@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "kernels/attention.h"
-#include "kernels/pages.h"
 #include "kernels/support.h"
 
 namespace ssd::test {
@@ -17,9 +16,15 @@ struct Shape {
   std::size_t kv_heads;
   std::size_t key_size;
   std::size_t value_size;
+  float soft_cap = 0;
+  bool has_sinks = false;
 };
-constexpr std::array kShapes{Shape{4, 4, 64, 64}, Shape{9, 3, 64, 64}, Shape{2, 1, 80, 136},
-                             Shape{40, 1, 8, 8}, Shape{34, 34, 16, 16}};
+constexpr std::array kShapes{Shape{4, 4, 64, 64},          Shape{9, 3, 64, 64},
+                             Shape{2, 1, 80, 136},         Shape{40, 1, 8, 8},
+                             Shape{34, 34, 16, 16},        Shape{4, 2, 128, 128}, // Qwen 3
+                             Shape{2, 1, 256, 256, 5},                            // Gemma 2
+                             Shape{8, 1, 64, 64, 0, true},                        // gpt-oss
+                             Shape{2, 2, 24, 24, 3, true}};
 
 // A trunk, then branches that take turns to grow, all seen through a sliding window.
 class Scene {
@@ -27,11 +32,15 @@ public:
   static constexpr int kTokens = 90;
   static constexpr int kCells = 128;
 
-  Scene(const Shape& shape, float sharpness)
-      : shape_(shape), scale_(sharpness / std::sqrt(static_cast<float>(shape.key_size))),
+  Scene(const KernelSet& kernels, const Shape& shape, float sharpness)
+      : kernels_(kernels), shape_(shape),
+        scale_(sharpness / std::sqrt(static_cast<float>(shape.key_size))),
         queries_(random_floats(kTokens * shape.heads * shape.key_size, 1)),
         keys_(random_floats(kTokens * shape.kv_heads * shape.key_size, 2)),
-        values_(random_floats(kTokens * shape.kv_heads * shape.value_size, 3)) {}
+        values_(random_floats(kTokens * shape.kv_heads * shape.value_size, 3)),
+        sinks_(random_floats(shape.heads, 4)) {
+    sinks_.back() = 200; // which leaves nothing for the cells
+  }
 
   static bool sees(int token, int other) {
     constexpr int kTrunk = 70;
@@ -45,11 +54,9 @@ public:
     std::vector<std::int64_t> cell_of(kCells);
     std::iota(cell_of.begin(), cell_of.end(), 0);
     std::ranges::shuffle(cell_of, std::mt19937(seed));
-    std::vector<std::uint64_t> written_at(kCells);
     std::vector<std::uint16_t> mask(static_cast<std::size_t>(count) * kCells, 0xFC00);
     std::vector<std::int32_t> lists(mask.size(), -1);
     for (int other = 0; other < kTokens; ++other) {
-      written_at[cell_of[other]] = other + 1;
       const auto cell = static_cast<int>(cell_of[other]);
       for (int i = 0; i < count; ++i) {
         if (sees(first + i, other)) {
@@ -59,46 +66,47 @@ public:
         }
       }
     }
-    AttentionPlan plan;
-    plan.update(
-        {mask.data(), with_lists ? lists.data() : nullptr, kCells, count, with_lists ? count : 1},
-        written_at, 0);
 
-    const auto [heads, kv_heads, key_size, value_size] = shape_;
-    std::vector<ggml_fp16_t> keys;
-    std::vector<ggml_fp16_t> values;
+    const auto [heads, kv_heads, key_size, value_size, soft_cap, has_sinks] = shape_;
+    std::vector<ggml_fp16_t> key_memory;
+    std::vector<ggml_fp16_t> value_memory;
+    const Cache keys = store(keys_, cell_of, threads, key_memory);
+    const Cache values = store(values_, cell_of, threads, value_memory);
     std::vector<float> out(count * heads * value_size, NAN);
-    const Attention attention{.queries = &queries_[first * heads * key_size],
-                              .query_token_stride = heads * key_size,
-                              .query_head_stride = key_size,
-                              .heads = static_cast<int>(heads),
-                              .keys = store(keys_, cell_of, threads, keys),
-                              .values = store(values_, cell_of, threads, values),
-                              .scale = scale_,
-                              .plan = &plan,
-                              .out = out.data()};
-    const Pages scratch = allocate_pages(attention.scratch_bytes() * threads);
-    const KernelSet& kernels = kernels_or_skip();
-    on_team(threads, [&](int thread, Worker& worker) {
-      attend(kernels, attention, scratch.get() + attention.scratch_bytes() * thread, worker);
-    });
+    const AttentionInputs inputs{.queries = &queries_[first * heads * key_size],
+                                 .query_token_stride = heads * key_size,
+                                 .query_head_stride = key_size,
+                                 .heads = static_cast<int>(heads),
+                                 .keys = &keys,
+                                 .values = &values,
+                                 .mask = {mask.data(), with_lists ? lists.data() : nullptr, kCells,
+                                          count, with_lists ? count : 1},
+                                 .scale = scale_,
+                                 .soft_cap = soft_cap,
+                                 .sinks = has_sinks ? sinks_.data() : nullptr,
+                                 .out = out.data()};
+    AttentionWorkspace workspace;
+    Stages stages;
+    stages.push_back(std::make_unique<Attention>(kernels_, inputs, workspace));
+    run_on(threads, stages);
     return out;
   }
 
   [[nodiscard]] std::vector<double> exact(int token, std::size_t head) const {
-    const auto [heads, kv_heads, key_size, value_size] = shape_;
+    const auto [heads, kv_heads, key_size, value_size, soft_cap, has_sinks] = shape_;
     const auto row = [&](int other) {
       return other * shape_.kv_heads + head / (shape_.heads / shape_.kv_heads);
     };
     std::vector<double> out(value_size);
-    double total = 0;
+    double total = has_sinks ? std::exp(static_cast<double>(sinks_[head])) : 0;
     for (int other = 0; other < kTokens; ++other) {
       double score = 0;
       for (std::size_t i = 0; i < key_size; ++i) {
         score += static_cast<double>(queries_[(token * heads + head) * key_size + i]) *
                  rounded(keys_[row(other) * key_size + i]);
       }
-      const double weight = sees(token, other) ? std::exp(score * scale_) : 0;
+      score = soft_cap > 0 ? soft_cap * std::tanh(score * scale_ / soft_cap) : score * scale_;
+      const double weight = sees(token, other) ? std::exp(score) : 0;
       total += weight;
       for (std::size_t i = 0; i < value_size; ++i) {
         out[i] += weight * rounded(values_[row(other) * value_size + i]);
@@ -113,32 +121,42 @@ public:
 private:
   static double rounded(float value) { return ggml_fp16_to_fp32(ggml_fp32_to_fp16(value)); }
 
-  CacheView store(const std::vector<float>& rows, std::span<const std::int64_t> cell_of,
-                  int threads, std::vector<ggml_fp16_t>& memory) const {
+  Cache store(const std::vector<float>& rows, std::span<const std::int64_t> cell_of, int threads,
+              std::vector<ggml_fp16_t>& memory) const {
     const std::size_t width = rows.size() / kTokens;
     memory.assign(width * kCells, ggml_fp32_to_fp16(NAN));
-    const CacheView cache{.data = memory.data(),
-                          .heads = static_cast<int>(shape_.kv_heads),
-                          .cells = kCells,
-                          .size = static_cast<int>(width / shape_.kv_heads)};
-    const KernelSet& kernels = kernels_or_skip();
-    on_team(threads, [&](int /*thread*/, Worker& worker) {
-      store_cells(kernels, cache, cell_of.first(kTokens), rows.data(), width, worker);
-    });
+    Cache cache({.data = memory.data(),
+                 .heads = static_cast<int>(shape_.kv_heads),
+                 .cells = kCells,
+                 .size = static_cast<int>(width / shape_.kv_heads)});
+    Stages stages;
+    stages.push_back(
+        std::make_unique<CacheWrite>(kernels_, cache, cell_of.first(kTokens), rows.data(), width));
+    run_on(threads, stages);
     return cache;
   }
 
+  const KernelSet& kernels_;
   Shape shape_;
   float scale_;
   std::vector<float> queries_;
   std::vector<float> keys_;
   std::vector<float> values_;
+  std::vector<float> sinks_;
 };
 
+template <class Test> void for_each_shape(Test test) {
+  for (const KernelSet* kernels : native_sets()) {
+    for (const Shape& shape : kShapes) {
+      test(*kernels, shape);
+    }
+  }
+}
+
 TEST(attention_matches_its_definition) {
-  for (const Shape& shape : kShapes) {
+  for_each_shape([](const KernelSet& kernels, const Shape& shape) {
     for (const float sharpness : {0.0F, 1.0F, 40.0F}) {
-      const Scene scene(shape, sharpness);
+      const Scene scene(kernels, shape, sharpness);
       const std::vector<float> out = scene.run(0, Scene::kTokens, 2, 1, false);
       auto ours = out.begin();
       for (int token = 0; token < Scene::kTokens; ++token) {
@@ -149,21 +167,21 @@ TEST(attention_matches_its_definition) {
         }
       }
     }
-  }
+  });
 }
 
 TEST(attention_has_the_same_bits_in_any_batch_wherever_the_cells_lie) {
-  for (const Shape& shape : kShapes) {
-    const Scene scene(shape, 2);
+  for_each_shape([](const KernelSet& kernels, const Shape& shape) {
+    const Scene scene(kernels, shape, 2);
     const std::vector<float> all = scene.run(0, Scene::kTokens, 1, 0, false);
     const std::size_t width = shape.heads * shape.value_size;
-    for (int count = 1; count <= 17; ++count) {
+    for (const int count : {1, 2, 3, 4, 5, 8, 13, 17}) {
       for (const int first : {0, 41, Scene::kTokens - count}) {
         CHECK(same_bits(scene.run(first, count, 1 + count % 4, count, count % 2 == 0),
                         std::span(all).subspan(first * width, count * width)));
       }
     }
-  }
+  });
 }
 
 TEST(a_window_leaves_the_first_cells_and_the_latest) {

@@ -108,21 +108,60 @@ TEST(padding_repeats_shapes_and_changes_no_bit) {
   CHECK(same_bits(logits[0], logits[1]));
 }
 
-TEST(wrong_kernels_are_caught_at_load) {
-  kernels::KernelSet broken = kernels_or_skip();
-  broken.matrix = [](kernels::WeightType type) {
-    kernels::MatrixKernels matrix = kernels::native_kernels()->matrix(type);
-    matrix.pack = [](const std::byte* /*rows*/, int /*depth*/, kernels::Panel /*panel*/) {};
-    return matrix;
+const kernels::MatrixKernels& right_matrix() {
+  return *kernels::native_kernels()->matrix(GGML_TYPE_Q4_0);
+}
+
+// The native kernels, with a fault in those for Q4_0.
+template <auto Plant> kernels::KernelSet with_faulty_products() {
+  kernels::KernelSet set = kernels_or_skip();
+  set.matrix = [](ggml_type type) {
+    static kernels::MatrixKernels faulty = right_matrix();
+    Plant(faulty);
+    return type == GGML_TYPE_Q4_0 ? &faulty : kernels::native_kernels()->matrix(type);
   };
-  kernels::KernelSet inattentive = kernels_or_skip();
-  inattentive.attend = [](const kernels::AttentionTask& task) {
+  return set;
+}
+
+template <auto Plant> kernels::KernelSet with_faulty_attention() {
+  kernels::KernelSet set = kernels_or_skip();
+  set.attend = [](const kernels::AttentionTask& task) {
     kernels::AttentionTask wrong = task;
-    wrong.values = task.keys;
+    Plant(wrong);
     kernels::native_kernels()->attend(wrong);
   };
-  for (const kernels::KernelSet* kernels : {&broken, &inattentive}) {
-    const auto [model, why_stock] = load(kernels);
+  return set;
+}
+
+void pack_nothing(kernels::MatrixKernels& matrix) {
+  matrix.pack = [](const std::byte* /*source*/, int /*blocks*/, kernels::Panel /*panel*/,
+                   int /*row*/) {};
+}
+
+void lose_a_block_at_three_columns(kernels::MatrixKernels& matrix) {
+  matrix.multiply = [](const kernels::Tile& tile) {
+    kernels::Tile wrong = tile;
+    wrong.blocks -= tile.column_count == 3 ? 1 : 0;
+    right_matrix().multiply(wrong);
+  };
+}
+
+void err_by_one_percent(kernels::MatrixKernels& matrix) {
+  matrix.multiply = [](const kernels::Tile& tile) {
+    right_matrix().multiply(tile);
+    tile.columns[0].out[tile.first_row] *= 1.01F;
+  };
+}
+
+void take_keys_for_values(kernels::AttentionTask& task) { task.values = task.keys; }
+void scale_by_one_percent(kernels::AttentionTask& task) { task.scale *= 1.01F; }
+
+TEST(wrong_kernels_are_caught_at_load) {
+  for (const kernels::KernelSet& kernels :
+       {with_faulty_products<pack_nothing>(), with_faulty_products<lose_a_block_at_three_columns>(),
+        with_faulty_products<err_by_one_percent>(), with_faulty_attention<take_keys_for_values>(),
+        with_faulty_attention<scale_by_one_percent>()}) {
+    const auto [model, why_stock] = load(&kernels);
     CHECK(model->kernels_name() == "stock" && !model->batch_invariant());
     CHECK(why_stock.find("disagreed") != std::string::npos);
   }

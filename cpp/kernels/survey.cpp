@@ -1,0 +1,36 @@
+#include "kernels/survey.h"
+
+#include <algorithm>
+
+#include "kernels/graph_nodes.h"
+#include "kernels/weights.h"
+
+namespace ssd::kernels {
+
+void Survey::add(const KernelSet& kernels, const ggml_tensor& node) {
+  if (is_plain_product(node) && is_packable(kernels, *node.src[0])) {
+    weights.push_back(node.src[0]);
+  } else if (is_plain_cache_write(node)) {
+    written_.insert(node.view_src);
+  } else if (is_plain_attention(node)) {
+    for (const ggml_tensor* view : {node.src[kKeys], node.src[kValues]}) {
+      caches[view->view_src] = {.data = static_cast<std::uint16_t*>(view->data),
+                                .heads = static_cast<int>(view->ne[2]),
+                                .cells = static_cast<int>(view->view_src->ne[1]),
+                                .size = static_cast<int>(view->ne[0])};
+    }
+    attention_shapes.insert({.key_size = static_cast<int>(node.src[kKeys]->ne[0]),
+                             .value_size = static_cast<int>(node.src[kValues]->ne[0]),
+                             .has_soft_cap = soft_cap_of(node) != 0,
+                             .has_sinks = node.src[kSinks] != nullptr});
+  } else if (touches_cache(node)) {
+    has_other_cache_use_ = true;
+  }
+}
+
+bool Survey::covers_caches() const {
+  return !has_other_cache_use_ &&
+         std::ranges::all_of(written_, [&](const auto* cache) { return caches.contains(cache); });
+}
+
+} // namespace ssd::kernels

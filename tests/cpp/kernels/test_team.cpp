@@ -1,0 +1,130 @@
+#include <latch>
+#include <thread>
+
+#include "kernels/support.h"
+
+namespace ssd::test {
+namespace {
+
+using namespace kernels;
+
+class Scripted final : public Stage {
+public:
+  using Work = std::function<void(int item, int thread)>;
+
+  Scripted(int items, Work work) : items_(items), work_(std::move(work)) {}
+
+  Items begin(int /*thread*/, int /*threads*/) override { return {items_, 3}; }
+  void run(int begin, int end, int thread) override {
+    for (int item = begin; item < end; ++item) {
+      work_(item, thread);
+    }
+  }
+
+private:
+  int items_;
+  Work work_;
+};
+
+// Each stage adds one to what the last left in another item's place, without a lock.
+class Relay {
+public:
+  static constexpr int kStages = 200;
+
+  explicit Relay(int items) : counts_{std::vector<int>(items), std::vector<int>(items)} {
+    for (int stage = 0; stage < kStages; ++stage) {
+      stages.push_back(std::make_unique<Scripted>(0, nullptr));
+      stages.push_back(std::make_unique<Scripted>(items, [=, this](int item, int /*thread*/) {
+        counts_[1 - stage % 2][item] = counts_[stage % 2][items - 1 - item] + 1;
+      }));
+    }
+  }
+
+  [[nodiscard]] bool ran(int times) const {
+    return std::ranges::all_of(counts_[0], [&](int count) { return count == times * kStages; });
+  }
+
+  Stages stages;
+
+private:
+  std::array<std::vector<int>, 2> counts_;
+};
+
+const std::function<bool()> kNever = [] { return false; };
+
+TEST(stages_run_in_order_on_helpers) {
+  for (const int threads : {1, 2, 5}) {
+    Team team(threads);
+    for (const int items : {1, 3, 100}) {
+      const Relay relay(items);
+      team.wake_helpers();
+      team.run(relay.stages, kNever, 0, 1);
+      team.run(relay.stages, kNever, 0, 1);
+      team.finish();
+      CHECK(relay.ran(2));
+    }
+  }
+}
+
+TEST(nothing_waits_for_a_thread_that_comes_late) {
+  Team team(3);
+  for (int repeat = 0; repeat < 3; ++repeat) {
+    const Relay relay(50);
+    std::thread early([&] { team.run(relay.stages, kNever, 1, 3); });
+    team.run(relay.stages, kNever, 0, 3);
+    const bool was_done = relay.ran(1);
+    team.run(relay.stages, kNever, 2, 3);
+    early.join();
+    CHECK(was_done && relay.ran(1));
+  }
+}
+
+TEST(the_share_of_a_stalled_thread_is_taken_over) {
+  constexpr int kItems = 100;
+  constexpr int kMostHeld = 3;
+  std::latch helper_began(1);
+  std::latch the_rest(kItems - kMostHeld);
+  int by_helper = 0;
+  Stages stages;
+  stages.push_back(std::make_unique<Scripted>(kItems, [&](int /*item*/, int thread) {
+    if (thread == 0) {
+      helper_began.wait();
+      if (!the_rest.try_wait()) {
+        the_rest.count_down();
+      }
+    } else if (++by_helper == 1) {
+      helper_began.count_down();
+      the_rest.wait();
+    }
+  }));
+  run_on(2, stages);
+  CHECK(by_helper == kMostHeld);
+}
+
+TEST(a_stop_or_an_exception_ends_a_run_and_leaves_the_team_usable) {
+  Team team(3);
+  const auto run = [&](const Stages& stages, const std::function<bool()>& stop) {
+    team.wake_helpers();
+    team.run(stages, stop, 0, 1);
+    const bool stopped = team.stopped();
+    team.finish();
+    return stopped;
+  };
+
+  const Relay stopped(10);
+  int polls = 0;
+  CHECK(run(stopped.stages, [&] { return ++polls == 20; }));
+  CHECK(polls == 20 && !stopped.ran(1));
+
+  Relay failing(10);
+  failing.stages[4] =
+      std::make_unique<Scripted>(10, [](int /*item*/, int /*thread*/) { throw std::bad_alloc(); });
+  CHECK(throws<std::bad_alloc>([&] { run(failing.stages, kNever); }));
+  CHECK(!failing.ran(1));
+
+  const Relay whole(10);
+  CHECK(!run(whole.stages, kNever) && whole.ran(1));
+}
+
+} // namespace
+} // namespace ssd::test
