@@ -1,7 +1,10 @@
+#include <algorithm>
+#include <array>
 #include <latch>
 #include <thread>
 
-#include "kernels/support.h"
+#include "check.h"
+#include "kernels/team.h"
 
 namespace ssd::test {
 namespace {
@@ -97,7 +100,10 @@ TEST(the_share_of_a_stalled_thread_is_taken_over) {
       the_rest.wait();
     }
   }));
-  run_on(2, stages);
+  Team team(2);
+  team.wake_helpers();
+  team.run(stages, kNever, 0, 1);
+  team.finish();
   CHECK(by_helper == kMostHeld);
 }
 
