@@ -34,16 +34,19 @@ find_package(ggml CONFIG REQUIRED PATHS ${llama_hints} NO_DEFAULT_PATH)
 find_package(llama CONFIG REQUIRED PATHS ${llama_hints} NO_DEFAULT_PATH)
 
 function(ssd_library name)
-  file(GLOB sources CONFIGURE_DEPENDS cpp/${name}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX /simd/[^/]*$) # each needs flags of its own
   add_library(ssd_${name} STATIC ${sources})
   target_include_directories(ssd_${name} PUBLIC cpp)
   target_link_libraries(ssd_${name} PUBLIC Threads::Threads ${ARGN})
 endfunction()
 
+ssd_library(platform)
 ssd_library(decode)
-ssd_library(kernels llama)
-ssd_library(rpc llama)
-ssd_library(llama ssd_decode ssd_kernels ssd_rpc)
+ssd_library(runtime ssd_decode ssd_platform)
+ssd_library(kernels ssd_platform llama)
+ssd_library(rpc ssd_platform llama)
+ssd_library(llama ssd_runtime ssd_kernels ssd_rpc)
 
 include(cpp/kernels/simd/instruction_sets.cmake)
 ssd_add_instruction_sets(ssd_kernels)

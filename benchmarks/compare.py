@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 import contenders
-from contenders import Contender, Messages, Prompt, Reply, Running
+from contenders import Contender, Messages, Prompt, Running, Timing
 
 DRAFT_SETTINGS = ((3, 0.0), (3, 0.6), (7, 0.6), (7, 0.85))
 LOOKUP_TOKENS = 2  # what llama-cpp-python recommends for a CPU
@@ -199,9 +199,9 @@ def warmed_up(contender: Contender, question: Prompt = GREETING) -> Iterator[Run
 
 def take_turns(
     field: dict[str, Running], prompts: Sequence[Prompt], max_tokens: int
-) -> dict[str, list[Reply]]:
+) -> dict[str, list[Timing]]:
     names = list(field)
-    replies: dict[str, list[Reply]] = {name: [] for name in names}
+    replies: dict[str, list[Timing]] = {name: [] for name in names}
     for turn, question in enumerate(prompts):
         first = turn % len(names)
         for name in names[first:] + names[:first]:
@@ -209,7 +209,7 @@ def take_turns(
     return replies
 
 
-def speed(replies: Sequence[Reply]) -> float:
+def speed(replies: Sequence[Timing]) -> float:
     return sum(r.later_tokens for r in replies) / sum(r.later_seconds for r in replies)
 
 

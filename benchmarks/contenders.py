@@ -24,7 +24,7 @@ Prompt = Messages | list[int]
 
 
 @dataclass(frozen=True)
-class Reply:
+class Timing:
     first_token_seconds: float
     later_tokens: int
     later_seconds: float
@@ -32,7 +32,7 @@ class Reply:
     """Those of the prompt that were not cached, if the engine says."""
 
 
-Answer = Callable[[Prompt, int], Reply]
+Answer = Callable[[Prompt, int], Timing]
 
 
 @dataclass(frozen=True)
@@ -62,12 +62,12 @@ def ours(
     if mode:
         name += f" --mode {mode}"
         options["mode"] = mode
-    return Contender(name, lambda: _in_worker(_load_ours, target, draft, options))
+    return Contender(name, lambda: _in_subprocess(_load_ours, target, draft, options))
 
 
 def python_library(target: Path, threads: int, flash: bool, lookup: int = 0) -> Contender:
     name = f"llama-cpp-python flash_attn={flash}" + (f", lookup of {lookup}" if lookup else "")
-    return Contender(name, lambda: _in_worker(_load_library, target, threads, flash, lookup))
+    return Contender(name, lambda: _in_subprocess(_load_library, target, threads, flash, lookup))
 
 
 def server(
@@ -101,14 +101,14 @@ def _load_ours(target: Path, draft: Path | None, options: dict[str, Any]) -> Ans
 
     engine = Engine(target, draft, **options)
 
-    def answer(prompt: Prompt, max_tokens: int) -> Reply:
+    def answer(prompt: Prompt, max_tokens: int) -> Timing:
         if _is_ids(prompt):
             engine.reset()
         stats = engine.generate(prompt, max_tokens=max_tokens, temperature=0).stats
         later = max(0, stats.generated_tokens - 1)
         seconds = later and later / stats.tokens_per_second
         read = stats.prompt_tokens - stats.cached_prompt_tokens
-        return Reply(stats.first_token_seconds, later, seconds, read)
+        return Timing(stats.first_token_seconds, later, seconds, read)
 
     return answer
 
@@ -134,19 +134,19 @@ def _load_library(target: Path, threads: int, flash: bool, lookup: int) -> Answe
     )
     render = Jinja2ChatFormatter(model.metadata["tokenizer.chat_template"], eos, bos)
 
-    def answer(messages: Any, max_tokens: int) -> Reply:
+    def answer(messages: Any, max_tokens: int) -> Timing:
         times = [time.perf_counter()]
         prompt = model.tokenize(render(messages=messages).prompt.encode(), False, special=True)
         for token in model.generate(prompt, temp=0):
             times.append(time.perf_counter())
             if token == model.token_eos() or len(times) > max_tokens:
                 break
-        return Reply(times[1] - times[0], len(times) - 2, times[-1] - times[1])
+        return Timing(times[1] - times[0], len(times) - 2, times[-1] - times[1])
 
     return answer
 
 
-_loaded: list[Answer] = []  # in a worker
+_loaded: list[Answer] = []  # in a subprocess
 
 
 def _load_here(load: Callable[..., Answer], *arguments: object) -> int:
@@ -154,15 +154,15 @@ def _load_here(load: Callable[..., Answer], *arguments: object) -> int:
     return os.getpid()
 
 
-def _answer_here(prompt: Prompt, max_tokens: int) -> Reply:
+def _answer_here(prompt: Prompt, max_tokens: int) -> Timing:
     return _loaded[0](prompt, max_tokens)
 
 
 @contextmanager
-def _in_worker(load: Callable[..., Answer], *arguments: object) -> Iterator[Running]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as worker:
-        pid = worker.submit(_load_here, load, *arguments).result()
-        yield Running(lambda *request: worker.submit(_answer_here, *request).result(), pid)
+def _in_subprocess(load: Callable[..., Answer], *arguments: object) -> Iterator[Running]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        pid = process.submit(_load_here, load, *arguments).result()
+        yield Running(lambda *request: process.submit(_answer_here, *request).result(), pid)
 
 
 @contextmanager
@@ -178,7 +178,7 @@ def _serving(flags: list[object]) -> Iterator[Running]:
         with direct.open(f"http://127.0.0.1:{port}/{route}", data) as response:
             return json.load(response)
 
-    def answer(prompt: Prompt, max_tokens: int) -> Reply:
+    def answer(prompt: Prompt, max_tokens: int) -> Timing:
         request: dict[str, object] = {"max_tokens": max_tokens, "temperature": 0}
         if _is_ids(prompt):
             reply = call("v1/completions", request | {"prompt": prompt, "cache_prompt": False})
@@ -186,7 +186,7 @@ def _serving(flags: list[object]) -> Iterator[Running]:
             reply = call("v1/chat/completions", request | {"messages": prompt})
         timings = reply["timings"]
         later, read = timings["predicted_n"] - 1, timings["prompt_n"]
-        return Reply(timings["prompt_ms"] / 1e3, later, timings["predicted_ms"] / 1e3, read)
+        return Timing(timings["prompt_ms"] / 1e3, later, timings["predicted_ms"] / 1e3, read)
 
     command = [str(part) for part in (SERVER, "--host", "127.0.0.1", "--port", port, *flags)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:

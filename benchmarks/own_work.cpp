@@ -9,8 +9,8 @@
 
 #include "decode/decoder.h"
 #include "decode/scripted_clock.h"
-#include "llama/filter.h"
 #include "llama/load.h"
+#include "llama/logits_processor.h"
 #include "median.h"
 
 namespace ssd::benchmarks {
@@ -33,7 +33,7 @@ public:
   }
 
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
-  void set_crew(Crew /*crew*/) override {}
+  void set_threads(PassThreads /*threads*/) override {}
   void set_window(int /*tokens*/) override {}
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override {
     batch_.assign(batch.begin(), batch.end());
@@ -74,14 +74,14 @@ double seconds_a_token(const llama::LlamaModel& model, Tokens whole, int context
   Request request;
   request.prompt.assign(text.begin(), text.begin() + context);
   request.max_tokens = kReply;
-  request.strategy.mode = mode;
-  request.threads.layouts = {{.overlapped = mode == Mode::Async}};
+  request.speculation.mode = mode;
+  request.threads.layouts = {{.overlapped = mode == Mode::Ssd}};
   request.threads.draft_reads_early = true;
   const auto sampler = [&] { return llama::make_sampler({}, model.vocabulary(), context); };
   Samplers samplers{sampler(), sampler()};
   std::vector<std::clock_t> times;
   const auto note_time = [&](const Chunk& chunk) {
-    times.insert(times.end(), chunk.picks.size(), std::clock());
+    times.insert(times.end(), chunk.tokens.size(), std::clock());
   };
   decoder.run(request, samplers, note_time, [] { return false; });
   return static_cast<double>(times.back() - times.front()) / CLOCKS_PER_SEC /
@@ -96,8 +96,8 @@ void report(const char* path) {
     throw std::runtime_error("the text is too short");
   }
   std::printf("Microseconds a token\nmode  at %d  at %d  ratio\n", kContexts[0], kContexts[1]);
-  for (const auto& [mode, name] : {std::pair(Mode::Plain, "ar"), std::pair(Mode::Serial, "sd"),
-                                   std::pair(Mode::Async, "ssd")}) {
+  for (const auto& [mode, name] :
+       {std::pair(Mode::Ar, "ar"), std::pair(Mode::Sd, "sd"), std::pair(Mode::Ssd, "ssd")}) {
     std::vector<double> early(kRepeats);
     std::vector<double> late(kRepeats);
     std::vector<double> ratios(kRepeats);

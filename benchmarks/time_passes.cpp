@@ -10,8 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "decode/cache/kv_tree.h"
 #include "decode/clock.h"
-#include "decode/sequences.h"
 #include "llama/load.h"
 #include "machine.h"
 #include "median.h"
@@ -82,7 +82,7 @@ public:
 
 private:
   std::unique_ptr<llama::LlamaModel> model_;
-  Sequences sequences_;
+  KvTree sequences_;
   std::vector<Token> text_;
 };
 
@@ -90,7 +90,7 @@ void report(const std::string& path, int threads, int context) {
   const llama::ModelSettings settings{path, context + kWidths.back(), false, threads};
   Runner ours(settings, kernels::native_kernels());
   Runner stock(settings, nullptr);
-  const kernels::Pages memory = kernels::allocate_pages(kReadBytes);
+  const Pages memory = allocate_pages(kReadBytes);
   std::memset(memory.get(), 1, kReadBytes);
 
   std::vector<double> bandwidths;

@@ -8,18 +8,18 @@ import click
 @click.command(help=__doc__)
 @click.argument("svg", type=click.Path(dir_okay=False, path_type=Path))
 def main(svg: Path) -> None:
+    from ssd_local._bench.engines import Engines
     from ssd_local._bench.measure import Bench
     from ssd_local._bench.prompts import BUILT_IN
-    from ssd_local._bench.rig import Rig
     from ssd_local._bench.studies import Studies
     from ssd_local._devices.hardware import Hardware
     from ssd_local._models import choose_pair
     from ssd_local._options import Loading, Sampling
 
     draft = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    rig = Rig(Hardware([]), choose_pair(None, None).model, [draft], Loading())
+    engines = Engines(Hardware([]), choose_pair(None, None).model, [draft], Loading())
     studies = Studies(
-        Bench(rig, Loading(), simulated_ms=None),
+        Bench(engines, Loading(), simulated_ms=None),
         draft,
         {"threads": [1], "draft_threads": [1]},
         BUILT_IN,

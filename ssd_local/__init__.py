@@ -9,9 +9,9 @@ from ._progress import Progress
 from ._result import Chunk, Logprob, Result, Stats
 
 if TYPE_CHECKING:
-    from ._async_stream import AsyncStream
-    from ._engine import Engine
-    from ._stream import Stream
+    from ._engine.async_stream import AsyncStream
+    from ._engine.engine import Engine
+    from ._engine.stream import Stream
 
 __all__ = [
     "AsyncStream",
@@ -34,7 +34,7 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 if not TYPE_CHECKING:
     # These load llama.cpp, which `ssd-local --help` should neither wait for nor depend on.
     def __getattr__(name: str) -> type:
-        modules = {"AsyncStream": "._async_stream", "Engine": "._engine", "Stream": "._stream"}
+        modules = {"AsyncStream": "async_stream", "Engine": "engine", "Stream": "stream"}
         if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(modules[name], __name__), name)
+        return getattr(importlib.import_module(f"._engine.{modules[name]}", __name__), name)

@@ -26,7 +26,7 @@ def load(
     offloads: Sequence[Offload] = ...,
     cores: Sequence[Sequence[int]] = ...,
     steady_shapes: bool = False,
-    shelf: int = 0,
+    prefix_cache: int = 0,
     progress: Callable[[float], None] | None = None,
 ) -> tuple[Model, str]: ...
 def read_header(path: bytes) -> Header: ...
@@ -89,7 +89,7 @@ class Model:
     def cached_lengths(self) -> list[int]: ...
     def logits(self, tokens: Sequence[int], batch: int, start: int = 0) -> NDArray[np.float32]: ...
 
-class Replay:
+class SimulatedTarget:
     def __init__(self, target: Model) -> None: ...
     def load(self, text: Sequence[int], pass_seconds: float) -> None: ...
 
@@ -103,7 +103,7 @@ class Fallback(_Enum): ...
 class Acceptance(_Enum): ...
 class PassKind(_Enum): ...
 
-class Strategy:
+class SpeculationOptions:
     def __init__(
         self,
         mode: Mode,
@@ -121,7 +121,7 @@ class Strategy:
 class Layout:
     def __init__(self, target_threads: int, draft_threads: int, overlapped: bool) -> None: ...
 
-class Threads:
+class ThreadLayouts:
     def __init__(self, layouts: Sequence[Layout], prompt: int, draft_reads_early: bool) -> None: ...
 
 class Request:
@@ -130,7 +130,7 @@ class Request:
         prompt: Sequence[int],
         max_tokens: int,
         stop: Sequence[str],
-        strategy: Strategy,
+        speculation: SpeculationOptions,
         threads: Threads,
         wants_timeline: bool,
         logprobs: int | None,
@@ -157,20 +157,20 @@ class Sampling:
 class Origin:
     name: Literal["branch", "draft", "lookup", "target"]
 
-class Scored:
+class Logprob:
     token: int
     piece: bytes
     logprob: float
 
-class Pick:
+class OutputToken:
     token: int
     piece: bytes
     origin: Origin
-    logprobs: list[Scored]
+    logprobs: list[Logprob]
     logits: NDArray[np.float32]
 
 class Chunk:
-    picks: list[Pick]
+    tokens: list[OutputToken]
     prompt_tokens_read: int | None
     text: bytes
 
@@ -202,14 +202,16 @@ class Summary:
     draft_evaluations: int
     draft_failure: str
 
-class Generation:
+class ReplyThread:
     def cancel(self) -> None: ...
     def wait(self, timeout: float) -> bool: ...
-    def await_news(self, timeout: float) -> None: ...
+    def await_output(self, timeout: float) -> None: ...
     def next(self) -> Chunk | None: ...
     def summary(self) -> Summary | None: ...
 
 class Engine:
-    def __init__(self, target: Model, draft: Model | None, replay: Replay = ...) -> None: ...
-    def start(self, request: Request, sampling: Sampling) -> Generation: ...
+    def __init__(
+        self, target: Model, draft: Model | None, replay: SimulatedTarget = ...
+    ) -> None: ...
+    def start(self, request: Request, sampling: Sampling) -> ReplyThread: ...
     def reset(self) -> None: ...

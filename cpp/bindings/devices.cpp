@@ -52,7 +52,7 @@ void bind_devices(py::module_& module) {
       .def(py::init([](std::string address, int descriptor) {
              const ReleasedGil without_gil;
              llama::initialize();
-             return std::make_shared<rpc::Worker>(std::move(address), rpc::Socket(descriptor));
+             return std::make_shared<rpc::Worker>(std::move(address), Socket(descriptor));
            }),
            "address"_a, "descriptor"_a)
       .def("devices", llama::devices_of)

@@ -5,8 +5,8 @@
 #include <pybind11/stl.h>
 
 #include "bindings/bindings.h"
-#include "bindings/generations.h"
-#include "decode/replay.h"
+#include "bindings/reply_threads.h"
+#include "decode/simulated_target.h"
 
 namespace ssd::bindings {
 namespace {
@@ -16,9 +16,9 @@ using namespace py::literals;
 
 void bind_request(const py::module_& module) {
   py::enum_<Mode>(module, "Mode")
-      .value("ar", Mode::Plain)
-      .value("sd", Mode::Serial)
-      .value("ssd", Mode::Async)
+      .value("ar", Mode::Ar)
+      .value("sd", Mode::Sd)
+      .value("ssd", Mode::Ssd)
       .value("auto", Mode::Auto);
   py::enum_<FanOut>(module, "FanOut")
       .value("likelihood", FanOut::Likelihood)
@@ -33,19 +33,19 @@ void bind_request(const py::module_& module) {
       .value("coupled", Acceptance::Coupled)
       .value("rejection", Acceptance::Rejection)
       .value("top-k", Acceptance::TopK);
-  py::class_<Strategy>(module, "Strategy")
+  py::class_<SpeculationOptions>(module, "SpeculationOptions")
       .def(py::init<Mode, int, int, int, bool, FanOut, Fallback, Acceptance, double, int>(),
            "mode"_a, "lookahead"_a, "tree_width"_a, "branches"_a, "lookup"_a, "fan_out"_a,
            "fallback"_a, "acceptance"_a, "saguaro_c"_a, "accept_top_k"_a);
   py::class_<Layout>(module, "Layout")
       .def(py::init<int, int, bool>(), "target_threads"_a, "draft_threads"_a, "overlapped"_a);
-  py::class_<Threads>(module, "Threads")
+  py::class_<ThreadLayouts>(module, "ThreadLayouts")
       .def(py::init<std::vector<Layout>, int, bool>(), "layouts"_a, "prompt"_a,
            "draft_reads_early"_a);
   py::class_<Request>(module, "Request")
-      .def(py::init<std::vector<Token>, int, std::vector<std::string>, Strategy, Threads, bool,
-                    std::optional<int>, bool>(),
-           "prompt"_a, "max_tokens"_a, "stop"_a, "strategy"_a, "threads"_a, "wants_timeline"_a,
+      .def(py::init<std::vector<Token>, int, std::vector<std::string>, SpeculationOptions,
+                    ThreadLayouts, bool, std::optional<int>, bool>(),
+           "prompt"_a, "max_tokens"_a, "stop"_a, "speculation"_a, "threads"_a, "wants_timeline"_a,
            "logprobs"_a, "wants_logits"_a);
   py::class_<llama::Sampling>(module, "Sampling")
       .def(py::init<double, int, float, float, float, float, float, std::uint64_t, bool,
@@ -61,20 +61,20 @@ void bind_chunks(const py::module_& module) {
       .value("lookup", Origin::Lookup)
       .value("draft", Origin::Draft)
       .value("branch", Origin::Branch);
-  py::class_<Scored>(module, "Scored")
-      .def_readonly("token", &Scored::token)
-      .def_property_readonly("piece", [](const Scored& self) { return py::bytes(self.piece); })
-      .def_readonly("logprob", &Scored::logprob);
-  py::class_<Pick>(module, "Pick")
-      .def_readonly("token", &Pick::token)
-      .def_property_readonly("piece", [](const Pick& self) { return py::bytes(self.piece); })
-      .def_readonly("origin", &Pick::origin)
-      .def_readonly("logprobs", &Pick::logprobs)
-      .def_property_readonly("logits", [](const Pick& self) {
+  py::class_<Logprob>(module, "Logprob")
+      .def_readonly("token", &Logprob::token)
+      .def_property_readonly("piece", [](const Logprob& self) { return py::bytes(self.piece); })
+      .def_readonly("logprob", &Logprob::logprob);
+  py::class_<OutputToken>(module, "OutputToken")
+      .def_readonly("token", &OutputToken::token)
+      .def_property_readonly("piece", [](const OutputToken& self) { return py::bytes(self.piece); })
+      .def_readonly("origin", &OutputToken::origin)
+      .def_readonly("logprobs", &OutputToken::logprobs)
+      .def_property_readonly("logits", [](const OutputToken& self) {
         return py::array_t<float>(std::ssize(self.logits), self.logits.data());
       });
   py::class_<Chunk>(module, "Chunk")
-      .def_readonly("picks", &Chunk::picks)
+      .def_readonly("tokens", &Chunk::tokens)
       .def_readonly("prompt_tokens_read", &Chunk::prompt_tokens_read)
       .def_property_readonly("text", [](const Chunk& self) { return py::bytes(self.text); });
 }
@@ -122,17 +122,17 @@ void bind_engine(const py::module_& module) {
   bind_request(module);
   bind_chunks(module);
   bind_summary(module);
-  py::class_<Generation, HeldGeneration>(module, "Generation")
-      .def("cancel", &Generation::cancel)
-      .def("wait", &Generation::wait, "timeout"_a, WithoutGil())
-      .def("await_news", &Generation::await_news, "timeout"_a, WithoutGil())
-      .def("next", &Generation::next)
-      .def("summary", &Generation::summary);
+  py::class_<ReplyThread, HeldReplyThread>(module, "ReplyThread")
+      .def("cancel", &ReplyThread::cancel)
+      .def("wait", &ReplyThread::wait, "timeout"_a, WithoutGil())
+      .def("await_output", &ReplyThread::await_output, "timeout"_a, WithoutGil())
+      .def("next", &ReplyThread::next)
+      .def("summary", &ReplyThread::summary);
   py::class_<llama::Engine, std::shared_ptr<llama::Engine>>(module, "Engine")
       .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>>(),
            "target"_a.none(false), "draft"_a)
       .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>,
-                    std::shared_ptr<Replay>>(),
+                    std::shared_ptr<SimulatedTarget>>(),
            "target"_a.none(false), "draft"_a, "replay"_a.none(false))
       .def(
           "start",

@@ -4,8 +4,8 @@
 #include <future>
 
 #include "bindings/bindings.h"
-#include "decode/replay.h"
-#include "decode/sequences.h"
+#include "decode/cache/kv_tree.h"
+#include "decode/simulated_target.h"
 #include "llama/load.h"
 
 namespace ssd::bindings {
@@ -19,7 +19,7 @@ using llama::LlamaVocabulary;
 std::pair<std::shared_ptr<LlamaModel>, std::string>
 load(std::string path, int context, bool as_draft, int threads, bool our_kernels,
      std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes,
-     int shelf, const py::object& on_progress) {
+     int prefix_cache, const py::object& on_progress) {
   ReleasedGil without_gil;
   const auto progress = [&](float share) {
     if (!on_progress.is_none()) {
@@ -34,7 +34,7 @@ load(std::string path, int context, bool as_draft, int threads, bool our_kernels
                          .offloads = std::move(offloads),
                          .cores = std::move(cores),
                          .steady_shapes = steady_shapes,
-                         .shelf = shelf},
+                         .prefix_cache = prefix_cache},
                         our_kernels ? kernels::native_kernels() : nullptr, progress);
   if (our_kernels && kernels::native_kernels() == nullptr) {
     why_stock = "ours are not written for this processor";
@@ -51,10 +51,10 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
   }
   py::array_t<float> logits({length_of(text) - start, limits.vocabulary});
   float* out = logits.mutable_data();
-  // On a thread that ends, and OpenMP's workers with it (see generation.h).
+  // On a thread that ends, and OpenMP's workers with it (see reply_thread.h).
   const ReleasedGil without_gil;
   std::async(std::launch::async, [&] {
-    Sequences sequences(model);
+    KvTree sequences(model);
     for (int done = start; done < length_of(text);) {
       const int count = std::min(std::clamp(batch, 1, kMaxLookahead + 1), length_of(text) - done);
       done += count;
@@ -109,15 +109,16 @@ void bind_model(py::module_& module) {
                              })
       .def("cached_lengths", &LlamaModel::cached_lengths)
       .def("logits", all_logits, "tokens"_a, "batch"_a, "start"_a = 0);
-  py::class_<Replay, std::shared_ptr<Replay>>(module, "Replay")
-      .def(py::init([](const LlamaModel& target) { return Replay(target.limits()); }), "target"_a)
-      .def("load", &Replay::load, "text"_a, "pass_seconds"_a);
+  py::class_<SimulatedTarget, std::shared_ptr<SimulatedTarget>>(module, "SimulatedTarget")
+      .def(py::init([](const LlamaModel& target) { return SimulatedTarget(target.limits()); }),
+           "target"_a)
+      .def("load", &SimulatedTarget::load, "text"_a, "pass_seconds"_a);
   py::class_<llama::Offload>(module, "Offload")
       .def(py::init<llama::Device, int>(), "device"_a, "layers"_a);
   module.attr("SNAPSHOTS") = llama::kSnapshots;
   module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
              "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,
-             "shelf"_a = 0, "progress"_a = py::none());
+             "prefix_cache"_a = 0, "progress"_a = py::none());
 }
 
 } // namespace ssd::bindings

@@ -4,10 +4,10 @@
 #include <stdexcept>
 
 #include "bindings/bindings.h"
-#include "bindings/generations.h"
-#include "llama/filter.h"
+#include "bindings/reply_threads.h"
 #include "llama/kernel_trial.h"
 #include "llama/log.h"
+#include "llama/logits_processor.h"
 #include "llama/quantize.h"
 #include "rpc/worker.h"
 
@@ -19,7 +19,7 @@ PYBIND11_MODULE(_core, module) {
   // Daemon threads may have work under way, and llama.cpp's globals are about to be destroyed.
   Py_AtExit([] {
     bindings::ReleasedGil::await_other_threads();
-    bindings::stop_generations();
+    bindings::stop_reply_threads();
   });
 
   // These are passed by value, so a library with another layout would corrupt them silently.

@@ -4,27 +4,27 @@
 #include <array>
 #include <stdexcept>
 
-#include "decode/scores.h"
+#include "decode/output/logprobs.h"
 
 namespace ssd {
 namespace {
 
-Mode mode_of(const Plan& plan, const Proposal& proposal) {
+Mode mode_of(const RoundSettings& plan, const Proposal& proposal) {
   if (plan.drafting == Drafting::On) {
-    return plan.layout.overlapped ? Mode::Async : Mode::Serial;
+    return plan.layout.overlapped ? Mode::Ssd : Mode::Sd;
   }
-  return proposal.size() > 1 ? Mode::Serial : Mode::Plain;
+  return proposal.size() > 1 ? Mode::Sd : Mode::Ar;
 }
 
-Strategy within(const ModelLimits& limits, Strategy strategy) {
-  strategy.lookahead = std::min(strategy.lookahead, limits.proposal);
-  strategy.tree_width = std::min(strategy.tree_width, limits.sequences);
-  return strategy;
+SpeculationOptions within(const ModelLimits& limits, SpeculationOptions options) {
+  options.lookahead = std::min(options.lookahead, limits.proposal);
+  options.tree_width = std::min(options.tree_width, limits.sequences);
+  return options;
 }
 
-Pick describe(Token token, std::span<const float> logits, const Request& request,
-              const Vocabulary& vocabulary) {
-  Pick pick;
+OutputToken describe(Token token, std::span<const float> logits, const Request& request,
+                     const Vocabulary& vocabulary) {
+  OutputToken pick;
   pick.token = token;
   pick.piece = vocabulary.piece(token);
   if (request.logprobs) {
@@ -54,18 +54,18 @@ void Decoder::run_rounds(const Job& job) {
   const auto& [request, reply, speculator, sampler, history, cancelled, summary] = job;
   std::array<int, 3> tokens_by_mode{};
   while (!reply.finished() && !cancelled()) {
-    const Plan plan = tuner_.plan(request, speculator.draft_state(), reply.room());
+    const RoundSettings plan = tuner_.plan(request, speculator.draft_state(), reply.room());
     const Proposal proposal = speculator.speculate(plan);
-    target_.set_crew(plan.layout.target());
+    target_.set_threads(plan.layout.target());
     const double begin = clock_.now();
-    auto [outcome, picks] = verify(job, proposal);
+    auto [outcome, tokens] = verify(job, proposal);
     if (outcome.empty()) {
       break;
     }
     std::vector<Pass> passes = speculator.advance(outcome);
     passes.push_back(
         {Pass::Kind::Verifying, begin, clock_.now(), length_of(proposal), length_of(outcome)});
-    const int kept = reply.append(std::move(picks));
+    const int kept = reply.append(std::move(tokens));
     tuner_.observe(passes);
 
     ++summary.rounds;
@@ -77,15 +77,15 @@ void Decoder::run_rounds(const Job& job) {
     }
   }
   const auto busiest = std::ranges::max_element(tokens_by_mode) - tokens_by_mode.begin();
-  summary.mode =
-      request.strategy.mode == Mode::Auto ? static_cast<Mode>(busiest) : request.strategy.mode;
+  summary.mode = request.speculation.mode == Mode::Auto ? static_cast<Mode>(busiest)
+                                                        : request.speculation.mode;
 }
 
 Decoder::Outcome Decoder::verify(const Job& job, const Proposal& proposal) {
-  const Strategy& strategy = job.request.strategy;
+  const SpeculationOptions& options = job.request.speculation;
   const Tokens text = job.reply.text();
   Path outcome;
-  std::vector<Pick> picks;
+  std::vector<OutputToken> tokens;
   if (!sequences_.evaluate(text, proposal, job.cancelled)) {
     return {};
   }
@@ -93,18 +93,18 @@ Decoder::Outcome Decoder::verify(const Job& job, const Proposal& proposal) {
        node = std::ranges::find(proposal, outcome)) {
     std::optional<Guess> guess = job.speculator.guess_after(outcome);
     // Leniency towards a token that was not sent would lose quality and save no pass.
-    if (guess && strategy.acceptance == Acceptance::TopK &&
+    if (guess && options.acceptance == Acceptance::TopK &&
         std::ranges::count(proposal, joined(outcome, std::array{guess->token()})) == 0) {
       guess.reset();
     }
     const std::span<const float> logits =
         sequences_.logits(static_cast<int>(node - proposal.begin()));
-    outcome.push_back(settle_token(strategy, job.sampler, logits, job.history.with(text, outcome),
+    outcome.push_back(verify_token(options, job.sampler, logits, job.history.with(text, outcome),
                                    guess ? &*guess : nullptr));
-    picks.push_back(describe(outcome.back(), logits, job.request, vocabulary_));
+    tokens.push_back(describe(outcome.back(), logits, job.request, vocabulary_));
   }
   for (std::size_t accepted = 0; accepted + 1 < outcome.size(); ++accepted) {
-    picks[accepted].origin =
+    tokens[accepted].origin =
         job.speculator.origin_of(Tokens(outcome).first(accepted), outcome[accepted]);
   }
   // Going back to a checkpoint, and reading on from there, is part of what this proposal cost.
@@ -113,13 +113,13 @@ Decoder::Outcome Decoder::verify(const Job& job, const Proposal& proposal) {
     sequences_.keep(accepted);
     sequences_.read(accepted, job.cancelled);
   }
-  return {.tokens = std::move(outcome), .picks = std::move(picks)};
+  return {.tokens = std::move(outcome), .tokens = std::move(tokens)};
 }
 
 Summary Decoder::run(Request request, Samplers& samplers, const ChunkSink& sink,
                      const Interrupt& cancelled) {
   check(request);
-  request.strategy = within(target_.limits(), request.strategy);
+  request.speculation = within(target_.limits(), request.speculation);
   try {
     return write_reply(request, samplers, sink, cancelled);
   } catch (const std::bad_alloc&) { // it may have struck between a cache and our record of it
@@ -135,15 +135,15 @@ Summary Decoder::write_reply(const Request& request, Samplers& samplers, const C
   const int end = length + std::min(request.max_tokens, target_.limits().context - length);
   Reply reply(request, end, vocabulary_, sink, clock_);
   Summary summary;
-  summary.cached_prompt_tokens = sequences_.turn_to(prompt.first(length - 1));
+  summary.cached_prompt_tokens = sequences_.switch_to(prompt.first(length - 1));
   sequences_.count_from(length);
 
-  Drafter* drafter = request.strategy.mode != Mode::Plain && drafter_ ? &*drafter_ : nullptr;
+  Drafter* drafter = request.speculation.mode != Mode::Ar && drafter_ ? &*drafter_ : nullptr;
   if (drafter != nullptr) {
-    drafter->begin_reply(prompt, request.strategy, samplers.draft);
+    drafter->begin_reply(prompt, request.speculation, samplers.draft);
   }
   Speculator speculator(request, end, vocabulary_, drafter, experience_, clock_, cancelled);
-  GrowingText history;
+  HistoryBuffer history;
   const Job job{request, reply, speculator, samplers.target, history, cancelled, summary};
   read_prompt(job);
   run_rounds(job);
@@ -163,7 +163,7 @@ Summary Decoder::write_reply(const Request& request, Samplers& samplers, const C
 }
 
 void Decoder::read_prompt(const Job& job) {
-  const Threads& threads = job.request.threads;
+  const ThreadLayouts& threads = job.request.threads;
   const Layout layout{.target_threads = threads.prompt,
                       .draft_threads = threads.layouts.front().draft_threads,
                       .overlapped =
@@ -171,7 +171,7 @@ void Decoder::read_prompt(const Job& job) {
   if (layout.overlapped) {
     job.speculator.read_prompt_meanwhile(layout.draft());
   }
-  target_.set_crew(layout.target());
+  target_.set_threads(layout.target());
 
   const Tokens prompt = job.request.prompt;
   const int batch = target_.limits().batch;
@@ -183,9 +183,9 @@ void Decoder::read_prompt(const Job& job) {
     }
     job.reply.report_prompt(read);
   }
-  if (auto [first, picks] = verify(job, {Path()}); !first.empty()) {
+  if (auto [first, tokens] = verify(job, {Path()}); !first.empty()) {
     job.reply.report_prompt(length_of(prompt));
-    job.reply.append(std::move(picks));
+    job.reply.append(std::move(tokens));
     job.speculator.advance(first);
   }
 }
@@ -197,23 +197,23 @@ void Decoder::check(const Request& request) const {
     }
   };
   const ModelLimits limits = target_.limits();
-  const Strategy& strategy = request.strategy;
+  const SpeculationOptions& options = request.speculation;
   const std::vector<Layout>& layouts = request.threads.layouts;
   require(!request.prompt.empty() && length_of(request.prompt) < limits.context,
           "the prompt is empty or leaves no room for a reply");
   require(limits.knows(request.prompt), "the prompt holds a token that the model does not have");
-  require(strategy.mode != Mode::Async || drafter_, "that mode needs a draft model");
-  require(std::min({request.max_tokens, strategy.lookahead, strategy.tree_width, strategy.branches,
-                    strategy.accept_top_k, request.threads.prompt, length_of(layouts)}) >= 1 &&
-              strategy.lookahead <= kMaxLookahead && strategy.branches <= kMaxBranches &&
-              strategy.saguaro_c >= 0 && strategy.saguaro_c <= 1,
+  require(options.mode != Mode::Ssd || drafter_, "that mode needs a draft model");
+  require(std::min({request.max_tokens, options.lookahead, options.tree_width, options.branches,
+                    options.accept_top_k, request.threads.prompt, length_of(layouts)}) >= 1 &&
+              options.lookahead <= kMaxLookahead && options.branches <= kMaxBranches &&
+              options.saguaro_c >= 0 && options.saguaro_c <= 1,
           "a number in the request is out of range");
   require(std::ranges::all_of(layouts,
                               [](const Layout& layout) {
                                 return std::min(layout.target_threads, layout.draft_threads) >= 1;
                               }),
           "a model has no thread");
-  require(strategy.mode != Mode::Auto || !std::ranges::all_of(layouts, &Layout::overlapped),
+  require(options.mode != Mode::Auto || !std::ranges::all_of(layouts, &Layout::overlapped),
           "there is no layout in which the target can run alone");
 }
 

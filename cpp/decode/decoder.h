@@ -3,8 +3,8 @@
 
 #include <optional>
 
-#include "decode/reply.h"
-#include "decode/speculator.h"
+#include "decode/output/output.h"
+#include "decode/speculation/speculator.h"
 
 namespace ssd {
 
@@ -34,7 +34,7 @@ private:
     Reply& reply;
     Speculator& speculator;
     Sampler& sampler;
-    GrowingText& history;
+    HistoryBuffer& history;
     const Interrupt& cancelled;
     Summary& summary;
   };
@@ -47,14 +47,14 @@ private:
   // The accepted tokens and the target's next; nothing when cancelled.
   struct Outcome {
     Path tokens;
-    std::vector<Pick> picks;
+    std::vector<OutputToken> tokens;
   };
   Outcome verify(const Job& job, const Proposal& proposal);
 
   Model& target_;
   const Vocabulary& vocabulary_;
   Clock& clock_;
-  Sequences sequences_;
+  KvTree sequences_;
   std::optional<Drafter> drafter_;
   double draft_size_ = 0;
   Tuner tuner_;

@@ -21,7 +21,7 @@ inline constexpr int kMaxLookahead = 32; // tokens in a proposal
 inline constexpr int kMaxBranches = 32;  // outcomes prepared in a round
 inline constexpr int kMaxDepth = 48;     // tokens in a path
 inline constexpr int kMaxSequences = 1 + kMaxLookahead;
-inline constexpr int kShelfSequences = 9; // eight earlier texts, and one in passing
+inline constexpr int kPrefixCacheSequences = 9; // eight earlier texts, and one in passing
 
 template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
 
@@ -59,8 +59,9 @@ struct ModelLimits {
   int sequences; // one, if it has a recurrent state, which cannot be forked
   int proposal;  // tokens that it can take back after a pass
   double parameters;
-  // Cells for earlier texts. If there are any, kShelfSequences more sequences follow the others.
-  int shelf = 0;
+  // Cells for earlier texts. If there are any, kPrefixCacheSequences more sequences follow the
+  // others.
+  int prefix_cache = 0;
   double experts_used = 1; // by one token, as a share of a layer's; one for a dense model
 
   [[nodiscard]] bool knows(Tokens text) const {
@@ -69,11 +70,11 @@ struct ModelLimits {
 };
 
 // The threads of a pass.
-struct Crew {
-  int threads = 1;
-  int beside = 0; // the other model's, if it works meanwhile
+struct PassThreads {
+  int count = 1;
+  int other_model = 0; // the other model's threads, if it works at the same time
 
-  auto operator<=>(const Crew&) const = default;
+  auto operator<=>(const PassThreads&) const = default;
 };
 
 // A model and its KV cache, whose sequences can share cells. For one thread at a time.
@@ -82,7 +83,7 @@ public:
   virtual ~Model() = default;
 
   [[nodiscard]] virtual ModelLimits limits() const = 0;
-  virtual void set_crew(Crew crew) = 0;
+  virtual void set_threads(PassThreads threads) = 0;
   // Lets later passes trade accuracy for speed, by looking only at the start of the text and about
   // this many of the latest tokens. Zero is the whole text.
   virtual void set_window(int tokens) = 0;

@@ -12,13 +12,13 @@
 
 namespace ssd {
 
-enum class Mode : std::uint8_t { Plain, Serial, Async, Auto };
+enum class Mode : std::uint8_t { Ar, Sd, Ssd, Auto };
 enum class FanOut : std::uint8_t { Likelihood, Geometric, Uniform };
 enum class Fallback : std::uint8_t { Auto, Draft, Lookup, None };
 enum class Acceptance : std::uint8_t { Coupled, Rejection, TopK };
 
 // The counts are limits. Each round's own numbers follow from measured costs.
-struct Strategy {
+struct SpeculationOptions {
   Mode mode = Mode::Auto;
   int lookahead = kMaxLookahead;  // tokens in a proposal
   int tree_width = kMaxLookahead; // rival tokens after any one token of it
@@ -37,12 +37,16 @@ struct Layout {
   int draft_threads = 1;
   bool overlapped = false; // the draft works while the target does
 
-  [[nodiscard]] Crew target() const { return {target_threads, overlapped ? draft_threads : 0}; }
-  [[nodiscard]] Crew draft() const { return {draft_threads, overlapped ? target_threads : 0}; }
+  [[nodiscard]] PassThreads target() const {
+    return {target_threads, overlapped ? draft_threads : 0};
+  }
+  [[nodiscard]] PassThreads draft() const {
+    return {draft_threads, overlapped ? target_threads : 0};
+  }
   auto operator<=>(const Layout&) const = default;
 };
 
-struct Threads {
+struct ThreadLayouts {
   std::vector<Layout> layouts{Layout{}}; // only `Auto` goes beyond the first
   int prompt = 1;                        // the target's, while it reads the prompt
   bool draft_reads_early = false;        // it has cores of its own for the prompt
@@ -52,8 +56,8 @@ struct Request {
   std::vector<Token> prompt;
   int max_tokens = 1;
   std::vector<std::string> stop;
-  Strategy strategy;
-  Threads threads;
+  SpeculationOptions speculation;
+  ThreadLayouts threads;
   bool wants_timeline = false;
   std::optional<int> logprobs; // how many rivals to score beside each token
   bool wants_logits = false;
@@ -67,24 +71,24 @@ enum class Origin : std::uint8_t {
   Branch // the draft, while the target was verifying
 };
 
-struct Scored {
+struct Logprob {
   Token token;
   std::string piece;
   double logprob;
 };
 
-struct Pick {
+struct OutputToken {
   Token token = 0;
   std::string piece;
   Origin origin = Origin::Target;
   // These two are empty unless the request asks for them.
-  std::vector<Scored> logprobs; // see log_probabilities()
+  std::vector<Logprob> logprobs; // see log_probabilities()
   std::vector<float> logits;
 };
 
 // New tokens, and the bytes of the reply that they settle; or else news of the prompt.
 struct Chunk {
-  std::vector<Pick> picks;
+  std::vector<OutputToken> tokens;
   std::string text;
   std::optional<int> prompt_tokens_read;
 };
@@ -111,7 +115,7 @@ enum class Finish : std::uint8_t { Stop, Length, Cancelled };
 struct Summary {
   Finish finish = Finish::Cancelled;
   std::optional<Token> end_of_turn; // the token that ended the reply, if one did
-  Mode mode = Mode::Plain;          // never `Auto`, which reports the one that made most tokens
+  Mode mode = Mode::Ar;             // never `Auto`, which reports the one that made most tokens
   int cached_prompt_tokens = 0;
   double first_token_seconds = 0; // from the start of the reply, like the next
   double last_token_seconds = 0;

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "kernels/kernel_set.h"
-#include "kernels/pages.h"
 #include "kernels/team.h"
+#include "platform/pages.h"
 
 namespace ssd::kernels {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/pages.h"
+#include "platform/pages.h"
 
 namespace ssd::kernels {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "kernels/packed_matrix.h"
-#include "kernels/pages.h"
 #include "kernels/team.h"
+#include "platform/pages.h"
 
 namespace ssd::kernels {
 

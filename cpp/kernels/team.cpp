@@ -4,7 +4,7 @@
 #include <chrono>
 #include <utility>
 
-#include "kernels/pages.h"
+#include "platform/pages.h"
 
 namespace ssd::kernels {
 namespace {

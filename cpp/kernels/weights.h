@@ -7,7 +7,7 @@
 #include <unordered_map>
 
 #include "kernels/packed_matrix.h"
-#include "kernels/pages.h"
+#include "platform/pages.h"
 
 namespace ssd::kernels {
 

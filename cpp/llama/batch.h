@@ -17,10 +17,10 @@ struct BatchStyle {
   // A CUDA graph replays only while passes keep one shape. Batches of at least this many inputs
   // are padded to one of a few shapes; none, if it is zero.
   int pad_from;
-  int shelf_sequences = 0; // they follow the others, and the fillers follow them
+  int prefix_cache_sequences = 0; // they follow the others, and the fillers follow them
 
   [[nodiscard]] int id(int sequence, int copy) const { return sequence * ids_per_sequence + copy; }
-  [[nodiscard]] int first_filler() const { return id(sequences + shelf_sequences, 0); }
+  [[nodiscard]] int first_filler() const { return id(sequences + prefix_cache_sequences, 0); }
   [[nodiscard]] int filler_ids() const { return pad_from > 0 ? id(sequences, 2) : 0; }
   [[nodiscard]] int ids() const { return first_filler() + filler_ids(); }
 };

@@ -14,10 +14,10 @@ struct Engine::Job {
   Stopwatch waiting;
   Samplers samplers;
   Request request;
-  Turns::Ticket ticket;
+  RequestQueue::Ticket ticket;
 };
 
-std::unique_ptr<Generation> Engine::start(Request request, const Sampling& sampling) {
+std::unique_ptr<ReplyThread> Engine::start(Request request, const Sampling& sampling) {
   const auto sampler = [&] {
     return make_sampler(sampling, target_->vocabulary(), request.prompt.size());
   };
@@ -25,9 +25,9 @@ std::unique_ptr<Generation> Engine::start(Request request, const Sampling& sampl
                                    .waiting = {},
                                    .samplers = {.target = sampler(), .draft = sampler()},
                                    .request = std::move(request),
-                                   .ticket = Turns::Ticket(turns_)});
-  const Turns::Ticket& ticket = job->ticket;
-  return std::make_unique<Generation>(
+                                   .ticket = RequestQueue::Ticket(queue_)});
+  const RequestQueue::Ticket& ticket = job->ticket;
+  return std::make_unique<ReplyThread>(
       [job = std::move(job)](const ChunkSink& sink, const Interrupt& cancelled) {
         return job->engine->run(*job, sink, cancelled);
       },
@@ -35,7 +35,7 @@ std::unique_ptr<Generation> Engine::start(Request request, const Sampling& sampl
 }
 
 void Engine::reset() {
-  if (const Turns::Ticket ticket(turns_); ticket.await([] { return false; })) {
+  if (const RequestQueue::Ticket ticket(queue_); ticket.await([] { return false; })) {
     decoder_.reset();
   }
 }
@@ -49,7 +49,7 @@ Summary Engine::run(Job& job, const ChunkSink& sink, const Interrupt& cancelled)
   summary.first_token_seconds += waited;
   summary.last_token_seconds += waited;
   summary.reproducible =
-      target_->batch_invariant() && job.request.strategy.acceptance == Acceptance::Coupled;
+      target_->batch_invariant() && job.request.speculation.acceptance == Acceptance::Coupled;
   return summary;
 }
 

@@ -4,11 +4,11 @@
 #include <memory>
 
 #include "decode/decoder.h"
-#include "decode/generation.h"
-#include "decode/turns.h"
-#include "decode/watchdog.h"
-#include "llama/filter.h"
+#include "llama/logits_processor.h"
 #include "llama/model.h"
+#include "runtime/reply_thread.h"
+#include "runtime/request_queue.h"
+#include "runtime/watchdog.h"
 
 namespace ssd::llama {
 
@@ -23,7 +23,7 @@ public:
          std::shared_ptr<Model> verifier);
 
   // The generation keeps the engine alive until it ends. Throws BadGrammar.
-  std::unique_ptr<Generation> start(Request request, const Sampling& sampling);
+  std::unique_ptr<ReplyThread> start(Request request, const Sampling& sampling);
   void reset();
 
 private:
@@ -33,7 +33,7 @@ private:
   std::shared_ptr<LlamaModel> target_;
   std::unique_ptr<Watchdog> draft_;
   std::shared_ptr<Model> verifier_;
-  Turns turns_;
+  RequestQueue queue_;
   Clock clock_;
   Decoder decoder_;
 };

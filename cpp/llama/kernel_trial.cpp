@@ -58,7 +58,7 @@ public:
   Contest(const kernels::KernelSet& kernels, ggml_type type)
       : weights_(ggml_new_tensor_2d(context_.get(), type, kDepth, kRows)),
         packed_(*kernels.matrix(type), type, kDepth, kRows, 1),
-        pages_(kernels::allocate_pages(packed_.size())) {
+        pages_(allocate_pages(packed_.size())) {
     const std::vector<std::byte> rows = quantized_rows(type);
     packed_.place_at(pages_.get());
     packed_.pack(rows.data(), 0, kRows);
@@ -125,7 +125,7 @@ private:
   std::vector<ggml_backend_buffer_ptr> buffers_;
   ggml_tensor* weights_;
   kernels::PackedMatrix packed_;
-  kernels::Pages pages_;
+  Pages pages_;
 };
 
 } // namespace

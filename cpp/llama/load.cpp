@@ -2,7 +2,7 @@
 
 #include <future>
 
-#include "decode/sequences.h"
+#include "decode/cache/kv_tree.h"
 #include "llama/coverage.h"
 
 namespace ssd::llama {
@@ -19,7 +19,7 @@ bool has_accelerator() {
 // The hook sees a graph's nodes before they are computed, so a pass that stops at once will do. One
 // that is divided among devices is shown a piece at a time.
 void show_graph(LlamaModel& model) {
-  Sequences sequences(model);
+  KvTree sequences(model);
   sequences.evaluate_last(Path(2, 0), 1, [&] { return !model.is_offloaded(); });
   sequences.keep({});
 }
@@ -36,7 +36,7 @@ bool activate_and_check(LlamaModel& model) {
 // A GPU compiles or loads its kernels for each size on first use. A draft that was timed on such a
 // pass would be judged too slow to run again.
 void warm_up(LlamaModel& model) {
-  Sequences sequences(model);
+  KvTree sequences(model);
   for (const int size : {1, 2, 3, 4, 5, 6, 7, 8, 15, 16}) {
     const int count = std::min(size, model.limits().context);
     sequences.evaluate_last(Path(count, 0), count, [] { return false; });
@@ -60,7 +60,7 @@ LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::K
     return stock("ours cannot attach to this build of llama.cpp");
   }
   auto model = std::make_unique<LlamaModel>(settings, kernels, progress);
-  // On a thread that ends, and OpenMP's workers with it (see generation.h).
+  // On a thread that ends, and OpenMP's workers with it (see reply_thread.h).
   if (std::async(std::launch::async, activate_and_check, std::ref(*model)).get()) {
     return {.model = std::move(model), .why_stock = ""};
   }

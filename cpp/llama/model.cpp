@@ -91,9 +91,9 @@ llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels
 
 // Teams belong to the calling thread, so that their helpers end with a reply. Helpers keep the
 // affinity that they were made with, and a team has either those or llama.cpp's threads.
-kernels::Team& team_for(Crew crew, bool is_draft, int stock_threads) {
-  thread_local std::map<std::tuple<Crew, bool, int>, kernels::Team> teams;
-  return teams.try_emplace({crew, is_draft, stock_threads}, crew.threads).first->second;
+kernels::Team& team_for(PassThreads threads, bool is_draft, int stock_threads) {
+  thread_local std::map<std::tuple<PassThreads, bool, int>, kernels::Team> teams;
+  return teams.try_emplace({threads, is_draft, stock_threads}, threads.count).first->second;
 }
 
 std::string setting(const llama_model& weights, const std::string& key) {
@@ -119,7 +119,7 @@ BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) 
   return {.sequences = kMaxSequences,
           .ids_per_sequence = llama_model_n_swa(&weights) > 0 ? 2 : 1,
           .pad_from = settings.steady_shapes ? fewest_padded : 0,
-          .shelf_sequences = settings.shelf > 0 ? kShelfSequences : 0};
+          .prefix_cache_sequences = settings.prefix_cache > 0 ? kPrefixCacheSequences : 0};
 }
 
 } // namespace
@@ -129,7 +129,7 @@ LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels
     : settings_(std::move(settings)),
       weights_(load_weights(settings_, kernels != nullptr, progress)), vocabulary_(*weights_),
       style_(style_for(*weights_, settings_)), pinning_(settings_.cores, settings_.is_draft),
-      crew_{.threads = settings_.threads} {
+      threads_{.count = settings_.threads} {
   const bool is_recurrent = style_.sequences == 1;
   if (kernels != nullptr) {
     hook_ =
@@ -150,16 +150,16 @@ void LlamaModel::create_context() {
   const int positions = trained > 0 ? std::min(settings_.context, trained) : settings_.context;
   // A target's tree is one proposal, and a draft's has a long path in every sequence.
   const int tree_cells = settings_.is_draft ? style_.sequences * kMaxDepth : style_.sequences - 1;
-  const int shelf = style_.shelf_sequences > 0 ? settings_.shelf : 0;
+  const int prefix_cache = style_.prefix_cache_sequences > 0 ? settings_.prefix_cache : 0;
 
   llama_context_params params = llama_context_default_params();
-  params.n_ctx =
-      std::max(kBatch, positions + tree_cells + shelf + (style_.pad_from > 0 ? kLargestPadded : 0));
+  params.n_ctx = std::max(kBatch, positions + tree_cells + prefix_cache +
+                                      (style_.pad_from > 0 ? kLargestPadded : 0));
   params.n_batch = params.n_ubatch = kBatch;
   params.n_seq_max = style_.ids();
   params.n_rs_seq = style_.sequences == 1 ? kSnapshots : 0;
   params.n_outputs_max = std::max(1 + kMaxLookahead, style_.ids());
-  params.n_threads = params.n_threads_batch = crew_.threads;
+  params.n_threads = params.n_threads_batch = threads_.count;
   params.kv_unified = true; // so that sequences can share cells
   params.swa_full = true;
   params.op_offload = !settings_.offloads.empty(); // its device then reads all of a long prompt
@@ -192,7 +192,7 @@ void LlamaModel::create_context() {
              .sequences = style_.sequences,
              .proposal = snapshots > 0 ? snapshots : kMaxLookahead,
              .parameters = static_cast<double>(llama_model_n_params(weights_.get())),
-             .shelf = shelf,
+             .prefix_cache = prefix_cache,
              .experts_used = experts_used(*weights_)};
 }
 
@@ -204,13 +204,13 @@ void LlamaModel::set_window(int tokens) {
 
 bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interrupt) {
   check_workers(settings_);
-  pinning_.apply(crew_, *context_);
+  pinning_.apply(threads_, *context_);
   if (checkpoints_) {
     checkpoints_->begin_pass(batch);
   }
   const LogCapture log;
   const int status = hook_ && hook_->is_active() ? process_on_our_kernels(batch, interrupt)
-                                                 : process(batch, crew_.threads, interrupt);
+                                                 : process(batch, threads_.count, interrupt);
   check_workers(settings_);
   if (status != 0 && status != kAborted) {
     throw std::runtime_error("llama.cpp failed with status " + std::to_string(status) + ": " +
@@ -232,8 +232,8 @@ int LlamaModel::process(std::span<const Input> batch, int threads, const Interru
 
 // llama.cpp's threads all meet after every node, so it gets only one unless it has real work.
 int LlamaModel::process_on_our_kernels(std::span<const Input> batch, const Interrupt& interrupt) {
-  const int stock_threads = hook_->leaves_heavy_nodes() ? crew_.threads : 1;
-  kernels::Team& team = team_for(crew_, settings_.is_draft, stock_threads);
+  const int stock_threads = hook_->leaves_heavy_nodes() ? threads_.count : 1;
+  kernels::Team& team = team_for(threads_, settings_.is_draft, stock_threads);
   hook_->begin_pass(team, interrupt);
   int status = 0;
   try {

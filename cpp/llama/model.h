@@ -38,7 +38,7 @@ struct ModelSettings {
   std::vector<Core> cores = {}; // to pin threads within, if any
   // NOLINTEND(readability-redundant-member-init)
   bool steady_shapes = false;
-  int shelf = 0; // cells for earlier texts; a model with a recurrent state has none
+  int prefix_cache = 0; // cells for earlier texts; a model with a recurrent state has none
 };
 
 // Told the share of the weights that has been read. If it throws, so does the loading.
@@ -52,7 +52,7 @@ public:
              const LoadProgress& progress = nullptr);
 
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
-  void set_crew(Crew crew) override { crew_ = crew; }
+  void set_threads(PassThreads threads) override { threads_ = threads; }
   void set_window(int tokens) override;
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   [[nodiscard]] std::span<const float> logits(int index) const override;
@@ -61,7 +61,7 @@ public:
 
   // Call after one pass, with the KV cache emptied again. False if they prove wrong, and the model
   // is then of no use.
-  [[nodiscard]] bool activate_kernels() { return hook_->activate(crew_.threads); }
+  [[nodiscard]] bool activate_kernels() { return hook_->activate(threads_.count); }
   [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
   [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
   [[nodiscard]] bool is_offloaded() const { return !settings_.offloads.empty(); }
@@ -88,7 +88,7 @@ private:
   std::unique_ptr<Batch> batch_;
   std::unique_ptr<Checkpoints> checkpoints_; // if it has a recurrent state
   ModelLimits limits_{};
-  Crew crew_;
+  PassThreads threads_;
   const Interrupt* interrupt_ = nullptr; // of the pass in progress
 };
 

@@ -33,10 +33,12 @@ void pin_this_thread([[maybe_unused]] std::span<const int> cpus) {
 
 } // namespace
 
-std::vector<int> cpus_for(Crew crew, bool is_draft, std::span<const Core> cores) {
-  if (const int both = crew.threads + crew.beside; crew.beside > 0 && both <= length_of(cores)) {
-    const int boundary = length_of(cores) * std::max(crew.threads, crew.beside) / both;
-    const bool is_first = crew.threads == crew.beside ? !is_draft : crew.threads > crew.beside;
+std::vector<int> cpus_for(PassThreads threads, bool is_draft, std::span<const Core> cores) {
+  if (const int both = threads.count + threads.other_model;
+      threads.other_model > 0 && both <= length_of(cores)) {
+    const int boundary = length_of(cores) * std::max(threads.count, threads.other_model) / both;
+    const bool is_first =
+        threads.count == threads.other_model ? !is_draft : threads.count > threads.other_model;
     cores = is_first ? cores.first(boundary) : cores.subspan(boundary);
   }
   std::vector<int> cpus;
@@ -54,14 +56,14 @@ Pinning::Pinning(std::vector<Core> cores, bool is_draft)
   }
 }
 
-void Pinning::apply(Crew crew, llama_context& context) {
+void Pinning::apply(PassThreads threads, llama_context& context) {
   if (cores_.empty()) {
     return;
   }
-  const std::vector<int> cpus = cpus_for(crew, is_draft_, cores_);
-  Pool& pool = pools_[crew];
+  const std::vector<int> cpus = cpus_for(threads, is_draft_, cores_);
+  Pool& pool = pools_[threads];
   if (!pool) {
-    pool = make_pool(crew.threads, cpus);
+    pool = make_pool(threads.count, cpus);
   }
   llama_attach_threadpool(&context, pool.get(), pool.get());
   pin_this_thread(cpus);

@@ -15,8 +15,8 @@ namespace ssd::llama {
 using Core = std::vector<int>; // its logical CPUs
 
 // All of the cores are divided, in proportion to the threads, so that processes which each use a
-// few do not crowd on to the same ones. The larger crew gets the first, which tend to be faster.
-std::vector<int> cpus_for(Crew crew, bool is_draft, std::span<const Core> cores);
+// few do not crowd on to the same ones. The larger threads gets the first, which tend to be faster.
+std::vector<int> cpus_for(PassThreads threads, bool is_draft, std::span<const Core> cores);
 
 // Serves one context, which it must outlive. With no cores it does nothing.
 class Pinning {
@@ -24,14 +24,14 @@ public:
   Pinning(std::vector<Core> cores, bool is_draft);
 
   // Call before each pass, on the thread that will start it. That thread stays pinned.
-  void apply(Crew crew, llama_context& context);
+  void apply(PassThreads threads, llama_context& context);
 
 private:
   using Pool = std::shared_ptr<ggml_threadpool>;
 
   std::vector<Core> cores_;
   bool is_draft_;
-  std::map<Crew, Pool> pools_; // llama.cpp still touches the last one when it takes the next
+  std::map<PassThreads, Pool> pools_; // llama.cpp still touches the last one when it takes the next
 };
 
 } // namespace ssd::llama

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "llama/aborts.h"
-#include "llama/deep_stack.h"
+#include "platform/deep_stack.h"
 
 namespace ssd::llama {
 namespace {

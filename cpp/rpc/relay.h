@@ -11,7 +11,7 @@
 #include <thread>
 #include <vector>
 
-#include "rpc/socket.h"
+#include "platform/socket.h"
 
 namespace ssd::rpc {
 

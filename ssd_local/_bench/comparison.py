@@ -52,7 +52,9 @@ def compare(
 
     best = recommend(runs)
     command = None if best is None else command_line(bench.model, best)
-    return Comparison(rows, baseline.name, command, bench.simulated_ms, str(bench.rig.placement))
+    return Comparison(
+        rows, baseline.name, command, bench.simulated_ms, str(bench.engines.placement)
+    )
 
 
 def recommend(runs: Runs) -> Setting | None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._options import Sampling
+from .engines import Reply
 from .measure import Bench, with_progress
 from .prompts import Task
-from .rig import Reply
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Fidelity:
             for position, (expected, token) in enumerate(pairs):
                 if token != expected:
                     before = reply.prompt + reply.tokens[:position]
-                    (logits,) = self._bench.rig.logits(self._bench.plain, before, [token])
+                    (logits,) = self._bench.engines.logits(self._bench.plain, before, [token])
                     margin = float(logits[expected] - logits[token])
                     yield Difference(prompt + 1, position + 1, expected, token, margin)
                     break
@@ -61,7 +61,7 @@ class Fidelity:
         for index, reply in enumerate(replies):
             plain = self._plain[index % len(self._plain)]
             for one in (plain, reply) if reply.tokens != plain.tokens else ():
-                rows = self._bench.rig.logits(self._bench.plain, one.prompt, one.tokens)
+                rows = self._bench.engines.logits(self._bench.plain, one.prompt, one.tokens)
                 margins.append(np.max(rows.max(axis=1) - rows[range(len(rows)), one.tokens]))
         return float(np.max(margins))
 
@@ -74,7 +74,7 @@ class Fidelity:
     def _log_probability(self, replies: Sequence[Reply]) -> float:
         total = 0.0
         for reply in with_progress(replies, "scoring"):
-            rows = self._bench.rig.logits(self._bench.plain, reply.prompt, reply.tokens)
+            rows = self._bench.engines.logits(self._bench.plain, reply.prompt, reply.tokens)
             for logits, token in zip(rows, reply.tokens, strict=True):
                 shifted = logits - logits.max()
                 total += float(shifted[token] - np.log(np.exp(shifted).sum(dtype=np.float64)))

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from .engines import Reply
 from .fidelity import Difference
 from .prompts import Task
-from .rig import Reply
 from .settings import Setting
 
 _RESAMPLES = 2000

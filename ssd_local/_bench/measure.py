@@ -8,9 +8,9 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from .._options import Loading, Sampling
+from .engines import Engines, Reply, Simulation
 from .memory import peak_bytes
 from .prompts import Task
-from .rig import Reply, Rig, Simulation
 from .settings import Setting, plain_setting
 
 Item = TypeVar("Item")
@@ -30,18 +30,18 @@ def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
 
 
 class Bench:
-    def __init__(self, rig: Rig, loading: Loading, simulated_ms: float | None) -> None:
-        self.model = rig.model
+    def __init__(self, engines: Engines, loading: Loading, simulated_ms: float | None) -> None:
+        self.model = engines.model
         self.simulated_ms = simulated_ms
         self.plain = plain_setting(loading)
-        self.rig = rig
+        self.engines = engines
         self._plain_replies: dict[tuple[Task, Sampling], Reply] = {}
 
     def peak_memory(
         self, settings: Sequence[Setting], tasks: Sequence[Task], sampling: Sampling
     ) -> dict[Setting, int | None]:
         """Call this first, while no other copy of the models takes up memory."""
-        if self.simulated_ms is not None or not self.rig.placement.on_cpu:
+        if self.simulated_ms is not None or not self.engines.placement.on_cpu:
             return dict.fromkeys(settings)
         longest = max((task.prompt for task in tasks), key=len)
         return {
@@ -58,9 +58,9 @@ class Bench:
         wants_timeline: bool = False,
     ) -> Runs:
         for task in tasks:  # so that a prompt which does not fit wastes no time
-            self.rig.encode(self.plain, task.prompt)
+            self.engines.encode(self.plain, task.prompt)
         for setting in settings:  # the first pass pays for page faults
-            self.rig.reply(setting, "Hello", replace(sampling, max_tokens=4))
+            self.engines.reply(setting, "Hello", replace(sampling, max_tokens=4))
 
         order = [
             (task, settings[(turn + place) % len(settings)])
@@ -72,7 +72,7 @@ class Bench:
             simulation = None
             if self.simulates(setting) and self.simulated_ms is not None:
                 simulation = Simulation(self.plain_reply(task, sampling), self.simulated_ms)
-            reply = self.rig.reply(setting, task.prompt, sampling, simulation, wants_timeline)
+            reply = self.engines.reply(setting, task.prompt, sampling, simulation, wants_timeline)
             runs[setting].append(reply)
             is_plain = setting.speculation.mode == "ar" and simulation is None
             if is_plain and setting.loading.kernels == self.plain.loading.kernels:
@@ -85,5 +85,7 @@ class Bench:
 
     def plain_reply(self, task: Task, sampling: Sampling) -> Reply:
         if (task, sampling) not in self._plain_replies:
-            self._plain_replies[task, sampling] = self.rig.reply(self.plain, task.prompt, sampling)
+            self._plain_replies[task, sampling] = self.engines.reply(
+                self.plain, task.prompt, sampling
+            )
         return self._plain_replies[task, sampling]

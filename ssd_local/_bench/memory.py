@@ -12,7 +12,7 @@ from pathlib import Path
 from .._devices.hardware import Hardware
 from .._models import ModelName
 from .._options import Sampling
-from .rig import Rig
+from .engines import Engines
 from .settings import Setting
 
 _STATUS = Path("/proc/self/status")
@@ -38,11 +38,11 @@ def _reply_and_look(
 ) -> int | None:
     loading = replace(setting.loading, device="cpu", draft_device="cpu", rpc="")
     drafts = [] if setting.draft is None else [setting.draft]
-    rig = Rig(Hardware(loading.wishes(bool(drafts))), model, drafts, loading)
-    rig.reply(setting, "Hello", replace(sampling, max_tokens=1))
+    engines = Engines(Hardware(loading.device_requests(bool(drafts))), model, drafts, loading)
+    engines.reply(setting, "Hello", replace(sampling, max_tokens=1))
     # Loading touches the whole KV cache for a moment, which would hide what the settings need.
     with suppress(OSError):
         _STATUS.with_name("clear_refs").write_text(_RESET_PEAK)
-    rig.reply(setting, prompt, sampling)
+    engines.reply(setting, prompt, sampling)
     found = re.search(rb"VmHWM:\s*(\d+) kB", _STATUS.read_bytes())
     return None if found is None else 1024 * int(found[1])

@@ -9,11 +9,11 @@ from .._devices.machine import Machine
 from .._errors import ModelError
 from .._models.header import Header
 from .._options import Loading, Sampling, Speculation
+from .engines import Engines, Reply
 from .fidelity import Difference, Fidelity
 from .figures import Row
 from .measure import Bench
 from .prompts import Task
-from .rig import Reply, Rig
 from .settings import Setting, as_arguments
 
 NEAR_TIE = 0.5
@@ -69,13 +69,13 @@ def try_placements(
     for options in candidates(hardware.machine, len(target.layers)):
         placed, arguments = loading.updated(options), as_arguments(options)
         try:
-            bench = Bench(Rig(hardware, target.path, [draft], placed), placed, None)
+            bench = Bench(Engines(hardware, target.path, [draft], placed), placed, None)
             settings = [Setting(m, draft, placed, Speculation(mode=m)) for m in ("sd", "ssd")]
             runs = _measure(bench, settings, tasks, sampling, repeats)
         except ModelError as error:
             yield Trial(" ".join(arguments), arguments, [], skipped=str(error))
         else:
-            yield Trial(str(bench.rig.placement), arguments, runs)
+            yield Trial(str(bench.engines.placement), arguments, runs)
             del bench
 
 
@@ -90,7 +90,7 @@ def _measure(
         [bench.plain, *settings], tasks, sampling, repeats, wants_timeline=True
     )
     fidelity = Fidelity(bench, tasks, sampling)
-    placement = bench.rig.placement
+    placement = bench.engines.placement
     queued = placement.draft is not None and any(
         device.worker in placement.draft.sites for device, _ in placement.target.offloads
     )

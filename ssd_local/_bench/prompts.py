@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._errors import PromptError
-from .._text_files import read_text
+from .._text.files import read_text
 
 NO_CATEGORY = "other"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from .._tables import aligned
+from .._text.tables import aligned
 from .comparison import Comparison
 from .figures import Row
 from .placements import Trial

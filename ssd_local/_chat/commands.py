@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from .._checks import to_utf8
 from .._cli.options import parse_value
 from .._directories import expand_home
 from .._errors import Error
 from .._options import MODES, Sampling, Speculation
+from .._options.checks import to_utf8
 from . import saved
 from .conversation import Conversation
 from .keyboard import KEYS

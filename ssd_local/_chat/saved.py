@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._errors import Error, PromptError
 from .._openai.arguments import plain_messages
-from .._text_files import read_text
+from .._text.files import read_text
 from .conversation import Conversation
 
 FORMAT_VERSION = 1

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from .._cli.progress import ProgressDisplay
-from .._engine import Engine
+from .._engine.engine import Engine
 from .._result import Result
 from .conversation import Conversation, Message
 from .views import OriginsView, PlainView, RichView, View, printable

@@ -47,7 +47,7 @@ _LONGEST_PASS_MS = 10_000
     "--simulate-target-ms",
     "simulated_ms",
     type=float,
-    help="Replay the target's tokens at this time a pass, as if it ran on another device.",
+    help="SimulatedTarget the target's tokens at this time a pass, as if it ran on another device.",
 )
 @click.option(
     "--report",
@@ -83,7 +83,7 @@ def bench(
         sampling = read_sampling(_SAMPLING, options)
         settings, _ = _with_baseline(loading, sweeps, baseline)
         used_drafts = list(dict.fromkeys(s.draft for s in settings if s.draft is not None))
-        wishes = loading.wishes(bool(used_drafts))
+        requests = loading.device_requests(bool(used_drafts))
     if simulated_ms is not None:
         _check_simulation(simulated_ms, sweeps, baseline)
     if report is not None and not os.access(report.parent, os.W_OK | os.X_OK):
@@ -91,23 +91,23 @@ def bench(
     tasks = BUILT_IN if file is None else read_tasks(file)
 
     from .._bench.comparison import compare
+    from .._bench.engines import Engines
     from .._bench.measure import Bench
-    from .._bench.rig import Rig
     from .._bench.table import as_text
     from .._devices.hardware import Hardware
 
-    hardware = click.get_current_context().with_resource(Hardware(wishes, loading.workers))
+    hardware = click.get_current_context().with_resource(Hardware(requests, loading.workers))
     for name in (pairs[0].model, *used_drafts):
         fetch(name)
-    rig = Rig(hardware, pairs[0].model, used_drafts, loading)
-    if rig.placement.target.offloads:  # a second copy, on other kernels, may well not fit
+    engines = Engines(hardware, pairs[0].model, used_drafts, loading)
+    if engines.placement.target.offloads:  # a second copy, on other kernels, may well not fit
         baseline = asked_baseline or "ar"
-    if hardware.machine.devices and (seat := rig.placement.draft):
+    if hardware.machine.devices and (split := engines.placement.draft):
         # Otherwise the recommended mode might move the draft.
-        names = ",".join(device.name for device, _ in seat.offloads)
+        names = ",".join(device.name for device, _ in split.offloads)
         loading = dataclasses.replace(loading, draft_device=names or "cpu")
     settings, baselines = _with_baseline(loading, sweeps, baseline)
-    running = Bench(rig, loading, simulated_ms)
+    running = Bench(engines, loading, simulated_ms)
     comparison = compare(running, settings, baselines, tasks, sampling, repeats)
     text = json.dumps(dataclasses.asdict(comparison)) if as_json else as_text(comparison)
     write(text + "\n")

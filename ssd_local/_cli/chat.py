@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from .._checks import to_utf8
 from .._options import Sampling
-from .._text_files import decode_lines
+from .._options.checks import to_utf8
+from .._text.files import decode_lines
 from .options import ENGINE, as_usage_error, sampling_options, with_options
 from .startup import Startup
 

@@ -17,7 +17,7 @@ def doctor(model: str | None, draft: str | None, **options: Any) -> None:
     """
     pair, loading, speculation = engine_options(model, draft, options)
 
-    from .._devices.diagnosis import diagnose
+    from .diagnosis import diagnose
 
     for line in diagnose(pair, loading, speculation.mode):
         write(line + "\n")

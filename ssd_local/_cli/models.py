@@ -10,7 +10,7 @@ from .._devices.machine import as_size
 from .._errors import ModelError
 from .._models import choose_pair, locate_here
 from .._models.names import catalogue
-from .._tables import aligned
+from .._text.tables import aligned
 from .options import as_usage_error
 from .output import write
 
@@ -31,7 +31,7 @@ def models(folders: tuple[Path, ...], model: str | None, as_json: bool) -> None:
     with as_usage_error():
         name = choose_pair(model, None).model
 
-    from .._loading import read_model
+    from .._engine.loading import read_model
     from .._models.discovery import discover
     from .._models.inventory import examine
 

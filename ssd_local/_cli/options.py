@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import click
 
 from .._errors import Error
-from .._grammar import grammar_of
 from .._models import ModelName, Pair, choose_pair, locate
 from .._options import (
     ACCEPTANCES,
@@ -24,7 +23,8 @@ from .._options import (
     flags_of,
 )
 from .._progress import OnProgress
-from .._text_files import read_text
+from .._text.files import read_text
+from .._text.grammar import grammar_of
 
 INTERRUPTED = 130
 _FILE = click.Path(path_type=Path)
@@ -59,7 +59,7 @@ def engine_options(
     with as_usage_error():
         pair = choose_pair(model, draft)
         loading = Loading().updated(options)
-        loading.wishes(pair.draft is not None)
+        loading.device_requests(pair.draft is not None)
         speculation = Speculation().updated(options)
         speculation.check_draft(pair.draft is not None)
     return pair, loading, speculation

@@ -11,7 +11,7 @@ from .._bench.prompts import BUILT_IN
 from .._directories import data_directory
 from .._errors import Error
 from .._models import choose_pair
-from .._options import Loading, Sampling, Wish
+from .._options import DeviceRequest, Loading, Sampling
 from .options import DRAFT, MODELS, as_usage_error, fetch, tunable_options, with_options
 from .output import write
 
@@ -58,11 +58,11 @@ def placements(
     from .._bench.table import trial_lines
     from .._devices.build import Build
     from .._devices.hardware import Hardware
-    from .._loading import read_pair
+    from .._engine.loading import read_pair
     from .._models.random_weights import SHAPES, write_random_model
 
     with ExitStack() as stack:
-        hardware = stack.enter_context(Hardware([Wish()], loading.workers))
+        hardware = stack.enter_context(Hardware([DeviceRequest()], loading.workers))
         if not hardware.machine.devices:
             click.echo(Build.installed().why_no_gpu(), err=True)
         if size is None:

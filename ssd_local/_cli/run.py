@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from .._checks import to_utf8
 from .._options import Sampling
+from .._options.checks import to_utf8
 from .._result import Result
-from .._text_files import read_stream, read_text
+from .._text.files import read_stream, read_text
 from .options import ENGINE, as_usage_error, sampling_options, show_progress, with_options
 from .output import write
 from .startup import Startup

@@ -7,11 +7,11 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from .._options import Sampling
-from .._text_files import read_text
+from .._text.files import read_text
 from .options import as_usage_error, engine_options, parse_value, read_sampling, show_progress
 
 if TYPE_CHECKING:
-    from .._engine import Engine
+    from .._engine.engine import Engine
 
 
 class Startup:
@@ -25,7 +25,7 @@ class Startup:
         self._pair, self._loading, self._speculation = engine_options(
             options["model"], options["draft"], options
         )
-        unwanted = options["draft"] is None and self._loading.wish("draft").is_automatic
+        unwanted = options["draft"] is None and self._loading.device_request("draft").is_automatic
         if self._speculation.mode == "ar" and unwanted and not keeps_draft:
             self._pair = dataclasses.replace(self._pair, draft=None)
 
@@ -42,7 +42,7 @@ class Startup:
         return os.fsencode(PurePath(self._pair.model).name).decode(errors="replace")
 
     def load(self) -> "Engine":
-        from .._engine import Engine
+        from .._engine.engine import Engine
 
         with show_progress() as on_progress:
             options = vars(self._loading) | vars(self._speculation)

@@ -32,15 +32,15 @@ def worker(host: str, port: int, device: str, threads: int | None) -> None:
     on this machine. Keep it on the loopback address, and reach it through an SSH tunnel.
     """
     with as_usage_error():
-        wish = Loading(device=device).wish("target")
+        request = Loading(device=device).device_request("target")
     if not host:
         raise click.UsageError("--host is empty; give an address, or leave it out")
 
     from .._devices.hardware import Hardware, local_cpu
     from .._devices.workers import serve
 
-    hardware = Hardware([wish])
-    offered = [d for d in hardware.machine.devices if d.automatic or wish.devices]
+    hardware = Hardware([request])
+    offered = [d for d in hardware.machine.devices if d.automatic or request.devices]
     devices = [hardware.handle(d) for d in offered] or [local_cpu()]
 
     def announce(address: str, port: int) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from .._native import LLAMA_CPP_VERSION, core
-from .._system import read_setting
+from .system import read_setting
 
 # Backends, by llama.cpp's name for them.
 _CMAKE_OPTIONS = {

@@ -5,10 +5,10 @@ from typing import Self
 
 from .._errors import DeviceError
 from .._native import core
-from .._options import Wish
-from .._threads import available_cores
+from .._options import DeviceRequest
 from .build import Build, gpus_are_hidden
 from .machine import Device, Machine, free_ram
+from .threads import available_cores
 from .workers import connect
 
 
@@ -25,16 +25,16 @@ def local_cpu() -> core.Device:
 class Hardware:
     """It has the workers to itself until it is closed."""
 
-    def __init__(self, wishes: Sequence[Wish], addresses: Sequence[str] = ()) -> None:
+    def __init__(self, requests: Sequence[DeviceRequest], addresses: Sequence[str] = ()) -> None:
         self._workers: list[core.Worker] = []
         self._found: dict[str, tuple[core.Device, str | None]] = {
             device.name: (device, None) for device in local_gpus()
         }
         try:
             self._add_workers(addresses)
-            self.check(wishes)
+            self.check(requests)
             ram = free_ram(local_cpu().properties().total)
-            self.machine = Machine(available_cores(), ram, self._describe(wishes))
+            self.machine = Machine(available_cores(), ram, self._describe(requests))
         except BaseException:
             self.close()
             raise
@@ -42,10 +42,10 @@ class Hardware:
     def handle(self, device: Device) -> core.Device:
         return self._found[device.name][0]
 
-    def check(self, wishes: Sequence[Wish]) -> None:
+    def check(self, requests: Sequence[DeviceRequest]) -> None:
         known = {name.upper() for name in self._found}
-        for wish in wishes:
-            for name in (name for name in wish.devices if name not in known):
+        for request in requests:
+            for name in (name for name in request.devices if name not in known):
                 if name.startswith("RPC") and not self._workers:
                     remedy = "Name its worker with rpc (--rpc HOST:PORT)."
                 elif name.startswith("RPC") or local_gpus():
@@ -53,7 +53,7 @@ class Hardware:
                 else:
                     remedy = Build.installed().why_no_gpu()
                 raise DeviceError(f"There is no device {name}. {remedy}")
-            if wish.layers and not known:
+            if request.layers and not known:
                 raise DeviceError(f"No layers can be offloaded. {Build.installed().why_no_gpu()}")
 
     def close(self) -> None:
@@ -76,13 +76,13 @@ class Hardware:
         # llama.cpp numbers them through the life of the process.
         self._found |= {f"RPC{index}": found for index, found in enumerate(remote)}
 
-    def _describe(self, wishes: Sequence[Wish]) -> tuple[Device, ...]:
+    def _describe(self, requests: Sequence[DeviceRequest]) -> tuple[Device, ...]:
         """Asking a GPU for its memory opens it, so those that were ruled out are left alone."""
         discrete = any(device.kind.name == "gpu" for device in local_gpus())
         described: list[Device] = []
         cards: set[str | None] = set()
         for name, (handle, worker) in self._found.items():
-            if not any(wish.allows(name) for wish in wishes):
+            if not any(request.allows(name) for request in requests):
                 continue
             try:
                 found = handle.properties()

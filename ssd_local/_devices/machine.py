@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._system import own_cgroups, read_setting
-from .._threads import Cores
+from .system import own_cgroups, read_setting
+from .threads import Cores
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._errors import ModelError
-from .._options import MOST_DEVICES, Loading, Wish
-from .._threads import Offloaded
+from .._options import MOST_DEVICES, DeviceRequest, Loading
 from .machine import Device, Machine, as_size
+from .threads import Offloaded
 
 _RESERVE = 512 * 2**20  # on each device, for its driver and for errors of estimate
 _WHOLE = 2**30  # parts into which a share is divided
@@ -30,7 +30,7 @@ class Footprint:
 
 
 @dataclass(frozen=True)
-class Seat:
+class LayerSplit:
     """Where one model runs."""
 
     layers: int
@@ -45,12 +45,12 @@ class Seat:
     def sites(self) -> set[str]:
         return {device.site for device, _ in self.offloads}
 
-    def resized(self, layers: int) -> "Seat":
+    def resized(self, layers: int) -> "LayerSplit":
         """The same shares, of a model with another number of layers."""
         offloads = [(to, count * layers // self.layers) for to, count in self.offloads]
         if not self.cpu_layers:
             offloads[-1] = offloads[-1][0], layers - sum(count for _, count in offloads[:-1])
-        return Seat(layers, tuple((to, count) for to, count in offloads if count))
+        return LayerSplit(layers, tuple((to, count) for to, count in offloads if count))
 
     def __str__(self) -> str:
         parts = [("CPU", self.cpu_layers)] if self.cpu_layers else []
@@ -63,8 +63,8 @@ class Seat:
 
 @dataclass(frozen=True)
 class Placement:
-    target: Seat
-    draft: Seat | None
+    target: LayerSplit
+    draft: LayerSplit | None
 
     @property
     def on_cpu(self) -> bool:
@@ -85,39 +85,42 @@ def place(
     machine: Machine, target: Footprint, draft: Footprint | None, loading: Loading, mode: str
 ) -> Placement:
     """Raises `ModelError` if the models do not fit."""
-    room = _Room(machine)
-    target_wish, draft_wish = loading.wish("target"), loading.wish("draft")
-    alone = room.seat(target, target_wish)
+    memory = _FreeMemory(machine)
+    target_request, draft_request = (
+        loading.device_request("target"),
+        loading.device_request("draft"),
+    )
+    alone = memory.split(target, target_request)
     if draft is None:
-        return Placement(room.take(target, alone), None)
+        return Placement(memory.take(target, alone), None)
 
     # A target that waits for the CPU gains more from a fast draft than from a few more layers.
-    if draft_wish.is_automatic and not (alone.cpu_layers and target_wish.layers is None):
-        room.take(target, alone)
+    if draft_request.is_automatic and not (alone.cpu_layers and target_request.layers is None):
+        memory.take(target, alone)
         may_share = bool(alone.cpu_layers) or not _cpu_suits(machine, alone, target, draft, mode)
-        return Placement(alone, room.take(draft, room.draft_seat(draft, alone, may_share)))
-    if draft_wish.is_automatic:
-        draft_seat = room.draft_seat(draft, alone, may_share=True)
+        return Placement(alone, memory.take(draft, memory.draft_split(draft, alone, may_share)))
+    if draft_request.is_automatic:
+        draft_split = memory.draft_split(draft, alone, may_share=True)
     else:
-        draft_seat = room.seat(draft, draft_wish, avoided=alone.sites)
-    room.take(draft, draft_seat)
-    seat = room.seat(target, target_wish, avoided=draft_seat.sites)
-    return Placement(room.take(target, seat), draft_seat)
+        draft_split = memory.split(draft, draft_request, avoided=alone.sites)
+    memory.take(draft, draft_split)
+    split = memory.split(target, target_request, avoided=draft_split.sites)
+    return Placement(memory.take(target, split), draft_split)
 
 
 def _cpu_suits(
-    machine: Machine, seat: Seat, target: Footprint, draft: Footprint, mode: str
+    machine: Machine, split: LayerSplit, target: Footprint, draft: Footprint, mode: str
 ) -> bool:
     """Whether a draft does more on the CPU, beside this target, than in turns on its GPU."""
     if mode in ("sd", "ssd"):
         return mode == "ssd"
-    if any(device.shares_ram for device, _ in seat.offloads):
+    if any(device.shares_ram for device, _ in split.offloads):
         return False
     speed = min(_RAM_SPEED, _CORE_SPEED * (machine.cores.physical - 1))
     return _STEPS_TO_KEEP_UP * draft.weights * _GPU_SPEED <= target.weights * speed
 
 
-class _Room:
+class _FreeMemory:
     """The memory that is left."""
 
     def __init__(self, machine: Machine) -> None:
@@ -125,15 +128,17 @@ class _Room:
         self._free = {device: device.free for device in machine.devices}
         self._automatic = machine.automatic
 
-    def seat(self, model: Footprint, wish: Wish, avoided: set[str] | None = None) -> Seat:
-        """With no number of layers wished for, as many as fit."""
+    def split(
+        self, model: Footprint, request: DeviceRequest, avoided: set[str] | None = None
+    ) -> LayerSplit:
+        """With no number of layers asked for, as many as fit."""
         total = len(model.layers)
-        count = total if wish.layers is None else min(wish.layers, total)
-        if wish.is_cpu:
-            return Seat(total)
-        if wish.devices:
+        count = total if request.layers is None else min(request.layers, total)
+        if request.is_cpu:
+            return LayerSplit(total)
+        if request.devices:
             named = {device.name.upper(): device for device in self._free}
-            choices = [[named[name] for name in reversed(wish.devices)]]
+            choices = [[named[name] for name in reversed(request.devices)]]
         else:
             singly = sorted(self._automatic, key=lambda device: device.site in (avoided or ()))
             choices = [[device] for device in singly]
@@ -141,58 +146,58 @@ class _Room:
                 self._automatic[:more] for more in range(2, min(len(singly), MOST_DEVICES) + 1)
             ]
 
-        for reserve in (_RESERVE,) if wish.layers is None else (_RESERVE, 0):
+        for reserve in (_RESERVE,) if request.layers is None else (_RESERVE, 0):
             for devices in choices:
-                if seat := self._spread(model, devices, count, reserve):
-                    return seat
+                if split := self._spread(model, devices, count, reserve):
+                    return split
         devices = max(choices, key=len, default=[])
-        seat = self._fill(model, devices, count, 1, _RESERVE)
-        if wish.layers is None and (seat.offloads or not wish.devices):
-            return seat
-        wanted = count if wish.layers else 1
-        needed = sum(model.layers[-wanted:]) + model.scratch + (0 if wish.layers else _RESERVE)
+        split = self._fill(model, devices, count, 1, _RESERVE)
+        if request.layers is None and (split.offloads or not request.devices):
+            return split
+        wanted = count if request.layers else 1
+        needed = sum(model.layers[-wanted:]) + model.scratch + (0 if request.layers else _RESERVE)
         free = ", ".join(f"{d.name} has {as_size(self._left_on(d))}" for d in devices)
         raise ModelError(
             f"{model.name} does not fit: {wanted} of its {total} layers would need "
             f"{as_size(needed)}, and {free} free. Offload no more than "
-            f"{total - seat.cpu_layers}, lower ctx_size (--ctx-size), or take a smaller "
+            f"{total - split.cpu_layers}, lower ctx_size (--ctx-size), or take a smaller "
             "quantization."
         )
 
-    def draft_seat(self, draft: Footprint, target: Seat, may_share: bool) -> Seat:
+    def draft_split(self, draft: Footprint, target: LayerSplit, may_share: bool) -> LayerSplit:
         """A device of its own; else perhaps a local one of the target's; else the CPU."""
         total = len(draft.layers)
         spare = [device for device in self._automatic if device.site not in target.sites]
         shared = [device for device in self._automatic[::-1] if may_share and not device.worker]
-        seats = (self._spread(draft, [device], total, _RESERVE) for device in spare + shared)
-        return next(filter(None, seats), Seat(total))
+        splits = (self._spread(draft, [device], total, _RESERVE) for device in spare + shared)
+        return next(filter(None, splits), LayerSplit(total))
 
-    def take(self, model: Footprint, seat: Seat) -> Seat:
-        start = seat.cpu_layers
+    def take(self, model: Footprint, split: LayerSplit) -> LayerSplit:
+        start = split.cpu_layers
         in_ram = sum(model.layers[:start]) + model.scratch if start else 0
-        for device, count in seat.offloads:
+        for device, count in split.offloads:
             size = sum(model.layers[start : start + count]) + model.scratch
             self._free[device] -= size
             in_ram += size if device.shares_ram else 0
             start += count
         if in_ram > self._ram:
             raise ModelError(
-                f"{model.name} does not fit: on {seat} it needs {as_size(in_ram)} of RAM, and "
+                f"{model.name} does not fit: on {split} it needs {as_size(in_ram)} of RAM, and "
                 f"{as_size(self._ram)} is left. Lower ctx_size (--ctx-size), take a smaller "
                 "quantization or model, or add another machine with --rpc."
             )
         self._ram -= in_ram
-        return seat
+        return split
 
     def _left_on(self, device: Device) -> int:
         return min(self._free[device], self._ram) if device.shares_ram else self._free[device]
 
     def _spread(
         self, model: Footprint, devices: Sequence[Device], count: int, reserve: int
-    ) -> Seat | None:
-        """`count` layers, if they fit, taking the same share of each device's room."""
+    ) -> LayerSplit | None:
+        """`count` layers, if they fit, taking the same share of each device's memory."""
 
-        def fill(parts: int) -> Seat:
+        def fill(parts: int) -> LayerSplit:
             return self._fill(model, devices, count, parts / _WHOLE, reserve)
 
         def holds_all(parts: int) -> bool:
@@ -202,7 +207,7 @@ class _Room:
 
     def _fill(
         self, model: Footprint, devices: Sequence[Device], most: int, share: float, reserve: int
-    ) -> Seat:
+    ) -> LayerSplit:
         """From the last layer backwards, starting with the first device."""
         waiting = list(model.layers[len(model.layers) - most :])
         offloads: list[tuple[Device, int]] = []
@@ -213,4 +218,4 @@ class _Room:
                 room -= waiting.pop()
             if len(waiting) < before:
                 offloads.insert(0, (device, before - len(waiting)))
-        return Seat(len(model.layers), tuple(offloads))
+        return LayerSplit(len(model.layers), tuple(offloads))

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from .._options import Loading
-from .._threads import Cores, plan_threads
-from .placement import Placement, Seat
+from .placement import LayerSplit, Placement
+from .threads import Cores, thread_layouts
 
 
 def describe(
@@ -12,7 +12,7 @@ def describe(
 ) -> str:
     """`kernels` are by role, where they are known."""
     asked = {"target": loading.threads, "draft": loading.draft_threads}
-    plan = plan_threads(
+    threads = thread_layouts(
         mode,
         placement.draft is not None,
         asked["target"],
@@ -21,15 +21,15 @@ def describe(
         placement.offloaded,
     )
 
-    def part(role: str, seat: Seat | None) -> str:
-        if seat is None:
+    def part(role: str, split: LayerSplit | None) -> str:
+        if split is None:
             return f"no {role}"
         wanted = asked[role] or 0
-        if not seat.cpu_layers:
-            return f"{role} on {seat}" + ", which takes only one CPU thread" * (wanted > 1)
-        counts = {getattr(layout, role) for layout in plan.layouts}
+        if not split.cpu_layers:
+            return f"{role} on {split}" + ", which takes only one CPU thread" * (wanted > 1)
+        counts = {getattr(layout, role) for layout in threads.layouts}
         most = max(counts)
-        text = f"{role} on {seat} with " if seat.offloads else f"{role} on "
+        text = f"{role} on {split} with " if split.offloads else f"{role} on "
         text += f"{'up to ' * (len(counts) > 1)}{most} CPU thread{'s' * (most > 1)}"
         text += f" ({wanted} would not fit the cores)" * (wanted > most)
         return f"{text}, {kernels[role]} kernels" if role in kernels else text

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import gguf
 
+from .._devices.threads import available_cores
 from .._errors import ModelError
 from .._native import core
 from .._progress import OnProgress, Progress
-from .._threads import available_cores
 from . import store
 from .architectures import Llama, architecture_of
 from .checkpoint import Checkpoint, UnsupportedError, read_json, read_optional_json, weight_files

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from .._checks import to_utf8
+from .._options.checks import to_utf8
 
 # What we cannot do, with the values that ask for none of it.
 _HARMLESS: dict[str, tuple[object, ...]] = {

@@ -13,16 +13,16 @@ from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from .._async_stream import AsyncStream
-from .._engine import Engine
+from .._engine.async_stream import AsyncStream
+from .._engine.engine import Engine
 from .._errors import Error, PromptError, PromptTooLongError
-from .._openai.replies import Json
+from .._openai.responses import Json
 from .access import Access, SiteGuard
-from .answers import server_sent_events, whole_answer
 from .errors import RefusalError, json_response
-from .orders import Order, chat_order, completion_order
+from .requests import CompletionRequest, parse_chat, parse_completion
+from .responses import server_sent_events, whole_response
 
-OrderReader = Callable[[bytes, str, Mapping[str, Any]], Order]
+RequestParser = Callable[[bytes, str, Mapping[str, Any]], CompletionRequest]
 
 _UPLOAD_SECONDS = 60
 _ROUTES = "POST /v1/chat/completions, POST /v1/completions, GET /v1/models and GET /health"
@@ -56,14 +56,16 @@ class Service:
         finally:
             self.requests -= 1
 
-    async def answer(self, request: Request, read: OrderReader, stack: AsyncExitStack) -> Response:
-        order, stream = await asyncio.to_thread(self._start, await self._body(request), read)
+    async def answer(
+        self, request: Request, read: RequestParser, stack: AsyncExitStack
+    ) -> Response:
+        completion, stream = await asyncio.to_thread(self._start, await self._body(request), read)
         await stack.enter_async_context(stream)
         stack.callback(asyncio.create_task(_stop_on_disconnect(request, stream)).cancel)
-        if not order.streamed:
-            return json_response(await whole_answer(stream, order))
+        if not completion.streamed:
+            return json_response(await whole_response(stream, completion))
         return StreamingResponse(
-            server_sent_events(stream, order),
+            server_sent_events(stream, completion),
             media_type="text/event-stream",
             headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
         )
@@ -89,10 +91,10 @@ class Service:
             raise RefusalError(408, "The body did not arrive in time. Send it again.") from None
         return bytes(body)
 
-    def _start(self, body: bytes, read: OrderReader) -> tuple[Order, AsyncStream]:
+    def _start(self, body: bytes, read: RequestParser) -> tuple[CompletionRequest, AsyncStream]:
         try:
-            order = read(body, self.model, self.defaults)
-            return order, self.engine.astream(order.prompt, **order.options)
+            completion = read(body, self.model, self.defaults)
+            return completion, self.engine.astream(completion.prompt, **completion.options)
         except PromptTooLongError as error:
             raise RefusalError(400, str(error), "context_length_exceeded") from error
         except (ValueError, PromptError) as error:
@@ -117,11 +119,11 @@ def create_app(service: Service, access: Access) -> FastAPI:
 
     @api.post("/chat/completions")
     async def chat(request: Request, stack: Annotated[AsyncExitStack, admitted]) -> Response:
-        return await service.answer(request, chat_order, stack)
+        return await service.answer(request, parse_chat, stack)
 
     @api.post("/completions")
     async def complete(request: Request, stack: Annotated[AsyncExitStack, admitted]) -> Response:
-        return await service.answer(request, completion_order, stack)
+        return await service.answer(request, parse_completion, stack)
 
     @api.get("/models")
     async def models() -> Json:

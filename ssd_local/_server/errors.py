@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from fastapi import Response
 
-from .._openai.replies import Json
+from .._openai.responses import Json
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 

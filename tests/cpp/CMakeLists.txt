@@ -1,12 +1,13 @@
-# tests/test_cpp.py builds and runs these.
+# tests/cpp/test_cpp.py builds and runs these.
 function(ssd_test_program name)
-  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/test_*.cpp)
   add_executable(test_${name} main.cpp ${sources})
   target_include_directories(test_${name} PRIVATE .)
   target_link_libraries(test_${name} PRIVATE ssd_${name})
 endfunction()
 
 ssd_test_program(decode)
+target_link_libraries(test_decode PRIVATE ssd_runtime)
 ssd_test_program(kernels)
 ssd_test_program(llama)
 

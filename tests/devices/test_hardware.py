@@ -59,10 +59,10 @@ def test_only_gpus_that_may_be_used_are_opened(monkeypatch):
 
     gpus = [gpu("CUDA0", "gpu", "1"), gpu("Vulkan0", "integrated", "2"), gpu("Vulkan1", "gpu", "1")]
     monkeypatch.setattr(hardware, "local_gpus", lambda: gpus)
-    Hardware(Loading(device="cpu", draft_gpu_layers=0).wishes(True))
-    Hardware(Loading(device="vulkan1", draft_device="cpu").wishes(True))
+    Hardware(Loading(device="cpu", draft_gpu_layers=0).device_requests(True))
+    Hardware(Loading(device="vulkan1", draft_device="cpu").device_requests(True))
     assert opened == ["Vulkan1"]
-    devices = Hardware(Loading().wishes(True)).machine.devices
+    devices = Hardware(Loading().device_requests(True)).machine.devices
     assert [(d.automatic, d.shares_ram) for d in devices] == [
         (True, False),
         (False, True),

@@ -4,9 +4,9 @@ import pytest
 
 from ssd_local import ModelError
 from ssd_local._devices.machine import Device, Machine, free_ram
-from ssd_local._devices.placement import Footprint, Seat, place
+from ssd_local._devices.placement import Footprint, LayerSplit, place
+from ssd_local._devices.threads import Cores, thread_layouts
 from ssd_local._options import Loading
-from ssd_local._threads import Cores, plan_threads
 
 GB = 10**9
 
@@ -106,7 +106,9 @@ def test_where_the_models_go(machine, target, draft, options, expected):
 )
 def test_the_threads_follow_the_placement(machine, target, draft, mode, expected):
     offloaded = placed(machine, target, draft, mode).offloaded
-    assert list(plan_threads(mode, True, None, None, machine.cores, offloaded).layouts) == expected
+    assert (
+        list(thread_layouts(mode, True, None, None, machine.cores, offloaded).layouts) == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -141,8 +143,10 @@ def test_what_does_not_fit_gets_the_numbers(machine, target, options, message):
 
 def test_another_draft_takes_the_same_shares():
     first, second = TWINS.devices
-    assert Seat(10, ((first, 5), (second, 5))).resized(7) == Seat(7, ((first, 3), (second, 4)))
-    assert Seat(10, ((first, 5),)).resized(20) == Seat(20, ((first, 10),))
+    assert LayerSplit(10, ((first, 5), (second, 5))).resized(7) == LayerSplit(
+        7, ((first, 3), (second, 4))
+    )
+    assert LayerSplit(10, ((first, 5),)).resized(20) == LayerSplit(20, ((first, 10),))
 
 
 @pytest.mark.parametrize(

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 
-from ssd_local import DeviceError, Engine, GenerationError, _engine
+from ssd_local import DeviceError, Engine, GenerationError
+from ssd_local._bench.engines import Engines
 from ssd_local._bench.prompts import BUILT_IN
-from ssd_local._bench.rig import Rig
 from ssd_local._bench.settings import Setting
 from ssd_local._devices.hardware import Hardware
 from ssd_local._native import core
-from ssd_local._options import Loading, Sampling, Speculation, Wish
+from ssd_local._options import DeviceRequest, Loading, Sampling, Speculation
 
 from support import command, tiny
 from support.reference import GREEDY, ROUNDING, divergence, reference_logits, shortfall
@@ -88,7 +88,7 @@ def test_our_kernels_take_only_the_cpus_part(workers, tmp_path, layers):
     """One of our nodes would end the worker, which cannot call into this process."""
     path = tiny.write_model(tmp_path / "m.gguf", kind=Type.Q8_0, layers=4)
     tokens = [*PROMPT.encode()] * 2
-    with Hardware([Wish()], workers[:1]) as hardware:
+    with Hardware([DeviceRequest()], workers[:1]) as hardware:
         remote = core.Offload(hardware.handle(hardware.machine.devices[-1]), layers)
         ours, theirs = (
             core.load(os.fsencode(path), 512, False, 2, kernels, [remote])[0]
@@ -106,11 +106,11 @@ def test_the_draft_takes_whole_steps_during_a_verification(
     workers, real_target, real_draft, remote
 ):
     loading = Loading(ctx_size=256, **{"device": "cpu", "draft_device": "cpu", remote: "RPC0"})
-    with Hardware([Wish()], workers[:1]) as hardware:
-        rig = Rig(hardware, real_target, [real_draft], loading)
+    with Hardware([DeviceRequest()], workers[:1]) as hardware:
+        engines = Engines(hardware, real_target, [real_draft], loading)
         setting = Setting("ssd", real_draft, loading, Speculation(mode="ssd"))
-        reply = rig.reply(setting, BUILT_IN[0].prompt, Sampling(20, 0), wants_timeline=True)
-        logits = rig.logits(setting, reply.prompt, reply.tokens)
+        reply = engines.reply(setting, BUILT_IN[0].prompt, Sampling(20, 0), wants_timeline=True)
+        logits = engines.logits(setting, reply.prompt, reply.tokens)
     verifying, branching = (
         [one for one in reply.timeline if one.kind.name == kind]
         for kind in ("verifying", "branching")
@@ -168,7 +168,7 @@ def test_a_cable_may_break_at_any_byte(models, caplog, remote):
 
 
 def test_closing_does_not_wait_for_a_frozen_worker(models, monkeypatch):
-    monkeypatch.setattr(_engine, "_SECONDS_TO_STOP", 0.1)
+    monkeypatch.setattr("ssd_local._engine.engine._SECONDS_TO_STOP", 0.1)
     with running_worker() as worker:
         engine = Engine(models[0], rpc=worker.address, device="RPC0")
         stream = engine.stream(PROMPT)

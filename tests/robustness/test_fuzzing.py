@@ -12,11 +12,11 @@ from ssd_local import Engine, Error, GenerationError, ModelError, PromptError
 from ssd_local._bench.prompts import read_tasks
 from ssd_local._chat import saved
 from ssd_local._chat.conversation import Conversation
-from ssd_local._grammar.values import BOUNDS
 from ssd_local._models.names import Repository, parse_name
 from ssd_local._models.store import converted_path
-from ssd_local._server.orders import chat_order, completion_order
-from ssd_local._text_files import decode_text
+from ssd_local._server.requests import parse_chat, parse_completion
+from ssd_local._text.files import decode_text
+from ssd_local._text.grammar.values import BOUNDS
 
 many = settings(max_examples=10 * settings.default.max_examples)
 
@@ -119,11 +119,11 @@ FIELDS = (
 )
 def test_requests_to_the_server(engine, fields, chat):
     usual = {"messages": [{"role": "user", "content": "Hi"}]} if chat else {"prompt": "Hi"}
-    read = chat_order if chat else completion_order
+    read = parse_chat if chat else parse_completion
     with suppress(ValueError, PromptError, GenerationError):
-        order = read(json.dumps(usual | fields).encode(), "model", {"max_tokens": 2})
-        result = engine.generate(order.prompt, **order.options)
-        assert json.dumps(order.reply.whole(result), allow_nan=False)
+        completion = read(json.dumps(usual | fields).encode(), "model", {"max_tokens": 2})
+        result = engine.generate(completion.prompt, **completion.options)
+        assert json.dumps(completion.response.whole(result), allow_nan=False)
 
 
 @many

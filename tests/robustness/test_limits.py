@@ -5,7 +5,7 @@ import pytest
 
 from ssd_local import PromptError, _limits
 from ssd_local._native import core
-from ssd_local._text_files import decode_lines, read_text
+from ssd_local._text.files import decode_lines, read_text
 
 
 def nested(depth, wrap, inside):

@@ -10,7 +10,7 @@ set(CMAKE_CXX_STANDARD 20)
 add_compile_options(-O3 -Wall -Wextra -Wpedantic -Werror -ffp-contract=off)
 
 cmake_path(SET root NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
-file(GLOB sources ${root}/cpp/kernels/*.cpp ${root}/tests/cpp/kernels/*.cpp)
+file(GLOB sources ${root}/cpp/kernels/*.cpp ${root}/cpp/platform/pages.cpp ${root}/tests/cpp/kernels/*.cpp)
 add_executable(test_kernels ../main.cpp ${sources})
 target_include_directories(test_kernels PRIVATE ${root}/cpp ..)
 target_link_libraries(test_kernels PRIVATE ggml)

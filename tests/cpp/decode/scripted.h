@@ -32,7 +32,7 @@ struct Script {
   // On the real one, it takes a random time.
   int most_delay_us = 0;
   unsigned delay_seed = 0;
-  int shelf = 0;
+  int prefix_cache = 0;
   double experts_used = 1;
   double expert_ms = 0; // to read one token's experts, which others in the pass may share
 };
@@ -82,10 +82,10 @@ public:
   int threads = 1;
 
   [[nodiscard]] ModelLimits limits() const override {
-    return {script.vocabulary, script.context,    script.batch, kMaxSequences,
-            kMaxLookahead,     script.parameters, script.shelf, script.experts_used};
+    return {script.vocabulary, script.context,    script.batch,        kMaxSequences,
+            kMaxLookahead,     script.parameters, script.prefix_cache, script.experts_used};
   }
-  void set_crew(Crew crew) override { threads = crew.threads; }
+  void set_threads(PassThreads given) override { threads = given.count; }
   void set_window(int tokens) override { window = tokens; }
 
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override {
@@ -204,7 +204,7 @@ private:
 
   ScriptedClock* clock_;
   std::mt19937 random_;
-  std::array<std::vector<std::shared_ptr<Token>>, kMaxSequences + kShelfSequences> cells_;
+  std::array<std::vector<std::shared_ptr<Token>>, kMaxSequences + kPrefixCacheSequences> cells_;
   std::vector<std::vector<float>> logits_;
 };
 
@@ -220,7 +220,7 @@ public:
 };
 
 // Keeps everything, and penalises the last token so that the history matters.
-class NoRepeatFilter final : public Filter {
+class NoRepeatProcessor final : public LogitsProcessor {
 public:
   static constexpr double kPenalty = 1.5;
 
@@ -237,7 +237,7 @@ private:
 };
 
 inline Sampler scripted_sampler(double temperature, std::uint64_t seed) {
-  return {std::make_unique<NoRepeatFilter>(), temperature, seed};
+  return {std::make_unique<NoRepeatProcessor>(), temperature, seed};
 }
 
 // What the target says, worked out without the decoder.

@@ -1,5 +1,5 @@
 #include "check.h"
-#include "decode/rig.h"
+#include "decode/fixture.h"
 
 namespace ssd::test {
 namespace {
@@ -14,41 +14,41 @@ void check_strategies_agree(Time time, unsigned seeds) {
                         .token_ms = 1.0 * below(3),
                         .most_delay_us = 1 + below(800),
                         .delay_seed = seed};
-    Rig rig(target,
-            {.parameters = 0.1,
-             .disagreement = 0.3 * below(6),
-             .pass_ms = 0.2 + below(4),
-             .token_ms = 0.1 * below(3),
-             .most_delay_us = 1 + below(300),
-             .delay_seed = ~seed},
-            time);
+    Fixture fixture(target,
+                    {.parameters = 0.1,
+                     .disagreement = 0.3 * below(6),
+                     .pass_ms = 0.2 + below(4),
+                     .token_ms = 0.1 * below(3),
+                     .most_delay_us = 1 + below(300),
+                     .delay_seed = ~seed},
+                    time);
     std::vector<Token> prompt = kPrompt;
-    for (const Mode mode : {Mode::Async, Mode::Serial, Mode::Plain, Mode::Auto, Mode::Async}) {
+    for (const Mode mode : {Mode::Ssd, Mode::Sd, Mode::Ar, Mode::Auto, Mode::Ssd}) {
       const double temperature = below(2) * 0.8;
       Request request = request_for(prompt, 50, mode);
-      request.strategy = random_strategy(mode, random);
+      request.speculation = random_options(mode, random);
       request.threads.draft_reads_early = below(2) == 0;
-      const auto [tokens, text, summary] = rig.run(request, temperature, seed);
+      const auto [tokens, text, summary] = fixture.run(request, temperature, seed);
 
       CHECK(tokens == expected_reply(target, prompt, 50, temperature, seed));
       CHECK(summary.finish == Finish::Length && summary.draft_failure.empty());
       CHECK(1 + summary.rounds + summary.accepted_tokens == 50);
       CHECK(summary.target_evaluations == summary.rounds + summary.drafted_tokens);
-      CHECK(summary.drafted_tokens <= summary.rounds * request.strategy.lookahead);
-      CHECK(mode != Mode::Plain || summary.drafted_tokens == 0);
-      CHECK(mode != Mode::Serial || summary.drafted_tokens > 0);
+      CHECK(summary.drafted_tokens <= summary.rounds * request.speculation.lookahead);
+      CHECK(mode != Mode::Ar || summary.drafted_tokens == 0);
+      CHECK(mode != Mode::Sd || summary.drafted_tokens > 0);
       CHECK(mode == Mode::Auto || summary.cache_hits + summary.cache_misses ==
-                                      (mode == Mode::Async ? summary.rounds - 1 : 0));
+                                      (mode == Mode::Ssd ? summary.rounds - 1 : 0));
       total.cache_hits += summary.cache_hits;
       total.cache_misses += summary.cache_misses;
 
       prompt = joined(prompt, tokens);
-      CHECK(rig.target.holds_only_a_start_of(prompt));
-      CHECK(mode == Mode::Plain || rig.draft.holds_only_a_start_of(prompt));
+      CHECK(fixture.target.holds_only_a_start_of(prompt));
+      CHECK(mode == Mode::Ar || fixture.draft.holds_only_a_start_of(prompt));
       prompt.resize(1 + random() % prompt.size());
       prompt.push_back(7);
     }
-    interrupted += rig.draft.interrupted_passes;
+    interrupted += fixture.draft.interrupted_passes;
   }
   CHECK(total.cache_hits > 0 && total.cache_misses > 0 && interrupted > 0);
 }
@@ -59,11 +59,11 @@ TEST(they_do_when_real_threads_race) { check_strategies_agree(Time::Real, 40); }
 
 TEST(a_perfect_draft_is_always_accepted) {
   for (const double temperature : {0.0, 1.5}) {
-    Rig rig({}, kQuickDraft);
-    Request request = request_for(kPrompt, 80, Mode::Serial);
-    request.strategy.tree_width = 1;
-    request.strategy.lookup = false;
-    const Summary summary = rig.run(request, temperature, 9).summary;
+    Fixture fixture({}, kQuickDraft);
+    Request request = request_for(kPrompt, 80, Mode::Sd);
+    request.speculation.tree_width = 1;
+    request.speculation.lookup = false;
+    const Summary summary = fixture.run(request, temperature, 9).summary;
     CHECK(summary.drafted_tokens > 0 && summary.accepted_tokens == summary.drafted_tokens);
   }
 }
@@ -72,12 +72,12 @@ TEST(nothing_past_the_end_is_emitted_or_kept) {
   const std::vector<Token> whole = expected_reply({}, kPrompt, 30, 0, 0);
   for (const Mode mode : kModes) {
     for (int cut = 0; cut + 2 < std::ssize(whole); ++cut) {
-      Rig rig({}, kQuickDraft);
+      Fixture fixture({}, kQuickDraft);
       const auto expect = [&](const Request& request, std::ptrdiff_t count, Finish finish) {
-        const Rig::Run run = rig.run(request);
+        const Fixture::Run run = fixture.run(request);
         CHECK(std::ranges::equal(run.tokens, Tokens(whole).first(count)));
         CHECK(run.summary.finish == finish && run.summary.accepted_tokens <= count);
-        for (const ScriptedModel* model : {&rig.target, &rig.draft}) {
+        for (const ScriptedModel* model : {&fixture.target, &fixture.draft}) {
           CHECK(model->holds_only_a_start_of(joined(kPrompt, run.tokens)));
         }
         return run.text;
@@ -89,7 +89,7 @@ TEST(nothing_past_the_end_is_emitted_or_kept) {
       const std::size_t match = text.find(request.stop.front());
       CHECK(expect(request, static_cast<int>(match) + 2, Finish::Stop) == text.substr(0, match));
 
-      rig.letters.end_of_turn = whole[cut];
+      fixture.letters.end_of_turn = whole[cut];
       expect(request_for(kPrompt, 30, mode), std::ranges::find(whole, whole[cut]) - whole.begin(),
              Finish::Stop);
     }
@@ -99,23 +99,23 @@ TEST(nothing_past_the_end_is_emitted_or_kept) {
 TEST(the_reply_fills_the_context_and_no_more) {
   const Script script{.context = 256};
   for (const Mode mode : kModes) {
-    Rig rig(script, script);
+    Fixture fixture(script, script);
     for (const int length : {250, 254, 255}) {
       const std::vector<Token> prompt(length, 2);
-      const Rig::Run run = rig.run(request_for(prompt, 1000, mode));
+      const Fixture::Run run = fixture.run(request_for(prompt, 1000, mode));
       CHECK(run.tokens == expected_reply(script, prompt, 256 - length, 0, 0));
       CHECK(run.summary.finish == Finish::Length);
     }
     CHECK(throws<std::invalid_argument>(
-        [&] { rig.run(request_for(std::vector<Token>(256, 2), 1, mode)); }));
+        [&] { fixture.run(request_for(std::vector<Token>(256, 2), 1, mode)); }));
   }
 }
 
 TEST(the_reply_outgrows_the_draft) {
   for (const Mode mode : kModes) {
     for (const int context : {3, 20}) {
-      Rig rig({}, {.context = context, .parameters = 0.1, .pass_ms = 1, .token_ms = 0});
-      const Rig::Run run = rig.run(request_for(kPrompt, 60, mode));
+      Fixture fixture({}, {.context = context, .parameters = 0.1, .pass_ms = 1, .token_ms = 0});
+      const Fixture::Run run = fixture.run(request_for(kPrompt, 60, mode));
       CHECK(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
       CHECK(run.summary.draft_failure.empty());
     }
@@ -125,45 +125,46 @@ TEST(the_reply_outgrows_the_draft) {
 TEST(vocabularies_may_be_padded_either_way) {
   for (const Mode mode : kModes) {
     for (const int size : {16, 26}) {
-      Rig rig({}, {.vocabulary = size, .parameters = 0.1, .pass_ms = 1, .token_ms = 0});
+      Fixture fixture({}, {.vocabulary = size, .parameters = 0.1, .pass_ms = 1, .token_ms = 0});
       const std::vector<Token> prompt{23, 22};
-      CHECK(rig.run(request_for(prompt, 60, mode)).tokens == expected_reply({}, prompt, 60, 0, 0));
+      CHECK(fixture.run(request_for(prompt, 60, mode)).tokens ==
+            expected_reply({}, prompt, 60, 0, 0));
     }
   }
 }
 
 TEST(only_the_new_part_of_a_prompt_is_read) {
-  Rig rig({}, kQuickDraft);
-  const Rig::Run first = rig.run(request_for(kPrompt, 10, Mode::Serial));
+  Fixture fixture({}, kQuickDraft);
+  const Fixture::Run first = fixture.run(request_for(kPrompt, 10, Mode::Sd));
   CHECK(first.summary.cached_prompt_tokens == 0);
 
-  const Request next = request_for(joined(joined(kPrompt, first.tokens), kPrompt), 1, Mode::Serial);
-  const int before = rig.target.inputs;
-  CHECK(rig.run(next).summary.cached_prompt_tokens == 14); // the last token was never evaluated
-  CHECK(rig.target.inputs - before == 6);
-  CHECK(rig.run(next).summary.cached_prompt_tokens == 19);
+  const Request next = request_for(joined(joined(kPrompt, first.tokens), kPrompt), 1, Mode::Sd);
+  const int before = fixture.target.inputs;
+  CHECK(fixture.run(next).summary.cached_prompt_tokens == 14); // the last token was never evaluated
+  CHECK(fixture.target.inputs - before == 6);
+  CHECK(fixture.run(next).summary.cached_prompt_tokens == 19);
 
-  rig.decoder.reset();
-  CHECK(rig.target.used_cells() == 0 && rig.draft.used_cells() == 0);
-  CHECK(rig.run(next).summary.cached_prompt_tokens == 0);
+  fixture.decoder.reset();
+  CHECK(fixture.target.used_cells() == 0 && fixture.draft.used_cells() == 0);
+  CHECK(fixture.run(next).summary.cached_prompt_tokens == 0);
 }
 
 TEST(the_target_finishes_alone_when_the_draft_fails) {
-  for (const Mode mode : {Mode::Serial, Mode::Async, Mode::Auto}) {
+  for (const Mode mode : {Mode::Sd, Mode::Ssd, Mode::Auto}) {
     for (int failing = 0; failing < 6; ++failing) {
-      Rig rig({}, kQuickDraft);
-      rig.draft.before_pass = [&](int pass) {
+      Fixture fixture({}, kQuickDraft);
+      fixture.draft.before_pass = [&](int pass) {
         if (pass == failing) {
           throw std::runtime_error("planted");
         }
       };
       const Request request = request_for(kPrompt, 60, mode);
-      const Rig::Run run = rig.run(request);
+      const Fixture::Run run = fixture.run(request);
       CHECK(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
       CHECK(run.summary.draft_failure == "planted");
 
-      rig.draft.before_pass = nullptr;
-      const Rig::Run again = rig.run(request);
+      fixture.draft.before_pass = nullptr;
+      const Fixture::Run again = fixture.run(request);
       CHECK(again.tokens == run.tokens && again.summary.accepted_tokens > 0);
     }
   }
@@ -175,21 +176,22 @@ TEST(the_decoder_recovers_from_a_cancelled_or_failed_pass) {
   for (const Mode mode : kModes) {
     for (int last = 0; last < 8; ++last) {
       const Request request = request_for(prompt, 80, mode);
-      Rig rig({.most_delay_us = 300}, {.disagreement = 1, .most_delay_us = 100}, Time::Real);
-      rig.target.before_pass = [&](int pass) { rig.cancelled = pass == last; };
-      const Rig::Run run = rig.run(request);
-      CHECK(run.summary.finish == Finish::Cancelled && rig.target.passes == last + 1);
+      Fixture fixture({.most_delay_us = 300}, {.disagreement = 1, .most_delay_us = 100},
+                      Time::Real);
+      fixture.target.before_pass = [&](int pass) { fixture.cancelled = pass == last; };
+      const Fixture::Run run = fixture.run(request);
+      CHECK(run.summary.finish == Finish::Cancelled && fixture.target.passes == last + 1);
       CHECK(common_prefix(run.tokens, whole) == std::ssize(run.tokens));
 
-      rig.cancelled = false;
-      rig.target.before_pass = [&](int pass) {
+      fixture.cancelled = false;
+      fixture.target.before_pass = [&](int pass) {
         if (pass > 2 * last) {
           throw std::runtime_error("planted");
         }
       };
-      CHECK(throws<std::runtime_error>([&] { rig.run(request); }));
-      rig.target.before_pass = nullptr;
-      CHECK(rig.run(request).tokens == whole);
+      CHECK(throws<std::runtime_error>([&] { fixture.run(request); }));
+      fixture.target.before_pass = nullptr;
+      CHECK(fixture.run(request).tokens == whole);
     }
   }
 }

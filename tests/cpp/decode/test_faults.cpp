@@ -3,10 +3,10 @@
 #include <new>
 
 #include "check.h"
-#include "decode/generation.h"
-#include "decode/rig.h"
-#include "decode/turns.h"
-#include "decode/watchdog.h"
+#include "decode/fixture.h"
+#include "runtime/reply_thread.h"
+#include "runtime/request_queue.h"
+#include "runtime/watchdog.h"
 
 namespace {
 
@@ -35,36 +35,36 @@ namespace {
 using namespace std::chrono_literals;
 
 TEST(any_allocation_may_fail) {
-  const Script target{.period = 7, .shelf = 60};
+  const Script target{.period = 7, .prefix_cache = 60};
   const std::vector<Token> earlier(20, 9);
   const std::vector<Token> prompt = joined(Path(55, 2), kPrompt); // so that every record must grow
   const std::vector<Token> whole = expected_reply(target, prompt, 10, 0, 0);
-  for (const Mode mode : {Mode::Serial, Mode::Async}) {
+  for (const Mode mode : {Mode::Sd, Mode::Ssd}) {
     int failed = 0;
     int survived = 0;
     for (bool reached = true; reached;) {
-      Rig rig(target, {.disagreement = 0.5, .period = 7, .shelf = 60}, Time::Real);
+      Fixture fixture(target, {.disagreement = 0.5, .period = 7, .prefix_cache = 60}, Time::Real);
       Request request = request_for(prompt, 10, mode);
-      request.strategy.lookahead = request.strategy.branches = 3;
-      rig.run(request_for(earlier, 2, Mode::Serial));
+      request.speculation.lookahead = request.speculation.branches = 3;
+      fixture.run(request_for(earlier, 2, Mode::Sd));
 
       allocations_left = 1 + failed + survived;
       std::vector<Token> tokens;
-      const bool threw = throws<std::bad_alloc>([&] { tokens = rig.run(request).tokens; });
+      const bool threw = throws<std::bad_alloc>([&] { tokens = fixture.run(request).tokens; });
       reached = allocations_left.exchange(0) <= 0;
       ++(threw ? failed : survived);
       CHECK(threw || tokens == whole);
-      CHECK(rig.run(request).tokens == whole);
-      CHECK(rig.run(request_for(earlier, 2, mode)).tokens ==
+      CHECK(fixture.run(request).tokens == whole);
+      CHECK(fixture.run(request_for(earlier, 2, mode)).tokens ==
             expected_reply(target, earlier, 2, 0, 0));
     }
-    CHECK(failed > 100 && survived > (mode == Mode::Serial ? 10 : 0));
+    CHECK(failed > 100 && survived > (mode == Mode::Sd ? 10 : 0));
   }
 }
 
 // A draft whose third pass lasts until `release` is set, or on the CPU until it is interrupted.
-struct StallingRig {
-  explicit StallingRig(bool on_a_device)
+struct StallingFixture {
+  explicit StallingFixture(bool on_a_device)
       : watchdog(std::make_unique<Watchdog>(draft, on_a_device, 0.3)),
         decoder(target, watchdog.get(), letters, clock) {
     draft->stalls = [on_a_device, released = release.get_future().share()](
@@ -75,7 +75,7 @@ struct StallingRig {
   }
 
   std::string draft_failure_in(Mode mode) {
-    const Rig::Run run = Rig::run_on(decoder, request_for(kPrompt, 60, mode), 0, 0, kNever);
+    const Fixture::Run run = Fixture::run_on(decoder, request_for(kPrompt, 60, mode), 0, 0, kNever);
     CHECK(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
     return run.summary.draft_failure;
   }
@@ -90,33 +90,33 @@ struct StallingRig {
 };
 
 TEST(the_target_finishes_alone_when_the_draft_stalls_on_the_cpu) {
-  StallingRig rig(false);
-  CHECK(rig.draft_failure_in(Mode::Serial).starts_with("it stalled"));
-  CHECK(rig.draft->interrupted_passes == 1);
+  StallingFixture fixture(false);
+  CHECK(fixture.draft_failure_in(Mode::Sd).starts_with("it stalled"));
+  CHECK(fixture.draft->interrupted_passes == 1);
 }
 
 TEST(it_does_when_a_device_hangs_and_takes_the_draft_back_afterwards) {
-  for (const Mode mode : {Mode::Serial, Mode::Async}) {
-    StallingRig rig(true);
+  for (const Mode mode : {Mode::Sd, Mode::Ssd}) {
+    StallingFixture fixture(true);
     std::string failure;
-    while ((failure = rig.draft_failure_in(mode)).empty()) { // until the third pass is reached
+    while ((failure = fixture.draft_failure_in(mode)).empty()) { // until the third pass is reached
     }
     CHECK(failure.starts_with("it stalled"));
-    CHECK(rig.draft_failure_in(Mode::Serial) == "it is still stalled");
-    rig.release.set_value();
-    while (!rig.draft_failure_in(Mode::Serial).empty()) {
+    CHECK(fixture.draft_failure_in(Mode::Sd) == "it is still stalled");
+    fixture.release.set_value();
+    while (!fixture.draft_failure_in(Mode::Sd).empty()) {
     }
-    CHECK(rig.draft->passes > 3);
+    CHECK(fixture.draft->passes > 3);
   }
 }
 
 TEST(a_device_that_never_answers_does_not_hold_up_closing) {
-  StallingRig rig(true);
-  CHECK(!rig.draft_failure_in(Mode::Serial).empty());
-  const std::weak_ptr<Model> draft = std::exchange(rig.draft, nullptr);
-  rig.watchdog.reset();
+  StallingFixture fixture(true);
+  CHECK(!fixture.draft_failure_in(Mode::Sd).empty());
+  const std::weak_ptr<Model> draft = std::exchange(fixture.draft, nullptr);
+  fixture.watchdog.reset();
   CHECK(!draft.expired());
-  rig.release.set_value();
+  fixture.release.set_value();
   while (!draft.expired()) {
     std::this_thread::sleep_for(1ms);
   }
@@ -129,20 +129,20 @@ struct Tally {
 };
 
 // Asks for replies, and cancels or drops most of them at a random moment.
-Tally be_a_caller(Rig& rig, Turns& turns, unsigned seed, int rounds) {
+Tally be_a_caller(Fixture& fixture, RequestQueue& turns, unsigned seed, int rounds) {
   std::mt19937 random(seed);
   Tally tally;
   std::vector<Token> prompt = kPrompt;
   for (; tally.rounds < rounds; ++seed) {
     const Mode mode = kModes.at(std::min<std::size_t>(random() % 6, 2) + random() % 2);
     Request request = request_for(prompt, 30, mode);
-    request.strategy = random_strategy(mode, random);
+    request.speculation = random_options(mode, random);
     request.threads.draft_reads_early = random() % 2 == 0;
-    Generation generation(
+    ReplyThread generation(
         [&](const ChunkSink& sink, const Interrupt& cancelled) {
-          const Turns::Ticket ticket(turns);
+          const RequestQueue::Ticket ticket(turns);
           Samplers samplers{scripted_sampler(0.8, seed), scripted_sampler(0.8, seed)};
-          return ticket.await(cancelled) ? rig.decoder.run(request, samplers, sink, cancelled)
+          return ticket.await(cancelled) ? fixture.decoder.run(request, samplers, sink, cancelled)
                                          : Summary();
         },
         [] { return false; });
@@ -150,8 +150,8 @@ Tally be_a_caller(Rig& rig, Turns& turns, unsigned seed, int rounds) {
     std::vector<Token> tokens;
     const auto read_until = [&](std::size_t count) {
       while (tokens.size() < count && !generation.summary()) {
-        generation.await_news(1s);
-        for (const Pick& pick : generation.next().value_or(Chunk()).picks) {
+        generation.await_output(1s);
+        for (const OutputToken& pick : generation.next().value_or(Chunk()).tokens) {
           tokens.push_back(pick.token);
         }
       }
@@ -176,21 +176,25 @@ Tally be_a_caller(Rig& rig, Turns& turns, unsigned seed, int rounds) {
 }
 
 TEST(ten_thousand_randomly_timed_rounds_with_cancellations) {
-  Rig rig(
-      {.most_delay_us = 300, .delay_seed = 1, .shelf = 100},
-      {.parameters = 0.1, .disagreement = 1, .most_delay_us = 80, .delay_seed = 2, .shelf = 100},
-      Time::Real);
-  Turns turns;
+  Fixture fixture({.most_delay_us = 300, .delay_seed = 1, .prefix_cache = 100},
+                  {.parameters = 0.1,
+                   .disagreement = 1,
+                   .most_delay_us = 80,
+                   .delay_seed = 2,
+                   .prefix_cache = 100},
+                  Time::Real);
+  RequestQueue turns;
   const auto caller = [&](unsigned seed) {
-    return std::async(std::launch::async, be_a_caller, std::ref(rig), std::ref(turns), seed, 5000);
+    return std::async(std::launch::async, be_a_caller, std::ref(fixture), std::ref(turns), seed,
+                      5000);
   };
   for (std::future<Tally>& each : std::array{caller(0), caller(1U << 20)}) {
     const Tally tally = each.get();
     CHECK(tally.cancelled > 20 && tally.finished > 20);
   }
-  CHECK(rig.target.interrupted_passes > 0 && rig.draft.interrupted_passes > 0);
-  rig.decoder.reset();
-  CHECK(rig.target.used_cells() == 0 && rig.draft.used_cells() == 0);
+  CHECK(fixture.target.interrupted_passes > 0 && fixture.draft.interrupted_passes > 0);
+  fixture.decoder.reset();
+  CHECK(fixture.target.used_cells() == 0 && fixture.draft.used_cells() == 0);
 }
 
 } // namespace

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "decode/sequences.h"
+#include "decode/cache/kv_tree.h"
 #include "kernels/support.h"
 #include "llama/load.h"
 
@@ -41,7 +41,7 @@ Comparison fork_and_adopt(llama::LlamaModel& model) {
   const std::array endings{words(" a big red dog"), words(" a big grey cat"),
                            words(" one small green bird")};
   std::vector<Token> text = words("When I opened the door this morning, I saw");
-  Sequences sequences(model);
+  KvTree sequences(model);
   const auto cut_to = [&](int length) {
     std::vector<Path> paths;
     paths.reserve(endings.size());
@@ -94,7 +94,7 @@ TEST(padding_repeats_shapes_and_changes_no_bit) {
   std::array<std::vector<float>, 2> logits;
   for (const bool steady : {false, true}) {
     const auto [model, why_stock] = load(&kernels_or_skip(), steady);
-    Sequences sequences(*model);
+    KvTree sequences(*model);
     std::vector<Token> text{100, 200};
     sequences.evaluate_last(text, 1, kNever);
     const int before = model->repeated_shapes();

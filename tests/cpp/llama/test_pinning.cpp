@@ -4,7 +4,7 @@
 #include <set>
 
 #include "check.h"
-#include "decode/sequences.h"
+#include "decode/cache/kv_tree.h"
 #include "llama/load.h"
 
 namespace ssd::test {
@@ -49,9 +49,9 @@ TEST(threads_are_pinned_beside_another_model_and_freed_afterwards) {
   const auto [model, why_stock] = llama::load_model(
       {.path = path, .context = 64, .is_draft = true, .cores = {{allowed[0]}, {allowed[1]}}},
       nullptr);
-  Sequences sequences(*model);
-  const auto masks_after_a_pass = [&, &model = model](Crew crew) {
-    model->set_crew(crew);
+  KvTree sequences(*model);
+  const auto masks_after_a_pass = [&, &model = model](PassThreads threads) {
+    model->set_threads(threads);
     sequences.evaluate_last(Path{1, 2}, 2, [] { return false; });
     std::set<Cpus> masks;
     for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {

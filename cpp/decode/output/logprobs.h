@@ -1,0 +1,15 @@
+// Log-probabilities, from a model's logits as they are: before any bias, penalty or temperature.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "decode/request.h"
+
+namespace ssd {
+
+// That of `token`, then those of the `rivals` likeliest tokens, among which it may come again.
+std::vector<Logprob> log_probabilities(std::span<const float> logits, Token token, int rivals,
+                                       const Vocabulary& vocabulary);
+
+} // namespace ssd

@@ -1,0 +1,45 @@
+// A reply as it grows, and the rules that end it.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "decode/clock.h"
+#include "decode/output/stop_strings.h"
+#include "decode/request.h"
+
+namespace ssd {
+
+class Reply {
+public:
+  // `end` is the length that prompt and reply may reach together.
+  Reply(const Request& request, int end, const Vocabulary& vocabulary, const ChunkSink& sink,
+        const Clock& clock)
+      : vocabulary_(vocabulary), sink_(sink), stops_(request.stop), text_(request.prompt),
+        end_(end), stopwatch_(clock) {}
+
+  // The prompt, then the reply.
+  [[nodiscard]] Tokens text() const { return text_; }
+  [[nodiscard]] bool finished() const { return finish_.has_value(); }
+  [[nodiscard]] int room() const { return end_ - length_of(text_); }
+
+  // Takes tokens until the reply ends, hands them on, and returns how many it took.
+  int append(std::vector<OutputToken> tokens);
+  void report_prompt(int tokens_read) const;
+  // Hands on any text that was held back, and fills in how and when the reply ended.
+  void close(Summary& summary);
+
+private:
+  const Vocabulary& vocabulary_;
+  const ChunkSink& sink_;
+  StopStrings stops_;
+  std::vector<Token> text_;
+  int end_;
+  std::optional<Finish> finish_;
+  std::optional<Token> end_of_turn_;
+  Stopwatch stopwatch_;
+  std::optional<double> first_token_seconds_;
+  double last_token_seconds_ = 0;
+};
+
+} // namespace ssd

@@ -1,0 +1,89 @@
+#include "decode/sampling/sampler.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace ssd {
+namespace {
+
+// SplitMix64's output function.
+std::uint64_t mix(std::uint64_t bits) {
+  bits += 0x9E3779B97F4A7C15;
+  bits = (bits ^ (bits >> 30)) * 0xBF58476D1CE4E5B9;
+  bits = (bits ^ (bits >> 27)) * 0x94D049BB133111EB;
+  return bits ^ (bits >> 31);
+}
+
+bool ranks_before(const Candidate& a, const Candidate& b) {
+  return a.score != b.score ? a.score > b.score : a.token < b.token;
+}
+
+double uniform_noise(std::uint64_t seed, std::uint64_t position, Token token) {
+  const std::uint64_t bits = mix(mix(mix(seed) ^ position) ^ static_cast<std::uint64_t>(token));
+  return (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52; // never 0 or 1
+}
+
+} // namespace
+
+bool normalize(Distribution& distribution, double total) {
+  double sum = 0;
+  for (const TokenProbability& option : distribution) {
+    sum += option.probability;
+  }
+  for (TokenProbability& option : distribution) {
+    option.probability = sum > 0 ? option.probability / sum * total : 0;
+  }
+  return sum > 0;
+}
+
+double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token) {
+  return -std::log(-std::log(uniform_noise(seed, position, token)));
+}
+
+std::span<const Candidate> Sampler::rank(std::span<const float> logits, Tokens history, int count) {
+  const auto [kept, dropped] = processor_->apply(logits, history, count);
+  ranked_.assign(kept.begin(), kept.end());
+  if (temperature_ > 0) {
+    for (Candidate& candidate : ranked_) {
+      candidate.score += temperature_ * gumbel_noise(seed_, history.size(), candidate.token);
+    }
+  }
+  std::iter_swap(ranked_.begin(), std::ranges::min_element(ranked_, ranks_before));
+
+  // What this model's filter dropped, another model's may keep: it can still be a runner-up.
+  const double best = ranked_.front().score;
+  for (const Candidate& candidate : dropped) {
+    ranked_.push_back({.token = candidate.token, .score = std::min(candidate.score, best)});
+  }
+  const auto end = ranked_.begin() + std::min<std::ptrdiff_t>(count, std::ssize(ranked_));
+  std::partial_sort(ranked_.begin() + 1, end, ranked_.end(), ranks_before);
+  return {ranked_.begin(), end};
+}
+
+std::span<const Candidate> Sampler::best(std::span<const float> logits, Tokens history, int count) {
+  const auto [kept, dropped] = processor_->apply(logits, history, count);
+  ranked_.assign(kept.begin(), kept.end());
+  ranked_.insert(ranked_.end(), dropped.begin(), dropped.end());
+  const auto end = ranked_.begin() + std::min(count, length_of(ranked_));
+  std::partial_sort(ranked_.begin(), end, ranked_.end(), ranks_before);
+  return {ranked_.begin(), end};
+}
+
+Distribution Sampler::distribution(std::span<const float> logits, Tokens history) {
+  const std::span<const Candidate> kept = processor_->apply(logits, history, 1).kept;
+  ranked_.assign(kept.begin(), kept.end());
+  std::ranges::sort(ranked_, ranks_before);
+  Distribution distribution;
+  for (const auto& [token, score] : ranked_) {
+    distribution.push_back({token, std::exp((score - ranked_.front().score) / temperature_)});
+  }
+  normalize(distribution);
+  return distribution;
+}
+
+// No token has a negative id, so the shared noise never uses these keys.
+double Sampler::fresh_uniform(Stream stream) {
+  return uniform_noise(seed_, draws_++, static_cast<Token>(stream));
+}
+
+} // namespace ssd

@@ -1,0 +1,73 @@
+// Sampling with shared noise: the pick is argmax(logit + temperature * g), where the Gumbel noise g
+// depends only on the seed, the position and the token. That is an exact draw from the softmax, and
+// a draft that uses the same noise usually makes the same pick.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "decode/model.h"
+
+namespace ssd {
+
+struct Candidate {
+  Token token;
+  double score;
+};
+
+struct TokenProbability {
+  Token token;
+  double probability;
+};
+using Distribution = std::vector<TokenProbability>;
+
+// Scales the probabilities to add up to `total`. Returns false, and changes nothing, if all are
+// zero.
+bool normalize(Distribution& distribution, double total = 1);
+
+// Penalties and truncation. For one thread at a time.
+class LogitsProcessor {
+public:
+  virtual ~LogitsProcessor() = default;
+
+  struct Result {
+    std::span<const Candidate> kept;    // never empty; scores are logits
+    std::span<const Candidate> dropped; // the best of the rest
+  };
+  // The result lasts until the next call. At least `wanted` candidates come back, if there are any.
+  virtual Result apply(std::span<const float> logits, Tokens history, int wanted) = 0;
+};
+
+double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token);
+
+class Sampler {
+public:
+  Sampler(std::unique_ptr<LogitsProcessor> filter, double temperature, std::uint64_t seed)
+      : processor_(std::move(filter)), temperature_(temperature), seed_(seed) {}
+
+  // The pick for the position after `history`, then its runners-up: `count` in all, at most.
+  std::span<const Candidate> rank(std::span<const float> logits, Tokens history, int count);
+  Token pick(std::span<const float> logits, Tokens history) {
+    return rank(logits, history, 1).front().token;
+  }
+
+  // The `count` best with no noise, whether the filter keeps them or not.
+  std::span<const Candidate> best(std::span<const float> logits, Tokens history, int count);
+  // What pick() draws from, the likeliest first. Not for a greedy sampler.
+  Distribution distribution(std::span<const float> logits, Tokens history);
+
+  [[nodiscard]] bool greedy() const { return temperature_ <= 0; }
+  // Independent of the shared noise, of earlier values, and of the other stream's.
+  enum class Stream : std::int8_t { Target = -1, Draft = -2 };
+  double fresh_uniform(Stream stream);
+
+private:
+  std::unique_ptr<LogitsProcessor> processor_;
+  double temperature_;
+  std::uint64_t seed_;
+  std::uint64_t draws_ = 0;
+  std::vector<Candidate> ranked_;
+};
+
+} // namespace ssd

@@ -1,0 +1,188 @@
+#include "decode/tuning/tuner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace ssd {
+namespace {
+
+constexpr double kThreadScaling = 0.7; // until measured, speed is taken to be threads to this power
+constexpr double kSmallModelOverhead = 1.5;
+constexpr int kUsualStepWidth = 3;
+constexpr int kLongestForecast = 8;
+
+constexpr double kLoyalty = 1.04; // what a rival must beat the present choice by
+// Shares of the time that may be lost to checking on an idle draft, and on each other layout.
+constexpr double kReviewShare = 0.008;
+constexpr double kTrialShare = 0.003;
+constexpr double kSecondsBetweenTrials = 4;
+
+// Reading a token costs about twice what drafting saves on one, if both models are of one size.
+constexpr double kTokensToRepayReading = 2;
+constexpr int kUsualReply = 256;
+constexpr int kLongestWaitedFor = 128; // tokens of backlog
+
+} // namespace
+
+RoundSettings Tuner::plan(const Request& request, const DraftState& draft, int room) {
+  const std::span<const Layout> layouts = request.threads.layouts;
+  for (const Layout& layout : layouts) {
+    guess_unmeasured(layout);
+  }
+  const Mode mode = request.speculation.mode;
+  speculating_ = mode != Mode::Ar;
+
+  // The tokens that went without the draft count too, so that a long chat gets it in the end.
+  const bool repays_reading = kTokensToRepayReading * draft_size_ * draft.backlog <=
+                              std::min(room, kUsualReply) + tokens_without_draft_;
+  const Choice next = mode == Mode::Auto
+                          ? choose(layouts, draft, repays_reading)
+                          : Choice{.layout = layouts.front(), .drafts = draft.usable};
+  Costs& costs = costs_.at(next.layout);
+  if (std::exchange(current_, next).layout != next.layout) {
+    costs.target.doubt_level();
+    costs.draft.doubt_level();
+  }
+
+  Drafting drafting = next.drafts ? Drafting::On : Drafting::Off;
+  if (!next.drafts && draft.usable && repays_reading &&
+      (seconds_ - drafted_at_) * kReviewShare > costs.draft.seconds(kReviewLength)) {
+    drafting = Drafting::Review;
+    costs.draft.doubt_level();
+  }
+  if (drafting != Drafting::Off) {
+    drafted_at_ = seconds_;
+  }
+  return {.layout = next.layout, .drafting = drafting, .prices = prices()};
+}
+
+void Tuner::observe(std::span<const Pass> passes) {
+  Costs& costs = costs_.at(current_.layout);
+  double round_seconds = 0; // by the curves, which a stall does not move
+  int tokens = 0;
+  for (const Pass& pass : passes) {
+    if (pass.kind == Pass::Kind::Reading || pass.kind == Pass::Kind::Abandoned) {
+      continue;
+    }
+    CostCurve& curve = pass.kind == Pass::Kind::Verifying ? costs.target : costs.draft;
+    curve.observe(pass.tokens, pass.end - pass.begin);
+    round_seconds += pass.kind == Pass::Kind::Branching ? 0 : curve.seconds(pass.tokens);
+    tokens += pass.kept;
+  }
+  seconds_ += round_seconds;
+  costs.used_at = seconds_;
+  target_measured_in_ = current_.layout;
+  if (costs.draft.measured()) {
+    draft_measured_in_ = current_.layout;
+  }
+  tokens_without_draft_ = current_.drafts ? 0 : tokens_without_draft_ + tokens;
+  if (speculating_) {
+    const double plain_passes = round_seconds / costs.target.seconds(1);
+    tokens_per_pass_.add(tokens / plain_passes, plain_passes);
+  }
+}
+
+void Tuner::guess_unmeasured(const Layout& layout) {
+  Costs& costs = costs_[layout];
+  const auto borrow = [&](CostCurve Costs::* curve, int Layout::* threads, const Layout& from) {
+    const double ratio = static_cast<double>(from.*threads) / layout.*threads;
+    costs.*curve = (costs_[from].*curve).scaled(std::pow(ratio, kThreadScaling));
+  };
+  if (!costs.target.measured() && layout != target_measured_in_) {
+    borrow(&Costs::target, &Layout::target_threads, target_measured_in_);
+  }
+  if (!costs.draft.measured() && draft_measured_in_) {
+    borrow(&Costs::draft, &Layout::draft_threads, *draft_measured_in_);
+  } else if (!costs.draft.measured() && draft_size_ > 0) {
+    costs.draft = CostCurve(costs.target.seconds(1) * draft_size_ * kSmallModelOverhead);
+  }
+}
+
+Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& draft,
+                            bool repays_reading) {
+  const int most_threads = std::ranges::max(layouts, {}, &Layout::target_threads).target_threads;
+  const auto reads_for_free = [&](const Layout& layout) {
+    return layout.overlapped && layout.target_threads == most_threads;
+  };
+  // The target need not wait for a draft that can catch up on hardware of its own.
+  const bool may_wait = repays_reading && (draft.backlog <= kLongestWaitedFor ||
+                                           std::ranges::none_of(layouts, reads_for_free));
+  std::vector<Choice> choices;
+  for (const Layout& layout : layouts) {
+    if (!layout.overlapped) {
+      choices.push_back(predict(layout, false, draft));
+    }
+    if (draft.usable && (reads_for_free(layout) || may_wait)) {
+      choices.push_back(predict(layout, true, draft));
+    }
+  }
+  std::ranges::sort(choices, std::greater(), [&](const Choice& choice) {
+    const bool is_current = choice.layout == current_.layout && choice.drafts == current_.drafts;
+    return choice.tokens_per_second * (is_current ? kLoyalty : 1);
+  });
+
+  const Choice& best = choices.front();
+  const auto due = std::ranges::find_if(
+      choices, [&](const Choice& choice) { return is_due_a_trial(choice, best); });
+  if (due == choices.end()) {
+    return best;
+  }
+  tried_at_ = seconds_;
+  return *due;
+}
+
+Tuner::Choice Tuner::predict(const Layout& layout, bool drafts, const DraftState& draft) const {
+  const Costs& costs = costs_.at(layout);
+  Choice best{.layout = layout, .drafts = drafts};
+  // The paper's formula: drafting is hidden on a hit, as far as it fits beside the verification.
+  const auto consider = [&](double tokens, double verifying, int steps) {
+    const double drafting = steps * costs.draft.seconds(1);
+    const double branching = (steps + 1) * costs.draft.seconds(kUsualStepWidth);
+    const double seconds = layout.overlapped
+                               ? std::max(verifying, branching) + (1 - draft.hit_rate) * drafting
+                               : verifying + drafting;
+    if (tokens / seconds > best.tokens_per_second) {
+      best = {layout, drafts, tokens / seconds, seconds};
+    }
+  };
+  if (!drafts) {
+    consider(1, costs.target.seconds(1), 0);
+    return best;
+  }
+
+  // One guess that is sent only when the draft is sure, and then chains of each length.
+  consider(1 + draft.agreement.when_sure().acceptance / 2,
+           (costs.target.seconds(1) + costs.target.seconds(2)) / 2, 1);
+  double tokens = 1;
+  for (int length = 1; length <= kLongestForecast; ++length) {
+    tokens += std::pow(draft.agreement.acceptance, length);
+    consider(tokens, costs.target.seconds(length + 1), length);
+  }
+  return best;
+}
+
+// One round in another layout shows whether its costs are what they were taken to be.
+bool Tuner::is_due_a_trial(const Choice& choice, const Choice& best) const {
+  const Costs& costs = costs_.at(choice.layout);
+  const double loss =
+      choice.round_seconds * (1 - choice.tokens_per_second / best.tokens_per_second);
+  return choice.layout != best.layout && (best.drafts || !choice.drafts) &&
+         seconds_ - tried_at_ > kSecondsBetweenTrials &&
+         (!costs.target.measured() || (seconds_ - costs.used_at) * kTrialShare > loss);
+}
+
+Prices Tuner::prices() const {
+  const Costs& costs = costs_.at(current_.layout);
+  const double pace = tokens_per_pass_.value() / costs.target.seconds(1);
+  Prices prices;
+  for (int proposed = 0; proposed <= kMaxLookahead; ++proposed) {
+    prices.verifying[proposed] = pace * costs.target.seconds(proposed + 1);
+  }
+  for (int guesses = 1; guesses <= kWidestStep; ++guesses) {
+    prices.drafting[guesses] = pace * costs.draft.seconds(guesses);
+  }
+  return prices;
+}
+
+} // namespace ssd

@@ -1,0 +1,175 @@
+#include "llama/logits_processor.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <stdexcept>
+
+namespace ssd::llama {
+namespace {
+
+constexpr std::size_t kPenaltyWindow = 64;
+constexpr std::size_t kGrammarsMargin = 4;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+constexpr auto kRanksBefore = [](const llama_token_data& a, const llama_token_data& b) {
+  return a.logit != b.logit ? a.logit > b.logit : a.id < b.id;
+};
+
+std::size_t run(llama_sampler& sampler, std::span<llama_token_data> tokens, bool sorted) {
+  llama_token_data_array array{
+      .data = tokens.data(), .size = tokens.size(), .selected = -1, .sorted = sorted};
+  llama_sampler_apply(&sampler, &array);
+  return array.size;
+}
+
+[[noreturn]] void refuse_logits() {
+  throw std::runtime_error("the model's logits are not finite numbers; its file may be damaged");
+}
+
+} // namespace
+
+LlamaLogitsProcessor::LlamaLogitsProcessor(const Sampling& sampling,
+                                           const LlamaVocabulary& vocabulary,
+                                           std::size_t prompt_length)
+    : top_k_(sampling.temperature > 0 ? std::max(0, sampling.top_k) : 1),
+      prompt_length_(prompt_length), penalized_from_(sampling.penalize_prompt ? 0 : prompt_length),
+      biases_(sampling.biases), truncation_(llama_sampler_chain_init({.no_perf = true})) {
+  for (const Token token : vocabulary.suppressed()) {
+    biases_.emplace_back(token, -kInfinity);
+  }
+  if (!sampling.grammar.empty()) {
+    grammar_.emplace(sampling.grammar, sampling.grammar_names_tokens, vocabulary);
+  }
+  if (sampling.repeat_penalty != 1 || sampling.presence_penalty != 0 ||
+      sampling.frequency_penalty != 0) {
+    penalties_.reset(
+        llama_sampler_init_penalties(vocabulary.size(), kPenaltyWindow, sampling.repeat_penalty,
+                                     sampling.frequency_penalty, sampling.presence_penalty));
+  }
+  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_top_k(static_cast<int>(top_k_)));
+  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_top_p(sampling.top_p, 1));
+  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_min_p(sampling.min_p, 1));
+}
+
+LogitsProcessor::Result LlamaLogitsProcessor::apply(std::span<const float> logits, Tokens history,
+                                                    int wanted) {
+  const std::span<const float> adjusted = adjust(logits, history);
+  const std::size_t count = top_k_ > 0 ? std::max<std::size_t>(top_k_, wanted) : logits.size();
+  // Only a draft is asked about a history that breaks the grammar, and its answer is never used.
+  if (grammar_ && history.size() >= prompt_length_ &&
+      grammar_->follow(history.subspan(prompt_length_))) {
+    shortlist_within(*grammar_, adjusted, count);
+  } else {
+    shortlist(adjusted, count);
+  }
+  if (shortlist_.empty()) {
+    if (std::ranges::any_of(logits, [](float logit) { return std::isfinite(logit); })) {
+      throw DeadEnd("the grammar, schema or logit_bias leaves no token to go on with. Loosen it");
+    }
+    refuse_logits();
+  }
+
+  // On a sorted list, these samplers do no more than shorten it.
+  std::ranges::sort(shortlist_, kRanksBefore);
+  const std::size_t kept = run(*truncation_, shortlist_, true);
+  candidates_.clear();
+  for (const llama_token_data& token :
+       std::span(shortlist_).first(std::clamp<std::size_t>(wanted, kept, shortlist_.size()))) {
+    candidates_.push_back({.token = token.id, .score = token.logit});
+  }
+  return {.kept = std::span(candidates_).first(kept),
+          .dropped = std::span(candidates_).subspan(kept)};
+}
+
+// The logits after biases and penalties.
+std::span<const float> LlamaLogitsProcessor::adjust(std::span<const float> logits, Tokens history) {
+  if (biases_.empty() && !penalties_) {
+    return logits;
+  }
+  adjusted_.assign(logits.begin(), logits.end());
+  for (const auto& [token, bias] : biases_) {
+    if (token >= 0 && token < length_of(adjusted_)) { // a draft may lack some
+      adjusted_[token] += bias;
+    }
+  }
+  if (penalties_ && history.size() > penalized_from_) {
+    penalize(history.last(std::min(history.size() - penalized_from_, kPenaltyWindow)));
+  }
+  return adjusted_;
+}
+
+void LlamaLogitsProcessor::penalize(Tokens recent) {
+  llama_sampler_reset(penalties_.get());
+  shortlist_.clear();
+  for (const Token token : recent) {
+    llama_sampler_accept(penalties_.get(), token);
+    if (token < length_of(adjusted_)) {
+      shortlist_.push_back({.id = token, .logit = adjusted_[token], .p = 0});
+    }
+  }
+  run(*penalties_, shortlist_, false);
+  for (const llama_token_data& token : shortlist_) {
+    adjusted_[token.id] = token.logit;
+  }
+}
+
+// Leaves at least the `count` best tokens. Most blocks of logits hold none and are passed over.
+void LlamaLogitsProcessor::shortlist(std::span<const float> logits, std::size_t count) {
+  constexpr std::size_t kBlock = 64;
+  shortlist_.clear();
+  float threshold = -kInfinity;
+  const auto passes = [&](float logit) { return !(logit <= threshold); }; // as NaN does
+  for (std::size_t begin = 0; begin < logits.size(); begin += kBlock) {
+    const std::size_t end = std::min(logits.size(), begin + kBlock);
+    if (std::count_if(logits.data() + begin, logits.data() + end, passes) == 0) {
+      continue;
+    }
+    for (std::size_t token = begin; token < end; ++token) {
+      if (std::isnan(logits[token]) || logits[token] == kInfinity) {
+        refuse_logits();
+      }
+      if (passes(logits[token])) {
+        shortlist_.push_back({.id = static_cast<Token>(token), .logit = logits[token], .p = 0});
+      }
+    }
+    if (shortlist_.size() >= 2 * count) {
+      const auto last = shortlist_.begin() + static_cast<std::ptrdiff_t>(count) - 1;
+      std::ranges::nth_element(shortlist_, last, kRanksBefore);
+      threshold = last->logit;
+      shortlist_.resize(count);
+    }
+  }
+}
+
+// Where a grammar allows much, the best tokens are enough. Where it allows little, that is soon
+// listed.
+void LlamaLogitsProcessor::shortlist_within(const Grammar& grammar, std::span<const float> logits,
+                                            std::size_t count) {
+  shortlist(logits, std::min(logits.size(), kGrammarsMargin * count));
+  const bool whole = kGrammarsMargin * count >= logits.size();
+  if (!whole) {
+    grammar.keep_allowed(shortlist_);
+  }
+  if (whole || shortlist_.size() < count) {
+    shortlist_ = grammar.allowed();
+    for (llama_token_data& token : shortlist_) {
+      token.logit = token.id < length_of(logits) ? logits[token.id] : -kInfinity;
+    }
+    std::erase_if(shortlist_,
+                  [](const llama_token_data& token) { return token.logit == -kInfinity; });
+    if (shortlist_.size() > count) {
+      std::ranges::nth_element(shortlist_, shortlist_.begin() + static_cast<std::ptrdiff_t>(count),
+                               kRanksBefore);
+      shortlist_.resize(count);
+    }
+  }
+}
+
+Sampler make_sampler(const Sampling& sampling, const LlamaVocabulary& vocabulary,
+                     std::size_t prompt_length) {
+  return {std::make_unique<LlamaLogitsProcessor>(sampling, vocabulary, prompt_length),
+          sampling.temperature, sampling.seed};
+}
+
+} // namespace ssd::llama

@@ -1,0 +1,83 @@
+#include "runtime/reply_thread.h"
+
+namespace ssd {
+namespace {
+
+constexpr std::size_t kMostUnreadBytes = 16 << 20;
+
+std::size_t bytes_of(const Chunk& chunk) {
+  std::size_t bytes = sizeof(Chunk) + chunk.text.size();
+  for (const OutputToken& pick : chunk.tokens) {
+    bytes += sizeof(OutputToken) + std::span(pick.logprobs).size_bytes() +
+             std::span(pick.logits).size_bytes();
+  }
+  return bytes;
+}
+
+} // namespace
+
+ReplyThread::ReplyThread(Work work, std::function<bool()> in_the_way)
+    : in_the_way_(std::move(in_the_way)), thread_(&ReplyThread::run, this, std::move(work)) {}
+
+ReplyThread::~ReplyThread() {
+  cancel();
+  thread_.join();
+}
+
+bool ReplyThread::wait(std::chrono::duration<double> timeout) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_for(lock, timeout, [&] { return ended_; });
+}
+
+void ReplyThread::await_output(std::chrono::duration<double> timeout) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, timeout, [&] { return ended_ || !chunks_.empty(); });
+}
+
+std::optional<Chunk> ReplyThread::next() {
+  const std::scoped_lock lock(mutex_);
+  if (chunks_.empty()) {
+    return std::nullopt;
+  }
+  Chunk chunk = std::move(chunks_.front());
+  chunks_.pop_front();
+  unread_bytes_ -= bytes_of(chunk);
+  changed_.notify_all();
+  return chunk;
+}
+
+std::optional<Summary> ReplyThread::summary() {
+  const std::scoped_lock lock(mutex_);
+  if (!ended_ || !chunks_.empty()) {
+    return std::nullopt;
+  }
+  if (error_) {
+    std::rethrow_exception(error_);
+  }
+  return summary_;
+}
+
+void ReplyThread::enqueue(Chunk chunk) {
+  std::unique_lock lock(mutex_);
+  unread_bytes_ += bytes_of(chunk);
+  chunks_.push_back(std::move(chunk));
+  changed_.notify_all();
+  while (unread_bytes_ > kMostUnreadBytes && !cancelled_ && !in_the_way_()) {
+    changed_.wait_for(lock, std::chrono::milliseconds(50));
+  }
+}
+
+void ReplyThread::run(Work work) {
+  try {
+    summary_ = work([this](Chunk chunk) { enqueue(std::move(chunk)); },
+                    [this] { return cancelled_.load(std::memory_order_relaxed); });
+  } catch (...) {
+    error_ = std::current_exception();
+  }
+  work = nullptr;
+  const std::scoped_lock lock(mutex_);
+  ended_ = true;
+  changed_.notify_all();
+}
+
+} // namespace ssd

@@ -1,0 +1,55 @@
+// Keeps a stalled draft from holding up the target.
+#pragma once
+
+#include <functional>
+#include <future>
+#include <memory>
+#include <thread>
+#include <vector>
+
+#include "decode/model.h"
+
+namespace ssd {
+
+// A model whose passes throw std::runtime_error once they are overdue.
+class Watchdog final : public Model {
+public:
+  // A pass on the CPU heeds an interrupt. One `on_a_device` does not, so it runs on another thread,
+  // and is left there if it stalls. `patience` is in seconds, and a larger pass gets more.
+  Watchdog(std::shared_ptr<Model> model, bool on_a_device, double patience = 5);
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog() override;
+
+  [[nodiscard]] ModelLimits limits() const override { return limits_; }
+  void set_threads(PassThreads threads) override { threads_ = threads; }
+  void set_window(int tokens) override { window_ = tokens; }
+  bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
+  [[nodiscard]] std::span<const float> logits(int index) const override {
+    return model_->logits(index);
+  }
+  int truncate(int sequence, int length) override;
+  void share(int from, int to, int begin, int end) override;
+
+private:
+  struct Runner;
+
+  bool evaluate_aside(std::span<const Input> batch, const Interrupt& interrupt,
+                      const Interrupt& overdue);
+  // Does what is owed, once the stalled pass has ended.
+  bool still_stalled();
+
+  std::shared_ptr<Model> model_;
+  ModelLimits limits_;
+  double patience_;
+  double last_pass_seconds_ = 0;
+  PassThreads threads_;
+  int window_ = 0;
+
+  std::shared_ptr<Runner> runner_; // if it is on a device
+  std::thread thread_;
+  std::future<bool> pass_;                  // valid between calls only if it has stalled
+  std::vector<std::function<void()>> owed_; // changes to the cache, meanwhile
+};
+
+} // namespace ssd

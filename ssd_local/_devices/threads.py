@@ -1,0 +1,116 @@
+"""The cores that this process may use, and how the two models share them."""
+
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from .system import own_cgroups, read_setting
+
+
+@dataclass(frozen=True)
+class Cores:
+    allowed: int
+    """Threads that can run at once, within affinity and quota."""
+    physical: int
+    """Those that have a core to themselves; a second thread on a core adds little."""
+    cpus: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
+    """The logical CPUs of each core, where threads can be pinned."""
+
+    def threads(self, asked: int | None) -> int:
+        """For a model that works alone: one a core, or those asked for, as far as they fit."""
+        return min(asked or self.physical, self.allowed)
+
+
+class Offloaded(NamedTuple):
+    """Which models leave no layer to the CPU."""
+
+    target: bool = False
+    draft: bool = False
+    together: bool = False
+    """On one device, for which they would compete."""
+
+
+_ON_CPU = Offloaded()
+_MOST_USEFUL_TO_A_DRAFT = 8
+
+
+class Layout(NamedTuple):
+    target: int
+    draft: int
+    overlapped: bool
+
+
+@dataclass(frozen=True)
+class ThreadLayouts:
+    prompt: int
+    """The target's threads while it reads the prompt."""
+    layouts: tuple[Layout, ...]
+    """Several under `auto`, which chooses among them while it runs."""
+    draft_reads_early: bool
+
+
+def available_cores(root: Path = Path("/")) -> Cores:
+    can_pin = hasattr(os, "sched_getaffinity")
+    cpus = os.sched_getaffinity(0) if can_pin else set(range(os.cpu_count() or 1))
+    allowed = min([len(cpus), *_cpu_quotas(root)])
+    cores: dict[str | int, tuple[int, ...]] = {}
+    for cpu in sorted(cpus):
+        siblings = root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
+        core = read_setting(siblings) or cpu
+        cores[core] = (*cores.get(core, ()), cpu)
+    return Cores(allowed, min(allowed, len(cores)), tuple(cores.values()) if can_pin else ())
+
+
+def thread_layouts(
+    mode: str,
+    has_draft: bool,
+    threads: int | None,
+    draft_threads: int | None,
+    cores: Cores,
+    offloaded: Offloaded = _ON_CPU,
+) -> ThreadLayouts:
+    """`auto` varies only the numbers that were not given. One thread drives a device."""
+    threads = 1 if offloaded.target else threads
+    draft_threads = 1 if offloaded.draft else draft_threads
+    alone = cores.threads(threads)
+    spare = cores.physical - alone
+    shares = (max(1, cores.physical // 4), 1, cores.physical // 2)
+    if offloaded.target:
+        shares = (min(spare, _MOST_USEFUL_TO_A_DRAFT), spare, spare // 2)
+
+    def in_turns(share: int) -> Layout:
+        target, draft = (
+            given or max(1, cores.physical // share) for given in (threads, draft_threads)
+        )
+        return Layout(
+            min(target, cores.allowed), min(draft, cores.allowed) if has_draft else 1, False
+        )
+
+    def side_by_side(usual_draft: int) -> Layout:
+        draft = draft_threads or (min(spare, usual_draft) if threads else usual_draft)
+        draft = max(1, min(draft, cores.allowed - 1))
+        return Layout(
+            max(1, min(threads or cores.physical - draft, cores.allowed - draft)), draft, True
+        )
+
+    layouts = [side_by_side(shares[0]) if mode == "ssd" else in_turns(1)]
+    if mode == "auto":
+        has_room = (spare if threads else cores.physical - 1) >= (draft_threads or 1)
+        if has_draft and has_room and not offloaded.together:
+            splits = [side_by_side(draft) for draft in shares]
+            layouts = splits + layouts if threads else layouts + splits
+        layouts.append(in_turns(2))
+    draft_reads_early = offloaded.draft or alone + layouts[0].draft <= cores.allowed
+    return ThreadLayouts(alone, tuple(dict.fromkeys(layouts)), draft_reads_early)
+
+
+def _cpu_quotas(root: Path) -> Iterator[int]:
+    old_style = root / "sys/fs/cgroup/cpu"
+    limits = [[read_setting(old_style / f"cpu.cfs_{name}_us") for name in ("quota", "period")]]
+    limits += [read_setting(group / "cpu.max").split() for group in own_cgroups(root)]
+    for limit in limits:
+        if len(limit) == 2 and all(number.isdigit() for number in limit):
+            yield max(1, math.floor(int(limit[0]) / int(limit[1])))

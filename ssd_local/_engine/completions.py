@@ -1,0 +1,122 @@
+"""llama-cpp-python's methods, with its arguments in its order, and its defaults."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .._openai.arguments import chat_logprobs, check_echo, engine_options, plain_messages
+from .._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
+from .._text.prompt import Message, Prompt
+from .stream import Stream
+
+# The two mirostat settings do nothing while its mode is 0, and any other mode is refused.
+_NOT_OPTIONS = (
+    *("self", "options", "prompt", "messages", "model", "stream", "echo", "top_logprobs"),
+    *("mirostat_tau", "mirostat_eta"),
+)
+
+
+class Completions(ABC):
+    model_path: str
+    """The target's file."""
+
+    @abstractmethod
+    def stream(self, prompt: Prompt, **options: Any) -> Stream: ...
+
+    def create_completion(
+        self,
+        prompt: str | Sequence[int],
+        suffix: str | None = None,
+        max_tokens: int | None = 16,
+        temperature: float = 0.8,
+        top_p: float = 0.95,
+        min_p: float = 0.05,
+        typical_p: float = 1.0,
+        logprobs: int | None = None,
+        echo: bool = False,
+        stop: str | Sequence[str] | None = None,
+        frequency_penalty: float = 0.0,
+        presence_penalty: float = 0.0,
+        repeat_penalty: float = 1.0,
+        top_k: int = 40,
+        stream: bool = False,
+        seed: int | None = None,
+        tfs_z: float = 1.0,
+        mirostat_mode: int = 0,
+        mirostat_tau: float = 5.0,
+        mirostat_eta: float = 0.1,
+        model: str | None = None,
+        stopping_criteria: object = None,
+        logits_processor: object = None,
+        grammar: object = None,
+        logit_bias: Mapping[int, float] | None = None,
+        **options: Any,
+    ) -> Any:
+        """As `llama_cpp.Llama.create_completion`: a dict, or with `stream` an iterator of them.
+
+        What cannot be honoured raises `ValueError`. The options of `stream` are taken too.
+        """
+        arguments = dict(locals())
+        check_echo(echo, prompt, logprobs)
+        return self._complete(
+            prompt, arguments, TextResponse(model or self.model_path, prompt, echo)
+        )
+
+    __call__ = create_completion
+
+    def create_chat_completion(
+        self,
+        messages: Sequence[Message],
+        functions: object = None,
+        function_call: object = None,
+        tools: object = None,
+        tool_choice: object = None,
+        temperature: float = 0.2,
+        top_p: float = 0.95,
+        top_k: int = 40,
+        min_p: float = 0.05,
+        typical_p: float = 1.0,
+        stream: bool = False,
+        stop: str | Sequence[str] | None = None,
+        seed: int | None = None,
+        response_format: Mapping[str, Any] | None = None,
+        max_tokens: int | None = None,
+        presence_penalty: float = 0.0,
+        frequency_penalty: float = 0.0,
+        repeat_penalty: float = 1.0,
+        tfs_z: float = 1.0,
+        mirostat_mode: int = 0,
+        mirostat_tau: float = 5.0,
+        mirostat_eta: float = 0.1,
+        model: str | None = None,
+        logits_processor: object = None,
+        grammar: object = None,
+        logit_bias: Mapping[int, float] | None = None,
+        logprobs: bool | None = None,
+        top_logprobs: int | None = None,
+        **options: Any,
+    ) -> Any:
+        """As `llama_cpp.Llama.create_chat_completion`. See `create_completion`."""
+        arguments = locals() | {"logprobs": chat_logprobs(logprobs, top_logprobs)}
+        response = ChatResponse(model or self.model_path)
+        return self._complete(plain_messages(messages), arguments, response)
+
+    def _complete(
+        self, prompt: Prompt, arguments: Json, response: ResponseBuilder
+    ) -> Json | Iterator[Json]:
+        named = {name: value for name, value in arguments.items() if name not in _NOT_OPTIONS}
+        options = engine_options({"penalize_prompt": False, **named, **arguments["options"]})
+        if options.get("logits"):
+            raise ValueError("logits have no place in this reply; use generate() or stream()")
+        stream = self.stream(prompt, **options)
+        if arguments["stream"]:
+            return _events(stream, response)
+        return response.whole(stream._read_to_end())
+
+
+def _events(stream: Stream, response: ResponseBuilder) -> Iterator[Json]:
+    with stream:
+        yield from response.opening()
+        yield from filter(None, map(response.event, stream))
+    assert stream.result is not None
+    yield response.closing(stream.result)

@@ -1,0 +1,164 @@
+"""From GGUF files to models that can work together, each on its devices."""
+
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from .._devices.footprint import footprint_of
+from .._devices.hardware import Hardware
+from .._devices.kernel_choice import prefer_our_kernels
+from .._devices.placement import LayerSplit, place
+from .._devices.threads import ThreadLayouts, thread_layouts
+from .._errors import DeviceError, ModelError
+from .._models.header import CANNOT_FORK, Header
+from .._native import core, forwarding_log
+from .._options import Loading
+from .._progress import OnProgress, Progress, ignore_progress
+
+_GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
+
+logger = logging.getLogger("ssd_local")
+
+
+def read_model(path: Path) -> Header:
+    header = Header(path)
+    if what := header.what_else():
+        raise ModelError(f"{path} is {what}. Name a whole language model instead.")
+    if setting := header.impossible_setting():
+        raise ModelError(f"{path} is damaged: {setting}. Fetch the file again.")
+    return header
+
+
+def read_pair(target: Path, drafts: Sequence[Path]) -> tuple[Header, list[Header]]:
+    header, others = read_model(target), [read_model(path) for path in drafts]
+    for draft in others:
+        if why := draft.why_no_draft_for(header):
+            raise ModelError(
+                f"{draft.path} cannot draft for {target}, because {why}. "
+                "Run without it, or see which drafts fit: ssd-local models -m TARGET"
+            )
+    return header, others
+
+
+class Loader:
+    """Checks and places the models at once, and loads them when asked.
+
+    Several drafts all go where the largest would.
+    """
+
+    def __init__(
+        self, hardware: Hardware, target: Path, drafts: Sequence[Path], options: Loading, mode: str
+    ) -> None:
+        self._hardware = hardware
+        self._options = options
+        self._cores = hardware.machine.cores
+        self._threads = self._cores.threads(options.threads)
+        self._target = target
+
+        header, others = read_pair(target, drafts)
+        context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
+        self._prefix_cache = (
+            context if options.prefix_cache == "auto" else int(options.prefix_cache)
+        )
+        footprints = {
+            draft.path: footprint_of(draft, options.ctx_size, "draft", self._prefix_cache)
+            for draft in others
+        }
+        self._draft_layers = {path: len(found.layers) for path, found in footprints.items()}
+        largest = max(footprints.values(), key=lambda found: found.weights, default=None)
+        self.placement = place(
+            hardware.machine,
+            footprint_of(header, options.ctx_size, "target", self._prefix_cache),
+            largest,
+            options,
+            mode,
+        )
+
+    def plan(self, mode: str, has_draft: bool, options: Loading) -> ThreadLayouts:
+        threads = options.threads, options.draft_threads
+        return thread_layouts(mode, has_draft, *threads, self._cores, self.placement.offloaded)
+
+    def load_target(self, kernels: str, on_progress: OnProgress = ignore_progress) -> core.Model:
+        return self._load(
+            self._target, self.placement.target, self._options.ctx_size, False, kernels, on_progress
+        )
+
+    def load_draft(
+        self,
+        path: Path,
+        target: core.Model,
+        kernels: str,
+        on_progress: OnProgress = ignore_progress,
+    ) -> core.Model:
+        split = self.placement.draft
+        assert split is not None
+        return self._load(
+            path,
+            split.resized(self._draft_layers[path]),
+            target.context,
+            True,
+            kernels,
+            on_progress,
+        )
+
+    def _load(
+        self,
+        path: Path,
+        split: LayerSplit,
+        context: int,
+        as_draft: bool,
+        kernels: str,
+        on_progress: OnProgress,
+    ) -> core.Model:
+        def report(percent: float) -> None:
+            on_progress(Progress("load", path.name, int(percent), 100))
+
+        report(0)
+        ours = kernels == "auto" and split.cpu_layers > 0 and prefer_our_kernels()
+        # llama.cpp may count more layers than the file shows, and would leave those to the CPU.
+        scale = 1 if split.cpu_layers else 100
+        offloads = [core.Offload(self._hardware.handle(to), scale * n) for to, n in split.offloads]
+        share = 50 if ours else 99  # of the time, for llama.cpp; we then repack the weights
+        try:
+            with forwarding_log():
+                model, why_stock = core.load(
+                    os.fsencode(path),
+                    context,
+                    as_draft,
+                    self._threads,
+                    ours,
+                    offloads,
+                    self._cores.cpus if self._options.pin_threads else (),
+                    _wants_steady_shapes(split),
+                    self._prefix_cache,
+                    lambda read: report(share * read),
+                )
+        except ConnectionError as error:
+            raise DeviceError(f"{path} does not load: {error}. Start it again.") from error
+        except RuntimeError as error:
+            memory = any(word in str(error) for word in ("context", "memory", "allocate"))
+            fewer = ", or offload fewer layers" * bool(split.offloads)
+            remedy = (
+                f"Try a smaller context or model{fewer}."
+                if memory
+                else "Fetch the file again, or choose another model."
+            )
+            raise ModelError(f"{path} does not load: {error}. {remedy}") from error
+        report(100)
+        if self._prefix_cache and model.is_recurrent and not as_draft:
+            logger.warning(
+                "%s has a recurrent state, so only its last text stays cached.", path.name
+            )
+        if as_draft and model.is_recurrent:  # not every such header shows it
+            raise ModelError(f"{path} cannot draft, because {CANNOT_FORK}. Run without it.")
+        if why_stock:
+            logger.info("%s runs on llama.cpp's kernels: %s.", path.name, why_stock)
+        return model
+
+
+def _wants_steady_shapes(split: LayerSplit) -> bool:
+    if (forced := os.environ.get("SSD_LOCAL_STEADY_SHAPES")) in ("0", "1"):
+        return forced == "1" and not split.cpu_layers
+    names = [device.name for device, _ in split.offloads]
+    return not split.cpu_layers and all(name.startswith(_GRAPH_REPLAYING_DEVICES) for name in names)

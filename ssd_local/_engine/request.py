@@ -1,0 +1,81 @@
+"""From checked options to what the extension takes."""
+
+from .._devices.threads import ThreadLayouts
+from .._errors import PromptTooLongError
+from .._native import core
+from .._options import MAX_BRANCHES, MAX_LOOKAHEAD, USUAL_ACCEPT_TOP_K, Sampling, Speculation
+from .._text.grammar import grammar_of
+
+
+def room_after(prompt: list[int], context: int, ctx_size: int) -> int:
+    """`context` is what the model has of the `ctx_size` that was asked for."""
+    if len(prompt) >= context:
+        remedy = (
+            "The model was trained for no more, so shorten the prompt."
+            if context < ctx_size
+            else "Shorten the prompt, or raise ctx_size (--ctx-size)."
+        )
+        raise PromptTooLongError(
+            f"The prompt has {len(prompt)} tokens, and the context holds {context} for "
+            f"prompt and reply together. {remedy}"
+        )
+    return context - len(prompt)
+
+
+def native_request(
+    prompt: list[int],
+    room: int,
+    sampling: Sampling,
+    speculation: Speculation,
+    threads: ThreadLayouts,
+    wants_timeline: bool = False,
+) -> core.Request:
+    options = core.SpeculationOptions(
+        mode=core.Mode.__members__[speculation.mode],
+        lookahead=speculation.lookahead or MAX_LOOKAHEAD,
+        tree_width=speculation.tree_width or MAX_LOOKAHEAD,
+        branches=speculation.branches or MAX_BRANCHES,
+        lookup=speculation.lookup,
+        fan_out=core.FanOut.__members__[speculation.fan_out],
+        fallback=core.Fallback.__members__[speculation.fallback],
+        acceptance=core.Acceptance.__members__[speculation.acceptance],
+        saguaro_c=speculation.saguaro_c,
+        accept_top_k=speculation.accept_top_k or USUAL_ACCEPT_TOP_K,
+    )
+    layouts = [core.Layout(*layout) for layout in threads.layouts]
+    return core.Request(
+        prompt=prompt,
+        max_tokens=min(sampling.max_tokens or room, room),
+        stop=sampling.stop,
+        speculation=options,
+        threads=core.ThreadLayouts(layouts, threads.prompt, threads.draft_reads_early),
+        wants_timeline=wants_timeline,
+        logprobs=sampling.logprobs,
+        wants_logits=sampling.logits,
+    )
+
+
+def native_sampling(sampling: Sampling, seed: int, vocabulary: core.Vocabulary) -> core.Sampling:
+    for token, _ in sampling.logit_bias:
+        if token >= vocabulary.size:
+            raise ValueError(
+                f"logit_bias names token {token}, and this model's ids end at {vocabulary.size - 1}"
+            )
+    grammar = grammar_of(sampling)
+    for name in grammar.named_tokens if grammar else ():
+        if name[1] != "[" and len(vocabulary.tokenize(name.encode(), control_tokens=True)) != 1:
+            raise ValueError(f"grammar names {name}, which is not one token; put it in quotes")
+    return core.Sampling(
+        temperature=sampling.temperature,
+        top_k=sampling.top_k,
+        top_p=sampling.top_p,
+        min_p=sampling.min_p,
+        repeat_penalty=sampling.repeat_penalty,
+        presence_penalty=sampling.presence_penalty,
+        frequency_penalty=sampling.frequency_penalty,
+        seed=seed,
+        penalize_prompt=sampling.penalize_prompt,
+        biases=sampling.logit_bias,
+        grammar=grammar.text if grammar else "",
+        grammar_names_tokens=bool(grammar and grammar.named_tokens),
+    )

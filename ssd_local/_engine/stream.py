@@ -1,0 +1,166 @@
+import codecs
+import logging
+import threading
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from .._errors import GenerationError
+from .._native import core, forwarding_log
+from .._options import Sampling
+from .._progress import OnProgress, Progress, ignore_progress
+from .._result import Chunk, Logprob, Result, Stats
+
+_POLL_SECONDS = 0.05  # Python handles Ctrl-C only between native calls
+_REMEDIES: dict[type[Exception], str] = {
+    ConnectionError: " Start it again, and load the model anew.",  # a worker
+    LookupError: "",  # a constraint, whose message has its own
+    RuntimeError: " Try a smaller context, or fetch the model again.",
+}
+
+logger = logging.getLogger("ssd_local")
+
+
+@dataclass(frozen=True)
+class Call:
+    """What was known before the reply began."""
+
+    engine: object  # kept open while the stream lives
+    vocabulary_size: int
+    sampling: Sampling
+    seed: int
+    prompt_tokens: int
+    preparation_seconds: float
+    may_draft: bool = False
+    on_progress: OnProgress = ignore_progress
+
+
+class Stream:
+    """A reply in the making: an iterator of `Chunk`s, made by `Engine.stream`.
+
+    The engine works ahead of the reader. Leaving a `with` block, or dropping the stream, stops it.
+    """
+
+    def __init__(self, generation: core.ReplyThread, call: Call) -> None:
+        self._generation = generation
+        self._call = call
+        self._reading = threading.RLock()
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._texts: list[str] = []
+        self._tokens: list[int] = []
+        self._logprobs: list[Logprob] | None = None if call.sampling.logprobs is None else []
+        self._on_progress = call.on_progress
+        self._ended = False
+        self.result: Result | None = None
+        """Set once the stream has ended."""
+
+    def cancel(self) -> None:
+        """Stops the reply, from any thread. What was already made can still be read."""
+        self._generation.cancel()
+
+    def close(self) -> None:
+        """Stops the reply, waits for that, and sets `result`."""
+        self._abandon()
+        for _ in self:
+            pass
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Chunk:
+        with self._reading:
+            while not self._ended:
+                self._generation.await_output(_POLL_SECONDS)
+                if (chunk := self._take()) is not None:
+                    return chunk
+            raise StopIteration
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _read_to_end(self) -> Result:
+        with self:
+            rows = [chunk.logits for chunk in self if chunk.logits is not None]
+        assert self.result is not None
+        if not self._call.sampling.logits:
+            return self.result
+        no_rows = np.empty((0, self._call.vocabulary_size), np.float32)
+        return replace(self.result, logits=np.concatenate([no_rows, *rows]))
+
+    def _abandon(self) -> None:
+        self._on_progress = ignore_progress
+        self.cancel()
+
+    def _take(self) -> Chunk | None:
+        """The next chunk if there is one, without waiting."""
+        while (chunk := self._generation.next()) is not None:
+            if chunk.prompt_tokens_read is None:
+                return self._keep(self._decoder.decode(chunk.text), chunk.tokens)
+            total = self._call.prompt_tokens
+            self._on_progress(Progress("prompt", "", chunk.prompt_tokens_read, total))
+        if (summary := self._summary()) is None:
+            return None
+        last = self._keep(self._decoder.decode(b"", final=True), [])
+        self._finish(summary)
+        return last if last.text else None
+
+    def _keep(self, text: str, output: list[core.OutputToken]) -> Chunk:
+        tokens = [each.token for each in output]
+        self._texts.append(text)
+        self._tokens += tokens
+        logprobs = logits = None
+        if self._logprobs is not None:
+            logprobs = [_logprob(*each.logprobs) for each in output]
+            self._logprobs += logprobs
+        if self._call.sampling.logits:
+            logits = np.array([each.logits for each in output], np.float32)
+            logits = logits.reshape(len(output), self._call.vocabulary_size)
+        pieces = [each.piece for each in output]
+        return Chunk(text, tokens, pieces, [each.origin.name for each in output], logprobs, logits)
+
+    def _summary(self) -> core.Summary | None:
+        try:
+            with forwarding_log():
+                return self._generation.summary()
+        except tuple(_REMEDIES) as error:
+            self._ended = True
+            remedy = next(text for kind, text in _REMEDIES.items() if isinstance(error, kind))
+            raise GenerationError(f"The reply failed: {error}.{remedy}") from error
+
+    def _finish(self, summary: core.Summary) -> None:
+        self._ended = True
+        if summary.draft_failure:
+            logger.warning(
+                "The draft failed, so the target went on alone: %s", summary.draft_failure
+            )
+        elif self._call.may_draft and summary.rounds and not summary.draft_evaluations:
+            logger.info("The draft did not run, because it would not have paid in this reply.")
+        seconds = summary.last_token_seconds - summary.first_token_seconds
+        stats = Stats(
+            mode=summary.mode.name,
+            reproducible=summary.reproducible,
+            prompt_tokens=self._call.prompt_tokens,
+            cached_prompt_tokens=summary.cached_prompt_tokens,
+            generated_tokens=len(self._tokens),
+            first_token_seconds=self._call.preparation_seconds + summary.first_token_seconds,
+            tokens_per_second=(len(self._tokens) - 1) / seconds if seconds > 0 else 0.0,
+            rounds=summary.rounds,
+            drafted_tokens=summary.drafted_tokens,
+            accepted_tokens=summary.accepted_tokens,
+            cache_hits=summary.cache_hits,
+            cache_misses=summary.cache_misses,
+            target_evaluations=summary.target_evaluations,
+            draft_evaluations=summary.draft_evaluations,
+        )
+        text = "".join(self._texts)
+        self.result = Result(
+            text, self._tokens, summary.finish.name, self._call.seed, stats, self._logprobs
+        )
+
+
+def _logprob(own: core.Logprob, *top: core.Logprob) -> Logprob:
+    return Logprob(own.token, own.piece, own.logprob, tuple(map(_logprob, top)))

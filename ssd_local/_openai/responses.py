@@ -1,0 +1,158 @@
+"""A reply in OpenAI's shapes, whole or streamed."""
+
+import codecs
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections import deque
+from typing import Any
+
+from .._errors import GenerationError
+from .._result import Chunk, Logprob, Result
+
+Json = dict[str, Any]
+Placed = tuple[int, Logprob]
+"""With its offset in the reply's text."""
+
+_IMPOSSIBLE = -9999.0  # JSON has no infinity
+
+
+class ResponseBuilder(ABC):
+    """Gives either `whole`, or the events of `opening`, `event` and `closing`."""
+
+    _ID: str
+    _WHOLE: str
+    _EVENT: str
+
+    def __init__(self, model: str) -> None:
+        self._head = {
+            "id": f"{self._ID}-{uuid.uuid4()}",
+            "created": int(time.time()),
+            "model": model,
+        }
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._scored_length = 0
+        self._sent_length = 0
+        self._held: deque[Placed] = deque()
+
+    def whole(self, result: Result) -> Json:
+        logprobs = self._settle(result.text, result.logprobs)
+        choice = self._choice(result.text, logprobs, _finish_reason(result), streamed=False)
+        return {**self._head, "object": self._WHOLE, "choices": [choice], "usage": _usage(result)}
+
+    @abstractmethod
+    def opening(self) -> list[Json]: ...
+
+    def event(self, chunk: Chunk) -> Json | None:
+        logprobs = self._settle(chunk.text, chunk.logprobs)
+        if not chunk.text and not logprobs:
+            return None
+        return self._event(self._choice(chunk.text, logprobs, None, streamed=True))
+
+    def closing(self, result: Result) -> Json:
+        return self._event(self._choice("", None, _finish_reason(result), streamed=True))
+
+    def usage(self, result: Result) -> Json:
+        return {**self._event(), "usage": _usage(result)}
+
+    def _event(self, *choices: Json) -> Json:
+        return {**self._head, "object": self._EVENT, "choices": list(choices)}
+
+    def _settle(self, text: str, logprobs: list[Logprob] | None) -> list[Placed] | None:
+        """Those of the tokens that begin within the text so far, and so not in a stop string."""
+        if logprobs is None:
+            return None
+        for logprob in logprobs:
+            self._held.append((self._scored_length, logprob))
+            self._scored_length += len(self._decoder.decode(logprob.piece))
+        self._sent_length += len(text)
+        settled = []
+        while self._held and self._held[0][0] < self._sent_length:
+            settled.append(self._held.popleft())
+        return settled
+
+    @abstractmethod
+    def _choice(
+        self, text: str, logprobs: list[Placed] | None, finish: str | None, streamed: bool
+    ) -> Json: ...
+
+
+class TextResponse(ResponseBuilder):
+    _ID = "cmpl"
+    _WHOLE = _EVENT = "text_completion"
+
+    def __init__(self, model: str, prompt: object, echo: bool) -> None:
+        super().__init__(model)
+        self._prompt = prompt if isinstance(prompt, str) else ""
+        self._echo = self._prompt if echo else ""
+
+    def opening(self) -> list[Json]:
+        return [self._event(self._choice(self._echo, None, None, True))] if self._echo else []
+
+    def _choice(
+        self, text: str, logprobs: list[Placed] | None, finish: str | None, streamed: bool
+    ) -> Json:
+        return {
+            "text": text if streamed else self._echo + text,
+            "index": 0,
+            "logprobs": None if logprobs is None else self._table(logprobs),
+            "finish_reason": finish,
+        }
+
+    def _table(self, logprobs: list[Placed]) -> Json:
+        def by_text(own: Logprob) -> dict[str, float]:
+            table: dict[str, float] = {}
+            for each in (*own.top, own):
+                table.setdefault(_text(each), _value(each))
+            return table | {_text(own): _value(own)}
+
+        return {
+            "tokens": [_text(own) for _, own in logprobs],
+            "text_offset": [len(self._prompt) + offset for offset, _ in logprobs],
+            "token_logprobs": [_value(own) for _, own in logprobs],
+            "top_logprobs": [by_text(own) for _, own in logprobs],
+        }
+
+
+class ChatResponse(ResponseBuilder):
+    _ID = "chatcmpl"
+    _WHOLE = "chat.completion"
+    _EVENT = "chat.completion.chunk"
+
+    def opening(self) -> list[Json]:
+        return [self._event(self._choice("", None, None, True) | {"delta": {"role": "assistant"}})]
+
+    def _choice(
+        self, text: str, logprobs: list[Placed] | None, finish: str | None, streamed: bool
+    ) -> Json:
+        said: Json = {"message": {"role": "assistant", "content": text}}
+        if streamed:
+            said = {"delta": {} if finish else {"content": text}}
+        entries = [
+            _entry(own) | {"top_logprobs": list(map(_entry, own.top))} for _, own in logprobs or ()
+        ]
+        table = None if logprobs is None else {"content": entries, "refusal": None}
+        return {"index": 0, **said, "logprobs": table, "finish_reason": finish}
+
+
+def _entry(logprob: Logprob) -> Json:
+    return {"token": _text(logprob), "bytes": list(logprob.piece), "logprob": _value(logprob)}
+
+
+def _text(logprob: Logprob) -> str:
+    return logprob.piece.decode(errors="ignore")
+
+
+def _value(logprob: Logprob) -> float:
+    return max(_IMPOSSIBLE, logprob.logprob)
+
+
+def _finish_reason(result: Result) -> str:
+    if result.finish_reason == "cancelled":  # which these shapes cannot say
+        raise GenerationError("The engine was closed during the reply. Ask again on a new one.")
+    return result.finish_reason
+
+
+def _usage(result: Result) -> Json:
+    read, written = result.stats.prompt_tokens, result.stats.generated_tokens
+    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}

@@ -1,0 +1,1 @@
+"""Text on its way in and out: files, prompts, grammars and tables."""

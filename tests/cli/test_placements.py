@@ -1,0 +1,65 @@
+"""`ssd-local placements`, on workers."""
+
+import json
+from dataclasses import replace
+
+import pytest
+from click.testing import CliRunner
+
+from ssd_local._bench.engines import Engines
+from ssd_local._cli.placements import placements
+from ssd_local._models import random_weights
+from ssd_local._models.random_weights import Shape
+
+from support.workers import running_worker
+
+
+@pytest.fixture
+def on_small_random_weights(monkeypatch, tmp_path):
+    shapes = Shape("big", 4, 384, 512, 6, 2, 4000), Shape("small", 2, 256, 256, 4, 4, 4000)
+    monkeypatch.setitem(random_weights.SHAPES, "8b", shapes)
+    monkeypatch.setenv("SSD_LOCAL_HOME", str(tmp_path))
+    yield lambda *flags: CliRunner().invoke(placements, ["--random-weights", "-n", "24", *flags])
+    assert not list(tmp_path.rglob("*.gguf"))
+
+
+def test_every_placement_is_run(on_small_random_weights):
+    with running_worker() as first, running_worker() as second:
+        done = on_small_random_weights("--rpc", f"{first.address},{second.address}", "--json")
+    assert done.exit_code == 0, done.output
+    shown = json.loads(done.stdout)
+    assert shown["exact"]
+    assert shown["random_weights"]
+    assert [trial["placement"].split(" (")[0] for trial in shown["placements"]] == [
+        "target on RPC0, draft on CPU",
+        "target on RPC0, draft on RPC0",
+        "target on RPC0, draft on RPC1",
+        "target on RPC0 + RPC1",
+        "target on CPU + RPC0",
+        "target on CPU, draft on RPC0",
+        "target on CPU, draft on CPU",
+    ]
+    for trial in shown["placements"]:
+        ar, sd, ssd = trial["runs"]
+        assert [run["figures"]["mode"] for run in (ar, sd, ssd)] == ["ar", "sd", "ssd"]
+        assert 0.1 < sd["figures"]["acceptance"] < 1
+        if trial["placement"].count("RPC0") == 2:
+            assert ssd["overlap"] is None
+        else:
+            assert ar["overlap"] == sd["overlap"] == 0 < ssd["overlap"]
+
+
+def test_a_wrong_token_fails_it(on_small_random_weights, monkeypatch):
+    real_reply = Engines.reply
+
+    def spoilt(self, setting, *rest):
+        reply = real_reply(self, setting, *rest)
+        tokens = [*reply.tokens[:-1], 7] if setting.name == "ssd" else reply.tokens
+        return replace(reply, result=replace(reply.result, tokens=tokens))
+
+    monkeypatch.setattr(Engines, "reply", spoilt)
+    done = on_small_random_weights()
+    assert done.exit_code == 1
+    assert done.stdout.startswith("RANDOM WEIGHTS in the shapes of big with small")
+    assert "ssd differs at token 24 of prompt 1: id 7 for" in done.stdout
+    assert "more than a near-tie" in str(done.exception)

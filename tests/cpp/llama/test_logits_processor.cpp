@@ -1,0 +1,156 @@
+#include <cmath>
+#include <cstdlib>
+#include <map>
+
+#include "kernels/support.h"
+#include "llama/log.h"
+#include "llama/logits_processor.h"
+
+namespace ssd::test {
+namespace {
+
+using llama::Sampling;
+
+llama_model_ptr load_vocabulary() {
+  llama::initialize();
+  llama_model_params params = llama_model_default_params();
+  params.vocab_only = true;
+  const char* path = std::getenv("SSD_TEST_MODEL");
+  CHECK(path != nullptr);
+  return llama_model_ptr(llama_model_load_from_file(path, params));
+}
+
+std::vector<llama_token_data> with_ids(std::span<const float> logits) {
+  std::vector<llama_token_data> tokens;
+  tokens.reserve(logits.size());
+  for (Token token = 0; token < std::ssize(logits); ++token) {
+    tokens.push_back({token, logits[token], 0});
+  }
+  return tokens;
+}
+
+std::map<Token, double> by_token(std::span<const Candidate> candidates) {
+  std::map<Token, double> scores;
+  for (const auto [token, score] : candidates) {
+    scores[token] = score;
+  }
+  return scores;
+}
+
+// llama.cpp's chain on the whole vocabulary, fed the whole history.
+std::map<Token, double> kept_by_llama(const Sampling& sampling, std::span<const float> logits,
+                                      Tokens history) {
+  const llama_sampler_ptr chain(llama_sampler_chain_init({.no_perf = true}));
+  for (llama_sampler* sampler :
+       {llama_sampler_init_penalties(static_cast<int>(logits.size()), 64, sampling.repeat_penalty,
+                                     sampling.frequency_penalty, sampling.presence_penalty),
+        llama_sampler_init_top_k(sampling.top_k), llama_sampler_init_top_p(sampling.top_p, 0),
+        llama_sampler_init_min_p(sampling.min_p, 0),
+        llama_sampler_init_temp(sampling.temperature > 0 ? 1 : 0)}) {
+    llama_sampler_chain_add(chain.get(), sampler);
+  }
+  for (const Token token : history) {
+    llama_sampler_accept(chain.get(), token);
+  }
+  std::vector<llama_token_data> tokens = with_ids(logits);
+  llama_token_data_array array{tokens.data(), tokens.size(), -1, false};
+  llama_sampler_apply(chain.get(), &array);
+  std::map<Token, double> kept;
+  for (const llama_token_data& token : std::span(array.data, array.size)) {
+    if (std::isfinite(token.logit)) {
+      kept[token.id] = token.logit;
+    }
+  }
+  return kept;
+}
+
+TEST(the_filter_keeps_what_llamas_whole_chain_keeps) {
+  const llama_model_ptr model = load_vocabulary();
+  const llama::LlamaVocabulary vocabulary(*model);
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    const auto one_of = [&]<class T>(std::initializer_list<T> values) {
+      return values.begin()[random() % values.size()];
+    };
+    const Sampling sampling{.temperature = one_of({0.0, 0.8, 0.8}),
+                            .top_k = one_of({0, 1, 3, 40, 100000}),
+                            .top_p = one_of({0.0F, 0.5F, 0.9F, 1.0F}),
+                            .min_p = one_of({0.0F, 0.05F, 1.0F}),
+                            .repeat_penalty = one_of({1.0F, 1.0F, 0.7F, 3.0F}),
+                            .presence_penalty = one_of({0.0F, 0.0F, -30.0F, 9.0F}),
+                            .frequency_penalty = one_of({0.0F, 0.0F, 1.5F})};
+    std::vector<float> logits = random_floats(vocabulary.size(), seed);
+    std::vector<Token> history;
+    for (int i = 0; i < 100; ++i) {
+      history.push_back(static_cast<Token>(random() % 200) * 7);
+      logits[history.back()] += i % 5 == 0 ? 0 : 2;
+    }
+    for (float& logit : logits) {
+      logit *= 5;
+    }
+
+    llama::LlamaLogitsProcessor filter(sampling, vocabulary, 0);
+    filter.apply(logits, Tokens(history).first(9), 1); // must leave no trace
+    CHECK(by_token(filter.apply(logits, history, one_of({1, 12})).kept) ==
+          kept_by_llama(sampling, logits, history));
+  }
+}
+
+// Each step of a random walk through the grammar, against llama.cpp on the whole vocabulary.
+TEST(a_grammar_and_biases_apply_before_the_truncation) {
+  const llama_model_ptr model = load_vocabulary();
+  const llama::LlamaVocabulary vocabulary(*model);
+  const std::array grammars{R"(root ::= "{" " "? "\"name\": \"" [^"]{2,30} "\", " [0-9]{1,3} "}")",
+                            R"(root ::= ([^é a-y] | "日本" | " the" [a-z]*){1,9})",
+                            R"(root ::= <|im_start|> [a-z]{1,9} <[900-999]> !<[5]>)"};
+  for (unsigned seed = 0; seed < 9; ++seed) {
+    const Sampling sampling{.temperature = 1,
+                            .top_k = std::array{1, 40, 0}[seed / 3],
+                            .min_p = 0.001F,
+                            .biases = {{260, 4}, {261, -INFINITY}},
+                            .grammar = grammars[seed % 3],
+                            .grammar_names_tokens = seed % 3 == 2};
+    const llama_sampler_ptr theirs(
+        llama_sampler_init_grammar(vocabulary.handle(), sampling.grammar.c_str(), "root"));
+    std::vector<Token> history{7, 7};
+    llama::LlamaLogitsProcessor filter(sampling, vocabulary, history.size());
+    while (!vocabulary.ends_turn(history.back())) {
+      const std::vector<float> logits = random_floats(vocabulary.size(), seed + history.size());
+      std::vector<llama_token_data> tokens = with_ids(logits);
+      llama_token_data_array array{tokens.data(), tokens.size(), -1, false};
+      llama_sampler_apply(theirs.get(), &array);
+      std::vector<float> masked(logits.size());
+      for (const llama_token_data& token : tokens) {
+        const bool unseen = !sampling.grammar_names_tokens && vocabulary.is_silent(token.id);
+        masked[token.id] = unseen || token.id == 261 ? -INFINITY : token.logit;
+      }
+      masked[260] += 4;
+
+      // As a draft might ask: about a history that breaks the grammar, or runs past its end.
+      filter.apply(logits, joined(history, Path{2, 2, 2}), 12);
+      const std::span<const Candidate> kept = filter.apply(logits, history, 12).kept;
+      CHECK(by_token(kept) == kept_by_llama(sampling, masked, history));
+      history.push_back(kept[seed % kept.size()].token);
+      llama_sampler_accept(theirs.get(), history.back());
+    }
+    CHECK(history.size() > 3);
+  }
+}
+
+TEST(logits_that_are_not_numbers_are_refused) {
+  const llama_model_ptr model = load_vocabulary();
+  llama::LlamaLogitsProcessor filter({}, llama::LlamaVocabulary(*model), 0);
+  std::vector<float> logits = random_floats(1000, 1);
+  const auto refused = [&] {
+    return throws<std::runtime_error>([&] { filter.apply(logits, {}, 1); });
+  };
+  for (const float value : {NAN, INFINITY, -INFINITY}) {
+    logits[777] = value;
+    CHECK(refused() == (value != -INFINITY));
+  }
+  logits.assign(1000, -INFINITY);
+  CHECK(refused());
+}
+
+} // namespace
+} // namespace ssd::test
