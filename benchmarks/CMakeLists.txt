@@ -1,5 +1,5 @@
 add_executable(own_work own_work.cpp)
-target_include_directories(own_work PRIVATE ../tests/cpp) # for the scripted clock
+target_include_directories(own_work PRIVATE ../tests/cpp) # for its helpers
 target_link_libraries(own_work PRIVATE ssd_llama)
 
 add_executable(time_passes time_passes.cpp machine.cpp)

@@ -8,9 +8,11 @@
 #include <iterator>
 
 #include "decode/decoder.h"
+#include "decode/drafts/kinds.h"
 #include "decode/scripted_clock.h"
 #include "llama/load.h"
 #include "llama/logits_processor.h"
+#include "llama/sampling_with.h"
 #include "median.h"
 
 namespace ssd::benchmarks {
@@ -69,7 +71,7 @@ double seconds_a_token(const llama::LlamaModel& model, Tokens whole, int context
   test::ScriptedClock clock;
   StandIn target(limits, text, 0.03, 0, clock);
   StandIn draft(limits, text, 0.003, 5, clock);
-  Decoder decoder(target, &draft, model.vocabulary(), clock);
+  Decoder decoder(target, make_drafts(target, &draft), model.vocabulary(), clock);
 
   Request request;
   request.prompt.assign(text.begin(), text.begin() + context);
@@ -77,13 +79,13 @@ double seconds_a_token(const llama::LlamaModel& model, Tokens whole, int context
   request.speculation.mode = mode;
   request.threads.layouts = {{.overlapped = mode == Mode::Ssd}};
   request.threads.draft_reads_early = true;
-  const auto sampler = [&] { return llama::make_sampler({}, model.vocabulary(), context); };
-  Samplers samplers{sampler(), sampler()};
+  const SamplerFactory make_sampler =
+      llama::sampler_factory(test::sampling_with({}), model.vocabulary(), context);
   std::vector<std::clock_t> times;
   const auto note_time = [&](const Chunk& chunk) {
     times.insert(times.end(), chunk.tokens.size(), std::clock());
   };
-  decoder.run(request, samplers, note_time, [] { return false; });
+  decoder.run({request, make_sampler(), make_sampler, note_time, [] { return false; }});
   return static_cast<double>(times.back() - times.front()) / CLOCKS_PER_SEC /
          (length_of(times) - 1);
 }

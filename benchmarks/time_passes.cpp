@@ -65,8 +65,7 @@ Work work_of(const std::string& path) {
 class Runner {
 public:
   Runner(const llama::ModelSettings& settings, const kernels::KernelSet* kernels)
-      : model_(llama::load_model(settings, kernels).model), sequences_(*model_),
-        text_(settings.context) {
+      : model_(llama::load_model(settings, kernels).model), kv_(*model_), text_(settings.context) {
     std::iota(text_.begin(), text_.end(), 0); // NOLINT(modernize-use-ranges): C++23
   }
 
@@ -74,15 +73,15 @@ public:
 
   double seconds(int context, int width) {
     const auto never = [] { return false; };
-    sequences_.read(Tokens(text_).first(context), never);
+    kv_.read(Tokens(text_).first(context), never);
     const Stopwatch stopwatch;
-    sequences_.evaluate_last(Tokens(text_).first(context + width), width, never);
+    kv_.evaluate_last(Tokens(text_).first(context + width), width, never);
     return stopwatch.seconds();
   }
 
 private:
   std::unique_ptr<llama::LlamaModel> model_;
-  KvTree sequences_;
+  KvTree kv_;
   std::vector<Token> text_;
 };
 

@@ -122,7 +122,9 @@ class Layout:
     def __init__(self, target_threads: int, draft_threads: int, overlapped: bool) -> None: ...
 
 class ThreadLayouts:
-    def __init__(self, layouts: Sequence[Layout], prompt: int, draft_reads_early: bool) -> None: ...
+    def __init__(
+        self, layouts: Sequence[Layout], target_alone: int, draft_reads_early: bool
+    ) -> None: ...
 
 class Request:
     def __init__(
@@ -131,7 +133,7 @@ class Request:
         max_tokens: int,
         stop: Sequence[str],
         speculation: SpeculationOptions,
-        threads: Threads,
+        threads: ThreadLayouts,
         wants_timeline: bool,
         logprobs: int | None,
         wants_logits: bool,
@@ -140,15 +142,8 @@ class Request:
 class Sampling:
     def __init__(
         self,
-        temperature: float,
-        top_k: int,
-        top_p: float,
-        min_p: float,
-        repeat_penalty: float,
-        presence_penalty: float,
-        frequency_penalty: float,
+        numbers: Mapping[str, float],
         seed: int,
-        penalize_prompt: bool,
         biases: Sequence[tuple[int, float]],
         grammar: str,
         grammar_names_tokens: bool,
@@ -203,6 +198,8 @@ class Summary:
     draft_failure: str
 
 class ReplyThread:
+    ended: bool
+    inherited: bool
     def cancel(self) -> None: ...
     def wait(self, timeout: float) -> bool: ...
     def await_output(self, timeout: float) -> None: ...
@@ -211,7 +208,7 @@ class ReplyThread:
 
 class Engine:
     def __init__(
-        self, target: Model, draft: Model | None, replay: SimulatedTarget = ...
+        self, target: Model, draft: Model | None, simulated_target: SimulatedTarget | None
     ) -> None: ...
     def start(self, request: Request, sampling: Sampling) -> ReplyThread: ...
     def reset(self) -> None: ...

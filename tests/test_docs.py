@@ -71,11 +71,12 @@ def test_the_commands(arguments, folder):
     assert (done.exit_code, bool(done.stdout)) == (0, True), done.stderr
 
 
-def test_the_flags_are_listed_as_they_are():
-    script = runpy.run_path(str(ROOT / "docs" / "list_flags.py"))
-    page = script["PAGE"].read_text("utf-8")
-    assert page == script["current_page"](), "run: python docs/list_flags.py"
-    assert set(re.findall(r"<!-- generated: (\w+)", page)) == {"shared", *main.commands}
+def test_the_reference_is_as_declared():
+    script = runpy.run_path(str(ROOT / "docs" / "write_reference.py"))
+    texts = [page.read_text("utf-8") for page in script["PAGES"]]
+    assert texts == [*map(script["rewritten"], script["PAGES"])], "run docs/write_reference.py"
+    sections = set(re.findall(r"<!-- generated: (\w+)", "".join(texts)))
+    assert sections == {"shared", "fields", *script["GROUPS"], *main.commands}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

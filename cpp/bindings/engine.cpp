@@ -40,7 +40,7 @@ void bind_request(const py::module_& module) {
   py::class_<Layout>(module, "Layout")
       .def(py::init<int, int, bool>(), "target_threads"_a, "draft_threads"_a, "overlapped"_a);
   py::class_<ThreadLayouts>(module, "ThreadLayouts")
-      .def(py::init<std::vector<Layout>, int, bool>(), "layouts"_a, "prompt"_a,
+      .def(py::init<std::vector<Layout>, int, bool>(), "layouts"_a, "target_alone"_a,
            "draft_reads_early"_a);
   py::class_<Request>(module, "Request")
       .def(py::init<std::vector<Token>, int, std::vector<std::string>, SpeculationOptions,
@@ -48,11 +48,9 @@ void bind_request(const py::module_& module) {
            "prompt"_a, "max_tokens"_a, "stop"_a, "speculation"_a, "threads"_a, "wants_timeline"_a,
            "logprobs"_a, "wants_logits"_a);
   py::class_<llama::Sampling>(module, "Sampling")
-      .def(py::init<double, int, float, float, float, float, float, std::uint64_t, bool,
+      .def(py::init<std::map<std::string, double>, std::uint64_t,
                     std::vector<std::pair<Token, float>>, std::string, bool>(),
-           "temperature"_a, "top_k"_a, "top_p"_a, "min_p"_a, "repeat_penalty"_a,
-           "presence_penalty"_a, "frequency_penalty"_a, "seed"_a, "penalize_prompt"_a, "biases"_a,
-           "grammar"_a, "grammar_names_tokens"_a);
+           "numbers"_a, "seed"_a, "biases"_a, "grammar"_a, "grammar_names_tokens"_a);
 }
 
 void bind_chunks(const py::module_& module) {
@@ -123,24 +121,30 @@ void bind_engine(const py::module_& module) {
   bind_chunks(module);
   bind_summary(module);
   py::class_<ReplyThread, HeldReplyThread>(module, "ReplyThread")
+      .def_property_readonly("ended", &ReplyThread::ended)
+      .def_property_readonly("inherited", &ReplyThread::inherited)
       .def("cancel", &ReplyThread::cancel)
       .def("wait", &ReplyThread::wait, "timeout"_a, WithoutGil())
       .def("await_output", &ReplyThread::await_output, "timeout"_a, WithoutGil())
       .def("next", &ReplyThread::next)
       .def("summary", &ReplyThread::summary);
   py::class_<llama::Engine, std::shared_ptr<llama::Engine>>(module, "Engine")
-      .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>>(),
-           "target"_a.none(false), "draft"_a)
       .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>,
                     std::shared_ptr<SimulatedTarget>>(),
-           "target"_a.none(false), "draft"_a, "replay"_a.none(false))
+           "target"_a.none(false), "draft"_a, "simulated_target"_a)
       .def(
           "start",
           [](llama::Engine& self, Request request, const llama::Sampling& sampling) {
             return hold(self.start(std::move(request), sampling));
           },
           "request"_a, "sampling"_a, WithoutGil())
-      .def("reset", &llama::Engine::reset, WithoutGil());
+      .def("reset", [](llama::Engine& self) {
+        ReleasedGil without_gil;
+        self.reset([&] {
+          without_gil.check_signals();
+          return false;
+        });
+      });
 }
 
 } // namespace ssd::bindings

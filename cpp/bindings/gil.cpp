@@ -15,7 +15,7 @@ constexpr double kLongestDelay = 10; // seconds
 
 std::atomic<int> threads_in_native_code{0};
 
-// `call` goes into Python's C functions, which throw nothing but the end of the thread.
+// `call` goes into Python's C functions. They throw only to end the thread.
 template <class Call> auto or_sleep(Call call) {
   try {
     return call();
@@ -38,17 +38,30 @@ void ReleasedGil::acquire() {
   or_sleep([&] { PyEval_RestoreThread(state_); });
 }
 
-void ReleasedGil::call(pybind11::handle function, double argument) {
+template <class Call> void ReleasedGil::call_python(Call succeeds) {
   acquire();
-  PyObject* result = or_sleep([&] { return PyObject_CallFunction(function.ptr(), "d", argument); });
   const std::exception_ptr error =
-      result == nullptr ? std::make_exception_ptr(pybind11::error_already_set()) : nullptr;
-  Py_XDECREF(result);
+      or_sleep(succeeds) ? nullptr : std::make_exception_ptr(pybind11::error_already_set());
   release();
   if (error) {
     std::rethrow_exception(error);
   }
 }
+
+void ReleasedGil::call(pybind11::handle function, double argument) {
+  call_python([&] {
+    PyObject* result = PyObject_CallFunction(function.ptr(), "d", argument);
+    const bool succeeded = result != nullptr;
+    Py_XDECREF(result);
+    return succeeded;
+  });
+}
+
+void ReleasedGil::check_signals() {
+  call_python([] { return PyErr_CheckSignals() == 0; });
+}
+
+void ReleasedGil::forget_other_threads() { threads_in_native_code = 0; }
 
 void ReleasedGil::await_other_threads() {
   const Stopwatch waiting;

@@ -1,5 +1,5 @@
-// Python ends a daemon thread that asks for its lock while the program exits. That unwinds the
-// thread's stack, which aborts in C++; so here such a thread sleeps until the process has gone.
+// Releases the GIL, safely at exit. Python ends a daemon thread that asks for the GIL while the
+// program exits, by unwinding its stack, which aborts in C++. Here such a thread sleeps instead.
 #pragma once
 
 #include <pybind11/pybind11.h>
@@ -13,15 +13,20 @@ public:
   ReleasedGil& operator=(const ReleasedGil&) = delete;
   ~ReleasedGil() { acquire(); }
 
-  // On the thread that made it. Throws what the function raises.
+  // These two take the GIL for a moment, on the thread that released it, and throw what Python
+  // raises. The second runs pending signal handlers, such as the one for Ctrl-C.
   void call(pybind11::handle function, double argument);
+  void check_signals();
 
-  // Until none is left in native code, or for some seconds at most.
+  // Waits until no thread is in native code, for some seconds at most.
   static void await_other_threads();
+  // For a child of fork(), which has none of them.
+  static void forget_other_threads();
 
 private:
   void release();
   void acquire();
+  template <class Call> void call_python(Call succeeds);
 
   PyThreadState* state_ = nullptr;
 };

@@ -51,19 +51,19 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
   }
   py::array_t<float> logits({length_of(text) - start, limits.vocabulary});
   float* out = logits.mutable_data();
-  // On a thread that ends, and OpenMP's workers with it (see reply_thread.h).
+  // On a thread of its own, so that OpenMP's team ends with it (see reply_thread.h).
   const ReleasedGil without_gil;
   std::async(std::launch::async, [&] {
-    KvTree sequences(model);
+    KvTree kv(model);
     for (int done = start; done < length_of(text);) {
       const int count = std::min(std::clamp(batch, 1, kMaxLookahead + 1), length_of(text) - done);
       done += count;
-      sequences.evaluate_last(Tokens(text).first(done), count, [] { return false; });
+      kv.evaluate_last(Tokens(text).first(done), count, [] { return false; });
       for (int i = 0; i < count; ++i) {
-        out = std::ranges::copy(sequences.logits(i), out).out;
+        out = std::ranges::copy(kv.logits(i), out).out;
       }
     }
-    sequences.keep({});
+    kv.keep({});
   }).get();
   return logits;
 }

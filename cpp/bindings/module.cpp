@@ -9,6 +9,7 @@
 #include "llama/log.h"
 #include "llama/logits_processor.h"
 #include "llama/quantize.h"
+#include "platform/process.h"
 #include "rpc/worker.h"
 
 namespace py = pybind11;
@@ -20,6 +21,10 @@ PYBIND11_MODULE(_core, module) {
   Py_AtExit([] {
     bindings::ReleasedGil::await_other_threads();
     bindings::stop_reply_threads();
+  });
+  run_after_fork([] {
+    bindings::ReleasedGil::forget_other_threads();
+    bindings::forget_reply_threads();
   });
 
   // These are passed by value, so a library with another layout would corrupt them silently.
@@ -36,8 +41,8 @@ PYBIND11_MODULE(_core, module) {
       py::set_error(PyExc_ConnectionError, lost.what());
     } catch (const llama::BadGrammar& bad) {
       py::set_error(PyExc_ValueError, bindings::lenient_text(bad.what()));
-    } catch (const llama::DeadEnd& dead_end) {
-      py::set_error(PyExc_LookupError, dead_end.what());
+    } catch (const ConstraintError& broken) {
+      py::set_error(PyExc_LookupError, broken.what());
     } catch (const std::bad_alloc&) {
       py::set_error(PyExc_RuntimeError, "there is not enough memory");
     } catch (const std::exception& other) {

@@ -8,39 +8,45 @@
 namespace ssd::bindings {
 namespace {
 
-struct Register {
+struct Registry {
   std::mutex mutex;
-  std::set<ReplyThread*> generations;
+  std::set<ReplyThread*> replies;
 };
 
-Register& held() {
-  static Register instance;
+Registry& held() {
+  static Registry instance;
   return instance;
 }
 
 } // namespace
 
-void DeleteReplyThread::operator()(ReplyThread* generation) const {
+void DeleteReplyThread::operator()(ReplyThread* reply) const {
+  if (reply->inherited()) {
+    return;
+  }
   const ReleasedGil without_gil;
-  const std::unique_ptr<ReplyThread> last_owner(generation);
+  const std::unique_ptr<ReplyThread> last_owner(reply);
   const std::scoped_lock lock(held().mutex);
-  held().generations.erase(generation);
+  held().replies.erase(reply);
 }
 
-HeldReplyThread hold(std::unique_ptr<ReplyThread> generation) {
+HeldReplyThread hold(std::unique_ptr<ReplyThread> reply) {
   const std::scoped_lock lock(held().mutex);
-  held().generations.insert(generation.get());
-  return HeldReplyThread(generation.release());
+  held().replies.insert(reply.get());
+  return HeldReplyThread(reply.release());
 }
 
 void stop_reply_threads() {
   const std::scoped_lock lock(held().mutex);
-  for (ReplyThread* generation : held().generations) {
-    generation->cancel();
+  for (ReplyThread* reply : held().replies) {
+    reply->cancel();
   }
-  for (ReplyThread* generation : held().generations) {
-    generation->wait(std::chrono::seconds(5));
+  for (ReplyThread* reply : held().replies) {
+    reply->wait(std::chrono::seconds(5));
   }
 }
+
+// The old one is overwritten and not destroyed, because a lost thread may have been changing it.
+void forget_reply_threads() { std::construct_at(&held()); }
 
 } // namespace ssd::bindings

@@ -1,4 +1,4 @@
-// The generations that Python holds.
+// The reply threads that Python holds, so that they can be stopped when the process exits.
 #pragma once
 
 #include <memory>
@@ -7,14 +7,16 @@
 
 namespace ssd::bindings {
 
-// Needs the GIL, and lets go of it while it waits for the generation's thread.
+// Needs the GIL, and releases it while it waits for the thread.
 struct DeleteReplyThread {
-  void operator()(ReplyThread* generation) const;
+  void operator()(ReplyThread* reply) const;
 };
 using HeldReplyThread = std::unique_ptr<ReplyThread, DeleteReplyThread>;
 
-HeldReplyThread hold(std::unique_ptr<ReplyThread> generation);
+HeldReplyThread hold(std::unique_ptr<ReplyThread> reply);
 // Cancels them all, and waits some seconds at most for each.
 void stop_reply_threads();
+// For a child of fork(), which has none of those threads.
+void forget_reply_threads();
 
 } // namespace ssd::bindings

@@ -1,4 +1,4 @@
-// Time and threads. Every decision rests on measured time, so tests script this to repeat a run.
+// Time and threads. Decisions depend on measured time, so tests replace this to make runs repeat.
 #pragma once
 
 #include <chrono>

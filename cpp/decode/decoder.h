@@ -1,64 +1,55 @@
-// The decoding loop, the same in every mode.
+// The decoding loop, the paper's Algorithm 1. It is the same in every mode.
 #pragma once
 
-#include <optional>
+#include <memory>
 
-#include "decode/output/output.h"
-#include "decode/speculation/speculator.h"
+#include "decode/reply.h"
 
 namespace ssd {
 
-// Alike, but each for its own thread.
-struct Samplers {
-  Sampler target;
-  Sampler draft;
-};
-
-// For one thread at a time. Both models keep the last text, for a prompt that begins with it.
+// Holds what replies share: the models' caches, and what has been learnt about costs and drafts.
+// For one thread at a time.
 class Decoder {
 public:
-  // `draft` may be null.
-  Decoder(Model& target, Model* draft, const Vocabulary& vocabulary, Clock& clock);
+  Decoder(Model& target, Drafts drafts, const Vocabulary& vocabulary, Clock& clock);
 
-  // `cancelled` may be polled from several threads. Throws std::invalid_argument for a request
-  // that cannot be run.
-  Summary run(Request request, Samplers& samplers, const ChunkSink& sink,
-              const Interrupt& cancelled);
+  // A whole reply: start(), step() until it is false, and finish().
+  Summary run(ReplyInputs inputs);
+
+  // The reply must not outlive the decoder. Throws std::invalid_argument for a bad request.
+  std::shared_ptr<Reply> start(ReplyInputs inputs);
+  // Reads one batch of the prompt, or runs one round. False once the reply has ended. The steps of
+  // several replies may alternate; each switch reads again what the prefix cache could not keep.
+  bool step(const std::shared_ptr<Reply>& reply);
+  // Leaves the text cached, for a prompt that begins with it.
+  Summary finish(const std::shared_ptr<Reply>& reply);
+
   // Forgets what was cached and learnt.
   void reset();
 
 private:
-  // What belongs to one reply.
-  struct Job {
-    const Request& request;
-    Reply& reply;
-    Speculator& speculator;
-    Sampler& sampler;
-    HistoryBuffer& history;
-    const Interrupt& cancelled;
-    Summary& summary;
-  };
-
-  void check(const Request& request) const;
-  Summary write_reply(const Request& request, Samplers& samplers, const ChunkSink& sink,
-                      const Interrupt& cancelled);
-  void read_prompt(const Job& job);
-  void run_rounds(const Job& job);
-  // The accepted tokens and the target's next; nothing when cancelled.
+  // The accepted tokens, then the target's own. Empty if the reply was cancelled.
   struct Outcome {
-    Path tokens;
+    Path path;
     std::vector<OutputToken> tokens;
   };
-  Outcome verify(const Job& job, const Proposal& proposal);
+
+  void activate(const std::shared_ptr<Reply>& reply);
+  void deactivate();
+  void read_prompt_batch(Reply& reply);
+  void run_round(Reply& reply);
+  Outcome verify(Reply& reply, const Proposal& proposal);
+  template <class Action> auto resetting_if_out_of_memory(Action action);
 
   Model& target_;
   const Vocabulary& vocabulary_;
   Clock& clock_;
-  KvTree sequences_;
-  std::optional<Drafter> drafter_;
-  double draft_size_ = 0;
+  KvTree kv_;
+  Drafts drafts_;
+  double draft_size_; // the stepped draft's parameters over the target's, or zero
   Tuner tuner_;
-  Experience experience_;
+  DraftStatistics statistics_;
+  std::weak_ptr<Reply> active_; // the reply whose text the caches hold
 };
 
 } // namespace ssd

@@ -21,13 +21,13 @@ inline constexpr int kMaxLookahead = 32; // tokens in a proposal
 inline constexpr int kMaxBranches = 32;  // outcomes prepared in a round
 inline constexpr int kMaxDepth = 48;     // tokens in a path
 inline constexpr int kMaxSequences = 1 + kMaxLookahead;
-inline constexpr int kPrefixCacheSequences = 9; // eight earlier texts, and one in passing
+inline constexpr int kPrefixCacheSequences = 9; // eight earlier texts, and a spare for the next
 
 template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
 
 inline int common_prefix(Tokens a, Tokens b) {
   const int most = std::min(length_of(a), length_of(b));
-  // Long texts mostly part near their ends, and comparing for equality is far quicker.
+  // Long texts usually differ only near their ends, and std::equal is far quicker than this loop.
   const int near_the_end = std::max(0, most - 2 * kMaxDepth);
   int length = std::equal(a.data(), a.data() + near_the_end, b.data()) ? near_the_end : 0;
   while (length < most && a[length] == b[length]) {
@@ -48,7 +48,7 @@ using Interrupt = std::function<bool()>;
 struct Input {
   Token token;
   int position;
-  std::bitset<kMaxSequences> sequences; // which will share its cell
+  std::bitset<kMaxSequences> sequences; // those that it continues; they share its cell
   bool wants_logits;
 };
 
@@ -57,7 +57,7 @@ struct ModelLimits {
   int context;   // positions in a sequence
   int batch;     // inputs in a pass
   int sequences; // one, if it has a recurrent state, which cannot be forked
-  int proposal;  // tokens that it can take back after a pass
+  int proposal;  // the most tokens that it can roll back after a pass
   double parameters;
   // Cells for earlier texts. If there are any, kPrefixCacheSequences more sequences follow the
   // others.
@@ -69,7 +69,6 @@ struct ModelLimits {
   }
 };
 
-// The threads of a pass.
 struct PassThreads {
   int count = 1;
   int other_model = 0; // the other model's threads, if it works at the same time

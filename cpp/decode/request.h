@@ -17,11 +17,11 @@ enum class FanOut : std::uint8_t { Likelihood, Geometric, Uniform };
 enum class Fallback : std::uint8_t { Auto, Draft, Lookup, None };
 enum class Acceptance : std::uint8_t { Coupled, Rejection, TopK };
 
-// The counts are limits. Each round's own numbers follow from measured costs.
+// The counts are upper limits. The numbers for each round are chosen from measured costs.
 struct SpeculationOptions {
   Mode mode = Mode::Auto;
   int lookahead = kMaxLookahead;  // tokens in a proposal
-  int tree_width = kMaxLookahead; // rival tokens after any one token of it
+  int tree_width = kMaxLookahead; // children of any one node of it
   int branches = kMaxBranches;
   bool lookup = true;
   FanOut fan_out = FanOut::Likelihood;
@@ -47,9 +47,9 @@ struct Layout {
 };
 
 struct ThreadLayouts {
-  std::vector<Layout> layouts{Layout{}}; // only `Auto` goes beyond the first
-  int prompt = 1;                        // the target's, while it reads the prompt
-  bool draft_reads_early = false;        // it has cores of its own for the prompt
+  std::vector<Layout> layouts{Layout{}}; // `Auto` chooses among them; other modes take the first
+  int target_alone = 1;                  // its threads for the prompt, or if the draft drops out
+  bool draft_reads_early = false;        // the draft has cores to read the prompt at the same time
 };
 
 struct Request {
@@ -59,13 +59,16 @@ struct Request {
   SpeculationOptions speculation;
   ThreadLayouts threads;
   bool wants_timeline = false;
-  std::optional<int> logprobs; // how many rivals to score beside each token
+  std::optional<int> logprobs; // how many of the likeliest tokens to report with each token
   bool wants_logits = false;
 };
 
-// Who proposed a token. It is the target's own pick in every case.
+// Throws std::invalid_argument for a request that cannot be run.
+void check_request(const Request& request, const ModelLimits& target, bool has_stepped_draft);
+
+// Which draft proposed a token that the target then accepted.
 enum class Origin : std::uint8_t {
-  Target, // nobody
+  Target, // none did
   Lookup,
   Draft, // while the target waited
   Branch // the draft, while the target was verifying
@@ -86,7 +89,8 @@ struct OutputToken {
   std::vector<float> logits;
 };
 
-// New tokens, and the bytes of the reply that they settle; or else news of the prompt.
+// Either new tokens, with the text that no stop string can now take back, or progress in the
+// prompt.
 struct Chunk {
   std::vector<OutputToken> tokens;
   std::string text;
@@ -117,7 +121,7 @@ struct Summary {
   std::optional<Token> end_of_turn; // the token that ended the reply, if one did
   Mode mode = Mode::Ar;             // never `Auto`, which reports the one that made most tokens
   int cached_prompt_tokens = 0;
-  double first_token_seconds = 0; // from the start of the reply, like the next
+  double first_token_seconds = 0; // both from the start of the reply
   double last_token_seconds = 0;
   std::int64_t rounds = 0;
   std::int64_t drafted_tokens = 0;

@@ -14,9 +14,9 @@ constexpr int kTaskRows = 24; // whose scores stay in cache between the keys and
 int divide_up(int count, int unit) { return (count + unit - 1) / unit; }
 int round_up(int count, int unit) { return divide_up(count, unit) * unit; }
 
-const KernelSet& fitting(const KernelSet& kernels, int size, int other_size) {
-  const bool fills_vectors = size % kernels.lanes == 0 && other_size % kernels.lanes == 0;
-  return fills_vectors ? kernels : *kernels.narrower;
+const KernelSet& fitting(const KernelSet* kernels, int size, int other_size) {
+  const bool fills_vectors = size % kernels->lanes == 0 && other_size % kernels->lanes == 0;
+  return fills_vectors ? *kernels : *kernels->narrower;
 }
 
 template <class Visit> void for_each_visible(const CellMask& mask, Visit visit) {
@@ -82,7 +82,7 @@ AttentionPlan::Range AttentionPlan::seen_by(int first, int last) const {
 
 CacheWrite::CacheWrite(const KernelSet& kernels, Cache& cache, std::span<const std::int64_t> cells,
                        const float* rows, std::size_t row_stride)
-    : kernels_(fitting(kernels, cache.view.size, cache.view.size)), cache_(cache), cells_(cells),
+    : kernels_(fitting(&kernels, cache.view.size, cache.view.size)), cache_(cache), cells_(cells),
       rows_(rows), row_stride_(row_stride) {}
 
 Items CacheWrite::begin(int thread, int /*threads*/) {
@@ -129,7 +129,7 @@ const AttentionPlan& AttentionWorkspace::plan_for(const CellMask& mask, const Ca
 
 Attention::Attention(const KernelSet& kernels, const AttentionInputs& inputs,
                      AttentionWorkspace& workspace)
-    : kernels_(fitting(kernels, inputs.keys->view.size, inputs.values->view.size)), in_(inputs),
+    : kernels_(fitting(&kernels, inputs.keys->view.size, inputs.values->view.size)), in_(inputs),
       workspace_(workspace), group_(inputs.heads / inputs.keys->view.heads),
       head_rows_(inputs.mask.tokens * group_) {}
 

@@ -59,9 +59,9 @@ Items Product::begin(int /*thread*/, int /*threads*/) {
   workspace_.columns_.clear();
   for (const Term& term : terms_) {
     if (term.routing.experts == nullptr) {
-      plan_plain(term);
+      add_dense_job(term);
     } else {
-      plan_experts(term);
+      add_expert_jobs(term);
     }
   }
   const std::size_t columns = workspace_.columns_.size() / workspace_.jobs_.size();
@@ -89,7 +89,7 @@ Streams Product::first_reads(int thread, int threads) const {
       .first = panel.planes, .stride = panel.plane_stride, .count = term->matrix->kernels().planes};
 }
 
-void Product::plan_plain(const Term& term) {
+void Product::add_dense_job(const Term& term) {
   add_job(*term.matrix, 0, static_cast<int>(workspace_.columns_.size()), input_.count());
   for (int index = 0; index < input_.count(); ++index) {
     workspace_.columns_.push_back(
@@ -99,7 +99,7 @@ void Product::plan_plain(const Term& term) {
 }
 
 // Sorts the columns by expert, so that each expert that is used is read once.
-void Product::plan_experts(const Term& term) {
+void Product::add_expert_jobs(const Term& term) {
   const Routing& routing = term.routing;
   const int uses = routing.tokens * routing.per_token;
   const auto expert_of = [&](int use) {

@@ -92,8 +92,8 @@ private:
     Routing routing;
   };
 
-  void plan_plain(const Term& term);
-  void plan_experts(const Term& term);
+  void add_dense_job(const Term& term);
+  void add_expert_jobs(const Term& term);
   void add_job(const PackedMatrix& matrix, int expert, int first_column, int column_count);
   void multiply(const Workspace::Job& job, int first_panel, int end_panel) const;
 

@@ -18,7 +18,7 @@ constexpr double kAttentionTolerance = 1e-4;
 
 // The same on every load, so that a verdict never depends on luck.
 std::minstd_rand fixed_random() {
-  return std::minstd_rand(); // NOLINT(bugprone-random-generator-seed)
+  return {}; // NOLINT(bugprone-random-generator-seed)
 }
 
 // Whole numbers that set every form's scale to one: each block has a 127 with a zero beside it, and
@@ -124,7 +124,7 @@ bool multiplies_rightly(const PackedMatrix& matrix, const ggml_tensor& source, i
 // One head, with tokens that each see those before them.
 bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
   constexpr int kCells = 40;
-  constexpr float kSink = 1;
+  constexpr float kSink = 1.5F;
   std::minstd_rand random = fixed_random();
   const auto eighths = [&](int size) { // which half precision holds exactly
     std::vector<float> values(static_cast<std::size_t>(size) * kCells);

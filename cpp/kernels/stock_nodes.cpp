@@ -25,20 +25,23 @@ std::optional<int> source_dimension(const ggml_tensor& node, int index) {
   const auto if_as_long = [&](int dimension) {
     return source->ne[dimension] == node.ne[outermost] ? std::optional(dimension) : std::nullopt;
   };
+  // For an operation that can be sliced along one dimension only.
+  const auto along = [&](int dimension, std::array<int, kSlicedSources> of_sources) {
+    if (outermost != dimension) {
+      return std::optional<int>();
+    }
+    return of_sources.at(index) == kWhole ? kWhole : if_as_long(of_sources.at(index));
+  };
   if (source == nullptr) {
     return kWhole;
   }
   switch (node.op) {
   case GGML_OP_ROPE: // the values, their positions, and factors for the frequencies
-    return outermost != kTokens ? std::nullopt
-           : index == 2         ? kWhole
-                                : if_as_long(index == 0 ? kTokens : 0);
+    return along(kTokens, {kTokens, 0, kWhole});
   case GGML_OP_ADD_ID: // the values, the experts' biases, and the tokens' experts
-    return outermost != kTokens ? std::nullopt
-           : index == 1         ? kWhole
-                                : if_as_long(index == 0 ? kTokens : 1);
+    return along(kTokens, {kTokens, kWhole, 1});
   case GGML_OP_GET_ROWS: // a table, and the numbers of its rows
-    return outermost != 1 ? std::nullopt : index == 0 ? kWhole : if_as_long(0);
+    return along(1, {kWhole, 0, 0});
   case GGML_OP_CPY:
   case GGML_OP_CONT:
   case GGML_OP_CONCAT:

@@ -93,7 +93,7 @@ template <class Done> void Team::work_until(int thread, Done done) {
   };
   Streams wanted;
   while (true) {
-    const unsigned news = news_.load(std::memory_order_acquire);
+    const unsigned epoch = epoch_.load(std::memory_order_acquire);
     if (done()) {
       return;
     }
@@ -104,7 +104,7 @@ template <class Done> void Team::work_until(int thread, Done done) {
       finished += taken.end - taken.begin;
     }
     if (finished == 0) {
-      await_change(news_, news, std::exchange(wanted, {}));
+      await_change(epoch_, epoch, std::exchange(wanted, {}));
       continue;
     }
     wanted = next_reads(thread); // now, while the stages are sure to hold still
@@ -174,7 +174,7 @@ void Team::advance(int thread) {
                                 std::memory_order_release);
     }
   }
-  ++news_;
+  ++epoch_;
 }
 
 template <class Action> void Team::guarded(Action action) {
@@ -196,7 +196,7 @@ void Team::serve(int thread) {
 
 void Team::set_duty(Duty duty) {
   duty_ = duty;
-  ++news_;
+  ++epoch_;
   duty_.notify_all();
 }
 

@@ -43,6 +43,7 @@ public:
 
 using Stages = std::vector<std::unique_ptr<Stage>>;
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps cache lines apart
 class Team {
 public:
   explicit Team(int threads);
@@ -97,7 +98,7 @@ private:
   std::atomic<int> departed_{0};
   std::atomic<bool> stopped_{false};
   // What idle threads watch. It changes with each stage, and with either of the next two.
-  alignas(64) std::atomic<unsigned> news_{0};
+  alignas(64) std::atomic<unsigned> epoch_{0};
   std::atomic<bool> done_{false};
   std::atomic<Duty> duty_{Duty::Rest};
 };

@@ -1,55 +1,57 @@
 #include "llama/engine.h"
 
+#include "decode/drafts/kinds.h"
+
 namespace ssd::llama {
 
 Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
                std::shared_ptr<Model> verifier)
     : target_(std::move(target)),
       draft_(draft ? std::make_unique<Watchdog>(draft, draft->is_offloaded()) : nullptr),
-      verifier_(std::move(verifier)),
-      decoder_(*verifier_, draft_.get(), target_->vocabulary(), clock_) {}
+      verifier_(verifier ? std::move(verifier) : target_),
+      decoder_(*verifier_, make_drafts(*verifier_, draft_.get()), target_->vocabulary(), clock_) {}
 
-struct Engine::Job {
+struct Engine::QueuedRequest {
   std::shared_ptr<Engine> engine; // first, because the rest refers to it
   Stopwatch waiting;
-  Samplers samplers;
-  Request request;
+  ReplyInputs inputs;
   RequestQueue::Ticket ticket;
 };
 
 std::unique_ptr<ReplyThread> Engine::start(Request request, const Sampling& sampling) {
-  const auto sampler = [&] {
-    return make_sampler(sampling, target_->vocabulary(), request.prompt.size());
-  };
-  std::shared_ptr<Job> job(new Job{.engine = shared_from_this(),
-                                   .waiting = {},
-                                   .samplers = {.target = sampler(), .draft = sampler()},
-                                   .request = std::move(request),
-                                   .ticket = RequestQueue::Ticket(queue_)});
-  const RequestQueue::Ticket& ticket = job->ticket;
+  const SamplerFactory make_sampler =
+      sampler_factory(sampling, target_->vocabulary(), request.prompt.size());
+  std::shared_ptr<QueuedRequest> queued(
+      new QueuedRequest{.engine = shared_from_this(),
+                        .waiting = {},
+                        .inputs = {std::move(request), make_sampler(), make_sampler, {}, {}},
+                        .ticket = RequestQueue::Ticket(queue_)});
+  const RequestQueue::Ticket& ticket = queued->ticket;
   return std::make_unique<ReplyThread>(
-      [job = std::move(job)](const ChunkSink& sink, const Interrupt& cancelled) {
-        return job->engine->run(*job, sink, cancelled);
+      [queued = std::move(queued)](const ChunkSink& sink, const Interrupt& cancelled) {
+        queued->inputs.sink = sink;
+        queued->inputs.cancelled = cancelled;
+        return queued->engine->run(*queued);
       },
       [&ticket] { return ticket.others_wait(); });
 }
 
-void Engine::reset() {
-  if (const RequestQueue::Ticket ticket(queue_); ticket.await([] { return false; })) {
+void Engine::reset(const Interrupt& cancelled) {
+  if (const RequestQueue::Ticket ticket(queue_); ticket.await(cancelled)) {
     decoder_.reset();
   }
 }
 
-Summary Engine::run(Job& job, const ChunkSink& sink, const Interrupt& cancelled) {
-  if (!job.ticket.await(cancelled)) {
+Summary Engine::run(QueuedRequest& queued) {
+  if (!queued.ticket.await(queued.inputs.cancelled)) {
     return {};
   }
-  const double waited = job.waiting.seconds();
-  Summary summary = decoder_.run(job.request, job.samplers, sink, cancelled);
+  const double waited = queued.waiting.seconds();
+  const bool coupled = queued.inputs.request.speculation.acceptance == Acceptance::Coupled;
+  Summary summary = decoder_.run(std::move(queued.inputs));
   summary.first_token_seconds += waited;
   summary.last_token_seconds += waited;
-  summary.reproducible =
-      target_->batch_invariant() && job.request.speculation.acceptance == Acceptance::Coupled;
+  summary.reproducible = coupled && target_->batch_invariant();
   return summary;
 }
 

@@ -1,4 +1,4 @@
-// A target and its draft, shared by callers who take turns.
+// A target and its draft, and the queue of requests for them.
 #pragma once
 
 #include <memory>
@@ -15,20 +15,19 @@ namespace ssd::llama {
 // Safe for any thread.
 class Engine : public std::enable_shared_from_this<Engine> {
 public:
-  // `draft` may be null. Nothing else may evaluate with either model, except after reset().
-  Engine(const std::shared_ptr<LlamaModel>& target, const std::shared_ptr<LlamaModel>& draft)
-      : Engine(target, draft, target) {}
-  // `verifier` runs in the target's place.
+  // `draft` may be null. So may `verifier`, which otherwise runs in the target's place. Nothing
+  // else may evaluate with either model, except after reset().
   Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
          std::shared_ptr<Model> verifier);
 
-  // The generation keeps the engine alive until it ends. Throws BadGrammar.
+  // The thread keeps the engine alive until it ends. Throws BadGrammar.
   std::unique_ptr<ReplyThread> start(Request request, const Sampling& sampling);
-  void reset();
+  // Waits for earlier requests first. `cancelled` is polled meanwhile, and may throw.
+  void reset(const Interrupt& cancelled);
 
 private:
-  struct Job;
-  Summary run(Job& job, const ChunkSink& sink, const Interrupt& cancelled);
+  struct QueuedRequest;
+  Summary run(QueuedRequest& queued);
 
   std::shared_ptr<LlamaModel> target_;
   std::unique_ptr<Watchdog> draft_;

@@ -1,24 +1,19 @@
 #include "llama/grammar.h"
 
 #include <cmath>
-#include <ctime>
 #include <utility>
 
+#include "decode/sampling/sampler.h"
 #include "llama/log.h"
+#include "platform/threads.h"
 
 namespace ssd::llama {
 namespace {
 
-constexpr int kKeptStates = 4 * kMaxDepth; // going back further starts again
+constexpr int kKeptStates =
+    4 * kMaxDepth; // to go back further, it follows the reply from its start
 // llama.cpp follows every way to match a text, and their number can double with each character.
 constexpr double kLongestStep = 0.5; // seconds
-
-// A busy or suspended machine adds nothing to it.
-double seconds_on_this_thread() {
-  timespec time{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
 
 } // namespace
 
@@ -47,10 +42,10 @@ bool Grammar::advance(Token token) {
     return false;
   }
   llama_sampler_ptr state(llama_sampler_clone((states_.empty() ? start_ : states_.back()).get()));
-  const double begin = seconds_on_this_thread();
+  const double begin = thread_seconds();
   llama_sampler_accept(state.get(), token);
-  if (seconds_on_this_thread() - begin > kLongestStep) {
-    throw DeadEnd("the grammar or schema matches the reply in too many ways. Simplify it");
+  if (thread_seconds() - begin > kLongestStep) {
+    throw ConstraintError("the grammar or schema matches the reply in too many ways. Simplify it");
   }
   states_.push_back(std::move(state));
   followed_.push_back(token);

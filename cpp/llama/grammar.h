@@ -16,18 +16,14 @@ struct BadGrammar : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
-// A constraint has left a reply no way to go on. The message ends with the remedy.
-struct DeadEnd : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
 // Follows any branch of a reply. For one thread at a time.
 class Grammar {
 public:
   // `names_tokens` says that some rule matches a token's id, and not its text. Throws BadGrammar.
   Grammar(const std::string& gbnf, bool names_tokens, const LlamaVocabulary& vocabulary);
 
-  // Returns false if the grammar does not allow `reply`, or that has ended. The next two need true.
+  // Moves to the end of `reply`. False if the grammar forbids it, or it has ended its turn; the
+  // next two functions may then not be called.
   bool follow(Tokens reply);
   // Removes the tokens that may not come next.
   void keep_allowed(std::vector<llama_token_data>& tokens) const;

@@ -4,13 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ctime>
 #include <new>
 #include <vector>
 
 #include "kernels/program.h"
 #include "llama/devices.h"
 #include "llama/log.h"
+#include "platform/threads.h"
 
 namespace ssd::llama {
 namespace {
@@ -24,13 +24,6 @@ template <class Pointer> Pointer checked(Pointer pointer) {
     throw std::bad_alloc();
   }
   return pointer;
-}
-
-// It stands still while other programs have the core.
-double thread_seconds() {
-  timespec now{};
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
 
 std::vector<float> wave(int count) {

@@ -8,7 +8,8 @@
 namespace ssd::llama {
 namespace {
 
-// llama.cpp cannot repack what we leave of a model, so one that is nearly all left stays with it.
+// With our kernels attached, llama.cpp cannot repack the matrices that they do not cover. So a
+// model with less than this share covered is faster without them.
 constexpr double kLeastCoverage = 0.1;
 
 // llama.cpp gives these a share of every graph, and they cannot run a node of ours.
@@ -19,9 +20,9 @@ bool has_accelerator() {
 // The hook sees a graph's nodes before they are computed, so a pass that stops at once will do. One
 // that is divided among devices is shown a piece at a time.
 void show_graph(LlamaModel& model) {
-  KvTree sequences(model);
-  sequences.evaluate_last(Path(2, 0), 1, [&] { return !model.is_offloaded(); });
-  sequences.keep({});
+  KvTree kv(model);
+  kv.evaluate_last(Path(2, 0), 1, [&] { return !model.is_offloaded(); });
+  kv.keep({});
 }
 
 bool activate_and_check(LlamaModel& model) {
@@ -36,11 +37,11 @@ bool activate_and_check(LlamaModel& model) {
 // A GPU compiles or loads its kernels for each size on first use. A draft that was timed on such a
 // pass would be judged too slow to run again.
 void warm_up(LlamaModel& model) {
-  KvTree sequences(model);
+  KvTree kv(model);
   for (const int size : {1, 2, 3, 4, 5, 6, 7, 8, 15, 16}) {
     const int count = std::min(size, model.limits().context);
-    sequences.evaluate_last(Path(count, 0), count, [] { return false; });
-    sequences.keep({});
+    kv.evaluate_last(Path(count, 0), count, [] { return false; });
+    kv.keep({});
   }
 }
 
@@ -60,7 +61,7 @@ LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::K
     return stock("ours cannot attach to this build of llama.cpp");
   }
   auto model = std::make_unique<LlamaModel>(settings, kernels, progress);
-  // On a thread that ends, and OpenMP's workers with it (see reply_thread.h).
+  // On a thread of its own, so that OpenMP's team ends with it (see reply_thread.h).
   if (std::async(std::launch::async, activate_and_check, std::ref(*model)).get()) {
     return {.model = std::move(model), .why_stock = ""};
   }

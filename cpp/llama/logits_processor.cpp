@@ -32,8 +32,9 @@ std::size_t run(llama_sampler& sampler, std::span<llama_token_data> tokens, bool
 LlamaLogitsProcessor::LlamaLogitsProcessor(const Sampling& sampling,
                                            const LlamaVocabulary& vocabulary,
                                            std::size_t prompt_length)
-    : top_k_(sampling.temperature > 0 ? std::max(0, sampling.top_k) : 1),
-      prompt_length_(prompt_length), penalized_from_(sampling.penalize_prompt ? 0 : prompt_length),
+    : top_k_(sampling.get<double>("temperature") > 0 ? std::max(0, sampling.get<int>("top_k")) : 1),
+      prompt_length_(prompt_length),
+      penalized_from_(sampling.get<bool>("penalize_prompt") ? 0 : prompt_length),
       biases_(sampling.biases), truncation_(llama_sampler_chain_init({.no_perf = true})) {
   for (const Token token : vocabulary.suppressed()) {
     biases_.emplace_back(token, -kInfinity);
@@ -41,15 +42,16 @@ LlamaLogitsProcessor::LlamaLogitsProcessor(const Sampling& sampling,
   if (!sampling.grammar.empty()) {
     grammar_.emplace(sampling.grammar, sampling.grammar_names_tokens, vocabulary);
   }
-  if (sampling.repeat_penalty != 1 || sampling.presence_penalty != 0 ||
-      sampling.frequency_penalty != 0) {
-    penalties_.reset(
-        llama_sampler_init_penalties(vocabulary.size(), kPenaltyWindow, sampling.repeat_penalty,
-                                     sampling.frequency_penalty, sampling.presence_penalty));
+  const float repeat = sampling.get("repeat_penalty");
+  const float frequency = sampling.get("frequency_penalty");
+  const float presence = sampling.get("presence_penalty");
+  if (repeat != 1 || frequency != 0 || presence != 0) {
+    penalties_.reset(llama_sampler_init_penalties(vocabulary.size(), kPenaltyWindow, repeat,
+                                                  frequency, presence));
   }
   llama_sampler_chain_add(truncation_.get(), llama_sampler_init_top_k(static_cast<int>(top_k_)));
-  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_top_p(sampling.top_p, 1));
-  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_min_p(sampling.min_p, 1));
+  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_top_p(sampling.get("top_p"), 1));
+  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_min_p(sampling.get("min_p"), 1));
 }
 
 LogitsProcessor::Result LlamaLogitsProcessor::apply(std::span<const float> logits, Tokens history,
@@ -142,8 +144,8 @@ void LlamaLogitsProcessor::shortlist(std::span<const float> logits, std::size_t 
   }
 }
 
-// Where a grammar allows much, the best tokens are enough. Where it allows little, that is soon
-// listed.
+// Asking the grammar about every token is slow. If it allows many, checking the best few is enough;
+// if it allows few, it can list them quickly.
 void LlamaLogitsProcessor::shortlist_within(const Grammar& grammar, std::span<const float> logits,
                                             std::size_t count) {
   shortlist(logits, std::min(logits.size(), kGrammarsMargin * count));
@@ -166,10 +168,12 @@ void LlamaLogitsProcessor::shortlist_within(const Grammar& grammar, std::span<co
   }
 }
 
-Sampler make_sampler(const Sampling& sampling, const LlamaVocabulary& vocabulary,
-                     std::size_t prompt_length) {
-  return {std::make_unique<LlamaLogitsProcessor>(sampling, vocabulary, prompt_length),
-          sampling.temperature, sampling.seed};
+SamplerFactory sampler_factory(Sampling sampling, const LlamaVocabulary& vocabulary,
+                               std::size_t prompt_length) {
+  return [sampling = std::move(sampling), &vocabulary, prompt_length] {
+    return Sampler(std::make_unique<LlamaLogitsProcessor>(sampling, vocabulary, prompt_length),
+                   sampling.get<double>("temperature"), sampling.seed);
+  };
 }
 
 } // namespace ssd::llama

@@ -4,6 +4,7 @@
 #include <llama-cpp.h>
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -15,20 +16,23 @@
 namespace ssd::llama {
 
 struct Sampling {
-  double temperature = 0;
-  int top_k = 0;
-  float top_p = 1;
-  float min_p = 0;
-  float repeat_penalty = 1;
-  float presence_penalty = 0;
-  float frequency_penalty = 0;
-  std::uint64_t seed = 0;
-  bool penalize_prompt = true;
+  // Every numeric or on-off option of ssd_local/_options/sampling.py, under its name there.
+  std::map<std::string, double> numbers;
+  std::uint64_t seed = 0; // apart, because a double cannot hold it
   // NOLINTBEGIN(readability-redundant-member-init): they spare callers a GCC warning
   std::vector<std::pair<Token, float>> biases = {}; // minus infinity bans a token
   std::string grammar = {};                         // GBNF, if any
   // NOLINTEND(readability-redundant-member-init)
   bool grammar_names_tokens = false;
+
+  // Throws std::invalid_argument if there is no such option.
+  template <class T = float> [[nodiscard]] T get(const std::string& name) const {
+    const auto found = numbers.find(name);
+    if (found == numbers.end()) {
+      throw std::invalid_argument("the sampling option " + name + " was not given");
+    }
+    return static_cast<T>(found->second);
+  }
 };
 
 // Depends on nothing but the history that it is given, so it serves any number of branches.
@@ -58,7 +62,8 @@ private:
   std::vector<Candidate> candidates_;
 };
 
-Sampler make_sampler(const Sampling& sampling, const LlamaVocabulary& vocabulary,
-                     std::size_t prompt_length);
+// `vocabulary` must outlive it. Calling it throws BadGrammar.
+SamplerFactory sampler_factory(Sampling sampling, const LlamaVocabulary& vocabulary,
+                               std::size_t prompt_length);
 
 } // namespace ssd::llama

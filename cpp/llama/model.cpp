@@ -15,7 +15,7 @@ namespace ssd::llama {
 namespace {
 
 constexpr int kBatch = 512;
-// On the CPU a long pass gains nothing, and each of its steps keeps a cancellation waiting.
+// On the CPU a longer pass reads a prompt no faster, and makes a cancellation wait longer.
 constexpr int kCpuBatch = 128;
 constexpr int kAborted = 2;
 
@@ -115,7 +115,7 @@ BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) 
   if (llama_model_is_recurrent(&weights) || llama_model_is_hybrid(&weights)) {
     return {.sequences = 1, .ids_per_sequence = 1, .pad_from = 0};
   }
-  const int fewest_padded = settings.is_draft ? 1 : 2; // plain decoding is steady as it is
+  const int fewest_padded = settings.is_draft ? 1 : 2; // plain decoding has one shape anyway
   return {.sequences = kMaxSequences,
           .ids_per_sequence = llama_model_n_swa(&weights) > 0 ? 2 : 1,
           .pad_from = settings.steady_shapes ? fewest_padded : 0,
@@ -230,7 +230,8 @@ int LlamaModel::process(std::span<const Input> batch, int threads, const Interru
   return status;
 }
 
-// llama.cpp's threads all meet after every node, so it gets only one unless it has real work.
+// llama.cpp's threads meet at a barrier after every node, so it gets only one thread unless the
+// graph has heavy nodes that are not ours.
 int LlamaModel::process_on_our_kernels(std::span<const Input> batch, const Interrupt& interrupt) {
   const int stock_threads = hook_->leaves_heavy_nodes() ? threads_.count : 1;
   kernels::Team& team = team_for(threads_, settings_.is_draft, stock_threads);

@@ -18,7 +18,8 @@
 
 namespace ssd::llama {
 
-// Of a recurrent state, each as large as the state itself. They limit a proposal to as many tokens.
+// llama.cpp's rollback snapshots of a recurrent state. Each is as large as the state, and allows a
+// proposal one more token.
 inline constexpr int kSnapshots = 7;
 
 struct Offload {
@@ -41,13 +42,13 @@ struct ModelSettings {
   int prefix_cache = 0; // cells for earlier texts; a model with a recurrent state has none
 };
 
-// Told the share of the weights that has been read. If it throws, so does the loading.
+// Is called with the share of the weights that has been read. If it throws, so does the loading.
 using LoadProgress = std::function<void(float)>;
 
 class LlamaModel final : public Model {
 public:
-  // With `kernels` the CPU's weights are left for them, and they are used from activate_kernels()
-  // on. Throws std::runtime_error.
+  // If there are `kernels`, llama.cpp does not repack the CPU's weights, and activate_kernels()
+  // must follow. Throws std::runtime_error.
   LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels,
              const LoadProgress& progress = nullptr);
 
@@ -59,15 +60,15 @@ public:
   int truncate(int sequence, int length) override;
   void share(int from, int to, int begin, int end) override;
 
-  // Call after one pass, with the KV cache emptied again. False if they prove wrong, and the model
-  // is then of no use.
+  // Call after one pass, with the KV cache emptied again. False if the kernels fail their check;
+  // the model must then be loaded again without them.
   [[nodiscard]] bool activate_kernels() { return hook_->activate(threads_.count); }
   [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
   [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
   [[nodiscard]] bool is_offloaded() const { return !settings_.offloads.empty(); }
   // Of every KV sequence, as llama.cpp has them.
   [[nodiscard]] std::vector<int> cached_lengths() const;
-  // Passes with the shape of the one before.
+  // How many passes reused the previous pass's graph.
   [[nodiscard]] int repeated_shapes() const { return llama_perf_context(context_.get()).n_reused; }
 
   [[nodiscard]] const LlamaVocabulary& vocabulary() const { return vocabulary_; }

@@ -1,11 +1,11 @@
 #include "llama/pinning.h"
 
 #include <ggml-cpu.h>
-#include <sched.h>
 
 #include <algorithm>
 
 #include "llama/devices.h"
+#include "platform/threads.h"
 
 namespace ssd::llama {
 namespace {
@@ -18,17 +18,6 @@ std::shared_ptr<ggml_threadpool> make_pool(int threads, std::span<const int> cpu
   }
   return {cpu_function<decltype(&ggml_threadpool_new)>("ggml_threadpool_new")(&params),
           cpu_function<decltype(&ggml_threadpool_free)>("ggml_threadpool_free")};
-}
-
-// llama.cpp pins a pool's threads, but not one that works alone.
-void pin_this_thread([[maybe_unused]] std::span<const int> cpus) {
-#ifdef __linux__
-  cpu_set_t set{};
-  for (const int cpu : cpus) {
-    CPU_SET(cpu, &set);
-  }
-  sched_setaffinity(0, sizeof set, &set);
-#endif
 }
 
 } // namespace
@@ -66,7 +55,7 @@ void Pinning::apply(PassThreads threads, llama_context& context) {
     pool = make_pool(threads.count, cpus);
   }
   llama_attach_threadpool(&context, pool.get(), pool.get());
-  pin_this_thread(cpus);
+  pin_this_thread(cpus); // llama.cpp pins a pool's threads, but not one that works alone
 }
 
 } // namespace ssd::llama

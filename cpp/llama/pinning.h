@@ -14,8 +14,9 @@ namespace ssd::llama {
 
 using Core = std::vector<int>; // its logical CPUs
 
-// All of the cores are divided, in proportion to the threads, so that processes which each use a
-// few do not crowd on to the same ones. The larger threads gets the first, which tend to be faster.
+// All of the cores are divided, in proportion to the threads, so that several processes which each
+// use a few do not all get the same ones. The model with more threads gets the first cores, which
+// tend to be faster.
 std::vector<int> cpus_for(PassThreads threads, bool is_draft, std::span<const Core> cores);
 
 // Serves one context, which it must outlive. With no cores it does nothing.

@@ -20,7 +20,8 @@ struct ControlToken {
   bool strips_right;
 };
 
-// Each token hangs below the longest other one whose text, up to a whole character, begins its own.
+// A token's parent is the longest other token whose text is a prefix of its own, in whole
+// characters.
 struct PrefixTree {
   std::vector<Token> roots;
   std::vector<std::vector<Token>> children;

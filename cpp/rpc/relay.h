@@ -28,7 +28,7 @@ public:
   // Call while the last client is connected.
   void stop_listening();
 
-  // True by the time that the client has a made-up reply.
+  // It becomes true before the client gets any reply that we made up.
   [[nodiscard]] bool lost() const { return lost_; }
   void cut();
 

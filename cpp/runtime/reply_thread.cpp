@@ -7,17 +7,17 @@ constexpr std::size_t kMostUnreadBytes = 16 << 20;
 
 std::size_t bytes_of(const Chunk& chunk) {
   std::size_t bytes = sizeof(Chunk) + chunk.text.size();
-  for (const OutputToken& pick : chunk.tokens) {
-    bytes += sizeof(OutputToken) + std::span(pick.logprobs).size_bytes() +
-             std::span(pick.logits).size_bytes();
+  for (const OutputToken& each : chunk.tokens) {
+    bytes += sizeof(OutputToken) + std::span(each.logprobs).size_bytes() +
+             std::span(each.logits).size_bytes();
   }
   return bytes;
 }
 
 } // namespace
 
-ReplyThread::ReplyThread(Work work, std::function<bool()> in_the_way)
-    : in_the_way_(std::move(in_the_way)), thread_(&ReplyThread::run, this, std::move(work)) {}
+ReplyThread::ReplyThread(Work work, std::function<bool()> others_wait)
+    : others_wait_(std::move(others_wait)), thread_(&ReplyThread::run, this, std::move(work)) {}
 
 ReplyThread::~ReplyThread() {
   cancel();
@@ -25,16 +25,25 @@ ReplyThread::~ReplyThread() {
 }
 
 bool ReplyThread::wait(std::chrono::duration<double> timeout) {
+  if (inherited()) {
+    return true;
+  }
   std::unique_lock lock(mutex_);
-  return changed_.wait_for(lock, timeout, [&] { return ended_; });
+  return changed_.wait_for(lock, timeout, [&] { return ended(); });
 }
 
 void ReplyThread::await_output(std::chrono::duration<double> timeout) {
+  if (inherited()) {
+    return;
+  }
   std::unique_lock lock(mutex_);
   changed_.wait_for(lock, timeout, [&] { return ended_ || !chunks_.empty(); });
 }
 
 std::optional<Chunk> ReplyThread::next() {
+  if (inherited()) {
+    return std::nullopt;
+  }
   const std::scoped_lock lock(mutex_);
   if (chunks_.empty()) {
     return std::nullopt;
@@ -47,6 +56,9 @@ std::optional<Chunk> ReplyThread::next() {
 }
 
 std::optional<Summary> ReplyThread::summary() {
+  if (inherited()) {
+    return Summary();
+  }
   const std::scoped_lock lock(mutex_);
   if (!ended_ || !chunks_.empty()) {
     return std::nullopt;
@@ -62,7 +74,7 @@ void ReplyThread::enqueue(Chunk chunk) {
   unread_bytes_ += bytes_of(chunk);
   chunks_.push_back(std::move(chunk));
   changed_.notify_all();
-  while (unread_bytes_ > kMostUnreadBytes && !cancelled_ && !in_the_way_()) {
+  while (unread_bytes_ > kMostUnreadBytes && !cancelled_ && !others_wait_()) {
     changed_.wait_for(lock, std::chrono::milliseconds(50));
   }
 }

@@ -1,7 +1,8 @@
-// One reply in the making, on a thread of its own, read from a queue.
+// Runs one reply on a thread of its own, and queues its chunks for a reader.
 //
-// A thread for each reply also means that OpenMP's workers end with it. Idle teams that linger
-// make libgomp think the machine oversubscribed, and every barrier in the process then sleeps.
+// With a thread for each reply, OpenMP's team of threads ends when the reply does. Idle teams that
+// linger make libgomp think the machine oversubscribed, and its barriers then sleep instead of
+// spinning.
 #pragma once
 
 #include <atomic>
@@ -14,21 +15,27 @@
 #include <thread>
 
 #include "decode/request.h"
+#include "platform/process.h"
 
 namespace ssd {
 
-// Safe for any thread. The work pauses for a reader who is far behind, unless it is in another
-// call's way: that call may be the reader's own. The context's size then bounds the queue.
+// Safe for any thread. The work pauses when the reader is far behind, but not while another request
+// waits, because that may be the reader's own. The context's size then bounds the queue.
 class ReplyThread {
 public:
   using Work = std::function<Summary(const ChunkSink&, const Interrupt& cancelled)>;
 
-  // `work` is destroyed, with whatever it keeps alive, before the generation counts as ended.
-  // `in_the_way` is asked only while it runs.
-  ReplyThread(Work work, std::function<bool()> in_the_way);
+  // `work` is destroyed, with whatever it keeps alive, before the reply counts as ended.
+  // `others_wait` is asked only while it runs.
+  ReplyThread(Work work, std::function<bool()> others_wait);
   ReplyThread(const ReplyThread&) = delete;
   ReplyThread& operator=(const ReplyThread&) = delete;
   ~ReplyThread();
+
+  // True in a child of fork(). There it counts as cancelled, and must never be destroyed.
+  [[nodiscard]] bool inherited() const { return process_ != process_id(); }
+  // In such a child: whether it had ended before the fork.
+  [[nodiscard]] bool ended() const { return ended_; }
 
   void cancel() { cancelled_ = true; }
   // Whether the work has ended in time.
@@ -44,7 +51,7 @@ private:
   void run(Work work);
   void enqueue(Chunk chunk);
 
-  std::function<bool()> in_the_way_;
+  std::function<bool()> others_wait_;
   std::atomic<bool> cancelled_{false};
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -52,7 +59,8 @@ private:
   std::size_t unread_bytes_ = 0;
   Summary summary_;
   std::exception_ptr error_;
-  bool ended_ = false;
+  std::atomic<bool> ended_{false};
+  int process_ = process_id();
   std::thread thread_;
 };
 

@@ -17,8 +17,8 @@ constexpr double kSlowestRate = 1e10; // multiply-adds a second, a fraction of w
 
 } // namespace
 
-// Shared with the thread, which a device that never answers makes outlive the watchdog.
-struct Watchdog::Runner {
+// Shared with the thread, because that outlives the watchdog if a device never answers.
+struct Watchdog::PassThread {
   std::mutex mutex;
   std::condition_variable changed;
   std::packaged_task<bool()> next;
@@ -44,19 +44,19 @@ struct Watchdog::Runner {
   }
 };
 
-Watchdog::Watchdog(std::shared_ptr<Model> model, bool on_a_device, double patience)
-    : model_(std::move(model)), limits_(model_->limits()), patience_(patience) {
+Watchdog::Watchdog(std::shared_ptr<Model> model, bool on_a_device, double timeout)
+    : model_(std::move(model)), limits_(model_->limits()), timeout_(timeout) {
   if (on_a_device) {
-    runner_ = std::make_shared<Runner>();
-    thread_ = std::thread(&Runner::serve, runner_);
+    pass_thread_ = std::make_shared<PassThread>();
+    thread_ = std::thread(&PassThread::serve, pass_thread_);
   }
 }
 
 Watchdog::~Watchdog() {
-  if (!runner_) {
+  if (!pass_thread_) {
     return;
   }
-  runner_->tell([&] { runner_->closing = true; });
+  pass_thread_->tell([&] { pass_thread_->closing = true; });
   if (pass_.valid() && pass_.wait_for(1s) == std::future_status::timeout) {
     thread_.detach();
   } else {
@@ -70,15 +70,15 @@ bool Watchdog::evaluate(std::span<const Input> batch, const Interrupt& interrupt
   }
   // The last pass stands for the cost of attention, which grows with the text.
   const double allowed =
-      patience_ + length_of(batch) * limits_.parameters / kSlowestRate + 2 * last_pass_seconds_;
+      timeout_ + length_of(batch) * limits_.parameters / kSlowestRate + 2 * last_pass_seconds_;
   const Stopwatch stopwatch;
   const Interrupt overdue = [&] { return stopwatch.seconds() > allowed; };
   model_->set_threads(threads_);
   model_->set_window(window_);
 
-  // With more threads, the runner's OpenMP team would idle between passes (see reply_thread.h).
-  const bool finished = runner_ && threads_.count == 1
-                            ? evaluate_aside(batch, interrupt, overdue)
+  // With more threads, that thread's OpenMP team would idle between passes (see reply_thread.h).
+  const bool finished = pass_thread_ && threads_.count == 1
+                            ? evaluate_on_thread(batch, interrupt, overdue)
                             : model_->evaluate(batch, [&] { return interrupt() || overdue(); });
   if (finished) {
     last_pass_seconds_ = stopwatch.seconds();
@@ -89,16 +89,16 @@ bool Watchdog::evaluate(std::span<const Input> batch, const Interrupt& interrupt
   return finished;
 }
 
-bool Watchdog::evaluate_aside(std::span<const Input> batch, const Interrupt& interrupt,
-                              const Interrupt& overdue) {
-  std::atomic<bool>& interrupted = runner_->interrupted;
+bool Watchdog::evaluate_on_thread(std::span<const Input> batch, const Interrupt& interrupt,
+                                  const Interrupt& overdue) {
+  std::atomic<bool>& interrupted = pass_thread_->interrupted;
   std::packaged_task<bool()> pass(
       [model = model_, inputs = std::vector(batch.begin(), batch.end()), &interrupted] {
         return model->evaluate(inputs, [&] { return interrupted.load(); });
       });
   pass_ = pass.get_future();
   interrupted = false;
-  runner_->tell([&] { runner_->next = std::move(pass); });
+  pass_thread_->tell([&] { pass_thread_->next = std::move(pass); });
   while (pass_.wait_for(5ms) == std::future_status::timeout) {
     interrupted = interrupt();
     if (overdue()) {
@@ -113,13 +113,13 @@ int Watchdog::truncate(int sequence, int length) {
   if (!still_stalled()) {
     return model_->truncate(sequence, length);
   }
-  owed_.emplace_back([=, this] { model_->truncate(sequence, length); });
+  deferred_.emplace_back([=, this] { model_->truncate(sequence, length); });
   return length;
 }
 
 void Watchdog::share(int from, int to, int begin, int end) {
   if (still_stalled()) {
-    owed_.emplace_back([=, this] { model_->share(from, to, begin, end); });
+    deferred_.emplace_back([=, this] { model_->share(from, to, begin, end); });
   } else {
     model_->share(from, to, begin, end);
   }
@@ -128,7 +128,7 @@ void Watchdog::share(int from, int to, int begin, int end) {
 bool Watchdog::still_stalled() {
   if (pass_.valid() && pass_.wait_for(0s) == std::future_status::ready) {
     pass_ = {};
-    for (const auto& change : std::exchange(owed_, {})) {
+    for (const auto& change : std::exchange(deferred_, {})) {
       change();
     }
   }

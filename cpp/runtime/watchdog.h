@@ -14,9 +14,9 @@ namespace ssd {
 // A model whose passes throw std::runtime_error once they are overdue.
 class Watchdog final : public Model {
 public:
-  // A pass on the CPU heeds an interrupt. One `on_a_device` does not, so it runs on another thread,
-  // and is left there if it stalls. `patience` is in seconds, and a larger pass gets more.
-  Watchdog(std::shared_ptr<Model> model, bool on_a_device, double patience = 5);
+  // A pass on the CPU can be interrupted. One `on_a_device` cannot, so it runs on another thread,
+  // and is abandoned there if it stalls. `timeout` is in seconds, and a larger pass gets longer.
+  Watchdog(std::shared_ptr<Model> model, bool on_a_device, double timeout = 5);
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog() override;
@@ -32,24 +32,24 @@ public:
   void share(int from, int to, int begin, int end) override;
 
 private:
-  struct Runner;
+  struct PassThread;
 
-  bool evaluate_aside(std::span<const Input> batch, const Interrupt& interrupt,
-                      const Interrupt& overdue);
-  // Does what is owed, once the stalled pass has ended.
+  bool evaluate_on_thread(std::span<const Input> batch, const Interrupt& interrupt,
+                          const Interrupt& overdue);
+  // Makes the deferred changes, once the stalled pass has ended.
   bool still_stalled();
 
   std::shared_ptr<Model> model_;
   ModelLimits limits_;
-  double patience_;
+  double timeout_;
   double last_pass_seconds_ = 0;
   PassThreads threads_;
   int window_ = 0;
 
-  std::shared_ptr<Runner> runner_; // if it is on a device
+  std::shared_ptr<PassThread> pass_thread_; // if it is on a device
   std::thread thread_;
-  std::future<bool> pass_;                  // valid between calls only if it has stalled
-  std::vector<std::function<void()>> owed_; // changes to the cache, meanwhile
+  std::future<bool> pass_;                      // valid between calls only if it has stalled
+  std::vector<std::function<void()>> deferred_; // changes to the cache, while it is stalled
 };
 
 } // namespace ssd

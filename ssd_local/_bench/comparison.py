@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._models import ModelName
-from .._options import Loading, Sampling, Speculation
+from .._options import Sampling
 from .fidelity import Fidelity
 from .figures import Row, Speed, speed_of
 from .measure import Bench, Runs
@@ -71,8 +71,7 @@ def recommend(runs: Runs) -> Setting | None:
 
 def command_line(model: ModelName, setting: Setting) -> str:
     options: dict[str, Any] = {"model": model, "draft": setting.draft}
-    for chosen, usual in ((setting.loading, Loading()), (setting.speculation, Speculation())):
-        options |= {name: v for name, v in vars(chosen).items() if v != getattr(usual, name)}
+    options |= setting.loading.changed() | setting.speculation.changed()
     if setting.draft is None:
         options = {name: v for name, v in options.items() if not name.startswith("draft_")}
     return shlex.join(["ssd-local", "run", *as_arguments(options)])

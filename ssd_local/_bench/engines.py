@@ -1,6 +1,5 @@
-"""Makes one reply in any setting. Each model is loaded once, and nothing else is kept."""
+"""A fresh `Engine` for every reply, in any setting, on models that are loaded only once."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,19 +8,20 @@ from numpy.typing import NDArray
 
 from .._devices.hardware import Hardware
 from .._devices.threads import Layout, ThreadLayouts
-from .._engine.loading import Loader
-from .._engine.request import native_request, native_sampling, room_after
-from .._engine.stream import Call, Stream
-from .._models import ModelName, locate
+from .._engine.engine import Engine
+from .._engine.loading import Loader, Models
+from .._engine.request import room_after
+from .._models import ModelName, Pair, locate
 from .._native import core
 from .._options import Loading, Sampling
+from .._progress import OnProgress
 from .._result import Result
-from .._text.prompt import PromptEncoder
+from .._text.prompt import Message, PromptEncoder
 from .settings import Setting
 
 
 @dataclass(frozen=True)
-class Reply:
+class MeasuredReply:
     result: Result
     prompt: list[int]
     end_of_turn: int | None = None
@@ -39,8 +39,21 @@ class Reply:
 class Simulation:
     """A target that repeats `recording`, and takes the same time for any pass."""
 
-    recording: Reply
+    recording: MeasuredReply
     pass_ms: float
+
+
+class _BenchmarkedEngine(Engine):
+    """The public engine, except that it is given its models."""
+
+    _is_benchmarked = True
+
+    def __init__(self, models: Models, setting: Setting) -> None:
+        self._models = models
+        super().__init__(models.path, setting.draft, **setting.loading, **setting.speculation)
+
+    def _load(self, pair: Pair, on_progress: OnProgress) -> Models:
+        return self._models
 
 
 class Engines:
@@ -56,11 +69,10 @@ class Engines:
         self._targets: dict[str, tuple[core.Model, PromptEncoder]] = {}
         self._drafts: dict[tuple[str, ModelName], core.Model] = {}
 
-    def encode(self, setting: Setting, prompt: str) -> tuple[list[int], int]:
-        """The tokens, and the room after them. Raises `PromptError` if there is none."""
+    def check_fits(self, setting: Setting, prompt: str) -> None:
+        """Raises `PromptError` if it leaves no room for a reply."""
         target, encoder = self._target(setting)
-        tokens = encoder.encode([{"role": "user", "content": prompt}])
-        return tokens, room_after(tokens, target.context, setting.loading.ctx_size)
+        room_after(encoder.encode(_chat(prompt)), target.context, setting.loading.ctx_size)
 
     def reply(
         self,
@@ -68,42 +80,24 @@ class Engines:
         prompt: str,
         sampling: Sampling,
         simulation: Simulation | None = None,
-        wants_timeline: bool = False,
-    ) -> Reply:
-        target, _ = self._target(setting)
-        draft = self._draft(setting)
-        speculation = setting.speculation
-        if simulation is None:
-            engine = core.Engine(target, draft)
-            threads = self._loader.plan(speculation.mode, draft is not None, setting.loading)
-        else:
-            recording = simulation.recording
-            replay = core.SimulatedTarget(target)
-            replay.load(recording.prompt + recording.tokens, simulation.pass_ms / 1000)
-            engine = core.Engine(target, draft, replay)
-            threads = self._plan_for_draft_alone(setting)
-            if recording.end_of_turn is None:
-                sampling = replace(sampling, max_tokens=len(recording.tokens))
+    ) -> MeasuredReply:
+        (target, encoder), draft = self._target(setting), self._draft(setting)
+        models = self._loader.combine(target, draft, encoder, setting.loading)
+        sampling = sampling.replace(seed=sampling.seed or 0)
+        if simulation is not None:
+            models = self._simulating(models, setting, simulation)
+            if simulation.recording.end_of_turn is None:
+                sampling = sampling.replace(max_tokens=len(simulation.recording.tokens))
 
-        called = time.perf_counter()
-        tokens, room = self.encode(setting, prompt)
-        request = native_request(tokens, room, sampling, speculation, threads, wants_timeline)
-        seed = sampling.seed or 0
-        call = Call(
-            engine,
-            target.vocabulary.size,
-            sampling,
-            seed,
-            len(tokens),
-            time.perf_counter() - called,
-        )
-        generation = engine.start(request, native_sampling(sampling, seed, target.vocabulary))
-        result = Stream(generation, call)._read_to_end()
-        engine.reset()
-        summary = generation.summary()
+        with _BenchmarkedEngine(models, setting) as engine:
+            stream = engine.stream(_chat(prompt), **sampling)
+            result = stream._read_to_end()
+            tokens = engine.encode(_chat(prompt))
+            engine.reset()  # the next engine expects empty caches
+        summary = stream._summary()
         assert summary is not None
         draft_size = 0 if draft is None else draft.parameters / target.parameters
-        return Reply(result, tokens, summary.end_of_turn, draft_size, summary.timeline)
+        return MeasuredReply(result, tokens, summary.end_of_turn, draft_size, summary.timeline)
 
     def logits(self, setting: Setting, prompt: list[int], tokens: list[int]) -> NDArray[np.float32]:
         """The target's, from which each of `tokens` was picked."""
@@ -126,8 +120,20 @@ class Engines:
             self._drafts[key] = self._loader.load_draft(self._paths[setting.draft], target, kernels)
         return self._drafts[key]
 
-    def _plan_for_draft_alone(self, setting: Setting) -> ThreadLayouts:
-        threads = self._cores.threads(setting.loading.draft_threads)
-        overlaps = {"ssd": [True], "auto": [True, False]}.get(setting.speculation.mode, [False])
-        layouts = tuple(Layout(1, threads, overlapped) for overlapped in overlaps)
-        return ThreadLayouts(1, layouts, draft_reads_early=True)
+    def _simulating(self, models: Models, setting: Setting, simulation: Simulation) -> Models:
+        simulated = core.SimulatedTarget(models.target)
+        recording = simulation.recording
+        simulated.load(recording.prompt + recording.tokens, simulation.pass_ms / 1000)
+
+        def threads_for(mode: str) -> ThreadLayouts:
+            """A simulated target only sleeps, so the draft has every core."""
+            threads = self._cores.threads(setting.loading.draft_threads)
+            overlaps = {"ssd": [True], "auto": [True, False]}.get(mode, [False])
+            layouts = tuple(Layout(1, threads, overlapped) for overlapped in overlaps)
+            return ThreadLayouts(1, layouts, draft_reads_early=True)
+
+        return replace(models, simulated_target=simulated, threads_for=threads_for)
+
+
+def _chat(prompt: str) -> list[Message]:
+    return [{"role": "user", "content": prompt}]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._options import Sampling
-from .engines import Reply
+from .engines import MeasuredReply
 from .measure import Bench, with_progress
 from .prompts import Task
 
@@ -36,10 +36,10 @@ class Fidelity:
         ]
         self._plain_log_probability: float | None = None
 
-    def first_difference(self, replies: Sequence[Reply]) -> Difference | None:
+    def first_difference(self, replies: Sequence[MeasuredReply]) -> Difference | None:
         return next(self.differences(replies), None)
 
-    def differences(self, replies: Sequence[Reply]) -> Iterator[Difference]:
+    def differences(self, replies: Sequence[MeasuredReply]) -> Iterator[Difference]:
         """The first in each reply."""
         for index, reply in enumerate(replies):
             prompt = index % len(self._plain)
@@ -52,7 +52,7 @@ class Fidelity:
                     yield Difference(prompt + 1, position + 1, expected, token, margin)
                     break
 
-    def largest_margin(self, replies: Sequence[Reply]) -> float:
+    def largest_margin(self, replies: Sequence[MeasuredReply]) -> float:
         """Where greedy replies differ, the most by which any token is not the target's best.
 
         This also vouches for what follows the first difference.
@@ -65,13 +65,13 @@ class Fidelity:
                 margins.append(np.max(rows.max(axis=1) - rows[range(len(rows)), one.tokens]))
         return float(np.max(margins))
 
-    def log_probability_cost(self, replies: Sequence[Reply]) -> float:
+    def log_probability_cost(self, replies: Sequence[MeasuredReply]) -> float:
         """Nats a token by which the target finds these replies less likely than its own."""
         if self._plain_log_probability is None:
             self._plain_log_probability = self._log_probability(self._plain)
         return self._plain_log_probability - self._log_probability(replies[: len(self._plain)])
 
-    def _log_probability(self, replies: Sequence[Reply]) -> float:
+    def _log_probability(self, replies: Sequence[MeasuredReply]) -> float:
         total = 0.0
         for reply in with_progress(replies, "scoring"):
             rows = self._bench.engines.logits(self._bench.plain, reply.prompt, reply.tokens)

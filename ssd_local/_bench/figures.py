@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .engines import Reply
+from .engines import MeasuredReply
 from .fidelity import Difference
 from .prompts import Task
 from .settings import Setting
@@ -27,7 +27,7 @@ class Speed:
     """95%, from resampling the pairs of replies that took turns."""
 
     @classmethod
-    def against(cls, baseline: Sequence[Reply], replies: Sequence[Reply]) -> Self:
+    def against(cls, baseline: Sequence[MeasuredReply], replies: Sequence[MeasuredReply]) -> Self:
         speeds = [s for reply in replies if (s := reply.result.stats.tokens_per_second) > 0]
         pairs = np.hstack([_tokens_and_seconds(replies), _tokens_and_seconds(baseline)])
         pairs = pairs[pairs.all(axis=1)]
@@ -75,12 +75,12 @@ class Row(Speed):
     def of(
         cls,
         setting: Setting,
-        replies: Sequence[Reply],
-        baseline: Sequence[Reply],
+        replies: Sequence[MeasuredReply],
+        baseline: Sequence[MeasuredReply],
         tasks: Sequence[Task],
         simulated: bool,
     ) -> Self:
-        def within(category: str, runs: Sequence[Reply]) -> list[Reply]:
+        def within(category: str, runs: Sequence[MeasuredReply]) -> list[MeasuredReply]:
             return [r for i, r in enumerate(runs) if tasks[i % len(tasks)].category == category]
 
         stats = [reply.result.stats for reply in replies]
@@ -107,21 +107,21 @@ class Row(Speed):
         )
 
 
-def speed_of(replies: Sequence[Reply]) -> float:
+def speed_of(replies: Sequence[MeasuredReply]) -> float:
     return _ratio(*_tokens_and_seconds(replies).sum(axis=0)) or 0.0
 
 
-def acceptance_of(replies: Sequence[Reply]) -> float | None:
+def acceptance_of(replies: Sequence[MeasuredReply]) -> float | None:
     stats = [reply.result.stats for reply in replies]
     return _ratio(sum(s.accepted_tokens for s in stats), sum(s.drafted_tokens for s in stats))
 
 
-def hit_rate_of(replies: Sequence[Reply]) -> float | None:
+def hit_rate_of(replies: Sequence[MeasuredReply]) -> float | None:
     hits = sum(reply.result.stats.cache_hits for reply in replies)
     return _ratio(hits, hits + sum(reply.result.stats.cache_misses for reply in replies))
 
 
-def _tokens_and_seconds(replies: Sequence[Reply]) -> NDArray[np.float64]:
+def _tokens_and_seconds(replies: Sequence[MeasuredReply]) -> NDArray[np.float64]:
     rows = np.zeros((len(replies), 2))
     for row, reply in zip(rows, replies, strict=True):
         stats = reply.result.stats

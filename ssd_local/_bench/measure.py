@@ -2,19 +2,18 @@
 
 import sys
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from tqdm import tqdm
 
 from .._options import Loading, Sampling
-from .engines import Engines, Reply, Simulation
+from .engines import Engines, MeasuredReply, Simulation
 from .memory import peak_bytes
 from .prompts import Task
 from .settings import Setting, plain_setting
 
 Item = TypeVar("Item")
-Runs = dict[Setting, list[Reply]]
+Runs = dict[Setting, list[MeasuredReply]]
 """Each setting's replies: one for each task, and that again for each repeat."""
 
 
@@ -35,7 +34,7 @@ class Bench:
         self.simulated_ms = simulated_ms
         self.plain = plain_setting(loading)
         self.engines = engines
-        self._plain_replies: dict[tuple[Task, Sampling], Reply] = {}
+        self._plain_replies: dict[tuple[Task, Sampling], MeasuredReply] = {}
 
     def peak_memory(
         self, settings: Sequence[Setting], tasks: Sequence[Task], sampling: Sampling
@@ -55,12 +54,11 @@ class Bench:
         tasks: Sequence[Task],
         sampling: Sampling,
         repeats: int = 1,
-        wants_timeline: bool = False,
     ) -> Runs:
         for task in tasks:  # so that a prompt which does not fit wastes no time
-            self.engines.encode(self.plain, task.prompt)
+            self.engines.check_fits(self.plain, task.prompt)
         for setting in settings:  # the first pass pays for page faults
-            self.engines.reply(setting, "Hello", replace(sampling, max_tokens=4))
+            self.engines.reply(setting, "Hello", sampling.replace(max_tokens=4))
 
         order = [
             (task, settings[(turn + place) % len(settings)])
@@ -72,7 +70,7 @@ class Bench:
             simulation = None
             if self.simulates(setting) and self.simulated_ms is not None:
                 simulation = Simulation(self.plain_reply(task, sampling), self.simulated_ms)
-            reply = self.engines.reply(setting, task.prompt, sampling, simulation, wants_timeline)
+            reply = self.engines.reply(setting, task.prompt, sampling, simulation)
             runs[setting].append(reply)
             is_plain = setting.speculation.mode == "ar" and simulation is None
             if is_plain and setting.loading.kernels == self.plain.loading.kernels:
@@ -83,7 +81,7 @@ class Bench:
         """Only a reply that does not depend on timing can be replayed."""
         return self.simulated_ms is not None and setting.speculation.acceptance == "coupled"
 
-    def plain_reply(self, task: Task, sampling: Sampling) -> Reply:
+    def plain_reply(self, task: Task, sampling: Sampling) -> MeasuredReply:
         if (task, sampling) not in self._plain_replies:
             self._plain_replies[task, sampling] = self.engines.reply(
                 self.plain, task.prompt, sampling

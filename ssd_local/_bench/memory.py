@@ -6,7 +6,6 @@ import signal
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from .._devices.hardware import Hardware
@@ -36,10 +35,10 @@ def peak_bytes(model: ModelName, setting: Setting, prompt: str, sampling: Sampli
 def _reply_and_look(
     model: ModelName, setting: Setting, prompt: str, sampling: Sampling
 ) -> int | None:
-    loading = replace(setting.loading, device="cpu", draft_device="cpu", rpc="")
+    loading = setting.loading.replace(device="cpu", draft_device="cpu", rpc="")
     drafts = [] if setting.draft is None else [setting.draft]
     engines = Engines(Hardware(loading.device_requests(bool(drafts))), model, drafts, loading)
-    engines.reply(setting, "Hello", replace(sampling, max_tokens=1))
+    engines.reply(setting, "Hello", sampling.replace(max_tokens=1))
     # Loading touches the whole KV cache for a moment, which would hide what the settings need.
     with suppress(OSError):
         _STATUS.with_name("clear_refs").write_text(_RESET_PEAK)

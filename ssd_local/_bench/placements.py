@@ -9,7 +9,7 @@ from .._devices.machine import Machine
 from .._errors import ModelError
 from .._models.header import Header
 from .._options import Loading, Sampling, Speculation
-from .engines import Engines, Reply
+from .engines import Engines, MeasuredReply
 from .fidelity import Difference, Fidelity
 from .figures import Row
 from .measure import Bench
@@ -28,7 +28,7 @@ class Run:
     differences: list[Difference]
     """The first in each reply that has one."""
     largest_margin: float
-    """By which any token of those replies, or of the plain ones, was not the target's best."""
+    """The most logits by which a token of those or the plain replies trailed the best."""
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,7 @@ def _measure(
     sampling: Sampling,
     repeats: int,
 ) -> list[Run]:
-    replies = bench.take_turns(
-        [bench.plain, *settings], tasks, sampling, repeats, wants_timeline=True
-    )
+    replies = bench.take_turns([bench.plain, *settings], tasks, sampling, repeats)
     fidelity = Fidelity(bench, tasks, sampling)
     placement = bench.engines.placement
     queued = placement.draft is not None and any(
@@ -104,7 +102,7 @@ def _measure(
     return runs
 
 
-def overlap_of(replies: Sequence[Reply]) -> float:
+def overlap_of(replies: Sequence[MeasuredReply]) -> float:
     verifying = both = 0.0
     for reply in replies:
         for target in (one for one in reply.timeline if one.kind.name == "verifying"):

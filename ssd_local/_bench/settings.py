@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from .._models import ModelName
-from .._options import ACCEPTANCE_OF, Loading, Speculation, flags_of
+from .._options import Loading, Speculation
+from .._options.keywords import DECLARED
+from .._options.speculation import ACCEPTANCE_OF
 
 Sweeps = Mapping[str, Sequence[Any]]
 """Values by option, with `draft` among them. A draft of `None` is none."""
@@ -30,7 +32,7 @@ class Setting:
 
     @property
     def changes_output(self) -> bool:
-        return self.speculation.acceptance == "top-k"
+        return bool(self.speculation.acceptance == "top-k")
 
 
 def plain_setting(loading: Loading, name: str = "ar") -> Setting:
@@ -59,10 +61,10 @@ def list_settings(loading: Loading, sweeps: Sweeps) -> list[Setting]:
             unused = {pair: why for pair, why in unused.items() if pair not in options.items()}
 
     for (name, _), why in unused.items():
-        if why is not None or name != "draft":  # a pair brings its draft unasked
+        if why is not None or name != "draft":  # an unused draft is no mistake: it may be a pair's
             wanted = f"--acceptance {ACCEPTANCE_OF[name]}" if name in ACCEPTANCE_OF else "a mode"
             raise why or ValueError(
-                f"{flags_of(name)[-1]} applies to none of these settings; "
+                f"{_flags_of(name)[-1]} applies to none of these settings; "
                 f"add {wanted} that uses it, or leave it out"
             )
     return list(dict.fromkeys(settings))
@@ -74,7 +76,12 @@ def as_arguments(options: Mapping[str, Any]) -> list[str]:
             return "on" if value else "off"
         return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
-    return [word for name, value in options.items() for word in (flags_of(name)[0], spell(value))]
+    return [word for name, value in options.items() for word in (_flags_of(name)[0], spell(value))]
+
+
+def _flags_of(name: str) -> list[str]:
+    models = {"model": ["-m", "--model"], "draft": ["-d", "--draft"]}
+    return models.get(name) or DECLARED[name].flags(name)
 
 
 def _combinations(sweeps: Sweeps) -> Iterator[dict[str, Any]]:

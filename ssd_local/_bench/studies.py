@@ -1,7 +1,7 @@
 """The short extra runs behind the report's plots."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from .._models import ModelName
@@ -68,9 +68,9 @@ class Studies:
         )
 
     def acceptance_by_c(self) -> Picture:
-        temperature = self._sampling.temperature or Sampling.temperature  # C needs randomness
+        temperature = self._sampling.temperature or Sampling().temperature  # C needs randomness
         runs = self._run(
-            replace(self._sampling, temperature=temperature),
+            self._sampling.replace(temperature=temperature),
             acceptance=["rejection"],
             saguaro_c=self._listed("saguaro_c", _SAGUARO_CS),
         )
@@ -89,9 +89,7 @@ class Studies:
 
     def timeline(self) -> Picture:
         settings = list_settings(self._bench.plain.loading, {**self._common, "mode": ["sd", "ssd"]})
-        runs = self._bench.take_turns(
-            settings, self._tasks[:1], self._sampling, wants_timeline=True
-        )
+        runs = self._bench.take_turns(settings, self._tasks[:1], self._sampling)
         return Picture(
             f"Timeline{self._simulated}",
             "Each bar is one pass of a model, in a few rounds from the middle of the first reply.",

@@ -9,8 +9,9 @@ from typing import Any
 from .._cli.options import parse_value
 from .._directories import expand_home
 from .._errors import Error
-from .._options import MODES, Sampling, Speculation
+from .._options import Sampling, Speculation
 from .._options.checks import to_utf8
+from .._options.speculation import MODES
 from . import saved
 from .conversation import Conversation
 from .keyboard import KEYS
@@ -19,7 +20,7 @@ from .session import Session
 _COMMAND = re.compile(r"(/[a-z?]+!?)(?:\s+(.*))?", re.DOTALL)
 _NOT_FOR_A_CHAT = ("logprobs", "logits", "json_schema", "grammar")
 _SETTINGS = [
-    name for name in (*Sampling.names(), *Speculation.names()) if name not in _NOT_FOR_A_CHAT
+    name for name in (*Sampling.declared, *Speculation.declared) if name not in _NOT_FOR_A_CHAT
 ]
 _LEAVING = ("/exit", "/quit", "/bye")
 _HELP = f"""\
@@ -63,7 +64,7 @@ class Commands:
         return names | {"/mode": set(MODES), "/set": set(_SETTINGS)}
 
     def run(self, lines: Iterable[str]) -> bool:
-        """Returns whether every line was carried out. None that fails ends the conversation."""
+        """Returns whether every line was carried out. One that fails does not end the chat."""
         flawless = True
         for line in lines:
             if line.strip() in _LEAVING:
@@ -116,7 +117,7 @@ class Commands:
             {key: value for key, value in options.items() if key != "template_options"}
         )
         session.options = options
-        current = vars(sampling) | vars(speculation)
+        current = {**sampling, **speculation}
         shown = [name] if name else _SETTINGS
         session.note(", ".join(f"{key} {_spelt(current[key])}" for key in shown))
 

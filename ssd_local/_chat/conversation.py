@@ -7,7 +7,7 @@ from typing import Any
 
 Message = Mapping[str, Any]
 
-# Forgetting means reading the rest again, so it should not be due on the very next turn.
+# Dropping old turns makes the model read the rest again, so drop enough to last for a while.
 _FULLNESS_AFTER_FORGETTING = 0.6
 
 

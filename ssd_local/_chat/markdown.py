@@ -38,7 +38,9 @@ class _Markdown(markdown.Markdown):
     def __init__(self, tokens: list[Token]) -> None:
         """Sets what the base class would, which builds a parser each time."""
         for child in (child for token in tokens for child in token.children or ()):
-            child.type = "hardbreak" if child.type == "softbreak" else child.type  # as in a poem
+            child.type = (
+                "hardbreak" if child.type == "softbreak" else child.type
+            )  # keep line breaks
         self.parsed = tokens
         self.justify = self.inline_code_lexer = None
         self.style = "none"
@@ -80,7 +82,7 @@ class MarkdownView:
         self._size = self._console.size
         tokens = _PARSER.parse(self._source)
         lines = self._source.split("\n")
-        # What a block is, and whether it is one, is known once its first line is whole.
+        # A block's kind is known only once its first line is complete.
         starts = [
             (index, token.map[0])
             for index, token in enumerate(tokens)
@@ -111,7 +113,9 @@ class MarkdownView:
 
     def _settle(self, lines: list[str]) -> None:
         self._draw(lines)
-        if _words(self._shown) != _words(lines):  # what had scrolled away was wrapped otherwise
+        if _words(self._shown) != _words(
+            lines
+        ):  # the lines that scrolled away were wrapped differently
             self._shown, self._scrolled_away = [], 0
             self._draw(["", *lines])
         self._shown, self._scrolled_away = [], 0

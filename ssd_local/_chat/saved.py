@@ -18,7 +18,7 @@ def save(conversation: Conversation, path: Path) -> None:
     """Whatever happens, the file is either as it was or whole."""
     document = {"version": FORMAT_VERSION, "messages": conversation.messages}
     text = json.dumps(document, ensure_ascii=False, indent=2) + "\n"
-    real = Path(os.path.realpath(path))  # a link stays one
+    real = Path(os.path.realpath(path))  # so that a symbolic link is not replaced
     try:
         if real.exists() and not (real.is_file() and os.access(real, os.W_OK)):
             raise OSError(0, "it is not a file that may be written")

@@ -9,17 +9,16 @@ import click
 from .._bench.prompts import BUILT_IN, read_tasks
 from .._bench.settings import Setting, Sweeps, list_settings, plain_setting
 from .._models import choose_pair
-from .._options import Loading, Sampling
-from .options import (
-    MODELS,
+from .._options import Loading, Sampling, Speculation
+from .flags import (
+    LOADING,
+    MODEL,
     PLACEMENT,
-    as_usage_error,
-    fetch,
-    read_sampling,
-    sampling_options,
-    tunable_options,
-    with_options,
+    THREAD_OPTIONS,
+    flags_for,
+    with_flags,
 )
+from .options import as_usage_error, fetch, read_sampling
 from .output import write
 
 _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
@@ -56,7 +55,14 @@ _LONGEST_PASS_MS = 10_000
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @click.option("-d", "--draft", "drafts", multiple=True, help="A draft, or 'none'. Repeatable.")
-@with_options(*MODELS, *PLACEMENT, *tunable_options(as_lists=True), *sampling_options(_SAMPLING))
+@with_flags(
+    MODEL,
+    *LOADING,
+    *PLACEMENT,
+    *flags_for(Loading(), THREAD_OPTIONS, as_lists=True),
+    *flags_for(Speculation(), as_lists=True),
+    *flags_for(_SAMPLING),
+)
 def bench(
     file: Path | None,
     repeats: int,
@@ -105,7 +111,7 @@ def bench(
     if hardware.machine.devices and (split := engines.placement.draft):
         # Otherwise the recommended mode might move the draft.
         names = ",".join(device.name for device, _ in split.offloads)
-        loading = dataclasses.replace(loading, draft_device=names or "cpu")
+        loading = loading.replace(draft_device=names or "cpu")
     settings, baselines = _with_baseline(loading, sweeps, baseline)
     running = Bench(engines, loading, simulated_ms)
     comparison = compare(running, settings, baselines, tasks, sampling, repeats)
@@ -129,7 +135,7 @@ def _with_baseline(
     if baseline == "stock" and loading.kernels != "stock":
         threads = max(sweeps.get("threads", [0])) or None
         settings = list_settings(loading, sweeps)
-        stock = dataclasses.replace(loading, kernels="stock", threads=threads)
+        stock = loading.replace(kernels="stock", threads=threads)
         first = plain_setting(stock, "ar, stock kernels")
         return [first, *settings], [first]
     mode = "ar" if baseline == "stock" else baseline

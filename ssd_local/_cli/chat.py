@@ -7,10 +7,14 @@ from typing import Any
 
 import click
 
-from .._options import Sampling
 from .._options.checks import to_utf8
 from .._text.files import decode_lines
-from .options import ENGINE, as_usage_error, sampling_options, with_options
+from .flags import (
+    ENGINE,
+    SAMPLING,
+    with_flags,
+)
+from .options import as_usage_error
 from .startup import Startup
 
 
@@ -19,7 +23,7 @@ from .startup import Startup
 @click.option("--load", "file", type=click.Path(path_type=Path), help="Go on with a saved chat.")
 @click.option("--origins", is_flag=True, help="Mark each token by who proposed it.")
 @click.option("--no-history", is_flag=True, help="Keep no record of what is typed.")
-@with_options(*ENGINE, *sampling_options(Sampling()))
+@with_flags(*ENGINE, *SAMPLING)
 def chat(
     system: str | None, file: Path | None, origins: bool, no_history: bool, **options: Any
 ) -> None:
@@ -36,7 +40,7 @@ def chat(
     from .._chat.keyboard import ctrl_c_calls, typed_lines
     from .._chat.session import Session
 
-    # Before the models load, which a wrong name should not cost.
+    # Before the models load, so that a wrong file name fails at once.
     earlier = Conversation() if file is None else saved.load(file)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -2,14 +2,22 @@ from typing import Any
 
 import click
 
-from .options import DRAFT, MODELS, PLACEMENT, engine_options, tunable_options, with_options
+from .._options import Speculation
+from .flags import (
+    DRAFT,
+    LOADING,
+    MODEL,
+    PLACEMENT,
+    THREADS,
+    flags_for,
+    with_flags,
+)
+from .options import engine_options
 from .output import write
 
 
 @click.command()
-@with_options(
-    DRAFT, *MODELS, *PLACEMENT, *tunable_options(False, ["threads", "draft_threads", "mode"])
-)
+@with_flags(DRAFT, MODEL, *LOADING, *PLACEMENT, *THREADS, *flags_for(Speculation(), ["mode"]))
 def doctor(model: str | None, draft: str | None, **options: Any) -> None:
     """Show the build, devices, cores and kernels, and the placement that would be chosen.
 

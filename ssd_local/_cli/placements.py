@@ -12,7 +12,14 @@ from .._directories import data_directory
 from .._errors import Error
 from .._models import choose_pair
 from .._options import DeviceRequest, Loading, Sampling
-from .options import DRAFT, MODELS, as_usage_error, fetch, tunable_options, with_options
+from .flags import (
+    DRAFT,
+    LOADING,
+    MODEL,
+    THREADS,
+    with_flags,
+)
+from .options import as_usage_error, fetch
 from .output import write
 
 
@@ -32,7 +39,7 @@ from .output import write
     "--repeats", type=click.IntRange(1), default=1, show_default=True, help="Runs of each prompt."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
-@with_options(DRAFT, *MODELS, *tunable_options(False, ["threads", "draft_threads"]))
+@with_flags(DRAFT, MODEL, *LOADING, *THREADS)
 def placements(
     size: str | None,
     repeats: int,

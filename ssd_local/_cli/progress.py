@@ -16,7 +16,7 @@ _VERBS = {
     "load": "Loading",
     "prompt": "Reading the prompt",
 }
-_SHORT_PROMPT = 64  # tokens, which are read before a bar could be
+_SHORT_PROMPT = 64  # tokens; a shorter prompt is too quick to need a bar
 
 
 class ProgressDisplay:

@@ -6,11 +6,15 @@ from typing import Any
 
 import click
 
-from .._options import Sampling
 from .._options.checks import to_utf8
 from .._result import Result
 from .._text.files import read_stream, read_text
-from .options import ENGINE, as_usage_error, sampling_options, show_progress, with_options
+from .flags import (
+    ENGINE,
+    SAMPLING,
+    with_flags,
+)
+from .options import as_usage_error, show_progress
 from .output import write
 from .startup import Startup
 
@@ -21,7 +25,7 @@ from .startup import Startup
 @click.option("-s", "--system", help="A system message.")
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@with_options(*ENGINE, *sampling_options(Sampling()))
+@with_flags(*ENGINE, *SAMPLING)
 def run(
     prompt: str | None,
     file: Path | None,

@@ -6,11 +6,18 @@ from typing import Any
 import click
 
 from .._errors import Error
-from .._options import Sampling
-from .options import ENGINE, sampling_options, with_options
+from .._options import Loading, Sampling
+from .flags import (
+    ENGINE,
+    flags_for,
+    with_flags,
+)
 from .startup import Startup
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+")
+_DEFAULTS_FOR_REQUESTS = [
+    name for name in Sampling.declared if name not in ("json_schema", "grammar")
+]
 
 
 @click.command(context_settings={"show_default": True})
@@ -35,12 +42,8 @@ _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+")
 @click.option(
     "--max-body-bytes", type=click.IntRange(1), default=2 << 20, help="The largest request."
 )
-@click.option(
-    "--prefix-cache",
-    type=int,
-    help="Tokens of earlier conversations that stay cached.  [default: the context's size]",
-)
-@with_options(*ENGINE, *sampling_options(Sampling(), constraints=False))
+@with_flags(*flags_for(Loading(prefix_cache="auto"), ["prefix_cache"]))
+@with_flags(*ENGINE, *flags_for(Sampling(), _DEFAULTS_FOR_REQUESTS))
 def serve(
     host: str,
     port: int,

@@ -30,7 +30,7 @@ class Startup:
             self._pair = dataclasses.replace(self._pair, draft=None)
 
         sampling = read_sampling(Sampling(), options)
-        given = (name for name in Sampling.names() if options.get(name) not in (None, ()))
+        given = (name for name in Sampling.declared if options.get(name) not in (None, ()))
         self.call_options: dict[str, Any] = {name: getattr(sampling, name) for name in given}
         with as_usage_error():
             if template_options := dict(map(_assignment, options["template_option"])):
@@ -45,8 +45,13 @@ class Startup:
         from .._engine.engine import Engine
 
         with show_progress() as on_progress:
-            options = vars(self._loading) | vars(self._speculation)
-            engine = Engine(self._pair.model, self._pair.draft, on_progress=on_progress, **options)
+            engine = Engine(
+                self._pair.model,
+                self._pair.draft,
+                on_progress=on_progress,
+                **self._loading,
+                **self._speculation,
+            )
         try:
             if template_options := self.call_options.get("template_options"):
                 with as_usage_error():

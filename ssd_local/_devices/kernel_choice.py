@@ -25,7 +25,7 @@ logger = logging.getLogger("ssd_local")
 def prefer_our_kernels() -> bool:
     """Only trials from several loads settle this, and only in favour of ours.
 
-    Losing them costs a reply half its speed and its seed, so that verdict is tried again each time.
+    Without ours a reply is slower and not reproducible, so that verdict is tested at every load.
     """
     kernels = core.native_kernels()
     if kernels is None or os.environ.get("SSD_LOCAL_KERNELS") == "ours":
@@ -69,7 +69,7 @@ def _favour_ours(trials: list[float]) -> bool:
 
 
 def _with_new_trials(trials: list[float]) -> list[float]:
-    """One more; or, where that leaves ours behind, enough to outvote all the earlier ones."""
+    """Adds one trial. While ours lose it adds more, until the new ones are the majority."""
     for _ in range(_TRIALS // 2 + 1):
         ours, theirs = core.time_kernels()
         trials = [*trials, theirs / ours][-_TRIALS:]

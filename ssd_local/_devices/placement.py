@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .._errors import ModelError
-from .._options import MOST_DEVICES, DeviceRequest, Loading
+from .._options import DeviceRequest, Loading
+from .._options.loading import MOST_DEVICES
 from .machine import Device, Machine, as_size
 from .threads import Offloaded
 

@@ -45,8 +45,8 @@ class Layout(NamedTuple):
 
 @dataclass(frozen=True)
 class ThreadLayouts:
-    prompt: int
-    """The target's threads while it reads the prompt."""
+    target_alone: int
+    """The target's threads while it reads the prompt, or if the draft drops out."""
     layouts: tuple[Layout, ...]
     """Several under `auto`, which chooses among them while it runs."""
     draft_reads_early: bool

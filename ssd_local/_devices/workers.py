@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from .._errors import DeviceError
 from .._native import core
-from .._options import split_address
+from .._options.loading import split_address
 from .build import Build
 
 _CONNECT_SECONDS = 5

@@ -54,7 +54,7 @@ class AsyncStream:
     async def _await_output(self, seconds: float) -> None:
         """Only the waiting leaves the loop's thread, so no chunk is ever lost on the way."""
         try:
-            waiting = self._waiter.submit(self._stream._generation.await_output, seconds)
+            waiting = self._waiter.submit(self._stream._thread.await_output, seconds)
             await asyncio.wrap_future(waiting)
         except asyncio.CancelledError:
             self.cancel()

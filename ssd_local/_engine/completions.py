@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from .._openai.arguments import chat_logprobs, check_echo, engine_options, plain_messages
 from .._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
-from .._text.prompt import Message, Prompt
+from .._options import CallOptions, CompletionOptions
+from .._progress import OnProgress
+from .._text.prompt import Message, Prompt, TemplateOptions
 from .stream import Stream
 
 # The two mirostat settings do nothing while its mode is 0, and any other mode is refused.
@@ -21,7 +23,7 @@ class Completions(ABC):
     """The target's file."""
 
     @abstractmethod
-    def stream(self, prompt: Prompt, **options: Any) -> Stream: ...
+    def stream(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Stream: ...
 
     def create_completion(
         self,
@@ -50,7 +52,10 @@ class Completions(ABC):
         logits_processor: object = None,
         grammar: object = None,
         logit_bias: Mapping[int, float] | None = None,
-        **options: Any,
+        *,
+        template_options: TemplateOptions | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[CompletionOptions],
     ) -> Any:
         """As `llama_cpp.Llama.create_completion`: a dict, or with `stream` an iterator of them.
 
@@ -94,7 +99,10 @@ class Completions(ABC):
         logit_bias: Mapping[int, float] | None = None,
         logprobs: bool | None = None,
         top_logprobs: int | None = None,
-        **options: Any,
+        *,
+        template_options: TemplateOptions | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[CompletionOptions],
     ) -> Any:
         """As `llama_cpp.Llama.create_chat_completion`. See `create_completion`."""
         arguments = locals() | {"logprobs": chat_logprobs(logprobs, top_logprobs)}

@@ -1,38 +1,38 @@
+import ctypes
 import logging
+import os
 import secrets
+import sys
 import threading
 import time
 import weakref
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any, NamedTuple, Self, Unpack
 
 from .._devices.hardware import Hardware
-from .._devices.report import describe
-from .._errors import DeviceError, Error, ModelError
+from .._errors import Error
 from .._models import ModelName, Pair, choose_pair, locate
 from .._native import core
-from .._options import Loading, Sampling, Speculation, reject_unknown
+from .._options import CallOptions, EngineOptions, Loading, Sampling, Speculation, reject_unknown
 from .._progress import OnProgress, checked_callback
 from .._result import Result
-from .._text.prompt import Prompt, PromptEncoder, TemplateOptions
+from .._text.prompt import Prompt, TemplateOptions
 from .async_stream import AsyncStream
 from .completions import Completions
-from .loading import Loader
+from .loading import Loader, Models
 from .request import native_request, native_sampling, room_after
 from .stream import Call, Stream
 
 _SECONDS_TO_STOP = 5.0
 
 logger = logging.getLogger("ssd_local")
+_engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 
 
-@dataclass(frozen=True)
-class _Loaded:
-    context: int
-    engine: core.Engine
-    encoder: PromptEncoder
-    vocabulary: core.Vocabulary
-    has_draft: bool
+class _Loaded(NamedTuple):
+    models: Models
+    native: core.Engine
 
 
 class Engine(Completions):
@@ -42,16 +42,16 @@ class Engine(Completions):
     `owner/repo:Q4_K_M`) or a pair from the catalogue. With neither, the default pair is used;
     `draft="none"` drops a pair's draft.
 
-    Options: `ctx_size`, `prefix_cache`, `chat_template`, `kernels`; those of placement: `device`,
-    `gpu_layers` and `threads`, each also with `draft_` before it, `pin_threads` and `rpc`; and
-    those of speculation, which a call may override: `mode`, `lookahead`, `tree_width`, `branches`,
-    `lookup`, `fan_out`, `fallback`, `acceptance`, `saguaro_c`, `accept_top_k`. Only
+    The options are those of loading, and those of speculation, which a call may override. Only
     `acceptance="top-k"` changes what the model says.
 
     `on_progress` is called with a `Progress` while the models are fetched and loaded.
 
-    Any thread may call an engine. Replies take turns, in the order of the calls.
+    Any thread may call an engine. Replies run one at a time, in the order of the calls.
     """
+
+    _is_benchmarked = False
+    """It then records each reply's passes, and logs no advice."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Engine(Completions):
         draft: ModelName | None = None,
         *,
         on_progress: OnProgress | None = None,
-        **options: Any,
+        **options: Unpack[EngineOptions],
     ) -> None:
         reject_unknown(options, Loading, Speculation)
         on_progress = checked_callback(on_progress)
@@ -68,36 +68,62 @@ class Engine(Completions):
         pair = choose_pair(model, draft)
         self._has_draft = pair.draft is not None
         self._speculation.check_draft(self._has_draft)
-        self._warned_of_top_k = False
+        self._warns_of_top_k = not self._is_benchmarked
         self._lock = threading.RLock()  # a signal handler may call close()
-        self._generations: weakref.WeakSet[core.ReplyThread] = weakref.WeakSet()
+        self._replies: weakref.WeakSet[core.ReplyThread] = weakref.WeakSet()
+        self._devices = ExitStack()
+        self._loaded: _Loaded | None = None
+        self._why_closed = "This engine is closed. Make a new one."
 
-        hardware = Hardware(self._loading.device_requests(self._has_draft), self._loading.workers)
-        self._stop_all = weakref.finalize(self, _stop, self._generations, hardware)  # at exit too
+        self._stop_all = weakref.finalize(self, _stop, self._replies, self._devices)  # at exit too
+        _engines.add(self)
         try:
-            self._loaded: _Loaded | None = self._load(pair, hardware, on_progress)
+            models = self._load(pair, on_progress)
+            native = core.Engine(models.target, models.draft, models.simulated_target)
         except BaseException:
             self._stop_all()
             raise
+        self.model_path = str(models.path)
+        self._loaded = _Loaded(models, native)
 
     @property
     def ctx_size(self) -> int:
         """Tokens of prompt plus reply: as asked for, but at most the trained length."""
-        return self._open().context
+        return self._open().models.target.context
 
     def encode(
         self, prompt: Prompt, *, template_options: TemplateOptions | None = None
     ) -> list[int]:
         """The tokens that the model would read for this prompt."""
-        return self._open().encoder.encode(prompt, template_options)
+        return self._open().models.encoder.encode(prompt, template_options)
 
-    def generate(self, prompt: Prompt, **options: Any) -> Result:
+    def generate(
+        self,
+        prompt: Prompt,
+        *,
+        template_options: TemplateOptions | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[CallOptions],
+    ) -> Result:
         """The whole reply. Takes the same arguments as `stream`."""
-        return self.stream(prompt, **options)._read_to_end()
+        return self.stream(
+            prompt, template_options=template_options, on_progress=on_progress, **options
+        )._read_to_end()
 
-    def astream(self, prompt: Prompt, **options: Any) -> AsyncStream:
+    def astream(
+        self,
+        prompt: Prompt,
+        *,
+        template_options: TemplateOptions | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[CallOptions],
+    ) -> AsyncStream:
         """Starts a reply for `async for`. Takes the same arguments as `stream`."""
-        return AsyncStream(self.stream(prompt, **options))
+        return AsyncStream(
+            self.stream(
+                prompt, template_options=template_options, on_progress=on_progress, **options
+            )
+        )
 
     def stream(
         self,
@@ -105,50 +131,54 @@ class Engine(Completions):
         *,
         template_options: TemplateOptions | None = None,
         on_progress: OnProgress | None = None,
-        **options: Any,
+        **options: Unpack[CallOptions],
     ) -> Stream:
         """Starts a reply. A `str` or a list of token ids is continued as it is. Messages get the
         model's chat template, with `template_options` such as `enable_thinking`.
 
         `on_progress` is called while the prompt is read, by whoever iterates over the stream.
 
-        Options: `max_tokens`, `temperature`, `top_k`, `top_p`, `min_p`, `repeat_penalty`,
-        `presence_penalty`, `frequency_penalty`, `penalize_prompt`, `logit_bias`, `seed`, `stop`,
-        `json_schema`, `grammar`, `logprobs`, `logits`; and those of speculation.
+        The options are those of sampling, and those of speculation.
         """
         called = time.perf_counter()
         on_progress = checked_callback(on_progress)
         sampling, speculation = self._settings(options)
-        loaded = self._open()
-        if self._has_draft and not loaded.has_draft:
+        models = self._open().models
+        if self._has_draft and models.draft is None:
             speculation = speculation.without_draft()
-        plan = self._loader.plan(speculation.mode, loaded.has_draft, self._loading)
-        tokens = loaded.encoder.encode(prompt, template_options, loaded.context)
-        room = room_after(tokens, loaded.context, self._loading.ctx_size)
-        if speculation.acceptance == "top-k" and not self._warned_of_top_k:
-            self._warned_of_top_k = True
+        context, vocabulary = models.target.context, models.target.vocabulary
+        tokens = models.encoder.encode(prompt, template_options, context)
+        room = room_after(tokens, context, self._loading.ctx_size)
+        if speculation.acceptance == "top-k" and self._warns_of_top_k:
+            self._warns_of_top_k = False
             logger.warning(
                 "Acceptance 'top-k' changes the output: it keeps tokens that the target "
                 "would not have picked."
             )
 
-        request = native_request(tokens, room, sampling, speculation, plan)
+        threads = models.threads_for(speculation.mode)
+        request = native_request(tokens, room, sampling, speculation, threads, self._is_benchmarked)
         seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
-        may_draft = loaded.has_draft and speculation.mode == "auto"
-        vocabulary = loaded.vocabulary
-        filters = native_sampling(sampling, seed, vocabulary)
-        seconds = time.perf_counter() - called
+        sampler = native_sampling(sampling, seed, vocabulary)
+        may_draft = models.draft is not None and speculation.mode == "auto"
         call = Call(
-            self, vocabulary.size, sampling, seed, len(tokens), seconds, may_draft, on_progress
+            engine=self,
+            vocabulary_size=vocabulary.size,
+            sampling=sampling,
+            seed=seed,
+            prompt_tokens=len(tokens),
+            preparation_seconds=time.perf_counter() - called,
+            reports_an_idle_draft=may_draft and not self._is_benchmarked,
+            on_progress=on_progress,
         )
         with self._lock:
-            generation = self._open().engine.start(request, filters)
-            self._generations.add(generation)
-        return Stream(generation, call)
+            reply = self._open().native.start(request, sampler)
+            self._replies.add(reply)
+        return Stream(reply, call)
 
     def reset(self) -> None:
-        """Forgets everything cached or learnt from earlier calls."""
-        self._open().engine.reset()
+        """Forgets everything cached or learnt from earlier calls, once their replies have ended."""
+        self._open().native.reset()
 
     def close(self) -> None:
         """Cancels any replies in progress and frees the models."""
@@ -164,49 +194,59 @@ class Engine(Completions):
 
     def _open(self) -> _Loaded:
         if (loaded := self._loaded) is None:
-            raise Error("This engine is closed. Make a new one.")
+            raise Error(self._why_closed)
         return loaded
 
-    def _load(self, pair: Pair, hardware: Hardware, on_progress: OnProgress) -> _Loaded:
-        loading, mode = self._loading, self._speculation.mode
-        path = locate(pair.model, on_progress)
-        self.model_path = str(path)
+    def _load(self, pair: Pair, on_progress: OnProgress) -> Models:
+        loading = self._loading
+        requests = loading.device_requests(self._has_draft)
+        hardware = self._devices.enter_context(Hardware(requests, loading.workers))
+        target = locate(pair.model, on_progress)
         drafts = [] if pair.draft is None else [locate(pair.draft, on_progress)]
-        self._loader = Loader(hardware, path, drafts, loading, mode)
-        target = self._loader.load_target(loading.kernels, on_progress)
-        placement, draft = self._loader.placement, None
-        if drafts:
-            try:
-                draft = self._loader.load_draft(drafts[0], target, loading.kernels, on_progress)
-            except (DeviceError, ModelError) as error:
-                logger.warning("The target goes on without its draft. %s", error)
-                placement = replace(placement, draft=None)
-                mode = self._speculation.without_draft().mode
+        return Loader(hardware, target, drafts, loading, self._speculation.mode).load(on_progress)
 
-        kernels = {"target": target.kernels, "draft": draft.kernels if draft else ""}
-        splits = describe(placement, hardware.machine.cores, loading, mode, kernels)
-        logger.info("Mode %s: %s.", mode, splits)
-        encoder = PromptEncoder(target, loading.chat_template)
-        native = core.Engine(target, draft)
-        return _Loaded(target.context, native, encoder, target.vocabulary, draft is not None)
+    def _after_fork(self) -> None:
+        """An idle engine on the CPU still works in the child. Any other has lost its threads."""
+        self._lock = threading.RLock()
+        loaded = self._loaded
+        is_idle = all(reply.ended for reply in self._replies)
+        if loaded is not None and loaded.models.on_cpu and is_idle and not self._loading.workers:
+            return
+        if self._stop_all.detach():
+            # Freeing these would wait for those threads, or hang up on the parent's workers.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object((loaded, self._devices)))
+            self._loaded = None
+            self._why_closed = (
+                "This engine was busy, or on a device, when the process forked. "
+                "Make a new one in the child."
+            )
 
     def _try_template_options(self, options: TemplateOptions) -> None:
         """Raises now what the first reply would."""
         self.encode([{"role": "user", "content": ""}], template_options=options)
 
-    def _settings(self, options: dict[str, Any]) -> tuple[Sampling, Speculation]:
+    def _settings(self, options: Mapping[str, Any]) -> tuple[Sampling, Speculation]:
         reject_unknown(options, Sampling, Speculation)
         speculation = self._speculation.updated(options)
         speculation.check_draft(self._has_draft)
         return Sampling().updated(options), speculation
 
 
-def _stop(generations: "weakref.WeakSet[core.ReplyThread]", hardware: Hardware) -> None:
-    running = list(generations)
-    for generation in running:
-        generation.cancel()
-    late = [generation for generation in running if not generation.wait(_SECONDS_TO_STOP)]
-    hardware.close()  # which ends the wait for a worker that has frozen
-    for generation in late:
-        while not generation.wait(_SECONDS_TO_STOP):
+def _stop(replies: "weakref.WeakSet[core.ReplyThread]", devices: ExitStack) -> None:
+    running = list(replies)
+    for reply in running:
+        reply.cancel()
+    late = [reply for reply in running if not reply.wait(_SECONDS_TO_STOP)]
+    devices.close()  # which ends the wait for a worker that has frozen
+    for reply in late:
+        while not reply.wait(_SECONDS_TO_STOP):
             pass
+
+
+def _tell_engines_of_fork() -> None:
+    for engine in _engines:
+        engine._after_fork()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_tell_engines_of_fork)

@@ -2,23 +2,42 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .._devices.footprint import footprint_of
 from .._devices.hardware import Hardware
 from .._devices.kernel_choice import prefer_our_kernels
 from .._devices.placement import LayerSplit, place
+from .._devices.report import describe
 from .._devices.threads import ThreadLayouts, thread_layouts
 from .._errors import DeviceError, ModelError
 from .._models.header import CANNOT_FORK, Header
 from .._native import core, forwarding_log
-from .._options import Loading
+from .._options import Loading, Speculation
 from .._progress import OnProgress, Progress, ignore_progress
+from .._text.prompt import PromptEncoder
 
 _GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
 
 logger = logging.getLogger("ssd_local")
+
+
+@dataclass(frozen=True)
+class Models:
+    """What an engine runs on."""
+
+    path: Path
+    """The target's."""
+    target: core.Model
+    draft: core.Model | None
+    encoder: PromptEncoder
+    threads_for: Callable[[str], ThreadLayouts]
+    """By mode."""
+    on_cpu: bool
+    simulated_target: core.SimulatedTarget | None = None
+    """If there is one, it runs the target's passes."""
 
 
 def read_model(path: Path) -> Header:
@@ -55,6 +74,8 @@ class Loader:
         self._cores = hardware.machine.cores
         self._threads = self._cores.threads(options.threads)
         self._target = target
+        self._drafts = drafts
+        self._mode = mode
 
         header, others = read_pair(target, drafts)
         context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
@@ -75,9 +96,33 @@ class Loader:
             mode,
         )
 
-    def plan(self, mode: str, has_draft: bool, options: Loading) -> ThreadLayouts:
-        threads = options.threads, options.draft_threads
-        return thread_layouts(mode, has_draft, *threads, self._cores, self.placement.offloaded)
+    def load(self, on_progress: OnProgress) -> Models:
+        """The target and its one draft. If the draft does not load, the target goes on alone."""
+        options, placement, mode, draft = self._options, self.placement, self._mode, None
+        target = self.load_target(options.kernels, on_progress)
+        if self._drafts:
+            try:
+                draft = self.load_draft(self._drafts[0], target, options.kernels, on_progress)
+            except (DeviceError, ModelError) as error:
+                logger.warning("The target goes on without its draft. %s", error)
+                placement = replace(placement, draft=None)
+                mode = Speculation(mode=mode).without_draft().mode
+
+        kernels = {"target": target.kernels, "draft": draft.kernels if draft else ""}
+        logger.info("Mode %s: %s.", mode, describe(placement, self._cores, options, mode, kernels))
+        return self.combine(target, draft, PromptEncoder(target, options.chat_template), options)
+
+    def combine(
+        self, target: core.Model, draft: core.Model | None, encoder: PromptEncoder, options: Loading
+    ) -> Models:
+        """`options` gives the thread counts, which may differ from those at loading."""
+
+        def threads_for(mode: str) -> ThreadLayouts:
+            counts = options.threads, options.draft_threads
+            offloaded = self.placement.offloaded
+            return thread_layouts(mode, draft is not None, *counts, self._cores, offloaded)
+
+        return Models(self._target, target, draft, encoder, threads_for, self.placement.on_cpu)
 
     def load_target(self, kernels: str, on_progress: OnProgress = ignore_progress) -> core.Model:
         return self._load(
@@ -119,7 +164,7 @@ class Loader:
         # llama.cpp may count more layers than the file shows, and would leave those to the CPU.
         scale = 1 if split.cpu_layers else 100
         offloads = [core.Offload(self._hardware.handle(to), scale * n) for to, n in split.offloads]
-        share = 50 if ours else 99  # of the time, for llama.cpp; we then repack the weights
+        share = 50 if ours else 99  # percent for llama.cpp's loading; the rest is our repacking
         try:
             with forwarding_log():
                 model, why_stock = core.load(

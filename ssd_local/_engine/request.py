@@ -3,7 +3,8 @@
 from .._devices.threads import ThreadLayouts
 from .._errors import PromptTooLongError
 from .._native import core
-from .._options import MAX_BRANCHES, MAX_LOOKAHEAD, USUAL_ACCEPT_TOP_K, Sampling, Speculation
+from .._options import Sampling, Speculation
+from .._options.speculation import MAX_BRANCHES, MAX_LOOKAHEAD, USUAL_ACCEPT_TOP_K
 from .._text.grammar import grammar_of
 
 
@@ -28,7 +29,7 @@ def native_request(
     sampling: Sampling,
     speculation: Speculation,
     threads: ThreadLayouts,
-    wants_timeline: bool = False,
+    wants_timeline: bool,
 ) -> core.Request:
     options = core.SpeculationOptions(
         mode=core.Mode.__members__[speculation.mode],
@@ -48,7 +49,7 @@ def native_request(
         max_tokens=min(sampling.max_tokens or room, room),
         stop=sampling.stop,
         speculation=options,
-        threads=core.ThreadLayouts(layouts, threads.prompt, threads.draft_reads_early),
+        threads=core.ThreadLayouts(layouts, threads.target_alone, threads.draft_reads_early),
         wants_timeline=wants_timeline,
         logprobs=sampling.logprobs,
         wants_logits=sampling.logits,
@@ -66,15 +67,8 @@ def native_sampling(sampling: Sampling, seed: int, vocabulary: core.Vocabulary) 
         if name[1] != "[" and len(vocabulary.tokenize(name.encode(), control_tokens=True)) != 1:
             raise ValueError(f"grammar names {name}, which is not one token; put it in quotes")
     return core.Sampling(
-        temperature=sampling.temperature,
-        top_k=sampling.top_k,
-        top_p=sampling.top_p,
-        min_p=sampling.min_p,
-        repeat_penalty=sampling.repeat_penalty,
-        presence_penalty=sampling.presence_penalty,
-        frequency_penalty=sampling.frequency_penalty,
+        numbers={name: value for name, value in sampling.items() if isinstance(value, int | float)},
         seed=seed,
-        penalize_prompt=sampling.penalize_prompt,
         biases=sampling.logit_bias,
         grammar=grammar.text if grammar else "",
         grammar_names_tokens=bool(grammar and grammar.named_tokens),

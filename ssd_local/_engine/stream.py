@@ -1,6 +1,7 @@
 import codecs
 import logging
 import threading
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -24,7 +25,7 @@ logger = logging.getLogger("ssd_local")
 
 @dataclass(frozen=True)
 class Call:
-    """What was known before the reply began."""
+    """What a stream needs to know of the call that started it."""
 
     engine: object  # kept open while the stream lives
     vocabulary_size: int
@@ -32,8 +33,8 @@ class Call:
     seed: int
     prompt_tokens: int
     preparation_seconds: float
-    may_draft: bool = False
-    on_progress: OnProgress = ignore_progress
+    reports_an_idle_draft: bool
+    on_progress: OnProgress
 
 
 class Stream:
@@ -42,8 +43,8 @@ class Stream:
     The engine works ahead of the reader. Leaving a `with` block, or dropping the stream, stops it.
     """
 
-    def __init__(self, generation: core.ReplyThread, call: Call) -> None:
-        self._generation = generation
+    def __init__(self, thread: core.ReplyThread, call: Call) -> None:
+        self._thread = thread
         self._call = call
         self._reading = threading.RLock()
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
@@ -57,7 +58,7 @@ class Stream:
 
     def cancel(self) -> None:
         """Stops the reply, from any thread. What was already made can still be read."""
-        self._generation.cancel()
+        self._thread.cancel()
 
     def close(self) -> None:
         """Stops the reply, waits for that, and sets `result`."""
@@ -69,9 +70,10 @@ class Stream:
         return self
 
     def __next__(self) -> Chunk:
-        with self._reading:
+        # In a child of fork(), a thread that no longer exists may hold the lock.
+        with nullcontext() if self._thread.inherited else self._reading:
             while not self._ended:
-                self._generation.await_output(_POLL_SECONDS)
+                self._thread.await_output(_POLL_SECONDS)
                 if (chunk := self._take()) is not None:
                     return chunk
             raise StopIteration
@@ -97,7 +99,7 @@ class Stream:
 
     def _take(self) -> Chunk | None:
         """The next chunk if there is one, without waiting."""
-        while (chunk := self._generation.next()) is not None:
+        while (chunk := self._thread.next()) is not None:
             if chunk.prompt_tokens_read is None:
                 return self._keep(self._decoder.decode(chunk.text), chunk.tokens)
             total = self._call.prompt_tokens
@@ -125,7 +127,7 @@ class Stream:
     def _summary(self) -> core.Summary | None:
         try:
             with forwarding_log():
-                return self._generation.summary()
+                return self._thread.summary()
         except tuple(_REMEDIES) as error:
             self._ended = True
             remedy = next(text for kind, text in _REMEDIES.items() if isinstance(error, kind))
@@ -137,7 +139,7 @@ class Stream:
             logger.warning(
                 "The draft failed, so the target went on alone: %s", summary.draft_failure
             )
-        elif self._call.may_draft and summary.rounds and not summary.draft_evaluations:
+        elif self._call.reports_an_idle_draft and summary.rounds and not summary.draft_evaluations:
             logger.info("The draft did not run, because it would not have paid in this reply.")
         seconds = summary.last_token_seconds - summary.first_token_seconds
         stats = Stats(

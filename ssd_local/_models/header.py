@@ -102,7 +102,7 @@ class Header:
         return None
 
     def impossible_setting(self) -> str | None:
-        """Those that llama.cpp does not check before it divides by them, or runs a pass."""
+        """Describes a bad setting that llama.cpp would crash on, if the header has one."""
         routed = [at for at, layer in enumerate(self.layers) if "ffn_gate_inp.weight" in layer]
         rules: dict[str, Callable[[list[Any]], bool]] = {
             "attention.layer_norm_rms_epsilon": lambda values: values[0] >= 0,

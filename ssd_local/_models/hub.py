@@ -29,7 +29,7 @@ def _reporting_bar(name: str, on_progress: OnProgress) -> type:
             if self.total:
                 on_progress(Progress("download", name, int(self.n), int(self.total)))
 
-        # With these two, Xet makes no second bar for the bytes on the wire.
+        # Having these two methods stops the Xet downloader from making a second bar.
         def update_transfer(self, _: int) -> None:
             pass
 

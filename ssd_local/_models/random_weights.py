@@ -19,7 +19,7 @@ _SPREAD_OF_FOUR_BITS = 4.64
 _SHARED_COLUMNS = 256
 _NOISE = 0.1  # of all layers together, against an embedding's 1
 _SPREAD_OF_LOGITS = 12
-_SHARPNESS = 1.5  # of queries and keys: attention that only averaged would hide a wrong cache
+_SHARPNESS = 1.5  # of queries and keys, since uniform attention would hide a wrong KV cache
 _TEMPLATE = "{% for message in messages %}{{ message.content }}{% endfor %}"
 
 

@@ -7,7 +7,7 @@ import gguf
 
 SAMPLING_FILE = "generation_config.json"
 
-# By the name in that file. Of two names for one key, the later wins.
+# GGUF keys, by their names in generation_config.json. If two share a key, the later one wins.
 _SETTINGS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "sequence": ("sequence", str),
     "temperature": ("temp", float),

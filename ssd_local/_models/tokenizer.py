@@ -117,5 +117,5 @@ def _name_stage(stage: dict[str, Any]) -> str:
         case {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": str(pattern)}}:
             return pattern
         case {"type": "Split", "behavior": "Removed", "invert": True, "pattern": {"Regex": regex}}:
-            return str(regex)  # it drops what does not match, and the known patterns match all
+            return str(regex)  # it drops unmatched text, but the known patterns match all
     return "unknown"

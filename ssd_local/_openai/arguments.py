@@ -5,7 +5,7 @@ from typing import Any
 
 from .._options.checks import to_utf8
 
-# What we cannot do, with the values that ask for none of it.
+# Arguments that we do not support, with the values at which they change nothing.
 _HARMLESS: dict[str, tuple[object, ...]] = {
     "tools": ([],),
     "functions": ([],),

@@ -59,7 +59,7 @@ class ResponseBuilder(ABC):
         return {**self._head, "object": self._EVENT, "choices": list(choices)}
 
     def _settle(self, text: str, logprobs: list[Logprob] | None) -> list[Placed] | None:
-        """Those of the tokens that begin within the text so far, and so not in a stop string."""
+        """The log-probabilities that can be sent: those of tokens not held for a stop string."""
         if logprobs is None:
             return None
         for logprob in logprobs:
@@ -148,7 +148,7 @@ def _value(logprob: Logprob) -> float:
 
 
 def _finish_reason(result: Result) -> str:
-    if result.finish_reason == "cancelled":  # which these shapes cannot say
+    if result.finish_reason == "cancelled":  # OpenAI's API has no such reason
         raise GenerationError("The engine was closed during the reply. Ask again on a new one.")
     return result.finish_reason
 

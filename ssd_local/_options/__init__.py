@@ -1,1 +1,20 @@
-from .sampling import *  # noqa: F403
+"""Every option, declared once with its type, default, range and help.
+
+The checks, the flags, the server's fields and the manual's tables all come from these declarations.
+"""
+
+from .keywords import CallOptions, CompletionOptions, EngineOptions, reject_unknown
+from .loading import DeviceRequest, Loading
+from .sampling import Sampling
+from .speculation import Speculation
+
+__all__ = [
+    "CallOptions",
+    "CompletionOptions",
+    "DeviceRequest",
+    "EngineOptions",
+    "Loading",
+    "Sampling",
+    "Speculation",
+    "reject_unknown",
+]

@@ -1,71 +1,111 @@
-"""How a value is checked. A bad one raises `ValueError`."""
+"""The kinds of value that options take."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any, Self
+from typing import Any, get_args
 
 from .._errors import quoted
 
 LARGEST_COUNT = 2**30
 
 
+class Check(ABC):
+    @abstractmethod
+    def __call__(self, name: str, value: Any) -> Any:
+        """The value in its plain form. Raises `ValueError` for a bad one."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """What it takes, as in "a number from 0 to 1"."""
+
+    def _refusal(self, name: str, value: object) -> ValueError:
+        return ValueError(f"{name} must be {self}, not {quoted(value)}")
+
+
 @dataclass(frozen=True)
-class Options:
-    def updated(self, options: Mapping[str, Any]) -> Self:
-        """A copy that takes those of `options` that belong to this group."""
-        given = {name: options[name] for name in self.names() if options.get(name) is not None}
-        return replace(self, **given)
+class Integer(Check):
+    least: int
+    most: int = LARGEST_COUNT
+    word: str | None = None
+    """One that is taken in place of a number."""
 
-    @classmethod
-    def names(cls) -> list[str]:
-        return [field.name for field in fields(cls)]
+    def __call__(self, name: str, value: Any) -> Any:
+        if isinstance(value, str) and value == self.word:
+            return value
+        is_integer = isinstance(value, Integral) and not isinstance(value, bool)
+        if not (is_integer and self.least <= int(value) <= self.most):
+            raise self._refusal(name, value)
+        return int(value)
 
-    def _integer(self, name: str, least: int, most: int = LARGEST_COUNT) -> None:
-        value = getattr(self, name)
-        if value is None:
-            return
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Integral)
-            or not least <= int(value) <= most
-        ):
-            raise ValueError(
-                f"{name} must be a whole number from {least} to {most}, not {quoted(value)}"
-            )
-        object.__setattr__(self, name, int(value))
+    def __str__(self) -> str:
+        numbers = f"a whole number from {self.least} to {self.most}"
+        return numbers if self.word is None else f"{self.word!r} or {numbers}"
 
-    def _number(self, name: str, least: float, most: float) -> None:
-        value: Any = getattr(self, name)
-        if (
-            isinstance(value, bool)
-            or not isinstance(value, Real)
-            or not _within(value, least, most)
-        ):
-            raise ValueError(
-                f"{name} must be a number from {least:g} to {most:g}, not {quoted(value)}"
-            )
-        object.__setattr__(self, name, float(value))
 
-    def _choice(self, name: str, choices: Sequence[str]) -> None:
-        value = getattr(self, name)
-        if value not in choices:
-            raise ValueError(
-                f"{name} must be {' or '.join(map(repr, choices))}, not {quoted(value)}"
-            )
+@dataclass(frozen=True)
+class Number(Check):
+    least: float
+    most: float
 
-    def _switch(self, name: str) -> None:
-        if not isinstance(value := getattr(self, name), bool):
-            raise ValueError(f"{name} must be True or False, not {quoted(value)}")
+    def __call__(self, name: str, value: Any) -> float:
+        is_number = isinstance(value, Real) and not isinstance(value, bool)
+        if not (is_number and self.least <= value <= self.most):
+            raise self._refusal(name, value)
+        return float(value)
 
-    def _names(self, name: str) -> None:
-        """Takes a list, or a string with commas, and leaves the string."""
-        value = getattr(self, name)
+    def __str__(self) -> str:
+        return f"a number from {self.least:g} to {self.most:g}"
+
+
+class Choice(Check):
+    def __init__(self, literal: object) -> None:
+        self.choices: tuple[str, ...] = get_args(literal)
+
+    def __call__(self, name: str, value: Any) -> Any:
+        if value not in self.choices:
+            raise self._refusal(name, value)
+        return value
+
+    def __str__(self) -> str:
+        return " or ".join(map(repr, self.choices))
+
+
+class Switch(Check):
+    def __call__(self, name: str, value: Any) -> bool:
+        if not isinstance(value, bool):
+            raise self._refusal(name, value)
+        return value
+
+    def __str__(self) -> str:
+        return "True or False"
+
+
+class Names(Check):
+    """Takes a list, or a string with commas, and gives the string."""
+
+    def __call__(self, name: str, value: Any) -> str:
         items = value if isinstance(value, list | tuple) else [value]
         if not all(isinstance(item, str) for item in items):
-            raise ValueError(f"{name} must be a string or a list of strings, not {quoted(value)}")
+            raise self._refusal(name, value)
         names = [part.strip() for item in items for part in item.split(",")]
-        object.__setattr__(self, name, ",".join(dict.fromkeys(filter(None, names))))
+        return ",".join(dict.fromkeys(filter(None, names)))
+
+    def __str__(self) -> str:
+        return "a string or a list of strings"
+
+
+@dataclass(frozen=True)
+class Custom(Check):
+    convert: Callable[[Any], object]
+    description: str
+
+    def __call__(self, name: str, value: Any) -> Any:
+        return self.convert(value)
+
+    def __str__(self) -> str:
+        return self.description
 
 
 def to_utf8(text: str, what: str) -> bytes:
@@ -76,7 +116,3 @@ def to_utf8(text: str, what: str) -> bytes:
             f"{what} holds {text[error.start]!r}, which is not a character; "
             "it was probably decoded with the wrong encoding"
         ) from None
-
-
-def _within(value: Any, least: float, most: float) -> bool:
-    return bool(least <= value <= most)

@@ -20,7 +20,7 @@ class Access:
     api_key: str | None = None
 
     def check_site(self, headers: Headers) -> None:
-        """A page reaches a local server from its own origin, or by pointing its own name at it."""
+        """Refuses web pages: those of another origin, and those that use DNS rebinding."""
         host = _host_name(headers.get("host", ""))
         if not (_is_address(host) or host == "localhost" or host in self.hosts):
             raise RefusalError(

@@ -8,14 +8,11 @@ from typing import Any
 from .._errors import quoted
 from .._openai.arguments import chat_logprobs, check_echo, engine_options, plain_messages
 from .._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
+from .._options import Sampling
 from .._text.prompt import Prompt
 
-# No request reaches an option that is not listed here.
-_OPTIONS = (
-    *("max_tokens", "temperature", "top_k", "top_p", "min_p", "seed", "stop", "logit_bias"),
-    *("repeat_penalty", "presence_penalty", "frequency_penalty", "logprobs", "grammar"),
-)
-# They have no bearing on the reply. There is one model, under whatever name it is asked for.
+_OPTIONS = {name for name, option in Sampling.declared.items() if option.served}
+# These fields have no bearing on the reply. There is one model, whatever name a request gives.
 _BOOKKEEPING = (
     *("model", "user", "metadata", "safety_identifier", "service_tier", "parallel_tool_calls"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "prediction"),
@@ -83,10 +80,10 @@ def _parse(
     if not isinstance(stream_options := fields.pop("stream_options", {}), dict):
         raise ValueError("stream_options must be an object")
     wants_usage = _switch(stream_options, "include_usage")
-    if fields.get("max_tokens") == 0:  # no limit to llama-cpp-python, and no reply to OpenAI
+    if fields.get("max_tokens") == 0:  # ambiguous: llama-cpp-python takes it for no limit
         raise ValueError("max_tokens must be at least 1, or -1 for no limit")
     options = engine_options(fields)
-    if unknown := sorted(options.keys() - {*_OPTIONS, "json_schema"}):
+    if unknown := sorted(options.keys() - _OPTIONS):
         raise ValueError(f"{unknown[0]} is not supported; leave it out")
     return CompletionRequest(prompt, {**defaults, **options}, response, streamed, wants_usage)
 

@@ -49,7 +49,7 @@ async def server_sent_events(
         if completion.wants_usage:
             yield data(_with_statistics(response.usage(stream.result), stream.result))
         yield "data: [DONE]\n\n"
-    except Error as error:  # the status has long been sent
+    except Error as error:  # too late for a status code, so it becomes an event
         yield _data(RefusalError(500, str(error)).body)
 
 

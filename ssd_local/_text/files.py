@@ -42,7 +42,7 @@ def decode_text(data: bytes, source: str, first_line: int = 1) -> str:
     if len(data) > MOST_FILE_BYTES:
         raise PromptError(f"{source} holds over {MOST_FILE_BYTES >> 20} MiB. Give a shorter text.")
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    # Without a mark, NUL bytes say more than the first error in decoding would.
+    # NUL bytes are checked first, because they point to the cause better than a decoding error.
     if "\0" in data.decode(encoding, errors="replace"):
         raise PromptError(
             f"{source} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text."

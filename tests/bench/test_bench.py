@@ -9,7 +9,7 @@ import pytest
 
 from ssd_local import Result, Stats
 from ssd_local._bench.comparison import recommend
-from ssd_local._bench.engines import Engines, Reply
+from ssd_local._bench.engines import Engines, MeasuredReply
 from ssd_local._bench.fidelity import Fidelity
 from ssd_local._bench.figures import Row, Speed
 from ssd_local._bench.measure import Bench
@@ -31,7 +31,7 @@ def engines_for(target, *drafts):
 def reply(speed=10, draft_size=0, **figures):
     blank = {field.name: 0 for field in fields(Stats)}
     stats = Stats(**blank | figures | {"generated_tokens": 11, "tokens_per_second": speed})
-    return Reply(Result("", [1] * 11, "length", 0, stats), [0], draft_size=draft_size)
+    return MeasuredReply(Result("", [1] * 11, "length", 0, stats), [0], draft_size=draft_size)
 
 
 def names(**sweeps):
@@ -84,7 +84,7 @@ def test_the_margin_is_the_targets_own(tiny_target):
     bench, task, sampling = (
         Bench(engines_for(tiny_target), Loading(), None),
         Task("one"),
-        Sampling(5, 0),
+        Sampling(max_tokens=5, temperature=0),
     )
     plain = bench.plain_reply(task, sampling)
     other = replace(plain, result=replace(plain.result, tokens=[*plain.tokens[:2], 7]))
@@ -122,7 +122,7 @@ def test_the_report_is_whole_labelled_and_keeps_text_as_text(arguments, tmp_path
 def test_a_simulation_replays_the_real_tokens_to_a_real_draft(tiny_target, tiny_draft, stop):
     bench, sampling = (
         Bench(engines_for(tiny_target, tiny_draft), Loading(), 0.1),
-        Sampling(60, seed=3, stop=stop),
+        Sampling(max_tokens=60, seed=3, stop=stop),
     )
     settings = list_settings(Loading(), {"draft": [tiny_draft]})
     runs = bench.take_turns(settings, [Task("one")], sampling)

@@ -1,20 +1,25 @@
-# tests/cpp/test_cpp.py builds and runs these.
+# test_cpp.py builds and runs these.
+find_package(doctest 2.4 REQUIRED)
+add_library(test_main STATIC main.cpp)
+target_include_directories(test_main PUBLIC .)
+target_link_libraries(test_main PUBLIC doctest::doctest)
+target_compile_definitions(test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+
 function(ssd_test_program name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/test_*.cpp)
-  add_executable(test_${name} main.cpp ${sources})
-  target_include_directories(test_${name} PRIVATE .)
-  target_link_libraries(test_${name} PRIVATE ssd_${name})
+  add_executable(test_${name} ${sources})
+  target_link_libraries(test_${name} PRIVATE test_main ${ARGN})
 endfunction()
 
-ssd_test_program(decode)
-target_link_libraries(test_decode PRIVATE ssd_runtime)
-ssd_test_program(kernels)
-ssd_test_program(llama)
+ssd_test_program(decode ssd_decode)
+ssd_test_program(runtime ssd_runtime)
+ssd_test_program(kernels ssd_kernels)
+ssd_test_program(llama ssd_llama)
 
 # Apart from the kernels, so that ThreadSanitizer need not compile them.
-add_executable(test_team main.cpp team/test_team.cpp ${PROJECT_SOURCE_DIR}/cpp/kernels/team.cpp)
-target_include_directories(test_team PRIVATE . ${PROJECT_SOURCE_DIR}/cpp)
-target_link_libraries(test_team PRIVATE Threads::Threads)
+ssd_test_program(team Threads::Threads)
+target_sources(test_team PRIVATE ${PROJECT_SOURCE_DIR}/cpp/kernels/team.cpp)
+target_include_directories(test_team PRIVATE ${PROJECT_SOURCE_DIR}/cpp)
 
 if(SSD_COMPILES_avx2)
   target_sources(test_kernels PRIVATE kernels/simd/emulated_vnni.cpp)

@@ -10,23 +10,27 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
-SKIPPED = 77
+HERE = Path(__file__).parent
+ROOT = HERE.parents[1]
 SANITIZERS = os.environ.get("SSD_TEST_SANITIZERS", "")
 CASES = [
-    (source.relative_to(ROOT).parts[2], name)
-    for source in sorted((ROOT / "tests" / "cpp").rglob("test_*.cpp"))
-    for name in re.findall(r"^TEST\((\w+)\)", source.read_text(), re.MULTILINE)
+    pytest.param(layer, name, id=f"{layer}-{name.replace(' ', '_')}")
+    for source in sorted(HERE.rglob("test_*.cpp"))
+    for layer in source.relative_to(HERE).parts[:1]
+    for name in re.findall(r'^TEST_CASE\(\s*"(.*?)"', source.read_text(), re.MULTILINE)
 ]
 
 
-@cache
-def program(layer):
+def cmake(*arguments):
+    path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+    return subprocess.run(
+        ["cmake", *arguments], env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+
+
+@pytest.fixture(scope="module")
+def program():
     build = ROOT / "build" / "-".join(["tests", *filter(None, SANITIZERS.split(","))])
-    env = {
-        **os.environ,
-        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]]),
-    }
     settings = {
         "CMAKE_BUILD_TYPE": "None" if SANITIZERS else "Release",
         "SSD_SANITIZERS": SANITIZERS,
@@ -35,19 +39,34 @@ def program(layer):
         "SSD_TESTS": "ON",
     }
     defines = [f"-D{name}={value}" for name, value in settings.items()]
-    subprocess.run(["cmake", "-G", "Ninja", "-S", ROOT, "-B", build, *defines], env=env, check=True)
-    subprocess.run(["cmake", "--build", build, "--target", f"test_{layer}"], env=env, check=True)
-    return build / "tests" / "cpp" / f"test_{layer}"
+    configured = cmake("-G", "Ninja", "-S", ROOT, "-B", build, *defines)
+    if "Finddoctest" in configured.stderr and not os.environ.get("SSD_TEST_NEEDS_DOCTEST"):
+        pytest.skip("the C++ tests need doctest: apt install doctest-dev, or brew install doctest")
+    assert configured.returncode == 0, configured.stderr
+
+    @cache
+    def built(layer):
+        return cmake("--build", build, "--target", f"test_{layer}")
+
+    def path_of(layer):
+        assert built(layer).returncode == 0, built(layer).stdout
+        return build / "tests" / "cpp" / f"test_{layer}"
+
+    return path_of
 
 
 @pytest.mark.parametrize(("layer", "name"), CASES)
-def test_case(request, layer, name):
+def test_case(request, program, layer, name):
     env = dict(os.environ)
     if layer == "llama":
         env["SSD_TEST_MODEL"] = str(request.getfixturevalue("real_draft"))
-    done = subprocess.run(
-        [program(layer), name], env=env, capture_output=True, text=True, timeout=240
-    )
-    if done.returncode == SKIPPED:
-        pytest.skip(done.stderr.strip())
-    assert done.returncode == 0, done.stderr
+
+    def run(*flags):
+        command = [program(layer), f"--test-case={name}", *flags]
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=240)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    assert "filters: 1\n" in run("--count", "--no-skip")
+    if re.search(r"test cases:\s+0 ", run()):
+        pytest.skip("this machine cannot run it")

@@ -29,13 +29,13 @@ from ssd_local._devices.threads import Cores, available_cores, thread_layouts
     ],
 )
 def test_both_models_share_one_budget(mode, threads, draft_threads, cores, expected):
-    plan = thread_layouts(mode, True, threads, draft_threads, cores)
-    assert (plan.prompt, list(plan.layouts), plan.draft_reads_early) == expected
+    found = thread_layouts(mode, True, threads, draft_threads, cores)
+    assert (found.target_alone, list(found.layouts), found.draft_reads_early) == expected
 
 
 def test_auto_without_a_draft_varies_only_the_targets_threads():
-    plan = thread_layouts("auto", False, None, None, Cores(8, 8))
-    assert plan.layouts == ((8, 1, False), (4, 1, False))
+    found = thread_layouts("auto", False, None, None, Cores(8, 8))
+    assert found.layouts == ((8, 1, False), (4, 1, False))
 
 
 @pytest.mark.parametrize(

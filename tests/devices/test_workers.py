@@ -109,7 +109,7 @@ def test_the_draft_takes_whole_steps_during_a_verification(
     with Hardware([DeviceRequest()], workers[:1]) as hardware:
         engines = Engines(hardware, real_target, [real_draft], loading)
         setting = Setting("ssd", real_draft, loading, Speculation(mode="ssd"))
-        reply = engines.reply(setting, BUILT_IN[0].prompt, Sampling(20, 0), wants_timeline=True)
+        reply = engines.reply(setting, BUILT_IN[0].prompt, Sampling(max_tokens=20, temperature=0))
         logits = engines.logits(setting, reply.prompt, reply.tokens)
     verifying, branching = (
         [one for one in reply.timeline if one.kind.name == kind]

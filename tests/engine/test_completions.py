@@ -47,7 +47,11 @@ def check_alike(ours, theirs):
 def test_the_arguments_and_defaults_are_theirs(method):
     def defaults(owner):
         parameters = inspect.signature(getattr(owner, method)).parameters.values()
-        return [(each.name, each.default or None) for each in parameters if each.name != "options"]
+        return [
+            (each.name, each.default or None)
+            for each in parameters
+            if each.kind == each.POSITIONAL_OR_KEYWORD
+        ]
 
     assert defaults(Engine) == defaults(llama_cpp.Llama)
 

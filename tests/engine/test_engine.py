@@ -1,13 +1,14 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from typing import get_args
 
 import pytest
-from gguf import GGMLQuantizationType
+from gguf import GGMLQuantizationType as Type
 
 import ssd_local
 from ssd_local import Engine
-from ssd_local._options import FAN_OUTS
+from ssd_local._options.speculation import FanOut
 
 from support import command, tiny
 from support.reference import load_on_our_kernels
@@ -60,7 +61,7 @@ def test_a_stop_string_across_tokens_ends_the_reply(engine, mode):
 def test_every_strategy_gives_the_same_tokens(engine, fallback):
     options = {"seed": 4, "max_tokens": 120}
     plain = engine.generate("abcabcab", mode="ar", **options)
-    for mode, fan_out, width in product(["sd", "ssd", "auto"], FAN_OUTS, [1, 3]):
+    for mode, fan_out, width in product(["sd", "ssd", "auto"], get_args(FanOut), [1, 3]):
         strategy = {"mode": mode, "fan_out": fan_out, "tree_width": width, "fallback": fallback}
         assert engine.generate("abcabcab", **strategy, **options).tokens == plain.tokens
 
@@ -175,8 +176,9 @@ def test_only_our_kernels_promise_the_same_tokens(tiny_target, tmp_path, caplog)
     assert reproducible(tiny_target)
     assert not reproducible(tiny_target, kernels="stock")
     with caplog.at_level(logging.INFO, "ssd_local"):
-        kind = GGMLQuantizationType.Q1_0
-        uncovered = tiny.write_model(tmp_path / "q1.gguf", family="qwen3moe", kind=kind)
+        # Rows of that one matrix are too short for Q1_0, so a large vocabulary outweighs it.
+        kinds = {"kind": Type.Q1_0, "kinds": {"blk.0.ffn_down.weight": Type.Q4_0}}
+        uncovered = tiny.write_model(tmp_path / "q1.gguf", layers=1, padding=20_000, **kinds)
         assert not reproducible(uncovered)
     assert "do not cover its weight types" in caplog.text
 

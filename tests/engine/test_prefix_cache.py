@@ -3,6 +3,7 @@ import pytest
 from ssd_local import Engine
 
 from support import tiny
+from support.reference import GREEDY, HAS_OUR_KERNELS, ROUNDING, shortfall
 
 CHAT, SIDE = "The first of many turns. " * 6, "A title, please. " * 20
 
@@ -10,8 +11,8 @@ CHAT, SIDE = "The first of many turns. " * 6, "A title, please. " * 20
 @pytest.mark.parametrize("kernels", ["auto", "stock"])
 @pytest.mark.parametrize("family", ["llama", "gemma3"])
 def test_a_side_request_leaves_a_chat_cached_and_its_reply_alone(tmp_path, family, kernels):
-    model = tiny.write_model(tmp_path / "model.gguf", family=family)
-    options = {"temperature": 0, "max_tokens": 30, "mode": "ssd", "logits": True}
+    model = tiny.write_model(tmp_path / "model.gguf", family=family, kind=tiny.Type.F32)
+    options = {**GREEDY, "max_tokens": 30, "mode": "ssd", "logits": True}
     with Engine(model, model, prefix_cache=400, kernels=kernels) as engine:
         fresh = engine.generate(CHAT + "More.", **options)
         engine.reset()
@@ -19,8 +20,10 @@ def test_a_side_request_leaves_a_chat_cached_and_its_reply_alone(tmp_path, famil
         engine.generate(SIDE, seed=1)  # to the end of the context
         again = engine.generate(CHAT + "More.", **options)
     assert again.stats.cached_prompt_tokens == len(CHAT)
-    assert again.logits[0] == pytest.approx(fresh.logits[0], abs=0.2)
-    assert again.tokens == fresh.tokens or not again.stats.reproducible
+    assert shortfall(model, [*(CHAT + "More.").encode()], again.tokens) <= ROUNDING
+    if kernels == "auto" and HAS_OUR_KERNELS:
+        assert again.stats.reproducible
+        assert again.logits.tobytes() == fresh.logits.tobytes()
 
 
 @pytest.mark.parametrize(("size", "kept"), [(0, 0), (100, 100), ("auto", len(CHAT) - 1)])

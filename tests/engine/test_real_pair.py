@@ -5,7 +5,13 @@ import pytest
 
 from ssd_local import Engine
 
-from support.reference import divergence, llama, load_on_our_kernels, reference_logits
+from support.reference import (
+    divergence,
+    llama,
+    load_on_our_kernels,
+    needs_our_kernels,
+    reference_logits,
+)
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 QUESTIONS = [
@@ -30,13 +36,13 @@ def pair(real_target, real_draft):
 
 
 @pytest.mark.parametrize("temperature", [0, 0.8])
+@needs_our_kernels
 def test_every_mode_gives_the_same_tokens(pair, temperature):
     hits = misses = 0
     for question in QUESTIONS:
         options = {"temperature": temperature, "seed": 11, "max_tokens": 40}
         plain = pair.generate(ask(question), mode="ar", **options)
-        if not plain.stats.reproducible:
-            pytest.skip("llama.cpp's kernels vary with the batch")
+        assert plain.stats.reproducible
         serial = pair.generate(ask(question), mode="sd", **options)
         pair.reset()  # so that a prompt read afresh is compared with a cached one
         overlapped = pair.generate(ask(question), mode="ssd", branches=3, **options)
@@ -50,6 +56,7 @@ def test_every_mode_gives_the_same_tokens(pair, temperature):
     assert misses > 0
 
 
+@needs_our_kernels
 def test_the_lookup_alone_speeds_through_a_copy(real_target):
     chat = ask(f"Repeat this exactly, and say nothing else:\n\n{PASSAGE}")
     with Engine(real_target, ctx_size=512) as engine:
@@ -57,8 +64,7 @@ def test_the_lookup_alone_speeds_through_a_copy(real_target):
             engine.generate(chat, temperature=0, max_tokens=40, mode=mode)
             for mode in ("ar", "sd", "auto")
         )
-    if not plain.stats.reproducible:
-        pytest.skip("llama.cpp's kernels vary with the batch")
+    assert plain.stats.reproducible
     assert looked_up.tokens == tuned.tokens == plain.tokens
     # How much more is sent depends on the clock. One guess a round is sent in any case.
     assert looked_up.stats.accepted_tokens > 15
@@ -66,6 +72,7 @@ def test_the_lookup_alone_speeds_through_a_copy(real_target):
 
 
 @pytest.mark.slow
+@needs_our_kernels
 def test_every_mode_gives_the_same_tokens_deep_in_a_context_cached_or_not(real_draft):
     system = {"role": "system", "content": " ".join(f"{n}. {PASSAGE}" for n in range(36))}
     chat = [system, *ask(QUESTIONS[1])]
@@ -73,8 +80,7 @@ def test_every_mode_gives_the_same_tokens_deep_in_a_context_cached_or_not(real_d
     # The small model as the target too, in another weight type, keeps this quick.
     with Engine(f"{SMALL}:Q4_K_M", draft=real_draft) as engine:
         plain = engine.generate(chat, mode="ar", **options)
-        if not plain.stats.reproducible:
-            pytest.skip("llama.cpp's kernels vary with the batch")
+        assert plain.stats.reproducible
         engine.generate([system, *ask(QUESTIONS[0])], mode="ssd", **options)
         serial = engine.generate(chat, mode="sd", **options)
         overlapped = engine.generate(chat, mode="ssd", **options)

@@ -10,7 +10,7 @@ from ssd_local import Engine, ModelError
 
 from support import tiny
 from support.families import FAMILIES, FORKING, RECURRENT
-from support.reference import GREEDY, ROUNDING, shortfall
+from support.reference import GREEDY, HAS_OUR_KERNELS, ROUNDING, shortfall
 
 PROMPT = "Count: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, "
 
@@ -60,10 +60,11 @@ def test_a_sliding_window_survives_rejections_and_an_early_edit(model, mode, kin
             result = engine.generate(prompt, mode=mode, **options)
             assert result.stats.cached_prompt_tokens == cached * len(PROMPT)
             assert result.stats.drafted_tokens - result.stats.accepted_tokens > 16
-            if result.stats.reproducible:
+            assert result.stats.reproducible == HAS_OUR_KERNELS
+            if HAS_OUR_KERNELS:
                 plain.reset()
                 assert result.tokens == plain.generate(prompt, **options).tokens
-            elif kind == Type.F32:
+            if kind == Type.F32:
                 check(target, prompt, result)
     assert "failed" not in caplog.text
 
@@ -77,6 +78,22 @@ def test_a_recurrent_target_goes_back_for_a_stop_a_retry_and_an_edit(model, fami
             result = engine.generate(prompt, **GREEDY, max_tokens=40, stop=[*"aeiou"])
             assert result.stats.cached_prompt_tokens == cached
             check(target, prompt, result)
+
+
+@pytest.mark.parametrize("in_one_prompt", [False, True])
+@pytest.mark.parametrize("family", ["lfm2", "jamba"])
+def test_an_edit_in_a_long_chat_is_read_from_a_checkpoint_before_it(model, family, in_one_prompt):
+    target = model(family, embedding_gain=30, trained_context=4096)
+    messages = [f"{number:02} {PROMPT * 3}" for number in range(20)]
+    with Engine(target) as engine:
+        for count in [20] if in_one_prompt else range(1, 21):
+            engine.generate("".join(messages[:count]), max_tokens=3)
+        for kept in (18, 12):
+            start = "".join(messages[:kept])
+            result = engine.generate(start + "Edited.", **GREEDY, max_tokens=9)
+            read_again = len(start) - result.stats.cached_prompt_tokens
+            assert 0 <= read_again < (20 - kept) * len(messages[0])
+            check(target, start + "Edited.", result)
 
 
 @pytest.mark.parametrize("family", RECURRENT)

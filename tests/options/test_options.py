@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from ssd_local import Engine
-from ssd_local._options import MAX_BRANCHES, MAX_LOOKAHEAD
+from ssd_local._options.speculation import MAX_BRANCHES, MAX_LOOKAHEAD
 
 
 @pytest.mark.parametrize(

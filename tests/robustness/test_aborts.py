@@ -31,7 +31,7 @@ def refusals_of(call, kinds=REFUSALS):
     return messages
 
 
-@pytest.mark.parametrize("name", [*Sampling.names(), *Speculation.names(), "template_options"])
+@pytest.mark.parametrize("name", [*Sampling.declared, *Speculation.declared, "template_options"])
 def test_the_options_of_a_call(engine, name):
     needs = {"saguaro_c": {"acceptance": "rejection"}, "accept_top_k": {"acceptance": "top-k"}}
     options = {"max_tokens": 5, "mode": "ssd", "seed": 1} | needs.get(name, {})
@@ -42,7 +42,7 @@ def test_the_options_of_a_call(engine, name):
     assert engine.generate(prompt, seed=1, max_tokens=9).tokens == before
 
 
-@pytest.mark.parametrize("name", ["model", "draft", *Loading.names()])
+@pytest.mark.parametrize("name", ["model", "draft", *Loading.declared])
 def test_the_options_of_an_engine(tiny_target, tiny_draft, name):
     def use(value):
         with Engine(**{"model": tiny_target, "draft": tiny_draft, name: value}) as engine:

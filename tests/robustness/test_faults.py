@@ -150,6 +150,17 @@ def test_a_draft_that_does_not_load(tiny_target, tmp_path, caplog, mode):
     assert f"without its draft. {draft} does not load" in warning
 
 
+def test_the_users_limits_outlast_a_draft_that_does_not_load(tiny_target, tmp_path):
+    draft = tiny.write_model(tmp_path / "draft.gguf", header={"llama.embedding_length": 64})
+    needs_a_draft = {"mode": "ssd", "fallback": "draft", "acceptance": "top-k", "accept_top_k": 3}
+    copying = {"prompt": "xyz" * 30, "grammar": 'root ::= "xyz"+', "max_tokens": 200, "seed": 1}
+    with Engine(tiny_target, draft, lookahead=1, **needs_a_draft) as engine:
+        limited, free = (engine.generate(**copying, lookahead=k).stats for k in (None, 32))
+        assert engine.generate(**copying, fallback="none").stats.drafted_tokens == 0
+    assert 0 < limited.drafted_tokens <= limited.rounds
+    assert free.drafted_tokens > free.rounds
+
+
 @pytest.mark.slow
 def test_a_draft_on_a_frozen_worker(long_target, tiny_draft, caplog):
     options = {"seed": 1, "max_tokens": 3000}

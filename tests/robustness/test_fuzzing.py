@@ -1,7 +1,11 @@
-"""What we parse ourselves is understood, or refused by the error that callers expect."""
+"""What we parse ourselves is understood rightly, or refused by the error that callers expect.
+
+Each test also counts both outcomes, since code that refused everything would otherwise pass.
+"""
 
 import json
-from contextlib import suppress
+import re
+from collections import Counter
 
 import jsonschema
 import pytest
@@ -18,8 +22,6 @@ from ssd_local._server.requests import parse_chat, parse_completion
 from ssd_local._text.files import decode_text
 from ssd_local._text.grammar.values import BOUNDS
 
-many = settings(max_examples=10 * settings.default.max_examples)
-
 TEXT = st.text(st.characters(), max_size=8)
 SCALARS = st.none() | st.booleans() | st.integers(-2, 5) | st.integers() | st.floats() | TEXT
 
@@ -34,6 +36,27 @@ def documents(keys, words):
 
 def joined(pieces, most):
     return st.lists(st.sampled_from(pieces), max_size=most).map("".join)
+
+
+def outcomes(attempt, inputs, refusals, effort=10):
+    """Counts what `attempt` returns for drawn inputs, or "refused"."""
+    counts = Counter()
+
+    @settings(max_examples=effort * settings.default.max_examples)
+    @given(inputs)
+    def check(drawn):
+        try:
+            counts[attempt(drawn) or "taken"] += 1
+        except refusals as error:
+            counts["refused" if str(error) else "unexplained"] += 1
+
+    check()
+    assert "unexplained" not in counts
+    return counts
+
+
+def both_are_common(counts, outcome="taken"):
+    return min(counts[outcome], counts["refused"]) >= 0.03 * counts.total()
 
 
 @pytest.fixture(scope="module")
@@ -54,12 +77,28 @@ GBNF = [
 ]
 
 
-@many
-@given(root=joined(GBNF, 5), other=joined(GBNF[:20], 3))
-def test_grammars(engine, capfd, root, other):
-    with suppress(ValueError, GenerationError):
-        engine.generate("Hi", grammar=f"root ::= {root}\nb ::= {other}", max_tokens=6, seed=1)
+def test_any_text_as_a_grammar(engine, capfd):
+    def attempt(rules):
+        engine.generate("Hi", grammar="root ::= {}\nb ::= {}".format(*rules), max_tokens=6, seed=1)
+
+    rules = st.tuples(joined(GBNF, 5), joined(GBNF[:20], 3))
+    assert both_are_common(outcomes(attempt, rules, (ValueError, GenerationError)))
     assert capfd.readouterr() == ("", "")
+
+
+def expressions_around(inner):
+    """Each as GBNF and as a regular expression, which differ only in their strings."""
+    pairs = st.tuples(inner, st.sampled_from([" ", " | "]), inner).map("".join)
+    repeats = st.sampled_from(["", "?", "{2}", "{1,3}"])
+    return st.tuples(pairs, repeats).map(lambda parts: "({}){}".format(*parts))
+
+
+@settings(max_examples=3 * settings.default.max_examples)
+@given(st.recursive(st.sampled_from(['"c"', '"dé"', "[e-g]"]), expressions_around, max_leaves=4))
+def test_a_valid_grammar_is_taken_and_obeyed(engine, expression):
+    result = engine.generate("Hi", grammar=f"root ::= {expression}", seed=1)
+    assert result.finish_reason == "stop"
+    assert re.fullmatch(re.sub('[" ]', "", expression), result.text)
 
 
 KINDS = st.sampled_from(["object", "array", "string", "number", "integer", "boolean", "null"])
@@ -86,20 +125,28 @@ def schemas_around(inner):
 SCHEMAS = st.recursive(schemas_around(st.just({}) | SCALARS), schemas_around, max_leaves=4)
 
 
-@many
-@given(schema=SCHEMAS)
-def test_schemas(engine, schema):
-    closing = dict.fromkeys([*b'"]}', 258], 5)
-    try:
-        result = engine.generate(
-            "Hi", json_schema=schema, logit_bias=closing, max_tokens=30, seed=1
-        )
-    except (ValueError, GenerationError):
-        return
-    validator = jsonschema.Draft202012Validator
-    if result.finish_reason == "stop" and validator(validator.META_SCHEMA).is_valid(schema):
-        with suppress(RecursionError):  # the validator's, on a schema that refers to itself
-            validator(schema).validate(json.loads(result.text))
+def test_schemas(engine):
+    def attempt(schema):
+        closing = dict.fromkeys([*b'"]}', 258], 5)
+        options = {"logit_bias": closing, "max_tokens": 30, "seed": 1}
+        result = engine.generate("Hi", json_schema=schema, **options)
+        validator = jsonschema.Draft202012Validator
+        if result.finish_reason == "length":
+            return "cut short"
+        value = json.loads(result.text)
+        if "$ref" in str(schema) or not validator(validator.META_SCHEMA).is_valid(schema):
+            return "only parsed"  # the validator cannot take these, or may recurse for ever
+        validator(schema).validate(value)
+        return "validated"
+
+    def refused_only_by_us(schema):
+        try:
+            return attempt(schema)
+        except json.JSONDecodeError as error:  # a ValueError too
+            raise AssertionError("the reply is not JSON") from error
+
+    counts = outcomes(refused_only_by_us, SCHEMAS, (ValueError, GenerationError))
+    assert both_are_common(counts, "validated"), counts
 
 
 VALUES = documents(
@@ -113,27 +160,51 @@ FIELDS = (
 )
 
 
-@many
-@given(
-    fields=st.dictionaries(st.sampled_from(FIELDS.split()), VALUES, max_size=2), chat=st.booleans()
-)
-def test_requests_to_the_server(engine, fields, chat):
-    usual = {"messages": [{"role": "user", "content": "Hi"}]} if chat else {"prompt": "Hi"}
-    read = parse_chat if chat else parse_completion
-    with suppress(ValueError, PromptError, GenerationError):
-        completion = read(json.dumps(usual | fields).encode(), "model", {"max_tokens": 2})
+def test_requests_to_the_server(engine):
+    answers = []
+
+    def attempt(drawn):
+        fields, chat = drawn
+        usual = {"messages": [{"role": "user", "content": "Hi"}]} if chat else {"prompt": "Hi"}
+        parse = parse_chat if chat else parse_completion
+        completion = parse(json.dumps(usual | fields).encode(), "model", {"max_tokens": 2})
         result = engine.generate(completion.prompt, **completion.options)
-        assert json.dumps(completion.response.whole(result), allow_nan=False)
+        answers.append((completion.response, result))
+
+    values = st.sampled_from([None, 0, 1, 2, True, False, "c"]) | VALUES
+    fields = st.dictionaries(st.sampled_from(FIELDS.split()), values, min_size=1, max_size=2)
+    refusals = (ValueError, PromptError, GenerationError)
+    assert both_are_common(outcomes(attempt, st.tuples(fields, st.booleans()), refusals))
+    for response, result in answers:
+        body = json.loads(json.dumps(response.whole(result), allow_nan=False))
+        assert body["usage"]["completion_tokens"] == len(result.tokens)
 
 
-@many
-@given(document=documents("version messages role content type text prompt category", "user text"))
-def test_saved_chats_and_prompt_files(file, document):
-    file.write_text(json.dumps(document))
-    with suppress(PromptError):
-        assert all(isinstance(each["content"], str) for each in saved.load(file).messages)
-    with suppress(PromptError):
-        assert all(task.prompt.strip() for task in read_tasks(file))
+JUNK = documents("version messages role content type text prompt category", "user text")
+
+
+def test_saved_chats(file):
+    def attempt(document):
+        file.write_text(json.dumps(document))
+        messages = saved.load(file).messages
+        assert len(messages) == len(
+            document if isinstance(document, list) else document["messages"]
+        )
+        assert all(isinstance(each["content"], str) for each in messages)
+
+    message = st.fixed_dictionaries({"role": st.just("user") | JUNK, "content": TEXT | JUNK})
+    assert both_are_common(outcomes(attempt, JUNK | st.lists(message, min_size=1), PromptError))
+
+
+def test_prompt_files(file):
+    def attempt(document):
+        file.write_text(json.dumps(document))
+        tasks = read_tasks(file)
+        assert tasks
+        assert all(task.prompt.strip() for task in tasks)
+
+    record = st.fixed_dictionaries({"prompt": TEXT | JUNK})
+    assert both_are_common(outcomes(attempt, JUNK | record, PromptError))
 
 
 @given(texts=st.lists(st.text()))
@@ -143,29 +214,49 @@ def test_any_conversation_comes_back_from_its_file(file, texts):
     assert saved.load(file) == conversation
 
 
-@many
-@given(mark=st.sampled_from([b"", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"]), data=st.binary())
-def test_text_files(mark, data):
-    with suppress(PromptError):
-        assert not {*b"\0\r"} & {*decode_text(mark + data, "It").encode()}
+def test_text_files():
+    def attempt(data):
+        assert not {*b"\0\r"} & {*decode_text(data, "It").encode()}
+
+    marks = st.sampled_from([b"", b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff"])
+    assert both_are_common(
+        outcomes(attempt, st.tuples(marks, st.binary()).map(b"".join), PromptError)
+    )
 
 
-@many
-@given(name=joined(["a", "Q4_0", ".", "..", "/", ":", "-", "~", "\0", "\ud800", "\\", "\n"], 7))
-def test_names_of_models(name):
-    with suppress(ModelError):
-        if isinstance(found := parse_name(name), Repository):
-            path = converted_path(found.name, found.quantization or "Q4_0")
-            assert path.resolve().parent.parent == converted_path("a/b", "").resolve().parent.parent
+@given(
+    text=st.text(st.characters(codec="utf-8", exclude_characters="\0\r\ufeff")),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+)
+def test_any_text_comes_back_from_its_file(text, encoding):
+    assert decode_text(text.replace("\n", "\r\n").encode(encoding), "It") == text
 
 
-@settings(max_examples=5 * settings.default.max_examples)
-@given(damage=st.dictionaries(st.integers(0, 6500), st.integers(0, 255), min_size=1, max_size=3))
-def test_model_files(tiny_target, file, capfd, damage):
-    data = bytearray(tiny_target.read_bytes())
-    for at, byte in damage.items():
-        data[at] = byte
-    file.write_bytes(data)
-    with suppress(Error), Engine(file) as engine:
-        engine.generate([{"role": "user", "content": "Hi"}], max_tokens=2)
+def test_names_of_models():
+    store = converted_path("a/b", "").resolve().parents[1]
+
+    def attempt(name):
+        if not isinstance(found := parse_name(name), Repository):
+            return "file"
+        assert (
+            converted_path(found.name, found.quantization or "Q4_0").resolve().parents[1] == store
+        )
+        return "repository"
+
+    part = joined(["a", "a", "Q4_0", ".", "..", "/", ":", "-", "~", "\0", "\ud800", "\\", "\n"], 3)
+    counts = outcomes(attempt, st.tuples(part, part).map("a/a".join), ModelError)
+    assert both_are_common(counts, "repository"), counts
+
+
+def test_model_files(tiny_target, file, capfd):
+    def attempt(damage):
+        data = bytearray(tiny_target.read_bytes())
+        for at, byte in damage.items():
+            data[at] = byte
+        file.write_bytes(data)
+        with Engine(file) as engine:
+            engine.generate([{"role": "user", "content": "Hi"}], max_tokens=2)
+
+    damage = st.dictionaries(st.integers(0, 6500), st.integers(0, 255), min_size=1, max_size=3)
+    assert both_are_common(outcomes(attempt, damage, Error, effort=5))
     assert capfd.readouterr() == ("", "")

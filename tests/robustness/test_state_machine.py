@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from functools import cache
+from typing import get_args
 
 import psutil
 import pytest
@@ -20,7 +21,7 @@ from hypothesis.stateful import (
 
 from ssd_local import Engine, Error, PromptError
 from ssd_local._native import core
-from ssd_local._options import FALLBACKS, MODES
+from ssd_local._options.speculation import MODES, Fallback
 
 from support import tiny
 from support.reference import load_on_our_kernels
@@ -42,7 +43,7 @@ SPECULATION = st.fixed_dictionaries(
     optional={
         "lookahead": st.integers(1, 32),
         "branches": st.integers(1, 32),
-        "fallback": st.sampled_from(FALLBACKS),
+        "fallback": st.sampled_from(get_args(Fallback)),
     },
 )
 

@@ -19,13 +19,13 @@ int KvTree::keep(Tokens text) {
 }
 
 int KvTree::switch_to(Tokens prompt) {
-  if (std::optional<PrefixCache::Find> find =
+  if (std::optional<PrefixCache::Hit> hit =
           prefix_cache_.exchange(trunk_, sequences_[trunk_], prompt)) {
     keep({});
-    model_.share(find->sequence, trunk_, 0, length_of(find->text.tokens));
-    static_cast<CachedText&>(sequences_[trunk_]) = std::move(find->text);
+    model_.share(hit->sequence, trunk_, 0, length_of(hit->text.tokens));
+    static_cast<CachedText&>(sequences_[trunk_]) = std::move(hit->text);
   }
-  prefix_cache_.tidy();
+  prefix_cache_.evict();
   return keep(prompt);
 }
 
@@ -59,7 +59,7 @@ bool KvTree::evaluate(Tokens text, std::span<const Path> paths, const Interrupt&
     focus(text);
   }
 
-  // In sorted order, a path has no more in common with any earlier one than with the last.
+  // In sorted order, each path shares its longest prefix with the one just before it.
   std::vector<int> order(paths.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int index) -> const Path& { return paths[index]; });
@@ -106,8 +106,8 @@ bool KvTree::evaluate_last(Tokens text, int count, const Interrupt& interrupt) {
   return evaluate(before, paths, interrupt);
 }
 
-// Drops the paths that `text` has ruled out, and returns how much of it is cached. A sequence keeps
-// its prefix, because sharing a cell again would cost as much as letting it go.
+// Makes `text` the current one, and returns how much of it is cached. Paths that depart from it are
+// cut back only to where they depart, since sharing those cells again would take time.
 int KvTree::focus(Tokens text) {
   const int old_trunk = trunk_;
   const int known = common_prefix(sequences_[old_trunk].tokens, text);
@@ -130,7 +130,8 @@ int KvTree::focus(Tokens text) {
   return sequences_[trunk_].matched;
 }
 
-// The sequence that holds most of the text and path short of their last token, and how much.
+// The sequence with the longest prefix of `text` and `path`, and that length. The last token is not
+// counted, because it must be evaluated for its logits.
 std::pair<int, int> KvTree::longest_start(Tokens text, Tokens path) const {
   std::tuple<int, bool, bool, int> best;
   for (int index = 0; index < length_of(sequences_); ++index) {
@@ -144,8 +145,9 @@ std::pair<int, int> KvTree::longest_start(Tokens text, Tokens path) const {
   return {std::get<3>(best), std::get<0>(best)};
 }
 
-// A sequence for this batch that holds the first `length` cells of `source`: that one, if it holds
-// no more; or else one with nothing of its own; or else the one that has lain idle longest.
+// Returns a sequence for this batch that holds the first `length` cells of `source`. The first
+// choice is `source`, if it holds no more than that; then a sequence that holds no path; then the
+// least recently used.
 int KvTree::claim(int source, int length, Tokens text) {
   const auto loss = [&](int index) {
     const bool holds_a_path = size(index) > length_of(text);
@@ -181,7 +183,7 @@ void KvTree::truncate(int sequence, int length) {
 }
 
 bool KvTree::run_batch(const Interrupt& interrupt) {
-  const auto for_each_place = [&](auto action) {
+  const auto for_each_cell = [&](auto action) {
     for (int index = 0; index < length_of(batch_); ++index) {
       for (int sequence = 0; sequence < length_of(sequences_); ++sequence) {
         if (batch_[index].sequences[sequence]) {
@@ -190,16 +192,18 @@ bool KvTree::run_batch(const Interrupt& interrupt) {
       }
     }
   };
-  for_each_place([&](int index, int sequence) {
+  for_each_cell([&](int index, int sequence) {
     sequences_[sequence].tokens.push_back(batch_[index].token);
     sequences_[sequence].cells.push_back(cells_ + index);
   });
   cells_ += batch_.size();
-  evaluations_ += std::ranges::count_if(
-      batch_, [&](const Input& input) { return input.position >= counted_from_; });
+  if (counter_) {
+    counter_->count += std::ranges::count_if(
+        batch_, [&](const Input& input) { return input.position >= counter_->first_position; });
+  }
 
   const auto take_back = [&] {
-    for_each_place([&](int index, int sequence) { truncate(sequence, batch_[index].position); });
+    for_each_cell([&](int index, int sequence) { truncate(sequence, batch_[index].position); });
   };
   try {
     if (model_.evaluate(batch_, interrupt)) {

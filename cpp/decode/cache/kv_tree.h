@@ -1,7 +1,9 @@
-// The texts in a model's KV cache. Those that begin alike share their cells.
+// The texts in a model's KV cache, as a tree: each path is a KV sequence, and paths share the cells
+// of their common prefix. Callers name texts, and never sequences.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -9,23 +11,28 @@
 
 namespace ssd {
 
-// Whatever is interrupted returns false, and leaves the cache as its last whole pass left it.
+struct EvaluationCounter {
+  explicit EvaluationCounter(int first_position) : first_position(first_position) {}
+
+  int first_position;
+  std::int64_t count = 0; // of the inputs evaluated at that position or later
+};
+
+// A call that is interrupted returns false, and the cache stays as its last whole pass left it.
 class KvTree {
 public:
   explicit KvTree(Model& model);
 
-  // Drops all that is not the start of `text`, and returns the length of what is left.
+  // Drops all that is not a prefix of `text`, and returns the length of what is left.
   int keep(Tokens text);
-  // The same for a new prompt, which may begin like a text on the prefix_cache, or send one there.
+  // The same, but the prefix cache keeps what is dropped, and may supply a longer prefix.
   int switch_to(Tokens prompt);
-  // Empties the cache, and the prefix_cache too, whatever state a failed allocation has left them
-  // in.
+  // Empties the prefix cache too. It is safe after a failed allocation.
   void clear();
   // Caches `text`.
   bool read(Tokens text, const Interrupt& interrupt);
-  // Finds the logits that follow `text` and each of `paths`, in one pass that computes each node
-  // of their tree once. Paths evaluated earlier are built upon, unless others have crowded them
-  // out.
+  // Finds the logits after `text` and each of `paths`, in one pass that computes each node of their
+  // tree once. It reuses the cells of earlier paths, as far as their sequences are still held.
   bool evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
   // The same for the last `count` positions of `text`.
   bool evaluate_last(Tokens text, int count, const Interrupt& interrupt);
@@ -37,16 +44,11 @@ public:
 
   [[nodiscard]] int last_pass_size() const { return length_of(batch_); }
 
-  // Starts counting the positions evaluated from `position` on.
-  void count_from(int position) {
-    counted_from_ = position;
-    evaluations_ = 0;
-  }
-  [[nodiscard]] std::int64_t evaluations() const { return evaluations_; }
+  void count_into(std::shared_ptr<EvaluationCounter> counter) { counter_ = std::move(counter); }
 
 private:
   struct Sequence : CachedText {
-    int matched = 0;           // tokens of the text in hand
+    int matched = 0;           // its common prefix with the current text
     std::uint64_t used_in = 0; // the last batch to extend it
   };
 
@@ -67,13 +69,12 @@ private:
   Model& model_;
   std::vector<Sequence> sequences_;
   PrefixCache prefix_cache_;
-  int trunk_ = 0; // holds the most of the text in hand
+  int trunk_ = 0; // the sequence that holds most of the current text
   std::vector<Input> batch_;
   std::vector<int> outputs_;
   std::uint64_t batches_ = 0;
   std::uint64_t cells_ = 0;
-  int counted_from_ = 0;
-  std::int64_t evaluations_ = 0;
+  std::shared_ptr<EvaluationCounter> counter_;
 };
 
 } // namespace ssd

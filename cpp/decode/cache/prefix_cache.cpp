@@ -26,8 +26,8 @@ PrefixCache::PrefixCache(Model& model) : model_(model), capacity_(model.limits()
   }
 }
 
-std::optional<PrefixCache::Find> PrefixCache::exchange(int sequence, const CachedText& held,
-                                                       Tokens prompt) {
+std::optional<PrefixCache::Hit> PrefixCache::exchange(int sequence, const CachedText& held,
+                                                      Tokens prompt) {
   if (slots_.empty()) {
     return std::nullopt;
   }
@@ -35,7 +35,7 @@ std::optional<PrefixCache::Find> PrefixCache::exchange(int sequence, const Cache
   const int kept = common_prefix(held.tokens, prompt);
   ++prompts_;
   if (length_of(held.tokens) - kept >= kWorthKeeping) {
-    put(sequence, held);
+    store(sequence, held);
   }
 
   Slot& best = *std::ranges::max_element(slots_, {}, in_common);
@@ -46,19 +46,21 @@ std::optional<PrefixCache::Find> PrefixCache::exchange(int sequence, const Cache
   }
   continued_ = 2 * found > length_of(best.text.tokens);
   if (length_of(best.text.tokens) - found < kWorthKeeping) {
-    best.put_at = 0; // the prompt takes its place
+    best.stored_at = 0; // the prompt will hold nearly all of it
   }
-  Find find{.sequence = best.sequence, .text = best.text};
-  find.text.tokens.resize(found);
-  find.text.cells.resize(found);
-  return find;
+  Hit hit{.sequence = best.sequence, .text = best.text};
+  hit.text.tokens.resize(found);
+  hit.text.cells.resize(found);
+  return hit;
 }
 
-// The text that was just put aside comes first. Then comes the latest conversation, so that a run
-// of side requests cannot push it out. Cells that a better text holds too are free.
-void PrefixCache::tidy() {
+// The text that was just stored has the first claim. Next is the latest one that had been
+// continued, so that a run of one-off requests cannot evict a conversation. Shared cells count
+// once.
+void PrefixCache::evict() {
   std::ranges::sort(slots_, std::greater(), [&](const Slot& slot) {
-    return std::tuple(slot.put_at == prompts_, slot.put_at == conversation_put_at_, slot.put_at);
+    return std::tuple(slot.stored_at == prompts_, slot.stored_at == conversation_stored_at_,
+                      slot.stored_at);
   });
   int room = capacity_;
   for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
@@ -67,7 +69,7 @@ void PrefixCache::tidy() {
       free = std::max(free, shared_cells(slot->text, better.text));
     }
     const int own = std::min(room, length_of(slot->text.tokens) - free);
-    const bool stays = slot->put_at > 0 && own >= kWorthKeeping && slot + 1 != slots_.end();
+    const bool stays = slot->stored_at > 0 && own >= kWorthKeeping && slot + 1 != slots_.end();
     cut(*slot, stays ? free + own : 0);
     room -= stays ? own : 0;
   }
@@ -81,11 +83,11 @@ void PrefixCache::clear() {
   continued_ = false;
 }
 
-void PrefixCache::put(int sequence, const CachedText& text) {
+void PrefixCache::store(int sequence, const CachedText& text) {
   Slot& slot = slots_.back();
   slot.text = text;
-  slot.put_at = prompts_;
-  conversation_put_at_ = continued_ ? prompts_ : conversation_put_at_;
+  slot.stored_at = prompts_;
+  conversation_stored_at_ = continued_ ? prompts_ : conversation_stored_at_;
   model_.share(sequence, slot.sequence, 0, length_of(text.tokens));
 }
 
@@ -95,7 +97,7 @@ void PrefixCache::cut(Slot& slot, int length) {
     slot.text.tokens.resize(left);
     slot.text.cells.resize(left);
   }
-  slot.put_at = slot.text.tokens.empty() ? 0 : slot.put_at;
+  slot.stored_at = slot.text.tokens.empty() ? 0 : slot.stored_at;
 }
 
 } // namespace ssd

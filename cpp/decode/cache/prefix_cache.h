@@ -11,7 +11,7 @@ namespace ssd {
 
 struct CachedText {
   std::vector<Token> tokens;
-  std::vector<std::uint64_t> cells; // equal at a position only if equal at all before it
+  std::vector<std::uint64_t> cells; // an id for each; texts that share one share all before it
 };
 
 int shared_cells(const CachedText& a, const CachedText& b);
@@ -21,33 +21,33 @@ class PrefixCache {
 public:
   explicit PrefixCache(Model& model);
 
-  // Keeps what `prompt` would cost `held`, the text in `sequence`. Returns the sequence of the text
-  // that has more in common with the prompt, if there is one, and that start of it. Call tidy()
-  // once that has been used.
-  struct Find {
+  struct Hit {
     int sequence;
-    CachedText text;
+    CachedText text; // as far as it matches the prompt
   };
-  std::optional<Find> exchange(int sequence, const CachedText& held, Tokens prompt);
-  void tidy();
+  // Stores `held`, the text in `sequence`, if `prompt` would discard much of it. Returns a stored
+  // text that matches more of the prompt than `held` does, if there is one.
+  std::optional<Hit> exchange(int sequence, const CachedText& held, Tokens prompt);
+  // Brings it back within its capacity. Call after each exchange(), once the hit has been used.
+  void evict();
   void clear();
 
 private:
   struct Slot {
     int sequence;
     CachedText text;
-    int put_at = 0; // counted in prompts; zero if it is to go
+    int stored_at = 0; // the number of that prompt; zero if it is to be evicted
   };
 
-  void put(int sequence, const CachedText& text);
+  void store(int sequence, const CachedText& text);
   void cut(Slot& slot, int length);
 
   Model& model_;
   int capacity_;
   std::vector<Slot> slots_; // between calls the last is empty
   int prompts_ = 0;
-  int conversation_put_at_ = -1; // the latest text that had been continued
-  bool continued_ = false;       // the last prompt went on from an earlier text
+  int conversation_stored_at_ = -1; // the latest text that had been continued
+  bool continued_ = false;          // the last prompt went on from an earlier text
 };
 
 } // namespace ssd

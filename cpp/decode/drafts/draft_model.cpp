@@ -1,106 +1,174 @@
-#include "decode/drafts/draft_model.h"
-
+// A smaller language model with the target's vocabulary, as a stepped draft.
 #include <algorithm>
+#include <stdexcept>
+#include <unordered_set>
+
+#include "decode/cache/kv_tree.h"
+#include "decode/drafts/kinds.h"
+#include "decode/sampling/acceptance.h"
+#include "decode/sampling/history_buffer.h"
 
 namespace ssd {
 namespace {
 
-constexpr int kWindow = 256;
+// Its one signal is the log-odds of its own confidence. Fitted to SmolLM2 on mixed prompts.
+constexpr DraftKind kKind{
+    .origin = Origin::Draft, .weights = {0, 1, 0, 0.25}, .stiffness = {6, 14, 1, 30}};
 
-std::uint64_t three_from(Tokens text, int start) {
+constexpr int kWindow = 256; // the latest tokens, to which it attends in a long text
+
+std::uint64_t trigram_at(Tokens text, int start) {
   const auto bits = [&](int at) { return static_cast<std::uint64_t>(text[start + at]); };
   return bits(0) << 42 | bits(1) << 21 | bits(2);
 }
 
+// A constraint may leave a branch no token. That ends the branch, which the target may never take.
+template <class Sample> std::optional<Guess> guess_or_end_branch(Sample sample) {
+  try {
+    Guess guess = sample();
+    guess.kind = &kKind;
+    return guess;
+  } catch (const DeadEnd&) {
+    return std::nullopt;
+  }
+}
+
+class ModelDrafter final : public SteppedDrafter {
+public:
+  ModelDrafter(Model& model, KvTree& kv, int target_vocabulary, const Request& request,
+               Sampler sampler)
+      : model_(model), kv_(kv), limits_(model.limits()),
+        shared_vocabulary_(std::min(limits_.vocabulary, target_vocabulary)), request_(request),
+        sampler_(std::move(sampler)) {}
+
+  void resume(Tokens text) override {
+    kv_.count_into(evaluations_);
+    tokens_read_ = kv_.switch_to(own_text(text));
+  }
+
+  void finish(Tokens text) override { kv_.keep(own_text(text)); }
+  void clear_cache() override { kv_.clear(); }
+  void set_threads(PassThreads threads) override { model_.set_threads(threads); }
+
+  void read(Tokens text, const Interrupt& interrupt) override {
+    model_.set_window(0); // any of it may be quoted later
+    if (kv_.read(own_text(text), interrupt)) {
+      tokens_read_ = length_of(text);
+    }
+  }
+
+  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) override {
+    std::vector<Path> own_paths(paths.size());
+    std::ranges::transform(paths, own_paths.begin(),
+                           [&](const Path& path) { return own_tokens(path); });
+    model_.set_window(window_for(text));
+    Guesses guesses;
+    if (kv_.evaluate(own_text(text), own_paths, interrupt)) {
+      tokens_read_ = length_of(text);
+      for (const Path& path : paths) {
+        guesses.push_back(guess_or_end_branch([&] {
+          return guess_token(request_.speculation, sampler_, logits(length_of(guesses)),
+                             history_.with(text, path));
+        }));
+      }
+    }
+    return guesses;
+  }
+
+  Guesses review(Tokens text, int length, const Interrupt& interrupt) override {
+    const Tokens known = text.first(text.size() - 1);
+    const int start = std::max(0, length_of(known) - length);
+    const int count = (length_of(known) - start + 1) / 2; // the first half is only context
+    const std::vector<Token> excerpt =
+        own_tokens(joined(known.first(std::min(tokens_read_, start)), known.subspan(start)));
+    model_.set_window(window_for(known));
+    Guesses guesses;
+    if (kv_.evaluate_last(excerpt, count, interrupt)) {
+      for (int output = 0; output < count; ++output) {
+        const Tokens history = text.first(text.size() - count + output);
+        guesses.push_back(guess_or_end_branch(
+            [&] { return guess_with_shared_noise(sampler_, logits(output), history); }));
+      }
+    }
+    return guesses;
+  }
+
+  [[nodiscard]] int context() const override { return limits_.context; }
+  [[nodiscard]] int tokens_read() const override { return tokens_read_; }
+  [[nodiscard]] int last_pass_size() const override { return kv_.last_pass_size(); }
+  [[nodiscard]] std::int64_t evaluations() const override { return evaluations_->count; }
+
+private:
+  // The target's vocabulary may end in padding that ours lacks. Token 0 stands in for that.
+  [[nodiscard]] std::vector<Token> own_tokens(Tokens text) const {
+    std::vector<Token> tokens(text.begin(), text.end());
+    std::ranges::replace_if(tokens, [&](Token token) { return token >= limits_.vocabulary; }, 0);
+    return tokens;
+  }
+
+  // The same for a prefix of the reply's text. It converts only what is new.
+  Tokens own_text(Tokens text) {
+    const std::vector<Token> added = own_tokens(text.subspan(std::min(text.size(), text_.size())));
+    text_.insert(text_.end(), added.begin(), added.end());
+    return Tokens(text_).first(text.size());
+  }
+
+  // In a long text most of a step is attention. Distant tokens seldom improve a small model's
+  // guess, so it sees them only while the text is quoting them.
+  int window_for(Tokens text) {
+    const int length = length_of(text);
+    for (; indexed_ + 3 <= length - kWindow; ++indexed_) {
+      distant_trigrams_.insert(trigram_at(text, indexed_));
+    }
+    const bool sees_all =
+        length <= kWindow || distant_trigrams_.contains(trigram_at(text, length - 3));
+    return sees_all ? 0 : kWindow;
+  }
+
+  [[nodiscard]] std::span<const float> logits(int output) const {
+    return kv_.logits(output).first(shared_vocabulary_);
+  }
+
+  Model& model_;
+  KvTree& kv_;
+  ModelLimits limits_;
+  int shared_vocabulary_;
+  const Request& request_;
+  Sampler sampler_;
+  HistoryBuffer history_;
+  std::vector<Token> text_;
+  int tokens_read_ = 0;
+  std::shared_ptr<EvaluationCounter> evaluations_ =
+      std::make_shared<EvaluationCounter>(length_of(request_.prompt));
+  std::unordered_set<std::uint64_t> distant_trigrams_; // those before the window
+  int indexed_ = 0;
+};
+
+class DraftModel final : public Draft {
+public:
+  DraftModel(Model& model, int target_vocabulary)
+      : model_(model), kv_(model), target_vocabulary_(target_vocabulary) {}
+
+  std::unique_ptr<Drafter> start(const Request& request,
+                                 const SamplerFactory& make_sampler) override {
+    return std::make_unique<ModelDrafter>(model_, kv_, target_vocabulary_, request, make_sampler());
+  }
+  void reset() override { kv_.clear(); }
+  [[nodiscard]] double parameters() const override { return model_.limits().parameters; }
+
+private:
+  Model& model_;
+  KvTree kv_;
+  int target_vocabulary_;
+};
+
 } // namespace
 
-Drafter::Drafter(Model& model, int target_vocabulary)
-    : model_(model), limits_(model.limits()),
-      shared_vocabulary_(std::min(limits_.vocabulary, target_vocabulary)), sequences_(model) {}
-
-void Drafter::begin_reply(Tokens prompt, const SpeculationOptions& options, Sampler& sampler) {
-  options_ = &options;
-  sampler_ = &sampler;
-  sequences_.count_from(length_of(prompt));
-  history_ = {};
-  readable_.clear();
-  distant_.clear();
-  distant_count_ = 0;
-  tokens_read_ = sequences_.switch_to(readable_start(prompt));
-}
-
-void Drafter::end_reply(Tokens text) {
-  sequences_.keep(readable_start(text));
-  options_ = nullptr;
-  sampler_ = nullptr;
-}
-
-void Drafter::read(Tokens text, const Interrupt& interrupt) {
-  model_.set_window(0); // any of it may be quoted later
-  if (sequences_.read(readable_start(text), interrupt)) {
-    tokens_read_ = length_of(text);
+std::unique_ptr<Draft> make_draft_model(Model& model, const ModelLimits& target) {
+  if (model.limits().sequences < kMaxSequences) {
+    throw std::invalid_argument("a model with a recurrent state cannot be a draft");
   }
-}
-
-std::vector<Guess> Drafter::guess(Tokens text, std::span<const Path> paths,
-                                  const Interrupt& interrupt) {
-  std::vector<Path> readable_paths(paths.size());
-  std::ranges::transform(paths, readable_paths.begin(),
-                         [&](const Path& path) { return readable(path); });
-  model_.set_window(window_for(text));
-  std::vector<Guess> guesses;
-  if (sequences_.evaluate(readable_start(text), readable_paths, interrupt)) {
-    tokens_read_ = length_of(text);
-    for (const Path& path : paths) {
-      guesses.push_back(
-          guess_token(*options_, *sampler_, logits(length_of(guesses)), history_.with(text, path)));
-    }
-  }
-  return guesses;
-}
-
-std::vector<Guess> Drafter::review(Tokens text, int length, const Interrupt& interrupt) {
-  const Tokens known = text.first(text.size() - 1);
-  const int start = std::max(0, length_of(known) - length);
-  const int count = (length_of(known) - start + 1) / 2; // the first half only sets the scene
-  const std::vector<Token> excerpt =
-      readable(joined(known.first(std::min(tokens_read_, start)), known.subspan(start)));
-  model_.set_window(window_for(known));
-  std::vector<Guess> guesses;
-  if (sequences_.evaluate_last(excerpt, count, interrupt)) {
-    for (int output = 0; output < count; ++output) {
-      const Tokens history = text.first(text.size() - count + output);
-      guesses.push_back(guess_with_shared_noise(*sampler_, logits(output), history));
-    }
-  }
-  return guesses;
-}
-
-// A token that only the target knows is padding, and any other stands in for it.
-std::vector<Token> Drafter::readable(Tokens text) const {
-  std::vector<Token> tokens(text.begin(), text.end());
-  std::ranges::replace_if(tokens, [&](Token token) { return token >= limits_.vocabulary; }, 0);
-  return tokens;
-}
-
-Tokens Drafter::readable_start(Tokens text) {
-  const std::vector<Token> news = readable(text.subspan(std::min(text.size(), readable_.size())));
-  readable_.insert(readable_.end(), news.begin(), news.end());
-  return Tokens(readable_).first(text.size());
-}
-
-// In a long text most of a step is attention, and what lies far back seldom improves a small
-// model's guess, unless the text is quoting it.
-int Drafter::window_for(Tokens text) {
-  const int length = length_of(text);
-  for (; distant_count_ + 3 <= length - kWindow; ++distant_count_) {
-    distant_.insert(three_from(text, distant_count_));
-  }
-  return length <= kWindow || distant_.contains(three_from(text, length - 3)) ? 0 : kWindow;
-}
-
-std::span<const float> Drafter::logits(int output) const {
-  return sequences_.logits(output).first(shared_vocabulary_);
+  return std::make_unique<DraftModel>(model, target.vocabulary);
 }
 
 } // namespace ssd

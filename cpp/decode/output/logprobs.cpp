@@ -6,7 +6,7 @@
 
 namespace ssd {
 
-std::vector<Logprob> log_probabilities(std::span<const float> logits, Token token, int rivals,
+std::vector<Logprob> log_probabilities(std::span<const float> logits, Token token, int top,
                                        const Vocabulary& vocabulary) {
   const float largest = std::ranges::max(logits);
   double total = 0;
@@ -15,7 +15,7 @@ std::vector<Logprob> log_probabilities(std::span<const float> logits, Token toke
   }
   const double log_total = largest + std::log(total);
 
-  std::vector<Token> tokens(1 + std::clamp(rivals, 0, length_of(logits)), token);
+  std::vector<Token> tokens(1 + std::clamp(top, 0, length_of(logits)), token);
   std::ranges::partial_sort_copy(
       std::views::iota(0, length_of(logits)), std::span(tokens).subspan(1),
       [&](Token a, Token b) { return logits[a] != logits[b] ? logits[a] > logits[b] : a < b; });

@@ -8,8 +8,8 @@
 
 namespace ssd {
 
-// That of `token`, then those of the `rivals` likeliest tokens, among which it may come again.
-std::vector<Logprob> log_probabilities(std::span<const float> logits, Token token, int rivals,
+// That of `token`, then those of the `top` likeliest tokens, which may include it again.
+std::vector<Logprob> log_probabilities(std::span<const float> logits, Token token, int top,
                                        const Vocabulary& vocabulary);
 
 } // namespace ssd

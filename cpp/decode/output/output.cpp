@@ -2,20 +2,20 @@
 
 namespace ssd {
 
-int Reply::append(std::vector<OutputToken> tokens) {
+int Output::append(std::vector<OutputToken> tokens) {
   const double now = stopwatch_.seconds();
   first_token_seconds_ = first_token_seconds_.value_or(now);
   Chunk chunk;
-  for (OutputToken& pick : tokens) {
-    const Token token = pick.token;
+  for (OutputToken& each : tokens) {
+    const Token token = each.token;
     if (vocabulary_.ends_turn(token)) {
       finish_ = Finish::Stop;
       end_of_turn_ = token;
       break;
     }
     text_.push_back(token);
-    chunk.text += stops_.add(pick.piece);
-    chunk.tokens.push_back(std::move(pick));
+    chunk.text += stops_.add(each.piece);
+    chunk.tokens.push_back(std::move(each));
     if (stops_.matched() || std::ssize(text_) >= end_) {
       finish_ = stops_.matched() ? Finish::Stop : Finish::Length;
       break;
@@ -29,11 +29,11 @@ int Reply::append(std::vector<OutputToken> tokens) {
   return taken;
 }
 
-void Reply::report_prompt(int tokens_read) const {
+void Output::report_prompt(int tokens_read) const {
   sink_({.tokens = {}, .text = {}, .prompt_tokens_read = tokens_read});
 }
 
-void Reply::close(Summary& summary) {
+void Output::close(Summary& summary) {
   if (std::string rest = stops_.release(); !rest.empty()) {
     sink_({.tokens = {}, .text = std::move(rest), .prompt_tokens_read = {}});
   }

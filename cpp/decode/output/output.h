@@ -1,4 +1,4 @@
-// A reply as it grows, and the rules that end it.
+// A reply's tokens and text as they grow, and the rules that end it.
 #pragma once
 
 #include <optional>
@@ -10,23 +10,23 @@
 
 namespace ssd {
 
-class Reply {
+class Output {
 public:
   // `end` is the length that prompt and reply may reach together.
-  Reply(const Request& request, int end, const Vocabulary& vocabulary, const ChunkSink& sink,
-        const Clock& clock)
+  Output(const Request& request, int end, const Vocabulary& vocabulary, const ChunkSink& sink,
+         const Clock& clock)
       : vocabulary_(vocabulary), sink_(sink), stops_(request.stop), text_(request.prompt),
         end_(end), stopwatch_(clock) {}
 
   // The prompt, then the reply.
   [[nodiscard]] Tokens text() const { return text_; }
   [[nodiscard]] bool finished() const { return finish_.has_value(); }
-  [[nodiscard]] int room() const { return end_ - length_of(text_); }
+  [[nodiscard]] int tokens_left() const { return end_ - length_of(text_); }
 
-  // Takes tokens until the reply ends, hands them on, and returns how many it took.
+  // Takes tokens until the reply ends, sends them to the sink, and returns how many it took.
   int append(std::vector<OutputToken> tokens);
   void report_prompt(int tokens_read) const;
-  // Hands on any text that was held back, and fills in how and when the reply ended.
+  // Sends any text that was held back, and fills in how and when the reply ended.
   void close(Summary& summary);
 
 private:

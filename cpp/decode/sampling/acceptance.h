@@ -1,26 +1,15 @@
-// The rules that tie the draft's guess at a position to the target's token there.
+// The acceptance rules: how the draft samples its guess, and how the target then picks its token.
 //
-// Under `Coupled` and `Rejection` that token is an exact draw from the target, with or without a
-// guess. A guess is used wherever one exists, sent or not, so the choice of what to send may look
-// at the guesses freely and biases nothing.
+// Under `Coupled` and `Rejection` the target's token is an exact draw from its distribution, with
+// or without a guess. A position's guess is used whether or not it was part of the proposal, so
+// choosing the proposal by looking at the guesses cannot bias the text.
 #pragma once
 
-#include <vector>
-
-#include "decode/request.h"
-#include "decode/sampling/sampler.h"
+#include "decode/guess.h"
 
 namespace ssd {
 
-// The draft's view of one position.
-struct Guess {
-  std::vector<Candidate> ranked; // its pick, then the runners-up
-  double confidence;             // that the target takes the pick, before calibration
-  Distribution drawn_from;       // of the pick; empty if that came from the shared noise
-
-  [[nodiscard]] Token token() const { return ranked.front().token; }
-};
-
+// The one signal of these guesses is the log-odds of the draft's confidence. They have no kind yet.
 Guess guess_with_shared_noise(Sampler& draft, std::span<const float> logits, Tokens history);
 Guess guess_token(const SpeculationOptions& options, Sampler& draft, std::span<const float> logits,
                   Tokens history);

@@ -7,14 +7,14 @@
 
 namespace ssd {
 
-// joined(), for texts that are all starts of one reply's. It copies only what is new.
+// Joins a prefix of one reply's text and a path, as joined() does, but copies only what is new.
 class HistoryBuffer {
 public:
   // The result lasts until the next call.
   Tokens with(Tokens text, Tokens more = {}) {
     tokens_.resize(std::min(known_, text.size()));
-    const Tokens news = text.subspan(tokens_.size());
-    tokens_.insert(tokens_.end(), news.begin(), news.end());
+    const Tokens added = text.subspan(tokens_.size());
+    tokens_.insert(tokens_.end(), added.begin(), added.end());
     tokens_.insert(tokens_.end(), more.begin(), more.end());
     known_ = text.size();
     return tokens_;

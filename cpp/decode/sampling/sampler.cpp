@@ -50,7 +50,7 @@ std::span<const Candidate> Sampler::rank(std::span<const float> logits, Tokens h
   }
   std::iter_swap(ranked_.begin(), std::ranges::min_element(ranked_, ranks_before));
 
-  // What this model's filter dropped, another model's may keep: it can still be a runner-up.
+  // The target may keep a token that the draft's truncation dropped, so those are runners-up too.
   const double best = ranked_.front().score;
   for (const Candidate& candidate : dropped) {
     ranked_.push_back({.token = candidate.token, .score = std::min(candidate.score, best)});

@@ -4,7 +4,9 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <stdexcept>
 #include <vector>
 
 #include "decode/model.h"
@@ -26,7 +28,16 @@ using Distribution = std::vector<TokenProbability>;
 // zero.
 bool normalize(Distribution& distribution, double total = 1);
 
-// Penalties and truncation. For one thread at a time.
+// A grammar, schema or bias cannot be followed any further. The message ends with the remedy.
+struct ConstraintError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+// It allows no token after this history. Other histories may still be fine.
+struct DeadEnd : ConstraintError {
+  using ConstraintError::ConstraintError;
+};
+
+// Applies biases, penalties, constraints and truncation. For one thread at a time.
 class LogitsProcessor {
 public:
   virtual ~LogitsProcessor() = default;
@@ -35,7 +46,8 @@ public:
     std::span<const Candidate> kept;    // never empty; scores are logits
     std::span<const Candidate> dropped; // the best of the rest
   };
-  // The result lasts until the next call. At least `wanted` candidates come back, if there are any.
+  // The result lasts until the next call. It has `wanted` candidates or more, as far as any are
+  // allowed. Throws ConstraintError.
   virtual Result apply(std::span<const float> logits, Tokens history, int wanted) = 0;
 };
 
@@ -43,8 +55,8 @@ double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token);
 
 class Sampler {
 public:
-  Sampler(std::unique_ptr<LogitsProcessor> filter, double temperature, std::uint64_t seed)
-      : processor_(std::move(filter)), temperature_(temperature), seed_(seed) {}
+  Sampler(std::unique_ptr<LogitsProcessor> processor, double temperature, std::uint64_t seed)
+      : processor_(std::move(processor)), temperature_(temperature), seed_(seed) {}
 
   // The pick for the position after `history`, then its runners-up: `count` in all, at most.
   std::span<const Candidate> rank(std::span<const float> logits, Tokens history, int count);
@@ -52,14 +64,14 @@ public:
     return rank(logits, history, 1).front().token;
   }
 
-  // The `count` best with no noise, whether the filter keeps them or not.
+  // The `count` best with no noise, including any that truncation drops.
   std::span<const Candidate> best(std::span<const float> logits, Tokens history, int count);
   // What pick() draws from, the likeliest first. Not for a greedy sampler.
   Distribution distribution(std::span<const float> logits, Tokens history);
 
   [[nodiscard]] bool greedy() const { return temperature_ <= 0; }
-  // Independent of the shared noise, of earlier values, and of the other stream's.
   enum class Stream : std::int8_t { Target = -1, Draft = -2 };
+  // A draw that is independent of the shared noise, of earlier draws, and of the other stream.
   double fresh_uniform(Stream stream);
 
 private:
@@ -69,5 +81,8 @@ private:
   std::uint64_t draws_ = 0;
   std::vector<Candidate> ranked_;
 };
+
+// Makes samplers with one reply's settings. Each thread needs its own.
+using SamplerFactory = std::function<Sampler()>;
 
 } // namespace ssd

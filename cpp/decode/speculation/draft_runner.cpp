@@ -5,10 +5,9 @@
 
 namespace ssd {
 
-DraftRunner::DraftRunner(Drafter* drafter, GuessTree& tree, Planner& planner, Clock& clock,
+DraftRunner::DraftRunner(SteppedDrafter* drafter, GuessTree& tree, Planner& planner, Clock& clock,
                          const Interrupt& cancelled)
-    : drafter_(drafter), tree_(tree), planner_(planner), clock_(clock), cancelled_(cancelled),
-      tokens_read_(drafter != nullptr ? drafter->tokens_read() : 0) {}
+    : drafter_(drafter), tree_(tree), planner_(planner), clock_(clock), cancelled_(cancelled) {}
 
 DraftRunner::~DraftRunner() {
   Lock held(mutex_);
@@ -19,20 +18,27 @@ bool DraftRunner::usable() const {
   return drafter_ != nullptr && failure_.empty() && length_of(tree_.text()) < drafter_->context();
 }
 
+void DraftRunner::resume() {
+  if (drafter_ != nullptr) {
+    drafter_->resume(tree_.text());
+    tokens_read_ = drafter_->tokens_read();
+  }
+}
+
 void DraftRunner::draft_proposal(Lock& lock, bool needed) {
-  phase_ = Phase::Waiting;
+  phase_ = Phase::TargetWaits;
   guess_needed_ = needed;
   if (!serving_) {
     run_steps(lock);
   } else if (next_step()) {
-    enter(Phase::Waiting);
-    clock_.wait(changed_, lock, [&] { return phase_ != Phase::Waiting; });
+    enter(Phase::TargetWaits);
+    clock_.wait(changed_, lock, [&] { return phase_ != Phase::TargetWaits; });
   }
   phase_ = Phase::BetweenRounds;
 }
 
-std::vector<Guess> DraftRunner::review(int length) {
-  std::vector<Guess> guesses;
+Guesses DraftRunner::review(int length) {
+  Guesses guesses;
   try {
     const double begin = clock_.now();
     drafter_->set_threads(threads_);
@@ -63,12 +69,12 @@ std::optional<DraftRunner::Step> DraftRunner::next_step() {
   if (phase_ == Phase::ReadingPrompt) {
     return backlog() > 0 ? std::optional(step) : std::nullopt;
   }
-  step.paths = phase_ == Phase::Waiting ? planner_.step_for_proposal(guess_needed_)
-                                        : planner_.step_for_outcomes();
+  step.paths = phase_ == Phase::TargetWaits ? planner_.step_for_proposal(guess_needed_)
+                                            : planner_.step_for_outcomes();
   if (step.paths.empty()) {
     return std::nullopt;
   }
-  if (far_behind()) { // reading is a step of its own, which no outcome cuts short
+  if (far_behind()) { // it first catches up, in a step that no outcome can make outdated
     --step.length;
     step.paths.clear();
   }
@@ -90,7 +96,7 @@ void DraftRunner::run_steps(Lock& lock) {
 }
 
 void DraftRunner::run(const Step& step, Lock& lock) {
-  Pass::Kind kind = phase_ == Phase::Waiting ? Pass::Kind::Drafting : Pass::Kind::Branching;
+  Pass::Kind kind = phase_ == Phase::TargetWaits ? Pass::Kind::Drafting : Pass::Kind::Branching;
   const Interrupt interrupt = [this] { return outdated_ || cancelled_(); };
   const Tokens text = text_.with(tree_.text().first(step.length));
   drafter_->set_threads(threads_);
@@ -98,7 +104,7 @@ void DraftRunner::run(const Step& step, Lock& lock) {
 
   lock.unlock();
   const double begin = clock_.now();
-  std::vector<Guess> guesses;
+  Guesses guesses;
   if (step.paths.empty()) {
     drafter_->read(text, interrupt);
     kind = Pass::Kind::Reading;
@@ -118,11 +124,11 @@ void DraftRunner::run(const Step& step, Lock& lock) {
   }
 }
 
-// What is left of a step's path now that the text has grown, unless that has ruled it out.
+// A step's path from the present root, or nothing if the text has since gone another way.
 std::optional<Tokens> DraftRunner::from_root(const Step& step, Tokens path) const {
-  const Tokens news = tree_.text().subspan(step.length);
-  const bool follows = common_prefix(news, path) == length_of(news);
-  return follows ? std::optional(path.subspan(news.size())) : std::nullopt;
+  const Tokens added = tree_.text().subspan(step.length);
+  const bool follows = common_prefix(added, path) == length_of(added);
+  return follows ? std::optional(path.subspan(added.size())) : std::nullopt;
 }
 
 void DraftRunner::start_thread() {
@@ -136,12 +142,12 @@ void DraftRunner::serve() {
   Lock lock(mutex_);
   while (!stopping_) {
     run_steps(lock);
-    has_news_ = false;
-    if (phase_ == Phase::Waiting) {
+    has_work_ = false;
+    if (phase_ == Phase::TargetWaits) {
       phase_ = Phase::BetweenRounds;
       changed_.notify_all();
     }
-    clock_.wait(changed_, lock, [&] { return has_news_ || stopping_; });
+    clock_.wait(changed_, lock, [&] { return has_work_ || stopping_; });
   }
   serving_ = false;
   changed_.notify_all();
@@ -149,15 +155,15 @@ void DraftRunner::serve() {
 
 void DraftRunner::enter(Phase phase) {
   phase_ = phase;
-  has_news_ = true;
+  has_work_ = true;
   changed_.notify_all();
 }
 
-// The thread does not idle between uses, because its OpenMP team would too (see reply_thread.h).
-void DraftRunner::end_thread(Lock& lock, bool after_reading) {
+// The thread ends when it is not needed, so that its OpenMP team does too (see reply_thread.h).
+void DraftRunner::end_thread(Lock& lock, bool finish_reading) {
   if (serving_) {
     stopping_ = true;
-    outdated_ = !(after_reading && in_flight_ && in_flight_->paths.empty());
+    outdated_ = !(finish_reading && in_flight_ && in_flight_->paths.empty());
     changed_.notify_all();
     clock_.wait(changed_, lock, [&] { return !serving_; });
     thread_.join();

@@ -1,5 +1,5 @@
-// Runs the steps that the planner asks of the draft, and hangs their guesses in the tree: on the
-// caller's thread, or on one of its own.
+// Runs the stepped draft and adds its guesses to the tree: on the caller's thread in `sd`, and on a
+// thread of its own in `ssd`.
 #pragma once
 
 #include <atomic>
@@ -7,18 +7,20 @@
 #include <string>
 
 #include "decode/clock.h"
-#include "decode/drafts/draft_model.h"
+#include "decode/drafts/draft.h"
+#include "decode/sampling/history_buffer.h"
 #include "decode/speculation/planner.h"
 
 namespace ssd {
 
-// Every call needs the lock, as does any use of the tree or the planner. A step lets go of it.
+// Every call needs the lock, as does any use of the tree or the planner. It is released while a
+// step runs.
 class DraftRunner {
 public:
   using Lock = std::unique_lock<std::mutex>;
 
-  // `drafter` may be null. It is not free for others while the thread runs.
-  DraftRunner(Drafter* drafter, GuessTree& tree, Planner& planner, Clock& clock,
+  // `drafter` may be null.
+  DraftRunner(SteppedDrafter* drafter, GuessTree& tree, Planner& planner, Clock& clock,
               const Interrupt& cancelled);
   DraftRunner(const DraftRunner&) = delete;
   DraftRunner& operator=(const DraftRunner&) = delete;
@@ -33,22 +35,25 @@ public:
   [[nodiscard]] const std::string& failure() const { return failure_; }
 
   void set_threads(PassThreads threads) { threads_ = threads; }
+  // See SteppedDrafter. Not while the thread runs.
+  void resume();
   void start_thread();
-  void end_thread(Lock& lock, bool after_reading = false);
+  // Abandons the step in progress, unless that only reads the text and `finish_reading` is set.
+  void end_thread(Lock& lock, bool finish_reading = false);
 
-  // These two return at once, and need the thread.
+  // These two give the thread its work, and return at once.
   void read_prompt() { enter(Phase::ReadingPrompt); }
   void prepare_outcomes() { enter(Phase::Verifying); }
-  // Drafts for as long as that pays for keeping the target waiting; see Planner for `needed`.
+  // Runs steps for as long as they are worth the target's wait. See Planner for `needed`.
   void draft_proposal(Lock& lock, bool needed);
-  // See Drafter. Not while the thread runs.
-  std::vector<Guess> review(int length);
+  // See SteppedDrafter. Not while the thread runs.
+  Guesses review(int length);
 
   // Call when the tree has advanced. Returns the passes since the last time.
   std::vector<Pass> end_round();
 
 private:
-  enum class Phase : std::uint8_t { BetweenRounds, ReadingPrompt, Waiting, Verifying };
+  enum class Phase : std::uint8_t { BetweenRounds, ReadingPrompt, TargetWaits, Verifying };
   struct Step {
     int length;              // of the text
     std::vector<Path> paths; // none when it only reads the text
@@ -61,7 +66,7 @@ private:
   void serve();
   void enter(Phase phase);
 
-  Drafter* drafter_;
+  SteppedDrafter* drafter_;
   GuessTree& tree_;
   Planner& planner_;
   Clock& clock_;
@@ -72,14 +77,14 @@ private:
   Phase phase_ = Phase::BetweenRounds;
   bool guess_needed_ = false;
   PassThreads threads_;
-  int tokens_read_;
+  int tokens_read_ = 0;
   std::optional<Step> in_flight_;
-  HistoryBuffer text_;                // for that step, while the tree moves on
-  std::atomic<bool> outdated_{false}; // that step
+  HistoryBuffer text_;                // that step's copy, because the tree's grows meanwhile
+  std::atomic<bool> outdated_{false}; // none of that step's guesses can be used any more
   std::vector<Pass> passes_;
   std::string failure_;
 
-  bool has_news_ = false;
+  bool has_work_ = false;
   bool stopping_ = false;
   bool serving_ = false;
   std::thread thread_;

@@ -6,48 +6,50 @@
 namespace ssd {
 namespace {
 
-// The probability that the verification ends at a node with the next token not yet provided for.
-double likelihood_of_next(const RankedNode& place, int sent, const Agreement& agreement) {
-  const Node& node = *place.node;
+// The probability of the likeliest outcome at this node that has no branch yet.
+double likelihood_of_next(const RankedNode& ranked, int sent,
+                          const AcceptanceEstimate& acceptance) {
+  const Node& node = *ranked.node;
   double rest = 1;
   int rank = 0;
   for (const Node& child : node.children) {
     if (child.sent) {
       rest -= child.probability;
-    } else if (node.drafted() && rank++ == node.fan_out) {
-      return place.reach * child.probability;
+    } else if (node.drafted && rank++ == node.fan_out) {
+      return ranked.reach * child.probability;
     }
   }
-  const double share = agreement.hits(sent + node.fan_out) / agreement.misses(sent);
-  return node.drafted() ? 0 : place.reach * rest * share;
+  const double share = acceptance.hits(sent + node.fan_out) / acceptance.misses(sent);
+  return node.drafted ? 0 : ranked.reach * rest * share;
 }
 
 } // namespace
 
 void fan_out(std::span<const RankedNode> proposal, FanOut kind, int branches,
-             const Agreement& agreement) {
-  // By the draft's record alone. Along a chain the reach is a^k.
+             const AcceptanceEstimate& acceptance) {
+  // Each node's reach by the acceptance rate alone, as in the paper: a^k along a chain.
   std::vector<double> usual_reach(proposal.size(), 1);
   std::vector<int> sent_children(proposal.size());
-  for (int index = 0; const RankedNode& place : proposal) {
-    place.node->sent = true;
-    if (place.parent >= 0) {
+  for (int index = 0; const RankedNode& ranked : proposal) {
+    ranked.node->sent = true;
+    if (ranked.parent >= 0) {
       usual_reach[index] =
-          usual_reach[place.parent] * agreement.hits(sent_children[place.parent]++);
+          usual_reach[ranked.parent] * acceptance.hits(sent_children[ranked.parent]++);
     }
     ++index;
   }
 
-  // Dividing a weight by the number already dealt, plus a half, deals in proportion to the weights.
+  // Each branch goes to the node with the highest claim. Dividing a weight by the branches so far
+  // plus a half shares them in proportion to the weights (the Sainte-Laguë method).
   const auto claim_to_next = [&](int index) {
-    const RankedNode& place = proposal[index];
+    const RankedNode& ranked = proposal[index];
     if (kind == FanOut::Likelihood) {
-      return likelihood_of_next(place, sent_children[index], agreement);
+      return likelihood_of_next(ranked, sent_children[index], acceptance);
     }
-    const double ends_here = usual_reach[index] * agreement.misses(sent_children[index]);
+    const double ends_here = usual_reach[index] * acceptance.misses(sent_children[index]);
     const double weight =
-        kind == FanOut::Geometric ? std::pow(ends_here, 1 / (1 + agreement.exponent)) : 1;
-    return weight / (place.node->fan_out + 0.5);
+        kind == FanOut::Geometric ? std::pow(ends_here, 1 / (1 + acceptance.exponent)) : 1;
+    return weight / (ranked.node->fan_out + 0.5);
   };
   std::vector<double> claims(proposal.size());
   for (int index = 0; index < length_of(proposal); ++index) {

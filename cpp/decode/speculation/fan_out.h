@@ -1,4 +1,4 @@
-// Which outcomes of a verification to prepare.
+// Fan-out: how many outcomes to prepare at each node of a proposal.
 #pragma once
 
 #include <span>
@@ -7,8 +7,8 @@
 
 namespace ssd {
 
-// Marks the nodes of a proposal as sent, and deals `branches` outcomes out among them.
+// Marks the nodes of a proposal as sent, and shares `branches` outcomes among them.
 void fan_out(std::span<const RankedNode> proposal, FanOut kind, int branches,
-             const Agreement& agreement);
+             const AcceptanceEstimate& acceptance);
 
 } // namespace ssd

@@ -30,13 +30,13 @@ Node* GuessTree::find(Tokens path) {
 }
 
 std::vector<RankedNode> GuessTree::likeliest(int count, const Admission& admits) {
-  std::vector<RankedNode> places;
+  std::vector<RankedNode> nodes;
   std::vector<RankedNode> frontier{{.node = &root_, .path = {}}};
-  while (!frontier.empty() && length_of(places) <= count) {
+  while (!frontier.empty() && length_of(nodes) <= count) {
     std::ranges::pop_heap(frontier, {}, &RankedNode::reach);
-    const RankedNode& parent = places.emplace_back(std::move(frontier.back()));
+    const RankedNode& parent = nodes.emplace_back(std::move(frontier.back()));
     frontier.pop_back();
-    if (!parent.node->looked_up) {
+    if (!parent.node->expanded) {
       expand(*parent.node, parent.path);
     }
 
@@ -45,7 +45,7 @@ std::vector<RankedNode> GuessTree::likeliest(int count, const Admission& admits)
       RankedNode child{.node = &node,
                        .path = joined(parent.path, {&node.token, 1}),
                        .reach = parent.reach * node.probability,
-                       .parent = length_of(places) - 1,
+                       .parent = length_of(nodes) - 1,
                        .rank = ranks.at(node.sent ? 1 : 0)++};
       if (!parent.node->sent) {
         child.depth_after_outcome = parent.depth_after_outcome + 1;
@@ -57,14 +57,15 @@ std::vector<RankedNode> GuessTree::likeliest(int count, const Admission& admits)
       }
     }
   }
-  return places;
+  return nodes;
 }
 
-void GuessTree::add(Tokens path, Guess guess, bool prepared) {
-  // A guess once made must stand, or `Rejection` could come to pick among draws.
-  if (Node* node = find(path); node != nullptr && !node->drafted()) {
-    node->evidence.guess = std::move(guess);
-    node->prepared = prepared;
+void GuessTree::add(Tokens path, std::optional<Guess> guess, bool drafted_ahead) {
+  // A second guess is ignored. Choosing between two draws would bias rejection sampling.
+  if (Node* node = find(path); node != nullptr && !node->drafted) {
+    node->evidence.stepped = std::move(guess);
+    node->drafted = true;
+    node->drafted_ahead = drafted_ahead;
     expand(*node, path);
   }
 }
@@ -78,13 +79,18 @@ void GuessTree::advance(Tokens outcome) {
 }
 
 void GuessTree::expand(Node& node, Tokens path) {
-  if (!std::exchange(node.looked_up, true) && uses_lookup_) {
-    node.evidence.match = lookup_.find(text_, path);
+  if (!std::exchange(node.expanded, true)) {
+    const std::array paths{Path(path.begin(), path.end())};
+    for (Drafter* drafter : instant_drafters_) {
+      if (auto guess = std::move(drafter->guess(text_, paths, [] { return false; }).front())) {
+        node.evidence.instant.push_back(std::move(*guess));
+      }
+    }
   }
-  const std::vector<TokenProbability> options = calibration_.options(node.evidence);
+  const Distribution tokens = calibration_.predict(node.evidence);
   std::vector<Node> children;
-  children.reserve(options.size()); // so that nothing can fail with the old ones half moved
-  for (const auto& [token, probability] : options) {
+  children.reserve(tokens.size()); // so that no allocation fails with the old children half moved
+  for (const auto& [token, probability] : tokens) {
     children.push_back(take_child(node, token));
     children.back().probability = probability;
   }

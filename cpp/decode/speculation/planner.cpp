@@ -5,15 +5,16 @@
 namespace ssd {
 namespace {
 
-// Even where a pass takes no longer for it, a long shot costs energy and memory bandwidth.
+// Less likely nodes are left out even where they add no time, because they still cost energy and
+// memory bandwidth.
 constexpr double kLeastReach = 0.015;
-constexpr double kLeastStepReach = 0.1; // of all that a step could guess
-constexpr int kMostPlaces = 256;
+constexpr double kLeastStepReach = 0.1; // of all the nodes of a step together
+constexpr int kMostNodes = 256;
 constexpr int kRanksThatCount = 4;
-// Late in a round, the draft's time brings about this share of what it brings now.
+// A later step of a round is worth about this share of the present one, for the same time.
 constexpr double kLaterYield = 0.5;
 
-// The number of items, from the first, whose gains most exceed the price of that many.
+// How many of the first items to take, so that their gains most exceed the price of that many.
 int most_profitable(std::span<const double> gains, std::span<const double> prices, int fewest) {
   int best = std::min(fewest, length_of(gains));
   double profit = 0;
@@ -30,32 +31,32 @@ int most_profitable(std::span<const double> gains, std::span<const double> price
 } // namespace
 
 std::vector<RankedNode> Planner::proposal(int fewest) {
-  std::vector<RankedNode> places = candidates();
-  places.resize(std::min(length_of(places), 1 + std::max(fewest, paying_count(places))));
-  return places;
+  std::vector<RankedNode> nodes = candidates();
+  nodes.resize(std::min(length_of(nodes), 1 + std::max(fewest, paying_count(nodes))));
+  return nodes;
 }
 
 std::vector<Path> Planner::step_for_proposal(bool needed) {
-  const std::vector<RankedNode> places = candidates();
+  const std::vector<RankedNode> nodes = candidates();
   // A new token either lengthens the proposal or displaces its worst.
-  const int count = paying_count(places);
-  double price = count > 0 ? places[count].reach : 1;
+  const int count = paying_count(nodes);
+  double price = count > 0 ? nodes[count].reach : 1;
   if (count < options_.lookahead) {
     price = std::min(price, prices_.verifying[count + 1] - prices_.verifying[count]);
   }
 
   std::vector<Path> paths;
   std::vector<double> gains;
-  for (const RankedNode& place : places) {
-    const int depth = length_of(place.path);
+  for (const RankedNode& ranked : nodes) {
+    const int depth = length_of(ranked.path);
     const bool has_room =
-        depth < options_.lookahead && length_of(tree_.text()) + depth + 1 < horizon_.reply;
-    if (has_room && awaits_guess(place) && length_of(paths) < kWidestStep) {
-      paths.push_back(place.path);
-      gains.push_back(gain_from_guess(place, price));
+        depth < options_.lookahead && length_of(tree_.text()) + depth + 1 < limits_.reply;
+    if (has_room && awaits_guess(ranked) && length_of(paths) < kWidestStep) {
+      paths.push_back(ranked.path);
+      gains.push_back(gain_from_guess(ranked, price));
     }
   }
-  paths.resize(most_profitable(gains, prices_.drafting, needed && !tree_.root().drafted() ? 1 : 0));
+  paths.resize(most_profitable(gains, prices_.drafting, needed && !tree_.root().drafted ? 1 : 0));
   return paths;
 }
 
@@ -75,11 +76,11 @@ std::vector<Path> Planner::step_for_outcomes() {
   std::vector<double> gains;
   double reach = 0;
   double best_yield = 0;
-  for (RankedNode& place : tree_.likeliest(kMostPlaces, may_be_used)) {
-    if (awaits_guess(place) && length_of(paths) < kWidestStep) {
-      paths.push_back(std::move(place.path));
-      gains.push_back(place.reach);
-      reach += place.reach;
+  for (RankedNode& ranked : tree_.likeliest(kMostNodes, may_be_used)) {
+    if (awaits_guess(ranked) && length_of(paths) < kWidestStep) {
+      paths.push_back(std::move(ranked.path));
+      gains.push_back(ranked.reach);
+      reach += ranked.reach;
       best_yield = std::max(best_yield, reach / prices_.drafting[paths.size()]);
     }
   }
@@ -101,22 +102,22 @@ std::vector<RankedNode> Planner::candidates() {
 
 int Planner::paying_count(std::span<const RankedNode> candidates) const {
   std::vector<double> gains;
-  for (const RankedNode& place : candidates.subspan(1)) {
-    gains.push_back(place.reach);
+  for (const RankedNode& ranked : candidates.subspan(1)) {
+    gains.push_back(ranked.reach);
   }
   return most_profitable(gains, prices_.verifying, 0);
 }
 
-// What the draft's tokens after this place would add to the proposal, beyond what the lookup's
-// does.
-double Planner::gain_from_guess(const RankedNode& place, double price) const {
+// The profit that a guess after this node is expected to add, beyond that of its instant guesses.
+double Planner::gain_from_guess(const RankedNode& ranked, double price) const {
   const auto profit = [&](double probability) {
-    return std::max(0.0, place.reach * probability - price);
+    return std::max(0.0, ranked.reach * probability - price);
   };
-  const double known = place.node->children.empty() ? 0 : place.node->children.front().probability;
+  const double known =
+      ranked.node->children.empty() ? 0 : ranked.node->children.front().probability;
   double gain = -profit(known);
-  for (Agreement guess : {agreement_.when_sure(), agreement_.when_in_doubt()}) {
-    guess.acceptance = std::max(guess.acceptance, known);
+  for (AcceptanceEstimate guess : {acceptance_.when_sure(), acceptance_.when_in_doubt()}) {
+    guess.rate = std::max(guess.rate, known);
     for (int rank = 0; rank < std::min(options_.tree_width, kRanksThatCount); ++rank) {
       gain += profit(guess.hits(rank)) / 2;
     }
@@ -124,18 +125,18 @@ double Planner::gain_from_guess(const RankedNode& place, double price) const {
   return gain;
 }
 
-// A round yields one token more than it accepts, and the reply must have room for that one. The end
-// of the turn is never sent: the target's pick at that position says as much.
-bool Planner::fits_proposal(const RankedNode& place, int depth) const {
-  return depth <= options_.lookahead && place.rank < options_.tree_width &&
-         length_of(tree_.text()) + length_of(place.path) < horizon_.reply &&
-         !vocabulary_.ends_turn(place.node->token);
+// The reply must have room for the target's own token after the accepted ones. An end-of-turn token
+// is never proposed, because the target's pick at its position already ends the reply.
+bool Planner::fits_proposal(const RankedNode& ranked, int depth) const {
+  return depth <= options_.lookahead && ranked.rank < options_.tree_width &&
+         length_of(tree_.text()) + length_of(ranked.path) < limits_.reply &&
+         !vocabulary_.ends_turn(ranked.node->token);
 }
 
-bool Planner::awaits_guess(const RankedNode& place) const {
-  const int length = length_of(tree_.text()) + length_of(place.path);
-  return !place.node->drafted() && length_of(place.path) <= kMaxDepth &&
-         length < std::min(horizon_.reply, horizon_.draft);
+bool Planner::awaits_guess(const RankedNode& ranked) const {
+  const int length = length_of(tree_.text()) + length_of(ranked.path);
+  return !ranked.node->drafted && length_of(ranked.path) <= kMaxDepth &&
+         length < std::min(limits_.reply, limits_.draft);
 }
 
 } // namespace ssd

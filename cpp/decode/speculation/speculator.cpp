@@ -3,93 +3,128 @@
 #include <algorithm>
 #include <utility>
 
-#include "decode/speculation/fan_out.h"
+#include "decode/speculation/fallback.h"
 
 namespace ssd {
 namespace {
 
-// A draft that cannot keep up would otherwise never be heard.
-constexpr int kMissesToInsist = 3;
+SteppedDrafter* stepped_among(std::span<const std::unique_ptr<Drafter>> drafters) {
+  for (const auto& drafter : drafters) {
+    if (auto* stepped = dynamic_cast<SteppedDrafter*>(drafter.get())) {
+      return stepped;
+    }
+  }
+  return nullptr;
+}
+
+std::vector<Drafter*> all_but(const Drafter* left_out,
+                              std::span<const std::unique_ptr<Drafter>> drafters) {
+  std::vector<Drafter*> others;
+  for (const auto& drafter : drafters) {
+    if (drafter.get() != left_out) {
+      others.push_back(drafter.get());
+    }
+  }
+  return others;
+}
+
+std::vector<RankedNode> root_only(std::vector<RankedNode> proposal) {
+  proposal.resize(1);
+  return proposal;
+}
 
 } // namespace
 
 Speculator::Speculator(const Request& request, int end, const Vocabulary& vocabulary,
-                       Drafter* drafter, Experience& experience, Clock& clock,
-                       const Interrupt& cancelled)
-    : options_(request.speculation), has_draft_(drafter != nullptr), experience_(experience),
-      tree_(request.prompt, experience.calibration, options_.lookup && options_.mode != Mode::Ar),
+                       std::vector<std::unique_ptr<Drafter>> drafters, DraftStatistics& statistics,
+                       Clock& clock, const Interrupt& cancelled)
+    : options_(request.speculation), drafters_(std::move(drafters)),
+      stepped_(stepped_among(drafters_)), calibration_(statistics.calibration),
+      hit_rate_(statistics.hit_rate),
+      tree_(request.prompt, calibration_, all_but(stepped_, drafters_)),
+      cache_(tree_, options_, statistics),
       planner_(tree_, options_, vocabulary,
-               {.reply = end, .draft = drafter != nullptr ? drafter->context() : 0}),
-      runner_(drafter, tree_, planner_, clock, cancelled) {}
+               {.reply = end, .draft = stepped_ != nullptr ? stepped_->context() : 0}),
+      runner_(stepped_, tree_, planner_, clock, cancelled) {}
 
-Proposal Speculator::speculate(const RoundSettings& plan) {
+Proposal Speculator::speculate(const RoundSettings& round) {
   Lock lock = runner_.lock();
-  runner_.set_threads(plan.layout.draft());
-  planner_.set_terms(plan.prices, experience_.calibration.agreement());
-  if (outcomes_prepared_) {
-    count_hit_or_miss();
-  }
-  outcomes_prepared_ = plan.drafting == Drafting::On && plan.layout.overlapped;
+  runner_.set_threads(round.layout.draft());
+  planner_.set_estimates(round.prices, calibration_.acceptance());
+  cache_.count();
 
-  const std::vector<RankedNode> places =
-      outcomes_prepared_ ? propose_and_prepare(lock) : propose_in_turn(lock, plan.drafting);
-  Proposal proposal(places.size());
-  std::ranges::transform(places, proposal.begin(), &RankedNode::path);
+  const bool overlaps = round.drafting == Drafting::On && round.layout.overlapped;
+  const std::vector<RankedNode> nodes =
+      overlaps ? propose_ssd(lock) : propose_sd(lock, round.drafting);
+  Proposal proposal(nodes.size());
+  std::ranges::transform(nodes, proposal.begin(), &RankedNode::path);
   return proposal;
 }
 
 // Speculative decoding: the draft works while the target waits.
-std::vector<RankedNode> Speculator::propose_in_turn(Lock& lock, Drafting drafting) {
+std::vector<RankedNode> Speculator::propose_sd(Lock& lock, Drafting drafting) {
   runner_.end_thread(lock, drafting == Drafting::On);
   if (drafting == Drafting::On) {
     runner_.draft_proposal(lock, planner_.proposal(0).size() == 1);
   } else if (drafting == Drafting::Review) {
     review();
   }
-  std::vector<RankedNode> places = choose();
-  if (!has_draft_ && options_.fallback == Fallback::None) {
-    places.resize(1);
-  }
-  return places;
+  // With no stepped draft every round is a miss, so this fallback turns the instant ones off.
+  const bool proposes = stepped_ != nullptr || options_.fallback != Fallback::None;
+  return proposes ? best_proposal() : root_only(best_proposal());
 }
 
-// Speculative speculative decoding: it works while the target verifies.
-std::vector<RankedNode> Speculator::propose_and_prepare(Lock& lock) {
+// Speculative speculative decoding: the draft works while the target verifies.
+std::vector<RankedNode> Speculator::propose_ssd(Lock& lock) {
   runner_.start_thread();
-  const bool missed = !tree_.root().drafted();
-  if (missed && options_.fallback == Fallback::Draft) {
-    runner_.draft_proposal(lock, true);
-  } else if (missed && options_.fallback == Fallback::Auto && !runner_.far_behind()) {
-    runner_.draft_proposal(lock, misses_in_a_row_ % kMissesToInsist == 0);
-  }
-  std::vector<RankedNode> places = choose();
-  if (missed && options_.fallback == Fallback::None) {
-    places.resize(1);
-  }
-  fan_out(places, options_.fan_out, options_.branches, experience_.calibration.agreement());
+  std::vector<RankedNode> proposal = cache_.hit() ? best_proposal() : fall_back(lock);
+  cache_.choose_outcomes(proposal);
   runner_.prepare_outcomes();
-  return places;
+  return proposal;
 }
 
-// A mode that was asked for by name speculates even at a loss.
-std::vector<RankedNode> Speculator::choose() {
-  const bool insists = options_.mode != Mode::Auto && (tree_.root().drafted() || !has_draft_);
-  return planner_.proposal(insists ? 1 : 0);
+std::vector<RankedNode> Speculator::fall_back(Lock& lock) {
+  const FallbackAction action =
+      fallback_action(options_.fallback, cache_.misses_in_a_row(), runner_.far_behind());
+  if (action == FallbackAction::WaitForDraft || action == FallbackAction::WaitIfItPays) {
+    runner_.draft_proposal(lock, action == FallbackAction::WaitForDraft);
+  }
+  return action == FallbackAction::ProposeNothing ? root_only(best_proposal()) : best_proposal();
 }
 
-void Speculator::count_hit_or_miss() {
-  const bool hit = tree_.root().drafted();
-  ++(hit ? hits_ : misses_);
-  misses_in_a_row_ = hit ? 0 : misses_in_a_row_ + 1;
-  experience_.hit_rate.add(hit ? 1 : 0);
+// When the caller has chosen `sd` or `ssd`, at least one token is proposed, even at a loss.
+std::vector<RankedNode> Speculator::best_proposal() {
+  const bool must_propose =
+      options_.mode != Mode::Auto && (tree_.root().drafted || stepped_ == nullptr);
+  return planner_.proposal(must_propose ? 1 : 0);
 }
 
 void Speculator::review() {
   const Tokens text = tree_.text();
-  std::vector<Guess> guesses = runner_.review(kReviewLength);
-  experience_.calibration.doubt_agreement();
-  for (std::size_t at = text.size() - guesses.size(); Guess& guess : guesses) {
-    experience_.calibration.observe({.guess = std::move(guess), .match = {}}, text[at++]);
+  Guesses guesses = runner_.review(kReviewLength);
+  calibration_.forget_acceptance();
+  for (std::size_t at = text.size() - guesses.size(); std::optional<Guess>& guess : guesses) {
+    calibration_.observe({.stepped = std::move(guess), .instant = {}}, text[at++]);
+  }
+}
+
+void Speculator::resume() {
+  const Lock lock = runner_.lock();
+  runner_.resume();
+}
+
+void Speculator::suspend() {
+  Lock lock = runner_.lock();
+  runner_.end_thread(lock);
+  if (!runner_.failure().empty()) {
+    stepped_->clear_cache();
+  }
+}
+
+void Speculator::finish(Tokens text) {
+  suspend();
+  if (stepped_ != nullptr) {
+    stepped_->finish(text);
   }
 }
 
@@ -104,24 +139,32 @@ DraftState Speculator::draft_state() {
   const Lock lock = runner_.lock();
   return {.usable = runner_.usable(),
           .backlog = runner_.backlog(),
-          .agreement = experience_.calibration.hopeful_agreement(),
-          .hit_rate = experience_.hit_rate.value()};
+          .acceptance = calibration_.optimistic_acceptance(),
+          .hit_rate = hit_rate_.value()};
 }
 
 std::optional<Guess> Speculator::guess_after(Tokens path) {
   const Lock lock = runner_.lock();
   const Node* node = tree_.find(path);
-  return node != nullptr ? node->evidence.guess : std::nullopt;
+  return node != nullptr ? node->evidence.stepped : std::nullopt;
 }
 
 Origin Speculator::origin_of(Tokens path, Token token) {
   const Lock lock = runner_.lock();
   const Node& parent = *tree_.find(path);
-  const auto& [guess, match] = parent.evidence;
-  if (!guess || (match && match->next == token && guess->token() != token)) {
-    return Origin::Lookup;
+  const auto& [stepped, instant] = parent.evidence;
+  const auto found = std::ranges::find(instant, token, &Guess::token);
+  if (found != instant.end() && (!stepped || stepped->token() != token)) {
+    return found->kind->origin;
   }
-  return parent.prepared ? Origin::Branch : Origin::Draft;
+  return parent.drafted_ahead ? Origin::Branch : Origin::Draft;
+}
+
+void Speculator::observe(const TargetOutput& output) {
+  const Lock lock = runner_.lock();
+  for (const auto& drafter : drafters_) {
+    drafter->observe(output);
+  }
 }
 
 std::vector<Pass> Speculator::advance(Tokens outcome) {
@@ -130,12 +173,11 @@ std::vector<Pass> Speculator::advance(Tokens outcome) {
   return runner_.end_round();
 }
 
-void Speculator::finish(Summary& summary) {
-  Lock lock = runner_.lock();
-  runner_.end_thread(lock);
-  summary.cache_hits = hits_;
-  summary.cache_misses = misses_;
+void Speculator::report(Summary& summary) const {
+  summary.cache_hits = cache_.hits();
+  summary.cache_misses = cache_.misses();
   summary.draft_failure = runner_.failure();
+  summary.draft_evaluations = stepped_ != nullptr ? stepped_->evaluations() : 0;
 }
 
 } // namespace ssd

@@ -1,9 +1,10 @@
-// Where proposals come from: the speculation cache, and after a miss the fallback.
+// Makes one reply's proposals, from the guesses of its drafts.
 #pragma once
 
 #include <optional>
 
 #include "decode/speculation/draft_runner.h"
+#include "decode/speculation/speculation_cache.h"
 #include "decode/tuning/tuner.h"
 
 namespace ssd {
@@ -11,50 +12,52 @@ namespace ssd {
 // The paths to the nodes of a tree. The first is the root's, which is empty.
 using Proposal = std::vector<Path>;
 
-// What outlasts a reply.
-struct Experience {
-  Calibration calibration;
-  MovingAverage hit_rate{0.8, 8, 0.95};
-};
-
-// Serves one reply, and is called from the target's thread.
+// Called from the target's thread only.
 class Speculator {
 public:
-  // `drafter` may be null. It is not free for others until finish(). `end` is the length of text
-  // at which the reply must stop.
-  Speculator(const Request& request, int end, const Vocabulary& vocabulary, Drafter* drafter,
-             Experience& experience, Clock& clock, const Interrupt& cancelled);
+  // `end` is the length of text at which the reply must stop.
+  Speculator(const Request& request, int end, const Vocabulary& vocabulary,
+             std::vector<std::unique_ptr<Drafter>> drafters, DraftStatistics& statistics,
+             Clock& clock, const Interrupt& cancelled);
 
+  // From resume() until suspend() or finish(), no other reply may use the stepped draft.
+  void resume();
+  void suspend();
+  void finish(Tokens text);
+
+  // Has the draft read the prompt on its own thread, while the target does.
   void read_prompt_meanwhile(PassThreads threads);
   DraftState draft_state();
 
-  Proposal speculate(const RoundSettings& plan);
+  Proposal speculate(const RoundSettings& round);
+  // The stepped draft's guess at what follows `path`, if it has made one.
   std::optional<Guess> guess_after(Tokens path);
-  // Of a token that was proposed after `path`.
+  // Which draft proposed `token` after `path`.
   Origin origin_of(Tokens path, Token token);
-  // Takes what the target said, and returns the draft's passes since the last time.
+  void observe(const TargetOutput& output);
+  // Takes the target's tokens, and returns the draft's passes since the last call.
   std::vector<Pass> advance(Tokens outcome);
 
-  void finish(Summary& summary);
+  // Not between resume() and suspend() or finish().
+  void report(Summary& summary) const;
 
 private:
   using Lock = DraftRunner::Lock;
 
-  std::vector<RankedNode> propose_in_turn(Lock& lock, Drafting drafting);
-  std::vector<RankedNode> propose_and_prepare(Lock& lock);
-  std::vector<RankedNode> choose();
-  void count_hit_or_miss();
+  std::vector<RankedNode> propose_sd(Lock& lock, Drafting drafting);
+  std::vector<RankedNode> propose_ssd(Lock& lock);
+  std::vector<RankedNode> fall_back(Lock& lock);
+  std::vector<RankedNode> best_proposal();
   void review();
 
   const SpeculationOptions& options_;
-  bool has_draft_;
-  Experience& experience_;
+  std::vector<std::unique_ptr<Drafter>> drafters_;
+  SteppedDrafter* stepped_; // one of those, or null
+  Calibration& calibration_;
+  const MovingAverage& hit_rate_;
   GuessTree tree_;
+  SpeculationCache cache_;
   Planner planner_;
-  bool outcomes_prepared_ = false; // during the last verification
-  int misses_in_a_row_ = 0;
-  std::int64_t hits_ = 0;
-  std::int64_t misses_ = 0;
   DraftRunner runner_; // last, because its thread uses the rest
 };
 

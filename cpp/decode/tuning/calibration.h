@@ -1,98 +1,82 @@
-// Learns how often the target agrees with the draft and with the lookup.
+// Learns how often the target accepts each kind of draft's guesses.
 #pragma once
 
-#include <algorithm>
-#include <array>
+#include <map>
 #include <optional>
+#include <vector>
 
-#include "decode/drafts/lookup.h"
-#include "decode/sampling/acceptance.h"
+#include "decode/guess.h"
+#include "decode/tuning/moving_average.h"
 
 namespace ssd {
 
-// A mean in which older values fade.
-class MovingAverage {
-public:
-  // `weight` is how many values `prior` counts for; each value leaves `memory` of those before it.
-  MovingAverage(double prior, double weight, double memory)
-      : value_(prior), weight_(weight), memory_(memory) {}
-
-  void add(double value, double weight = 1) {
-    weight_ = memory_ * weight_ + weight;
-    value_ += (value - value_) * weight / weight_;
-  }
-  // Lets the next few values outweigh all before them.
-  void doubt() { weight_ = std::min(weight_, 2.0); }
-
-  [[nodiscard]] double value() const { return value_; }
-  [[nodiscard]] double weight() const { return weight_; }
-
-private:
-  double value_;
-  double weight_;
-  double memory_;
-};
-
-// Logistic regression, fitted one observation at a time.
+// Fitted one observation at a time.
 class LogisticRegression {
 public:
-  using Features = std::array<double, 3>;
+  explicit LogisticRegression(const DraftKind& prior)
+      : weights_(prior.weights), stiffness_(prior.stiffness) {}
 
-  // The stiffer a weight, the less an observation moves it.
-  LogisticRegression(const Features& weights, const Features& stiffness)
-      : weights_(weights), stiffness_(stiffness) {}
-
-  [[nodiscard]] double probability(const Features& features) const;
-  void observe(const Features& features, bool happened);
+  [[nodiscard]] double probability(const Coefficients& features) const;
+  void observe(const Coefficients& features, bool happened);
 
 private:
-  Features weights_;
-  Features stiffness_;
-  Features evidence_{};
+  Coefficients weights_;
+  Coefficients stiffness_;
+  Coefficients information_{}; // the diagonal of Fisher's, with older observations fading
   double observations_ = 0;
 };
 
-// The draft's record, with no regard to its confidence.
-struct Agreement {
-  double acceptance; // of its pick
-  double exponent;   // after a rejection, its best F tokens all fail with probability F^-exponent
+// The stepped draft's record over all of its guesses: the paper's a and r.
+struct AcceptanceEstimate {
+  double rate;     // at which the target takes its pick
+  double exponent; // after a rejection, its best F tokens all miss with probability F^-exponent
 
-  // A draft is sure about half of the time, and in doubt otherwise.
-  [[nodiscard]] Agreement when_sure() const;
-  [[nodiscard]] Agreement when_in_doubt() const;
+  // For the half of its guesses of which it is surest, and for the other half.
+  [[nodiscard]] AcceptanceEstimate when_sure() const;
+  [[nodiscard]] AcceptanceEstimate when_in_doubt() const;
 
-  // That the target's token is none of the draft's best `count`.
+  // The probability that the target's token is none of the draft's best `count`.
   [[nodiscard]] double misses(int count) const;
-  // That it is the one at `rank`, counted from zero.
+  // The probability that it is the one at `rank`, counted from zero.
   [[nodiscard]] double hits(int rank) const { return misses(rank) - misses(rank + 1); }
 };
 
-// What is known about one position.
+// All the guesses for one position.
 struct Evidence {
-  std::optional<Guess> guess;
-  std::optional<Match> match;
+  std::optional<Guess> stepped;
+  std::vector<Guess> instant;
 };
 
 class Calibration {
 public:
   // The tokens that the target may pick, the likeliest first.
-  [[nodiscard]] std::vector<TokenProbability> options(const Evidence& evidence) const;
+  [[nodiscard]] Distribution predict(const Evidence& evidence) const;
   void observe(const Evidence& evidence, Token truth);
 
-  // For a text that the draft has not followed for a while.
-  void doubt_agreement() { acceptance_.doubt(); }
+  // Lets the next few guesses set the acceptance rate, after the draft has been idle.
+  void forget_acceptance() { acceptance_.forget(); }
 
-  [[nodiscard]] Agreement agreement() const;
-  // A standard error better, so that a few rejections in a row do not stop the drafting.
-  [[nodiscard]] Agreement hopeful_agreement() const;
+  [[nodiscard]] AcceptanceEstimate acceptance() const;
+  // A standard error higher, so that a few rejections in a row do not stop the drafting.
+  [[nodiscard]] AcceptanceEstimate optimistic_acceptance() const;
 
 private:
+  // These two take the instant guesses that may support `guess`.
+  [[nodiscard]] double probability(const Guess& guess, std::span<const Guess> instant = {}) const;
+  void learn(const Guess& guess, bool accepted, std::span<const Guess> instant = {});
+
+  std::map<const DraftKind*, LogisticRegression> regressions_;
   // The priors were fitted to SmolLM2 models on mixed prompts.
-  LogisticRegression pick_{{0, 1, 0.25}, {6, 14, 30}};
-  LogisticRegression lookup_{{-2.6, 1.2, 1.8}, {12, 12, 12}};
   MovingAverage acceptance_{0.75, 1, 0.97};
-  MovingAverage among_runners_up_{0.85, 4, 0.9}; // after a rejection, like the next
-  MovingAverage past_rank_{0.4, 10, 0.98};
+  // After a rejection: how often the target's token was a runner-up, and how often a poor one.
+  MovingAverage among_runners_up_{0.85, 4, 0.9};
+  MovingAverage beyond_probed_rank_{0.4, 10, 0.98};
+};
+
+// What an engine has learnt about its drafts. It outlasts a reply.
+struct DraftStatistics {
+  Calibration calibration;
+  MovingAverage hit_rate{0.8, 8, 0.95};
 };
 
 } // namespace ssd

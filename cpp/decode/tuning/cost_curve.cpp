@@ -21,8 +21,8 @@ constexpr double kOutlierDeviations = 2.5;
 
 double assumed_shape(int index) { return std::log1p(kAssumedShare * index); }
 
-// A further token also reads those of its experts that no earlier one has, as if it drew them by
-// lot.
+// In a mixture of experts, a further token also reads the experts that no earlier token chose. They
+// are taken to choose at random.
 double assumed_shape(int index, double experts_used) {
   const double experts_read = (1 - std::pow(1 - experts_used, index + 1)) / experts_used;
   return std::log1p(kAssumedShare * index + kAssumedExpertShare * (experts_read - 1));
@@ -81,7 +81,7 @@ void CostCurve::observe(int tokens, double seconds) {
   // One outlier is a stall. A second on the same side means that the machine has changed.
   const double surprise = std::log(seconds) - log_seconds_[seen];
   if ((surprise - within_noise(surprise)) * last_excess_ > 0) {
-    doubt_level();
+    forget_level();
   }
   const double believed = within_noise(surprise);
   last_excess_ = surprise - believed;
@@ -97,7 +97,7 @@ void CostCurve::observe(int tokens, double seconds) {
   measured_ = true;
 }
 
-void CostCurve::doubt_level() { add_to_covariance(kUnknownLevel, 0); }
+void CostCurve::forget_level() { add_to_covariance(kUnknownLevel, 0); }
 
 void CostCurve::add_to_covariance(double level, double shape) {
   static const Covariance kShapeCovariance = shape_covariance();

@@ -7,26 +7,26 @@
 
 namespace ssd {
 
-// A Kalman filter on the logarithms of the times. They share a level that drifts with the machine,
-// a slope and a smooth bend, so a pass of any size says something of every other, and a slow one
-// does not rule its own size out.
+// A Kalman filter on the logarithms of the times. All sizes share a level, which drifts with the
+// machine, a slope and a smooth bend. So a pass of one size updates the estimate for every other,
+// and one slow pass does not make its size look too costly ever to try again.
 class CostCurve {
 public:
   static constexpr int kSizes = 1 + kMaxLookahead;
   using Covariance = std::array<std::array<double, kSizes>, kSizes>;
 
-  // From a guess at the time for one token, which the first pass overrules. For `experts_used`, see
-  // ModelLimits.
+  // `seconds` is a guess at one token's time, which the first pass replaces. For `experts_used`,
+  // see ModelLimits.
   explicit CostCurve(double seconds = 1, double experts_used = 1);
 
   [[nodiscard]] double seconds(int tokens) const;
   [[nodiscard]] bool measured() const { return measured_; }
-  // As a guess for another number of threads.
+  // A first guess for another number of threads.
   [[nodiscard]] CostCurve scaled(double factor) const;
 
   void observe(int tokens, double seconds);
-  // Lets the next pass set the level, because this one may be out of date.
-  void doubt_level();
+  // Lets the next pass set the level, when the present one may be out of date.
+  void forget_level();
 
 private:
   void add_to_covariance(double level, double shape);

@@ -12,44 +12,40 @@ constexpr double kSmallModelOverhead = 1.5;
 constexpr int kUsualStepWidth = 3;
 constexpr int kLongestForecast = 8;
 
-constexpr double kLoyalty = 1.04; // what a rival must beat the present choice by
-// Shares of the time that may be lost to checking on an idle draft, and on each other layout.
+constexpr double kHysteresis = 1.04; // by which another choice must beat the present one
+// Shares of the time that may be lost to reviews of an idle draft, and to trials of each layout.
 constexpr double kReviewShare = 0.008;
 constexpr double kTrialShare = 0.003;
 constexpr double kSecondsBetweenTrials = 4;
 
-// Reading a token costs about twice what drafting saves on one, if both models are of one size.
+// For the draft to read a token costs about twice what it then saves on a token of the reply,
+// times its size relative to the target's.
 constexpr double kTokensToRepayReading = 2;
 constexpr int kUsualReply = 256;
-constexpr int kLongestWaitedFor = 128; // tokens of backlog
+constexpr int kLongestWaitedFor = 128; // tokens that the target will wait for the draft to read
 
 } // namespace
 
-RoundSettings Tuner::plan(const Request& request, const DraftState& draft, int room) {
-  const std::span<const Layout> layouts = request.threads.layouts;
-  for (const Layout& layout : layouts) {
-    guess_unmeasured(layout);
-  }
+RoundSettings Tuner::next_round(const Request& request, const DraftState& draft, int tokens_left) {
   const Mode mode = request.speculation.mode;
   speculating_ = mode != Mode::Ar;
 
-  // The tokens that went without the draft count too, so that a long chat gets it in the end.
+  // Tokens already made without the draft count too, so that a chat of short replies still gets it.
   const bool repays_reading = kTokensToRepayReading * draft_size_ * draft.backlog <=
-                              std::min(room, kUsualReply) + tokens_without_draft_;
-  const Choice next = mode == Mode::Auto
-                          ? choose(layouts, draft, repays_reading)
-                          : Choice{.layout = layouts.front(), .drafts = draft.usable};
+                              std::min(tokens_left, kUsualReply) + tokens_without_draft_;
+  const Choice next = mode == Mode::Auto ? choose(request.threads.layouts, draft, repays_reading)
+                                         : fixed_choice(request.threads, draft);
   Costs& costs = costs_.at(next.layout);
   if (std::exchange(current_, next).layout != next.layout) {
-    costs.target.doubt_level();
-    costs.draft.doubt_level();
+    costs.target.forget_level();
+    costs.draft.forget_level();
   }
 
   Drafting drafting = next.drafts ? Drafting::On : Drafting::Off;
   if (!next.drafts && draft.usable && repays_reading &&
       (seconds_ - drafted_at_) * kReviewShare > costs.draft.seconds(kReviewLength)) {
     drafting = Drafting::Review;
-    costs.draft.doubt_level();
+    costs.draft.forget_level();
   }
   if (drafting != Drafting::Off) {
     drafted_at_ = seconds_;
@@ -59,7 +55,7 @@ RoundSettings Tuner::plan(const Request& request, const DraftState& draft, int r
 
 void Tuner::observe(std::span<const Pass> passes) {
   Costs& costs = costs_.at(current_.layout);
-  double round_seconds = 0; // by the curves, which a stall does not move
+  double round_seconds = 0; // from the curves, so that one stall does not distort it
   int tokens = 0;
   for (const Pass& pass : passes) {
     if (pass.kind == Pass::Kind::Reading || pass.kind == Pass::Kind::Abandoned) {
@@ -83,6 +79,17 @@ void Tuner::observe(std::span<const Pass> passes) {
   }
 }
 
+// When the draft has failed, or the text has outgrown it, the target takes its cores.
+Tuner::Choice Tuner::fixed_choice(const ThreadLayouts& threads, const DraftState& draft) {
+  Layout layout = threads.layouts.front();
+  if (layout.overlapped && !draft.usable) {
+    layout.target_threads = threads.target_alone;
+    layout.overlapped = false;
+  }
+  guess_unmeasured(layout);
+  return {.layout = layout, .drafts = draft.usable};
+}
+
 void Tuner::guess_unmeasured(const Layout& layout) {
   Costs& costs = costs_[layout];
   const auto borrow = [&](CostCurve Costs::* curve, int Layout::* threads, const Layout& from) {
@@ -101,6 +108,9 @@ void Tuner::guess_unmeasured(const Layout& layout) {
 
 Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& draft,
                             bool repays_reading) {
+  for (const Layout& layout : layouts) {
+    guess_unmeasured(layout);
+  }
   const int most_threads = std::ranges::max(layouts, {}, &Layout::target_threads).target_threads;
   const auto reads_for_free = [&](const Layout& layout) {
     return layout.overlapped && layout.target_threads == most_threads;
@@ -119,7 +129,7 @@ Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& d
   }
   std::ranges::sort(choices, std::greater(), [&](const Choice& choice) {
     const bool is_current = choice.layout == current_.layout && choice.drafts == current_.drafts;
-    return choice.tokens_per_second * (is_current ? kLoyalty : 1);
+    return choice.tokens_per_second * (is_current ? kHysteresis : 1);
   });
 
   const Choice& best = choices.front();
@@ -151,18 +161,19 @@ Tuner::Choice Tuner::predict(const Layout& layout, bool drafts, const DraftState
     return best;
   }
 
-  // One guess that is sent only when the draft is sure, and then chains of each length.
-  consider(1 + draft.agreement.when_sure().acceptance / 2,
+  // The proposals considered: one token, sent only when the draft is sure; then each length of
+  // chain.
+  consider(1 + draft.acceptance.when_sure().rate / 2,
            (costs.target.seconds(1) + costs.target.seconds(2)) / 2, 1);
   double tokens = 1;
   for (int length = 1; length <= kLongestForecast; ++length) {
-    tokens += std::pow(draft.agreement.acceptance, length);
+    tokens += std::pow(draft.acceptance.rate, length);
     consider(tokens, costs.target.seconds(length + 1), length);
   }
   return best;
 }
 
-// One round in another layout shows whether its costs are what they were taken to be.
+// A trial is one round in a layout that is not the best, to check its estimated costs.
 bool Tuner::is_due_a_trial(const Choice& choice, const Choice& best) const {
   const Costs& costs = costs_.at(choice.layout);
   const double loss =

@@ -1,19 +1,20 @@
-// Measures what passes cost, and decides for each round how the cores are shared, whether the draft
-// runs, and what time is worth.
+// Measures what passes cost. For each round it decides how the models share the cores, whether the
+// draft runs, and how many tokens a second of time is worth.
 #pragma once
 
 #include <map>
 #include <optional>
 #include <span>
 
-#include "decode/speculation/planner.h"
+#include "decode/tuning/calibration.h"
 #include "decode/tuning/cost_curve.h"
+#include "decode/tuning/prices.h"
 
 namespace ssd {
 
 enum class Drafting : std::uint8_t {
   Off,
-  Review, // the draft only shows how it would have done on the latest tokens
+  Review, // the idle draft is scored on the latest tokens, to see whether it should run again
   On
 };
 inline constexpr int kReviewLength = 24;
@@ -27,7 +28,7 @@ struct RoundSettings {
 struct DraftState {
   bool usable;
   int backlog; // tokens of the text that it has not read
-  Agreement agreement;
+  AcceptanceEstimate acceptance;
   double hit_rate;
 };
 
@@ -38,9 +39,9 @@ public:
     costs_[target_measured_in_].target = CostCurve(1, target.experts_used);
   }
 
-  // `room` is the most tokens that the reply may still take.
-  RoundSettings plan(const Request& request, const DraftState& draft, int room);
-  // The passes made under the last plan.
+  // `tokens_left` is the most tokens that the reply may still take.
+  RoundSettings next_round(const Request& request, const DraftState& draft, int tokens_left);
+  // Takes the passes of that round.
   void observe(std::span<const Pass> passes);
 
 private:
@@ -56,6 +57,7 @@ private:
     double round_seconds = 0;
   };
 
+  Choice fixed_choice(const ThreadLayouts& threads, const DraftState& draft);
   void guess_unmeasured(const Layout& layout);
   Choice choose(std::span<const Layout> layouts, const DraftState& draft, bool repays_reading);
   [[nodiscard]] Choice predict(const Layout& layout, bool drafts, const DraftState& draft) const;
@@ -64,11 +66,11 @@ private:
 
   double draft_size_;
   std::map<Layout, Costs> costs_;
-  Layout target_measured_in_; // most lately, like the next
+  Layout target_measured_in_; // the layouts in which each model was last timed
   std::optional<Layout> draft_measured_in_;
   Choice current_;
   bool speculating_ = false;
-  MovingAverage tokens_per_pass_{1.3, 6, 0.95}; // in the time of a pass over one token
+  MovingAverage tokens_per_pass_{1.3, 6, 0.95}; // made in the time of a one-token pass
   double seconds_ = 0;
   double tried_at_ = 0;
   double drafted_at_ = 0;

@@ -62,7 +62,7 @@ inline Floats power_of_two(Floats x) {
   const Floats clamped = max(all(kLowest), x);
   const Ints whole = to_nearest(clamped);
   const Floats fraction = clamped - to_floats(whole);
-  Floats series = Floats{};
+  Floats series{};
   for (const float coefficient : kTaylor) {
     series = multiply_add(series, fraction, all(coefficient));
   }

@@ -14,7 +14,7 @@ namespace {
 template <class F, int Columns> struct PartDots {
   Ints sums[kPanelVectors][Columns];
 
-  PartDots(const Block<F>& block, const typename F::Input* const (&inputs)[Columns], int part) {
+  PartDots(const Block<F>& block, const F::Input* const (&inputs)[Columns], int part) {
     constexpr int kVectors = 8 / F::kParts;
     unrolled<kVectors>([&](int i) {
       Ints weights[kPanelVectors];

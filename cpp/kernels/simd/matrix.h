@@ -45,7 +45,7 @@ template <class F> struct Tiling {
   }
 
   template <int Columns>
-  static void add(const Panel& panel, const typename F::Input* const (&inputs)[Columns],
+  static void add(const Panel& panel, const F::Input* const (&inputs)[Columns],
                   Sums<Columns>& sums) {
     if constexpr (kBlocks == 1) {
       prefetch_block(panel, 0);
@@ -82,8 +82,7 @@ private:
   }
 
   template <int Columns>
-  static void add_with_factors(const Panel& panel,
-                               const typename F::Input* const (&inputs)[Columns],
+  static void add_with_factors(const Panel& panel, const F::Input* const (&inputs)[Columns],
                                Sums<Columns>& sums) {
     decltype(Dot<F>::prepare(Ints{})) factors[kBlocks * F::kParts][kPanelVectors];
     unrolled<kBlocks * F::kParts * kPanelVectors>([&](int at) {

@@ -31,11 +31,11 @@ template <class F> struct Block {
       const std::byte* plane = planes + (first_plane + i * bits / 8) * plane_stride;
       return bit_field(load<Words>(plane + vector * kVectorBytes), i * bits % 8, bits, to);
     };
-    Words codes = field(0, kLowBits, 0);
     if constexpr (kHighBits > 0) {
-      codes |= field(kLowBits, kHighBits, kLowBits);
+      return F::decode(as<Ints>(field(0, kLowBits, 0) | field(kLowBits, kHighBits, kLowBits)));
+    } else {
+      return F::decode(as<Ints>(field(0, kLowBits, 0)));
     }
-    return F::decode(as<Ints>(codes));
   }
 
   // `code_word(i)` gives word i.

@@ -84,7 +84,7 @@ class Llama:
         return gguf.get_tensor_name_map(self.kind, self._config["num_hidden_layers"])
 
     def _with_rotary_pairs_adjacent(self, tensor: Tensor) -> Tensor:
-        """Transformers turns a head's row i with row i + half; llama.cpp turns neighbours."""
+        """For RoPE, transformers pairs row i with row i + half; llama.cpp pairs neighbours."""
         half = self._head_size // 2
         in_head = np.column_stack([np.arange(half), half + np.arange(half)]).ravel()
         order = np.add.outer(np.arange(0, tensor.shape[0], self._head_size), in_head).ravel()

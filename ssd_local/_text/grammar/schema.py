@@ -1,4 +1,4 @@
-"""llama-cpp-python's schema converter, held to this: what it allows, the schema allows."""
+"""llama-cpp-python's schema converter, corrected so that its grammars allow only valid JSON."""
 
 import json
 import math
@@ -12,7 +12,7 @@ from llama_cpp.llama_grammar import PRIMITIVE_RULES, STRING_FORMAT_RULES, Schema
 from . import values
 from .values import UnsupportedError
 
-# What each type can be held to. With another type, these keywords say nothing.
+# The keywords that we can enforce, by type. On a value of another type they have no effect.
 _KEYWORDS = {
     "object": ("properties", "required", "additionalProperties"),
     "array": ("items", "prefixItems", "minItems", "maxItems"),
@@ -211,7 +211,7 @@ class _Converter(SchemaConverter):
         return {"type": "object", "properties": properties, "required": required}
 
     def _format_literal(self, literal: str) -> str:
-        """Of a JSON text. Theirs loses backslashes."""
+        """Quotes a JSON text for GBNF. The base class's version loses backslashes."""
         text = json.dumps(json.loads(literal), ensure_ascii=False)
         return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
 

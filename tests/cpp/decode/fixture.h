@@ -3,6 +3,7 @@
 
 #include <atomic>
 
+#include "decode/drafts/kinds.h"
 #include "decode/scripted.h"
 
 namespace ssd::test {
@@ -42,7 +43,7 @@ struct Fixture {
           Time time = Time::Scripted)
       : target(target_script, time == Time::Scripted ? &clock : nullptr),
         draft(draft_script.value_or(Script()), time == Time::Scripted ? &clock : nullptr),
-        decoder(target, draft_script ? &draft : nullptr, letters,
+        decoder(target, make_drafts(target, draft_script ? &draft : nullptr), letters,
                 time == Time::Scripted ? clock : real_clock) {}
   Fixture(const Script& target_script, const Script& draft_script, Time time = Time::Scripted)
       : Fixture(target_script, std::optional(draft_script), time) {}
@@ -62,17 +63,23 @@ struct Fixture {
     }
   };
 
-  static Run run_on(Decoder& decoder, const Request& request, double temperature,
-                    std::uint64_t seed, const Interrupt& interrupt) {
-    Samplers samplers{scripted_sampler(temperature, seed), scripted_sampler(temperature, seed)};
-    Run run;
-    const ChunkSink keep = [&](const Chunk& chunk) {
-      for (const OutputToken& pick : chunk.tokens) {
-        run.tokens.push_back(pick.token);
+  // The reply's output goes to `run`.
+  static ReplyInputs inputs_for(const Request& request, double temperature, std::uint64_t seed,
+                                const Interrupt& cancelled, Run& run) {
+    const SamplerFactory make_sampler = [=] { return scripted_sampler(temperature, seed); };
+    const ChunkSink keep = [&run](const Chunk& chunk) {
+      for (const OutputToken& each : chunk.tokens) {
+        run.tokens.push_back(each.token);
       }
       run.text += chunk.text;
     };
-    run.summary = decoder.run(request, samplers, keep, interrupt);
+    return {request, make_sampler(), make_sampler, keep, cancelled};
+  }
+
+  static Run run_on(Decoder& decoder, const Request& request, double temperature,
+                    std::uint64_t seed, const Interrupt& cancelled) {
+    Run run;
+    run.summary = decoder.run(inputs_for(request, temperature, seed, cancelled, run));
     return run;
   }
 

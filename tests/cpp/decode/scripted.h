@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "decode/decoder.h"
+#include "decode/sampling/acceptance.h"
 #include "decode/scripted_clock.h"
 
 namespace ssd::test {

@@ -1,10 +1,11 @@
-#include "check.h"
+#include <doctest/doctest.h>
+
 #include "decode/fixture.h"
 
 namespace ssd::test {
 namespace {
 
-void check_strategies_agree(Time time, unsigned seeds) {
+void check_modes_agree(Time time, unsigned seeds) {
   Summary total;
   int interrupted = 0;
   for (unsigned seed = 0; seed < seeds; ++seed) {
@@ -30,55 +31,60 @@ void check_strategies_agree(Time time, unsigned seeds) {
       request.threads.draft_reads_early = below(2) == 0;
       const auto [tokens, text, summary] = fixture.run(request, temperature, seed);
 
-      CHECK(tokens == expected_reply(target, prompt, 50, temperature, seed));
-      CHECK(summary.finish == Finish::Length && summary.draft_failure.empty());
-      CHECK(1 + summary.rounds + summary.accepted_tokens == 50);
-      CHECK(summary.target_evaluations == summary.rounds + summary.drafted_tokens);
-      CHECK(summary.drafted_tokens <= summary.rounds * request.speculation.lookahead);
-      CHECK(mode != Mode::Ar || summary.drafted_tokens == 0);
-      CHECK(mode != Mode::Sd || summary.drafted_tokens > 0);
-      CHECK(mode == Mode::Auto || summary.cache_hits + summary.cache_misses ==
-                                      (mode == Mode::Ssd ? summary.rounds - 1 : 0));
+      REQUIRE(tokens == expected_reply(target, prompt, 50, temperature, seed));
+      REQUIRE(summary.finish == Finish::Length);
+      REQUIRE(summary.draft_failure.empty());
+      REQUIRE(1 + summary.rounds + summary.accepted_tokens == 50);
+      REQUIRE(summary.target_evaluations == summary.rounds + summary.drafted_tokens);
+      REQUIRE(summary.drafted_tokens <= summary.rounds * request.speculation.lookahead);
+      REQUIRE((mode != Mode::Ar || summary.drafted_tokens == 0));
+      REQUIRE((mode != Mode::Sd || summary.drafted_tokens > 0));
+      REQUIRE((mode == Mode::Auto || summary.cache_hits + summary.cache_misses ==
+                                         (mode == Mode::Ssd ? summary.rounds - 1 : 0)));
       total.cache_hits += summary.cache_hits;
       total.cache_misses += summary.cache_misses;
 
       prompt = joined(prompt, tokens);
-      CHECK(fixture.target.holds_only_a_start_of(prompt));
-      CHECK(mode == Mode::Ar || fixture.draft.holds_only_a_start_of(prompt));
+      REQUIRE(fixture.target.holds_only_a_start_of(prompt));
+      REQUIRE((mode == Mode::Ar || fixture.draft.holds_only_a_start_of(prompt)));
       prompt.resize(1 + random() % prompt.size());
       prompt.push_back(7);
     }
     interrupted += fixture.draft.interrupted_passes;
   }
-  CHECK(total.cache_hits > 0 && total.cache_misses > 0 && interrupted > 0);
+  REQUIRE(total.cache_hits > 0);
+  REQUIRE(total.cache_misses > 0);
+  REQUIRE(interrupted > 0);
 }
 
-TEST(every_strategy_gives_the_same_tokens) { check_strategies_agree(Time::Scripted, 150); }
+TEST_CASE("every mode and option gives the same tokens") { check_modes_agree(Time::Scripted, 150); }
 
-TEST(they_do_when_real_threads_race) { check_strategies_agree(Time::Real, 40); }
+TEST_CASE("they do when real threads race") { check_modes_agree(Time::Real, 40); }
 
-TEST(a_perfect_draft_is_always_accepted) {
+TEST_CASE("a perfect draft is always accepted") {
   for (const double temperature : {0.0, 1.5}) {
     Fixture fixture({}, kQuickDraft);
     Request request = request_for(kPrompt, 80, Mode::Sd);
     request.speculation.tree_width = 1;
     request.speculation.lookup = false;
     const Summary summary = fixture.run(request, temperature, 9).summary;
-    CHECK(summary.drafted_tokens > 0 && summary.accepted_tokens == summary.drafted_tokens);
+    REQUIRE(summary.drafted_tokens > 0);
+    REQUIRE(summary.accepted_tokens == summary.drafted_tokens);
   }
 }
 
-TEST(nothing_past_the_end_is_emitted_or_kept) {
+TEST_CASE("nothing past the end is emitted or kept") {
   const std::vector<Token> whole = expected_reply({}, kPrompt, 30, 0, 0);
   for (const Mode mode : kModes) {
     for (int cut = 0; cut + 2 < std::ssize(whole); ++cut) {
       Fixture fixture({}, kQuickDraft);
       const auto expect = [&](const Request& request, std::ptrdiff_t count, Finish finish) {
         const Fixture::Run run = fixture.run(request);
-        CHECK(std::ranges::equal(run.tokens, Tokens(whole).first(count)));
-        CHECK(run.summary.finish == finish && run.summary.accepted_tokens <= count);
+        REQUIRE(std::ranges::equal(run.tokens, Tokens(whole).first(count)));
+        REQUIRE(run.summary.finish == finish);
+        REQUIRE(run.summary.accepted_tokens <= count);
         for (const ScriptedModel* model : {&fixture.target, &fixture.draft}) {
-          CHECK(model->holds_only_a_start_of(joined(kPrompt, run.tokens)));
+          REQUIRE(model->holds_only_a_start_of(joined(kPrompt, run.tokens)));
         }
         return run.text;
       };
@@ -87,7 +93,7 @@ TEST(nothing_past_the_end_is_emitted_or_kept) {
       Request request = request_for(kPrompt, 30, mode);
       request.stop = {text.substr(cut)};
       const std::size_t match = text.find(request.stop.front());
-      CHECK(expect(request, static_cast<int>(match) + 2, Finish::Stop) == text.substr(0, match));
+      REQUIRE(expect(request, static_cast<int>(match) + 2, Finish::Stop) == text.substr(0, match));
 
       fixture.letters.end_of_turn = whole[cut];
       expect(request_for(kPrompt, 30, mode), std::ranges::find(whole, whole[cut]) - whole.begin(),
@@ -96,60 +102,62 @@ TEST(nothing_past_the_end_is_emitted_or_kept) {
   }
 }
 
-TEST(the_reply_fills_the_context_and_no_more) {
+TEST_CASE("the reply fills the context and no more") {
   const Script script{.context = 256};
   for (const Mode mode : kModes) {
     Fixture fixture(script, script);
     for (const int length : {250, 254, 255}) {
       const std::vector<Token> prompt(length, 2);
       const Fixture::Run run = fixture.run(request_for(prompt, 1000, mode));
-      CHECK(run.tokens == expected_reply(script, prompt, 256 - length, 0, 0));
-      CHECK(run.summary.finish == Finish::Length);
+      REQUIRE(run.tokens == expected_reply(script, prompt, 256 - length, 0, 0));
+      REQUIRE(run.summary.finish == Finish::Length);
     }
-    CHECK(throws<std::invalid_argument>(
-        [&] { fixture.run(request_for(std::vector<Token>(256, 2), 1, mode)); }));
+    REQUIRE_THROWS_AS(fixture.run(request_for(std::vector<Token>(256, 2), 1, mode)),
+                      std::invalid_argument);
   }
 }
 
-TEST(the_reply_outgrows_the_draft) {
+TEST_CASE("the reply outgrows the draft") {
   for (const Mode mode : kModes) {
     for (const int context : {3, 20}) {
       Fixture fixture({}, {.context = context, .parameters = 0.1, .pass_ms = 1, .token_ms = 0});
       const Fixture::Run run = fixture.run(request_for(kPrompt, 60, mode));
-      CHECK(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
-      CHECK(run.summary.draft_failure.empty());
+      REQUIRE(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
+      REQUIRE(run.summary.draft_failure.empty());
     }
   }
 }
 
-TEST(vocabularies_may_be_padded_either_way) {
+TEST_CASE("vocabularies may be padded either way") {
   for (const Mode mode : kModes) {
     for (const int size : {16, 26}) {
       Fixture fixture({}, {.vocabulary = size, .parameters = 0.1, .pass_ms = 1, .token_ms = 0});
       const std::vector<Token> prompt{23, 22};
-      CHECK(fixture.run(request_for(prompt, 60, mode)).tokens ==
-            expected_reply({}, prompt, 60, 0, 0));
+      REQUIRE(fixture.run(request_for(prompt, 60, mode)).tokens ==
+              expected_reply({}, prompt, 60, 0, 0));
     }
   }
 }
 
-TEST(only_the_new_part_of_a_prompt_is_read) {
+TEST_CASE("only the new part of a prompt is read") {
   Fixture fixture({}, kQuickDraft);
   const Fixture::Run first = fixture.run(request_for(kPrompt, 10, Mode::Sd));
-  CHECK(first.summary.cached_prompt_tokens == 0);
+  REQUIRE(first.summary.cached_prompt_tokens == 0);
 
   const Request next = request_for(joined(joined(kPrompt, first.tokens), kPrompt), 1, Mode::Sd);
   const int before = fixture.target.inputs;
-  CHECK(fixture.run(next).summary.cached_prompt_tokens == 14); // the last token was never evaluated
-  CHECK(fixture.target.inputs - before == 6);
-  CHECK(fixture.run(next).summary.cached_prompt_tokens == 19);
+  REQUIRE(fixture.run(next).summary.cached_prompt_tokens ==
+          14); // the last token was never evaluated
+  REQUIRE(fixture.target.inputs - before == 6);
+  REQUIRE(fixture.run(next).summary.cached_prompt_tokens == 19);
 
   fixture.decoder.reset();
-  CHECK(fixture.target.used_cells() == 0 && fixture.draft.used_cells() == 0);
-  CHECK(fixture.run(next).summary.cached_prompt_tokens == 0);
+  REQUIRE(fixture.target.used_cells() == 0);
+  REQUIRE(fixture.draft.used_cells() == 0);
+  REQUIRE(fixture.run(next).summary.cached_prompt_tokens == 0);
 }
 
-TEST(the_target_finishes_alone_when_the_draft_fails) {
+TEST_CASE("the target finishes alone when the draft fails") {
   for (const Mode mode : {Mode::Sd, Mode::Ssd, Mode::Auto}) {
     for (int failing = 0; failing < 6; ++failing) {
       Fixture fixture({}, kQuickDraft);
@@ -160,17 +168,73 @@ TEST(the_target_finishes_alone_when_the_draft_fails) {
       };
       const Request request = request_for(kPrompt, 60, mode);
       const Fixture::Run run = fixture.run(request);
-      CHECK(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
-      CHECK(run.summary.draft_failure == "planted");
+      REQUIRE(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
+      REQUIRE(run.summary.draft_failure == "planted");
 
       fixture.draft.before_pass = nullptr;
       const Fixture::Run again = fixture.run(request);
-      CHECK(again.tokens == run.tokens && again.summary.accepted_tokens > 0);
+      REQUIRE(again.tokens == run.tokens);
+      REQUIRE(again.summary.accepted_tokens > 0);
     }
   }
 }
 
-TEST(the_decoder_recovers_from_a_cancelled_or_failed_pass) {
+TEST_CASE("the target takes the cores of a draft that drops out") {
+  for (const bool fails : {false, true}) {
+    Fixture fixture({}, {.context = fails ? 400 : 30, .parameters = 0.1, .pass_ms = 1});
+    fixture.draft.before_pass = [&](int pass) {
+      if (fails && pass == 9) {
+        throw std::runtime_error("planted");
+      }
+    };
+    std::vector<int> threads;
+    fixture.target.before_pass = [&](int /*pass*/) { threads.push_back(fixture.target.threads); };
+    Request request = request_for(kPrompt, 100, Mode::Ssd);
+    request.threads = {.layouts = {{3, 1, true}}, .target_alone = 4};
+    REQUIRE(fixture.run(request).tokens == expected_reply({}, kPrompt, 100, 0, 0));
+    REQUIRE(threads.at(1) == 3);
+    REQUIRE(threads.back() == 4);
+  }
+}
+
+// With a prefix cache, a reply that gets its turn back finds its text still cached.
+TEST_CASE("several replies may be alive at once") {
+  for (const int prefix_cache : {0, 1000}) {
+    const Script target{.most_delay_us = 200, .prefix_cache = prefix_cache};
+    Fixture fixture(
+        target,
+        {.parameters = 0.1, .disagreement = 0.5, .most_delay_us = 50, .prefix_cache = prefix_cache},
+        Time::Real);
+    std::array<Fixture::Run, kModes.size()> runs;
+    std::vector<std::shared_ptr<Reply>> replies;
+    const auto prompt_of = [](int index) { return Path(30 + 40 * index, index); };
+    for (int i = 0; i < length_of(runs); ++i) {
+      Request request = request_for(prompt_of(i), 40, kModes.at(i));
+      request.threads.draft_reads_early = true;
+      replies.push_back(
+          fixture.decoder.start(Fixture::inputs_for(request, 0.8, i, kNever, runs.at(i))));
+    }
+    const auto step = [&](const std::shared_ptr<Reply>& reply) {
+      return fixture.decoder.step(reply);
+    };
+    while (std::ranges::count_if(replies, step) > 0) {
+    }
+
+    std::int64_t needed = 0;
+    for (int i = 0; i < length_of(runs); ++i) {
+      const Summary summary = fixture.decoder.finish(replies[i]);
+      REQUIRE(runs.at(i).tokens == expected_reply(target, prompt_of(i), 40, 0.8, i));
+      REQUIRE(summary.finish == Finish::Length);
+      REQUIRE(summary.draft_failure.empty());
+      REQUIRE(1 + summary.rounds + summary.accepted_tokens == 40);
+      REQUIRE((summary.accepted_tokens > 0 || kModes.at(i) != Mode::Sd));
+      needed += length_of(prompt_of(i)) + summary.rounds + summary.drafted_tokens;
+    }
+    REQUIRE((fixture.target.inputs == needed) == (prefix_cache > 0));
+  }
+}
+
+TEST_CASE("the decoder recovers from a cancelled or failed pass") {
   const std::vector<Token> prompt(250, 4); // three batches
   const std::vector<Token> whole = expected_reply({}, prompt, 80, 0, 0);
   for (const Mode mode : kModes) {
@@ -180,8 +244,9 @@ TEST(the_decoder_recovers_from_a_cancelled_or_failed_pass) {
                       Time::Real);
       fixture.target.before_pass = [&](int pass) { fixture.cancelled = pass == last; };
       const Fixture::Run run = fixture.run(request);
-      CHECK(run.summary.finish == Finish::Cancelled && fixture.target.passes == last + 1);
-      CHECK(common_prefix(run.tokens, whole) == std::ssize(run.tokens));
+      REQUIRE(run.summary.finish == Finish::Cancelled);
+      REQUIRE(fixture.target.passes == last + 1);
+      REQUIRE(common_prefix(run.tokens, whole) == std::ssize(run.tokens));
 
       fixture.cancelled = false;
       fixture.target.before_pass = [&](int pass) {
@@ -189,9 +254,9 @@ TEST(the_decoder_recovers_from_a_cancelled_or_failed_pass) {
           throw std::runtime_error("planted");
         }
       };
-      CHECK(throws<std::runtime_error>([&] { fixture.run(request); }));
+      REQUIRE_THROWS_AS(fixture.run(request), std::runtime_error);
       fixture.target.before_pass = nullptr;
-      CHECK(fixture.run(request).tokens == whole);
+      REQUIRE(fixture.run(request).tokens == whole);
     }
   }
 }

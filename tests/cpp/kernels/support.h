@@ -1,27 +1,24 @@
 #pragma once
 
+#include <doctest/doctest.h>
+
 #include <algorithm>
 #include <cstring>
 #include <random>
 #include <span>
 #include <vector>
 
-#include "check.h"
 #include "kernels/kernel_set.h"
 #include "kernels/team.h"
 
 namespace ssd::test {
 
-inline const kernels::KernelSet& kernels_or_skip() {
-  if (kernels::native_kernels() == nullptr) {
-    throw Skip{"there are no kernels for this processor"};
-  }
-  return *kernels::native_kernels();
-}
+// Skips a case on a processor for which we have none.
+inline doctest::skip needs_kernels() { return doctest::skip(kernels::native_kernels() == nullptr); }
 
 // Every one that this processor runs.
 inline std::vector<const kernels::KernelSet*> native_sets() {
-  std::vector sets{&kernels_or_skip()};
+  std::vector sets{kernels::native_kernels()};
   while (const kernels::KernelSet* next = kernels::native_kernels(static_cast<int>(sets.size()))) {
     sets.push_back(next);
   }

@@ -153,7 +153,7 @@ template <class Test> void for_each_shape(Test test) {
   }
 }
 
-TEST(attention_matches_its_definition) {
+TEST_CASE("attention matches its definition" * needs_kernels()) {
   for_each_shape([](const KernelSet& kernels, const Shape& shape) {
     for (const float sharpness : {0.0F, 1.0F, 40.0F}) {
       const Scene scene(kernels, shape, sharpness);
@@ -162,7 +162,7 @@ TEST(attention_matches_its_definition) {
       for (int token = 0; token < Scene::kTokens; ++token) {
         for (std::size_t head = 0; head < shape.heads; ++head) {
           for (const double exact : scene.exact(token, head)) {
-            CHECK(std::abs(*ours++ - exact) < 1e-5 * (1 + sharpness));
+            REQUIRE(std::abs(*ours++ - exact) < 1e-5 * (1 + sharpness));
           }
         }
       }
@@ -170,21 +170,21 @@ TEST(attention_matches_its_definition) {
   });
 }
 
-TEST(attention_has_the_same_bits_in_any_batch_wherever_the_cells_lie) {
+TEST_CASE("attention has the same bits in any batch wherever the cells lie" * needs_kernels()) {
   for_each_shape([](const KernelSet& kernels, const Shape& shape) {
     const Scene scene(kernels, shape, 2);
     const std::vector<float> all = scene.run(0, Scene::kTokens, 1, 0, false);
     const std::size_t width = shape.heads * shape.value_size;
     for (const int count : {1, 2, 3, 4, 5, 8, 13, 17}) {
       for (const int first : {0, 41, Scene::kTokens - count}) {
-        CHECK(same_bits(scene.run(first, count, 1 + count % 4, count, count % 2 == 0),
-                        std::span(all).subspan(first * width, count * width)));
+        REQUIRE(same_bits(scene.run(first, count, 1 + count % 4, count, count % 2 == 0),
+                          std::span(all).subspan(first * width, count * width)));
       }
     }
   });
 }
 
-TEST(a_window_leaves_the_first_cells_and_the_latest) {
+TEST_CASE("a window leaves the first cells and the latest" * needs_kernels()) {
   constexpr int kCells = 100;
   std::vector<std::uint64_t> written_at(kCells);
   std::iota(written_at.rbegin(), written_at.rend(), 1);
@@ -201,7 +201,7 @@ TEST(a_window_leaves_the_first_cells_and_the_latest) {
   std::vector<int> expected(AttentionPlan::kAlwaysSeen);
   std::iota(expected.begin(), expected.end(), 1);
   expected.insert(expected.end(), {94, 95, 96, 97, 98, 99, 100});
-  CHECK(ages == expected);
+  REQUIRE(ages == expected);
 }
 
 } // namespace

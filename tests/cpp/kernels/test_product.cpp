@@ -78,7 +78,7 @@ public:
     stages.push_back(std::move(product));
     run_on(threads, stages);
 
-    CHECK(out.back() == kGuard);
+    REQUIRE(out.back() == kGuard);
     out.pop_back();
     return out;
   }
@@ -102,7 +102,7 @@ public:
         }
         allowed += (rounding + 1e-6) * largest * weight;
       }
-      CHECK(std::abs(out[index] - sum) <= allowed);
+      REQUIRE(std::abs(out[index] - sum) <= allowed);
     }
   }
 
@@ -146,7 +146,7 @@ double rounding_of(const Shape& shape) {
   return ggml_is_quantized(shape.type) ? (shape.type == GGML_TYPE_IQ4_XS ? 2.0 : 0.5) / 127 : 0;
 }
 
-TEST(products_match_ggmls_weights) {
+TEST_CASE("products match ggml's weights" * needs_kernels()) {
   for_each_matrix([](const Matrix& matrix, const Shape& shape) {
     std::vector<float> in = random_floats(std::size_t{5} * shape.depth, 2);
     matrix.check_product(in, rounding_of(shape));
@@ -163,13 +163,13 @@ TEST(products_match_ggmls_weights) {
   });
 }
 
-TEST(products_have_the_same_bits_in_any_batch_on_any_threads) {
+TEST_CASE("products have the same bits in any batch on any threads" * needs_kernels()) {
   for_each_matrix([](const Matrix& matrix, const Shape& shape) {
     const std::vector<float> in = random_floats(std::size_t{20} * shape.depth, 4);
     const std::vector<float> all = matrix.times(in, 1);
     for (const std::size_t columns : {1, 2, 3, 4, 5, 6, 7, 8, 17}) {
       const std::size_t first = columns % 3;
-      CHECK(
+      REQUIRE(
           same_bits(matrix.times(std::span(in).subspan(first * shape.depth, columns * shape.depth),
                                  columns % 8 == 1 ? 3 : 1),
                     std::span(all).subspan(first * shape.rows, columns * shape.rows)));
@@ -177,20 +177,31 @@ TEST(products_have_the_same_bits_in_any_batch_on_any_threads) {
   });
 }
 
-TEST(every_instruction_set_gives_the_same_bits) {
+TEST_CASE("every instruction set gives the same bits" * needs_kernels()) {
   for_each_shape([](const Shape& shape) {
     if (shape.type != GGML_TYPE_IQ4_XS) { // whose activations some sets round differently
       const Weights weights(shape, random_floats(shape.size(), 7));
       const std::vector<float> in = random_floats(std::size_t{11} * shape.depth, 8);
-      const std::vector<float> best = Matrix(kernels_or_skip(), weights).times(in, 1);
+      const std::vector<float> best = Matrix(*kernels::native_kernels(), weights).times(in, 1);
       for (const KernelSet* kernels : all_sets()) {
-        CHECK(same_bits(Matrix(*kernels, weights).times(in, 1), best));
+        REQUIRE(same_bits(Matrix(*kernels, weights).times(in, 1), best));
       }
     }
   });
 }
 
-TEST(products_survive_zero_and_extreme_values) {
+std::vector<float> extreme_columns(int depth) {
+  std::vector<float> in;
+  for (const float value : {0.0F, 1e-42F, 1e-20F, 1.0F, -1.0F, -1e30F}) {
+    in.insert(in.end(), depth, value);
+  }
+  for (int i = 0; i < depth; ++i) {
+    in.push_back(i % kBlockValues / 2 == 1 ? 1 : 0); // a pair of products at its limit
+  }
+  return in;
+}
+
+TEST_CASE("products survive zero and extreme values" * needs_kernels()) {
   for_each_shape([](const Shape& shape) {
     // Equal values fill the 16-bit sums to their limit; one of the other sign reaches the far end.
     for (const float odd_one : {0.0F, 1.0F, -1.0F, -1.01F}) {
@@ -200,33 +211,27 @@ TEST(products_survive_zero_and_extreme_values) {
       }
       const Weights weights(shape, values);
       for (const KernelSet* kernels : all_sets()) {
-        std::vector<float> in;
-        for (const float value : {0.0F, 1e-42F, 1e-20F, 1.0F, -1.0F, -1e30F}) {
-          in.insert(in.end(), shape.depth, value);
-        }
-        for (int i = 0; i < shape.depth; ++i) {
-          in.push_back(i % kBlockValues / 2 == 1 ? 1 : 0); // a pair of products at its limit
-        }
         Matrix(*kernels, weights)
-            .check_product(in, shape.type == GGML_TYPE_IQ4_XS ? rounding_of(shape) : 0);
+            .check_product(extreme_columns(shape.depth),
+                           shape.type == GGML_TYPE_IQ4_XS ? rounding_of(shape) : 0);
       }
     }
   });
 }
 
-TEST(a_value_that_is_not_finite_spoils_its_own_column_only) {
+TEST_CASE("a value that is not finite spoils its own column only" * needs_kernels()) {
   for_each_matrix([](const Matrix& matrix, const Shape& shape) {
     std::vector<float> in = random_floats(std::size_t{3} * shape.depth, 6);
     in[5] = NAN;
     in.back() = INFINITY;
     const std::vector<float> out = matrix.times(in, 1);
     for (int index = 0; index < 3 * shape.rows; ++index) {
-      CHECK(std::isfinite(out[index]) == (index / shape.rows == 1));
+      REQUIRE(std::isfinite(out[index]) == (index / shape.rows == 1));
     }
   });
 }
 
-TEST(an_expert_gives_the_very_bits_that_it_would_as_a_plain_matrix) {
+TEST_CASE("an expert gives the very bits that it would as a plain matrix" * needs_kernels()) {
   constexpr int kTokens = 21;
   constexpr int kPerToken = 2;
   constexpr int kStride = 3;
@@ -234,7 +239,7 @@ TEST(an_expert_gives_the_very_bits_that_it_would_as_a_plain_matrix) {
   const Shape one{.type = all.type, .depth = all.depth, .rows = all.rows};
   const std::vector<float> values = random_floats(all.size(), 1);
   const Weights weights(all, values);
-  const Matrix experts(kernels_or_skip(), weights);
+  const Matrix experts(*kernels::native_kernels(), weights);
   std::vector<std::int32_t> chosen(std::size_t{kTokens} * kStride);
   for (std::size_t i = 0; i < chosen.size(); ++i) {
     chosen[i] = std::array{4, 0, 4, 1, 4, 3, 4}[i % 7]; // one is popular, and one is never used
@@ -250,18 +255,18 @@ TEST(an_expert_gives_the_very_bits_that_it_would_as_a_plain_matrix) {
           chosen[use / kPerToken * kStride + use % kPerToken] * one.size(), one.size());
       const Weights alone(one, {own.begin(), own.end()});
       const auto column = std::span(in).subspan(use / uses_per_input * all.depth, all.depth);
-      CHECK(same_bits(Matrix(kernels_or_skip(), alone).times(column, 1),
-                      std::span(out).subspan(use * all.rows, all.rows)));
+      REQUIRE(same_bits(Matrix(*kernels::native_kernels(), alone).times(column, 1),
+                        std::span(out).subspan(use * all.rows, all.rows)));
     }
   }
 
   chosen[1] = all.experts;
-  CHECK(throws<std::runtime_error>([&] {
-    return experts.times(random_floats(std::size_t{kTokens} * all.depth, 2), 2, routing);
-  }));
+  REQUIRE_THROWS_AS(
+      std::ignore = experts.times(random_floats(std::size_t{kTokens} * all.depth, 2), 2, routing),
+      std::runtime_error);
 }
 
-TEST(the_self_check_passes_right_products_and_notices_a_few_wrong_weights) {
+TEST_CASE("the self check passes right products and notices one wrong block" * needs_kernels()) {
   const ggml_context_ptr context(ggml_init({1 << 20, nullptr, true}));
   for_each_shape([&](const Shape& shape) {
     // Weights of very different sizes, as in a real file.
@@ -271,21 +276,18 @@ TEST(the_self_check_passes_right_products_and_notices_a_few_wrong_weights) {
     }
     Weights weights(shape, values);
     ggml_tensor& source = *ggml_new_tensor_2d(context.get(), shape.type, shape.depth, shape.rows);
-    source.data = weights.blocks.data();
-    // In every type, these bytes hold codes or values of the last row.
-    const auto spoil = [&] {
-      for (std::byte& byte :
-           std::span(weights.blocks).last(8 + ggml_type_size(shape.type) / 4).first(8)) {
-        byte ^= std::byte{0x11};
-      }
-    };
+    for (float& value : std::span(values).last(kBlockValues)) {
+      value = -value;
+    }
+    Weights other(shape, values);
     for (const KernelSet* kernels : all_sets()) {
       const Matrix matrix(*kernels, weights);
       const int columns = matrix.packed().kernels().tile_columns;
-      CHECK(multiplies_rightly(matrix.packed(), source, columns));
-      spoil();
-      CHECK(!multiplies_rightly(matrix.packed(), source, columns));
-      spoil();
+      CAPTURE(shape.type);
+      source.data = weights.blocks.data();
+      REQUIRE(multiplies_rightly(matrix.packed(), source, columns));
+      source.data = other.blocks.data();
+      REQUIRE(!multiplies_rightly(matrix.packed(), source, columns));
     }
   });
 }

@@ -22,22 +22,23 @@ std::size_t stages_with(std::size_t first_slot, std::size_t light_slot, std::siz
   ggml_tensor* weights = in_slot(4, ggml_new_tensor_2d(context, GGML_TYPE_F32, kSize, kSize));
   ggml_tensor* in = in_slot(3, ggml_new_tensor_1d(context, GGML_TYPE_F32, kSize));
   ggml_tensor* first = in_slot(first_slot, ggml_mul_mat(context, weights, in));
-  const PackedMatrix matrix(*kernels_or_skip().matrix(GGML_TYPE_F32), GGML_TYPE_F32, kSize, kSize,
-                            1);
+  const PackedMatrix matrix(*kernels::native_kernels()->matrix(GGML_TYPE_F32), GGML_TYPE_F32, kSize,
+                            kSize, 1);
 
   Workspace workspace;
   Program program(workspace);
   program.add_product(*first, matrix);
-  CHECK(program.add_light(*in_slot(light_slot, ggml_scale(context, first, 2))));
+  REQUIRE(program.add_light(*in_slot(light_slot, ggml_scale(context, first, 2))));
   program.add_product(*in_slot(second_slot, ggml_mul_mat(context, weights, in)), matrix);
   return program.stages().size();
 }
 
-TEST(products_of_one_input_make_one_stage_unless_memory_is_reused_in_between) {
-  CHECK(stages_with(0, 1, 2) == 3);
-  CHECK(stages_with(0, 0, 2) == 3);
-  CHECK(stages_with(0, 1, 0) == 4); // and still one quantization
-  CHECK(stages_with(0, 1, 1) == 4);
+TEST_CASE("products of one input make one stage unless memory is reused in between" *
+          needs_kernels()) {
+  REQUIRE(stages_with(0, 1, 2) == 3);
+  REQUIRE(stages_with(0, 0, 2) == 3);
+  REQUIRE(stages_with(0, 1, 0) == 4); // and still one quantization
+  REQUIRE(stages_with(0, 1, 1) == 4);
 }
 
 } // namespace

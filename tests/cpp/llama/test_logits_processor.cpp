@@ -4,7 +4,7 @@
 
 #include "kernels/support.h"
 #include "llama/log.h"
-#include "llama/logits_processor.h"
+#include "llama/sampling_with.h"
 
 namespace ssd::test {
 namespace {
@@ -16,7 +16,7 @@ llama_model_ptr load_vocabulary() {
   llama_model_params params = llama_model_default_params();
   params.vocab_only = true;
   const char* path = std::getenv("SSD_TEST_MODEL");
-  CHECK(path != nullptr);
+  REQUIRE(path != nullptr);
   return llama_model_ptr(llama_model_load_from_file(path, params));
 }
 
@@ -42,11 +42,13 @@ std::map<Token, double> kept_by_llama(const Sampling& sampling, std::span<const 
                                       Tokens history) {
   const llama_sampler_ptr chain(llama_sampler_chain_init({.no_perf = true}));
   for (llama_sampler* sampler :
-       {llama_sampler_init_penalties(static_cast<int>(logits.size()), 64, sampling.repeat_penalty,
-                                     sampling.frequency_penalty, sampling.presence_penalty),
-        llama_sampler_init_top_k(sampling.top_k), llama_sampler_init_top_p(sampling.top_p, 0),
-        llama_sampler_init_min_p(sampling.min_p, 0),
-        llama_sampler_init_temp(sampling.temperature > 0 ? 1 : 0)}) {
+       {llama_sampler_init_penalties(
+            static_cast<int>(logits.size()), 64, sampling.get("repeat_penalty"),
+            sampling.get("frequency_penalty"), sampling.get("presence_penalty")),
+        llama_sampler_init_top_k(sampling.get<int>("top_k")),
+        llama_sampler_init_top_p(sampling.get("top_p"), 0),
+        llama_sampler_init_min_p(sampling.get("min_p"), 0),
+        llama_sampler_init_temp(sampling.get("temperature") > 0 ? 1 : 0)}) {
     llama_sampler_chain_add(chain.get(), sampler);
   }
   for (const Token token : history) {
@@ -64,7 +66,7 @@ std::map<Token, double> kept_by_llama(const Sampling& sampling, std::span<const 
   return kept;
 }
 
-TEST(the_filter_keeps_what_llamas_whole_chain_keeps) {
+TEST_CASE("the processor keeps what llama.cpp's whole chain keeps") {
   const llama_model_ptr model = load_vocabulary();
   const llama::LlamaVocabulary vocabulary(*model);
   for (unsigned seed = 0; seed < 300; ++seed) {
@@ -72,13 +74,13 @@ TEST(the_filter_keeps_what_llamas_whole_chain_keeps) {
     const auto one_of = [&]<class T>(std::initializer_list<T> values) {
       return values.begin()[random() % values.size()];
     };
-    const Sampling sampling{.temperature = one_of({0.0, 0.8, 0.8}),
-                            .top_k = one_of({0, 1, 3, 40, 100000}),
-                            .top_p = one_of({0.0F, 0.5F, 0.9F, 1.0F}),
-                            .min_p = one_of({0.0F, 0.05F, 1.0F}),
-                            .repeat_penalty = one_of({1.0F, 1.0F, 0.7F, 3.0F}),
-                            .presence_penalty = one_of({0.0F, 0.0F, -30.0F, 9.0F}),
-                            .frequency_penalty = one_of({0.0F, 0.0F, 1.5F})};
+    const Sampling sampling = sampling_with({{"temperature", one_of({0.0, 0.8, 0.8})},
+                                             {"top_k", one_of({0, 1, 3, 40, 100000})},
+                                             {"top_p", one_of({0.0, 0.5, 0.9, 1.0})},
+                                             {"min_p", one_of({0.0, 0.05, 1.0})},
+                                             {"repeat_penalty", one_of({1.0, 1.0, 0.7, 3.0})},
+                                             {"presence_penalty", one_of({0.0, 0.0, -30.0, 9.0})},
+                                             {"frequency_penalty", one_of({0.0, 0.0, 1.5})}});
     std::vector<float> logits = random_floats(vocabulary.size(), seed);
     std::vector<Token> history;
     for (int i = 0; i < 100; ++i) {
@@ -89,31 +91,30 @@ TEST(the_filter_keeps_what_llamas_whole_chain_keeps) {
       logit *= 5;
     }
 
-    llama::LlamaLogitsProcessor filter(sampling, vocabulary, 0);
-    filter.apply(logits, Tokens(history).first(9), 1); // must leave no trace
-    CHECK(by_token(filter.apply(logits, history, one_of({1, 12})).kept) ==
-          kept_by_llama(sampling, logits, history));
+    llama::LlamaLogitsProcessor processor(sampling, vocabulary, 0);
+    processor.apply(logits, Tokens(history).first(9), 1); // must leave no trace
+    REQUIRE(by_token(processor.apply(logits, history, one_of({1, 12})).kept) ==
+            kept_by_llama(sampling, logits, history));
   }
 }
 
 // Each step of a random walk through the grammar, against llama.cpp on the whole vocabulary.
-TEST(a_grammar_and_biases_apply_before_the_truncation) {
+TEST_CASE("a grammar and biases apply before the truncation") {
   const llama_model_ptr model = load_vocabulary();
   const llama::LlamaVocabulary vocabulary(*model);
   const std::array grammars{R"(root ::= "{" " "? "\"name\": \"" [^"]{2,30} "\", " [0-9]{1,3} "}")",
                             R"(root ::= ([^é a-y] | "日本" | " the" [a-z]*){1,9})",
                             R"(root ::= <|im_start|> [a-z]{1,9} <[900-999]> !<[5]>)"};
   for (unsigned seed = 0; seed < 9; ++seed) {
-    const Sampling sampling{.temperature = 1,
-                            .top_k = std::array{1, 40, 0}[seed / 3],
-                            .min_p = 0.001F,
-                            .biases = {{260, 4}, {261, -INFINITY}},
-                            .grammar = grammars[seed % 3],
-                            .grammar_names_tokens = seed % 3 == 2};
+    Sampling sampling = sampling_with(
+        {{"temperature", 1}, {"top_k", std::array{1, 40, 0}[seed / 3]}, {"min_p", 0.001}});
+    sampling.biases = {{260, 4}, {261, -INFINITY}};
+    sampling.grammar = grammars[seed % 3];
+    sampling.grammar_names_tokens = seed % 3 == 2;
     const llama_sampler_ptr theirs(
         llama_sampler_init_grammar(vocabulary.handle(), sampling.grammar.c_str(), "root"));
     std::vector<Token> history{7, 7};
-    llama::LlamaLogitsProcessor filter(sampling, vocabulary, history.size());
+    llama::LlamaLogitsProcessor processor(sampling, vocabulary, history.size());
     while (!vocabulary.ends_turn(history.back())) {
       const std::vector<float> logits = random_floats(vocabulary.size(), seed + history.size());
       std::vector<llama_token_data> tokens = with_ids(logits);
@@ -127,29 +128,28 @@ TEST(a_grammar_and_biases_apply_before_the_truncation) {
       masked[260] += 4;
 
       // As a draft might ask: about a history that breaks the grammar, or runs past its end.
-      filter.apply(logits, joined(history, Path{2, 2, 2}), 12);
-      const std::span<const Candidate> kept = filter.apply(logits, history, 12).kept;
-      CHECK(by_token(kept) == kept_by_llama(sampling, masked, history));
+      processor.apply(logits, joined(history, Path{2, 2, 2}), 12);
+      const std::span<const Candidate> kept = processor.apply(logits, history, 12).kept;
+      REQUIRE(by_token(kept) == kept_by_llama(sampling, masked, history));
       history.push_back(kept[seed % kept.size()].token);
       llama_sampler_accept(theirs.get(), history.back());
     }
-    CHECK(history.size() > 3);
+    REQUIRE(history.size() > 3);
   }
 }
 
-TEST(logits_that_are_not_numbers_are_refused) {
+TEST_CASE("logits that are not numbers are refused") {
   const llama_model_ptr model = load_vocabulary();
-  llama::LlamaLogitsProcessor filter({}, llama::LlamaVocabulary(*model), 0);
+  llama::LlamaLogitsProcessor processor(sampling_with({}), llama::LlamaVocabulary(*model), 0);
   std::vector<float> logits = random_floats(1000, 1);
-  const auto refused = [&] {
-    return throws<std::runtime_error>([&] { filter.apply(logits, {}, 1); });
-  };
-  for (const float value : {NAN, INFINITY, -INFINITY}) {
+  for (const float value : {NAN, INFINITY}) {
     logits[777] = value;
-    CHECK(refused() == (value != -INFINITY));
+    REQUIRE_THROWS_AS(processor.apply(logits, {}, 1), std::runtime_error);
   }
+  logits[777] = -INFINITY;
+  REQUIRE_NOTHROW(processor.apply(logits, {}, 1));
   logits.assign(1000, -INFINITY);
-  CHECK(refused());
+  REQUIRE_THROWS_AS(processor.apply(logits, {}, 1), std::runtime_error);
 }
 
 } // namespace

@@ -13,7 +13,7 @@ const Interrupt kNever = [] { return false; };
 
 llama::LoadedModel load(const kernels::KernelSet* kernels, bool steady_shapes = false) {
   const char* path = std::getenv("SSD_TEST_MODEL");
-  CHECK(path != nullptr);
+  REQUIRE(path != nullptr);
   return llama::load_model(
       {.path = path, .context = 512, .threads = 2, .steady_shapes = steady_shapes}, kernels);
 }
@@ -41,7 +41,7 @@ Comparison fork_and_adopt(llama::LlamaModel& model) {
   const std::array endings{words(" a big red dog"), words(" a big grey cat"),
                            words(" one small green bird")};
   std::vector<Token> text = words("When I opened the door this morning, I saw");
-  KvTree sequences(model);
+  KvTree kv(model);
   const auto cut_to = [&](int length) {
     std::vector<Path> paths;
     paths.reserve(endings.size());
@@ -53,59 +53,60 @@ Comparison fork_and_adopt(llama::LlamaModel& model) {
   for (const int winner : {2, 0, 1, 2}) {
     std::vector<Path> tree = cut_to(3 - winner);
     tree.insert(tree.end(), {{}, {11}, {11, 12}, {11, 13}});
-    sequences.evaluate(text, tree, kNever);
+    kv.evaluate(text, tree, kNever);
     for (int length = 4 - winner; length <= 4; ++length) {
       int polls = 0;
       const auto abandon = [&] { return length == 4 && ++polls > 100; };
-      CHECK(sequences.evaluate(text, cut_to(length), abandon) == (length < 4));
+      REQUIRE(kv.evaluate(text, cut_to(length), abandon) == (length < 4));
     }
     text = joined(text, endings.at(winner));
   }
-  CHECK(sequences.keep(text) == length_of(text) - 1);
+  REQUIRE(kv.keep(text) == length_of(text) - 1);
 
   Comparison comparison;
-  sequences.count_from(0);
-  sequences.evaluate(text, std::vector<Path>{{20, 22}, {}, {20}, {21}, {20, 23}}, kNever);
-  CHECK(sequences.evaluations() == 5);
-  comparison.adopted = copy_of(sequences.logits(4));
-  sequences.keep({});
-  sequences.evaluate_last(joined(text, Path{20, 23}), 1, kNever);
-  comparison.fresh = copy_of(sequences.logits(0));
+  const auto evaluations = std::make_shared<EvaluationCounter>(0);
+  kv.count_into(evaluations);
+  kv.evaluate(text, std::vector<Path>{{20, 22}, {}, {20}, {21}, {20, 23}}, kNever);
+  REQUIRE(evaluations->count == 5);
+  comparison.adopted = copy_of(kv.logits(4));
+  kv.keep({});
+  kv.evaluate_last(joined(text, Path{20, 23}), 1, kNever);
+  comparison.fresh = copy_of(kv.logits(0));
   return comparison;
 }
 
-TEST(an_adopted_fork_has_the_very_logits_of_a_fresh_run) {
-  const auto [model, why_stock] = load(&kernels_or_skip());
+TEST_CASE("an adopted fork has the very logits of a fresh run" * needs_kernels()) {
+  const auto [model, why_stock] = load(kernels::native_kernels());
   const auto [adopted, fresh] = fork_and_adopt(*model);
-  CHECK(model->batch_invariant());
-  CHECK(same_bits(adopted, fresh));
+  REQUIRE(model->batch_invariant());
+  REQUIRE(same_bits(adopted, fresh));
 }
 
-TEST(on_stock_kernels_it_has_them_within_rounding) {
+TEST_CASE("on stock kernels it has them within rounding") {
   const auto [adopted, fresh] = fork_and_adopt(*load(nullptr).model);
-  CHECK(relative_error(adopted, fresh) < 0.1);
+  REQUIRE(relative_error(adopted, fresh) < 0.1);
 }
 
-TEST(padding_repeats_shapes_and_changes_no_bit) {
+TEST_CASE("padding repeats shapes and changes no bit" * needs_kernels()) {
   const std::vector<std::vector<Path>> trees{{{}, {1}, {2}, {3}},
                                              {{}, {1}, {1, 2}, {1, 2, 3}, {1, 2, 3, 4}},
                                              {{}, {1}, {2}, {3}, {4}, {5}, {6}},
                                              {{}, {1}, {1, 2}, {1, 3}, {4}, {4, 5}}};
   std::array<std::vector<float>, 2> logits;
   for (const bool steady : {false, true}) {
-    const auto [model, why_stock] = load(&kernels_or_skip(), steady);
-    KvTree sequences(*model);
+    const auto [model, why_stock] = load(kernels::native_kernels(), steady);
+    KvTree kv(*model);
     std::vector<Token> text{100, 200};
-    sequences.evaluate_last(text, 1, kNever);
+    kv.evaluate_last(text, 1, kNever);
     const int before = model->repeated_shapes();
     for (const std::vector<Path>& tree : trees) {
       text.push_back(300);
-      sequences.evaluate(text, tree, kNever);
-      std::ranges::copy(sequences.logits(3), std::back_inserter(logits.at(steady ? 1 : 0)));
+      kv.evaluate(text, tree, kNever);
+      std::ranges::copy(kv.logits(3), std::back_inserter(logits.at(steady ? 1 : 0)));
     }
-    CHECK(model->repeated_shapes() - before == (steady ? 3 : 0));
+    REQUIRE(model->repeated_shapes() - before == (steady ? 3 : 0));
   }
-  CHECK(same_bits(logits[0], logits[1]));
+  REQUIRE(same_bits(logits[0], logits[1]));
 }
 
 const kernels::MatrixKernels& right_matrix() {
@@ -114,7 +115,7 @@ const kernels::MatrixKernels& right_matrix() {
 
 // The native kernels, with a fault in those for Q4_0.
 template <auto Plant> kernels::KernelSet with_faulty_products() {
-  kernels::KernelSet set = kernels_or_skip();
+  kernels::KernelSet set = *kernels::native_kernels();
   set.matrix = [](ggml_type type) {
     static kernels::MatrixKernels faulty = right_matrix();
     Plant(faulty);
@@ -124,7 +125,7 @@ template <auto Plant> kernels::KernelSet with_faulty_products() {
 }
 
 template <auto Plant> kernels::KernelSet with_faulty_attention() {
-  kernels::KernelSet set = kernels_or_skip();
+  kernels::KernelSet set = *kernels::native_kernels();
   set.attend = [](const kernels::AttentionTask& task) {
     kernels::AttentionTask wrong = task;
     Plant(wrong);
@@ -156,14 +157,15 @@ void err_by_one_percent(kernels::MatrixKernels& matrix) {
 void take_keys_for_values(kernels::AttentionTask& task) { task.values = task.keys; }
 void scale_by_one_percent(kernels::AttentionTask& task) { task.scale *= 1.01F; }
 
-TEST(wrong_kernels_are_caught_at_load) {
+TEST_CASE("wrong kernels are caught at load" * needs_kernels()) {
   for (const kernels::KernelSet& kernels :
        {with_faulty_products<pack_nothing>(), with_faulty_products<lose_a_block_at_three_columns>(),
         with_faulty_products<err_by_one_percent>(), with_faulty_attention<take_keys_for_values>(),
         with_faulty_attention<scale_by_one_percent>()}) {
     const auto [model, why_stock] = load(&kernels);
-    CHECK(model->kernels_name() == "stock" && !model->batch_invariant());
-    CHECK(why_stock.find("disagreed") != std::string::npos);
+    REQUIRE(model->kernels_name() == "stock");
+    REQUIRE(!model->batch_invariant());
+    REQUIRE(why_stock.find("disagreed") != std::string::npos);
   }
 }
 

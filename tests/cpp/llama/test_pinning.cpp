@@ -1,9 +1,10 @@
+#include <doctest/doctest.h>
+
 #include <sched.h>
 
 #include <filesystem>
 #include <set>
 
-#include "check.h"
 #include "decode/cache/kv_tree.h"
 #include "llama/load.h"
 
@@ -13,15 +14,15 @@ namespace {
 using llama::cpus_for;
 using Cpus = std::vector<int>;
 
-TEST(two_crews_divide_all_of_the_cores) {
+TEST_CASE("two models divide all of the cores") {
   const std::vector<llama::Core> cores{{0, 4}, {1, 5}, {2, 6}, {3, 7}};
-  CHECK(cpus_for({3, 1}, false, cores) == Cpus({0, 4, 1, 5, 2, 6}));
-  CHECK(cpus_for({1, 3}, true, cores) == Cpus({3, 7}));
-  CHECK(cpus_for({1, 3}, false, cores) == Cpus({3, 7}));
-  CHECK(cpus_for({1, 1}, false, cores) == Cpus({0, 4, 1, 5}));
-  CHECK(cpus_for({1, 1}, true, cores) == Cpus({2, 6, 3, 7}));
-  CHECK(cpus_for({2, 0}, true, cores).size() == 8);
-  CHECK(cpus_for({4, 2}, true, cores).size() == 8);
+  REQUIRE(cpus_for({3, 1}, false, cores) == Cpus({0, 4, 1, 5, 2, 6}));
+  REQUIRE(cpus_for({1, 3}, true, cores) == Cpus({3, 7}));
+  REQUIRE(cpus_for({1, 3}, false, cores) == Cpus({3, 7}));
+  REQUIRE(cpus_for({1, 1}, false, cores) == Cpus({0, 4, 1, 5}));
+  REQUIRE(cpus_for({1, 1}, true, cores) == Cpus({2, 6, 3, 7}));
+  REQUIRE(cpus_for({2, 0}, true, cores).size() == 8);
+  REQUIRE(cpus_for({4, 2}, true, cores).size() == 8);
 }
 
 // Empty where threads cannot be pinned.
@@ -39,28 +40,26 @@ Cpus cpus_of([[maybe_unused]] int thread) {
   return cpus;
 }
 
-TEST(threads_are_pinned_beside_another_model_and_freed_afterwards) {
+TEST_CASE("threads are pinned beside another model and freed afterwards" *
+          doctest::skip(cpus_of(0).size() < 2)) {
   const Cpus allowed = cpus_of(0);
-  if (allowed.size() < 2) {
-    throw Skip{"it takes Linux and two CPUs"};
-  }
   const char* path = std::getenv("SSD_TEST_MODEL");
-  CHECK(path != nullptr);
+  REQUIRE(path != nullptr);
   const auto [model, why_stock] = llama::load_model(
       {.path = path, .context = 64, .is_draft = true, .cores = {{allowed[0]}, {allowed[1]}}},
       nullptr);
-  KvTree sequences(*model);
+  KvTree kv(*model);
   const auto masks_after_a_pass = [&, &model = model](PassThreads threads) {
     model->set_threads(threads);
-    sequences.evaluate_last(Path{1, 2}, 2, [] { return false; });
+    kv.evaluate_last(Path{1, 2}, 2, [] { return false; });
     std::set<Cpus> masks;
     for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
       masks.insert(cpus_of(std::stoi(task.path().filename())));
     }
     return masks;
   };
-  CHECK(masks_after_a_pass({1, 1}).contains({allowed[1]}));
-  CHECK(!masks_after_a_pass({2, 0}).contains({allowed[1]}));
+  REQUIRE(masks_after_a_pass({1, 1}).contains({allowed[1]}));
+  REQUIRE(!masks_after_a_pass({2, 0}).contains({allowed[1]}));
 }
 
 } // namespace

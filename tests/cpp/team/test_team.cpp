@@ -1,9 +1,10 @@
+#include <doctest/doctest.h>
+
 #include <algorithm>
 #include <array>
 #include <latch>
 #include <thread>
 
-#include "check.h"
 #include "kernels/team.h"
 
 namespace ssd::test {
@@ -55,7 +56,7 @@ private:
 
 const std::function<bool()> kNever = [] { return false; };
 
-TEST(stages_run_in_order_on_helpers) {
+TEST_CASE("stages run in order on helpers") {
   for (const int threads : {1, 2, 5}) {
     Team team(threads);
     for (const int items : {1, 3, 100}) {
@@ -64,12 +65,12 @@ TEST(stages_run_in_order_on_helpers) {
       team.run(relay.stages, kNever, 0, 1);
       team.run(relay.stages, kNever, 0, 1);
       team.finish();
-      CHECK(relay.ran(2));
+      REQUIRE(relay.ran(2));
     }
   }
 }
 
-TEST(nothing_waits_for_a_thread_that_comes_late) {
+TEST_CASE("nothing waits for a thread that comes late") {
   Team team(3);
   for (int repeat = 0; repeat < 3; ++repeat) {
     const Relay relay(50);
@@ -78,11 +79,12 @@ TEST(nothing_waits_for_a_thread_that_comes_late) {
     const bool was_done = relay.ran(1);
     team.run(relay.stages, kNever, 2, 3);
     early.join();
-    CHECK(was_done && relay.ran(1));
+    REQUIRE(was_done);
+    REQUIRE(relay.ran(1));
   }
 }
 
-TEST(the_share_of_a_stalled_thread_is_taken_over) {
+TEST_CASE("the share of a stalled thread is taken over") {
   constexpr int kItems = 100;
   constexpr int kMostHeld = 3;
   std::latch helper_began(1);
@@ -104,10 +106,10 @@ TEST(the_share_of_a_stalled_thread_is_taken_over) {
   team.wake_helpers();
   team.run(stages, kNever, 0, 1);
   team.finish();
-  CHECK(by_helper == kMostHeld);
+  REQUIRE(by_helper == kMostHeld);
 }
 
-TEST(a_stop_or_an_exception_ends_a_run_and_leaves_the_team_usable) {
+TEST_CASE("a stop or an exception ends a run and leaves the team usable") {
   Team team(3);
   const auto run = [&](const Stages& stages, const std::function<bool()>& stop) {
     team.wake_helpers();
@@ -119,17 +121,19 @@ TEST(a_stop_or_an_exception_ends_a_run_and_leaves_the_team_usable) {
 
   const Relay stopped(10);
   int polls = 0;
-  CHECK(run(stopped.stages, [&] { return ++polls == 20; }));
-  CHECK(polls == 20 && !stopped.ran(1));
+  REQUIRE(run(stopped.stages, [&] { return ++polls == 20; }));
+  REQUIRE(polls == 20);
+  REQUIRE(!stopped.ran(1));
 
   Relay failing(10);
   failing.stages[4] =
       std::make_unique<Scripted>(10, [](int /*item*/, int /*thread*/) { throw std::bad_alloc(); });
-  CHECK(throws<std::bad_alloc>([&] { run(failing.stages, kNever); }));
-  CHECK(!failing.ran(1));
+  REQUIRE_THROWS_AS(run(failing.stages, kNever), std::bad_alloc);
+  REQUIRE(!failing.ran(1));
 
   const Relay whole(10);
-  CHECK(!run(whole.stages, kNever) && whole.ran(1));
+  REQUIRE(!run(whole.stages, kNever));
+  REQUIRE(whole.ran(1));
 }
 
 } // namespace

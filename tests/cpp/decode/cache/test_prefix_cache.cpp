@@ -1,4 +1,5 @@
-#include "check.h"
+#include <doctest/doctest.h>
+
 #include "decode/fixture.h"
 
 namespace ssd::test {
@@ -10,7 +11,7 @@ std::vector<Token> random_text(int length, std::mt19937& random) {
   return text;
 }
 
-TEST(texts_from_the_shelf_give_the_same_replies_within_its_cells) {
+TEST_CASE("texts from the prefix cache give the same replies within its cells") {
   const Script target{.prefix_cache = 300};
   Fixture fixture(target,
                   {.parameters = 0.1, .disagreement = 0.5, .pass_ms = 1, .prefix_cache = 300});
@@ -26,19 +27,20 @@ TEST(texts_from_the_shelf_give_the_same_replies_within_its_cells) {
     prompt = joined(prompt, random_text(1 + static_cast<int>(random() % 30), random));
 
     const Fixture::Run run = fixture.run(request_for(prompt, 8, kModes[step % 4]), 0.8, step);
-    CHECK(run.tokens == expected_reply(target, prompt, 8, 0.8, step));
+    REQUIRE(run.tokens == expected_reply(target, prompt, 8, 0.8, step));
     returns += run.summary.cached_prompt_tokens > common_prefix(prompt, texts[last]) ? 1 : 0;
     texts[last = chosen] = joined(prompt, run.tokens);
-    CHECK(fixture.target.used_cells() <= length_of(texts[last]) + target.prefix_cache);
-    CHECK(run.summary.mode == Mode::Ar ||
-          fixture.draft.used_cells() <= length_of(texts[last]) + target.prefix_cache);
+    REQUIRE(fixture.target.used_cells() <= length_of(texts[last]) + target.prefix_cache);
+    REQUIRE((run.summary.mode == Mode::Ar ||
+             fixture.draft.used_cells() <= length_of(texts[last]) + target.prefix_cache));
   }
-  CHECK(returns > 50);
+  REQUIRE(returns > 50);
   fixture.decoder.reset();
-  CHECK(fixture.target.used_cells() == 0 && fixture.draft.used_cells() == 0);
+  REQUIRE(fixture.target.used_cells() == 0);
+  REQUIRE(fixture.draft.used_cells() == 0);
 }
 
-TEST(a_conversation_outlasts_side_requests_that_overflow_the_shelf) {
+TEST_CASE("a conversation outlasts side requests that overflow the prefix cache") {
   Fixture fixture({.prefix_cache = 320}, std::nullopt);
   std::mt19937 random(3); // NOLINT(bugprone-random-generator-seed): it must repeat
   std::vector<Token> chat = random_text(100, random);
@@ -49,19 +51,20 @@ TEST(a_conversation_outlasts_side_requests_that_overflow_the_shelf) {
     chat = joined(chat, run.tokens);
     return run.summary.cached_prompt_tokens == known;
   };
-  CHECK(!turn() && turn());
+  REQUIRE(!turn());
+  REQUIRE(turn());
   for (int round = 0; round < 3; ++round) {
     for (int side = 0; side < 4; ++side) {
       fixture.run(request_for(random_text(120, random), 5, Mode::Ar));
     }
-    CHECK(turn());
+    REQUIRE(turn());
   }
 
   // A new chat has not been continued yet, and the old one would leave it no room.
   chat = random_text(200, random);
-  CHECK(!turn());
+  REQUIRE(!turn());
   fixture.run(request_for(random_text(120, random), 5, Mode::Ar));
-  CHECK(turn());
+  REQUIRE(turn());
 }
 
 } // namespace

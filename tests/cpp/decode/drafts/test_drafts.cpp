@@ -1,125 +1,156 @@
-#include <cmath>
+#include <doctest/doctest.h>
 
-#include "check.h"
-#include "decode/scripted.h"
-#include "decode/speculation/fan_out.h"
+#include <cmath>
+#include <map>
+
+#include "decode/fixture.h"
 
 namespace ssd::test {
 namespace {
 
-Guess guess_of(const std::vector<Candidate>& ranked, double confidence) {
-  return {.ranked = ranked, .confidence = confidence, .drawn_from = {}};
+std::unique_ptr<Drafter> start(Draft& draft, const Request& request) {
+  return draft.start(request, [] { return scripted_sampler(0, 0); });
 }
 
-TEST(the_lookup_follows_the_longest_match_and_then_the_latest) {
-  const auto finds = [](const Path& text, const Path& path, Token next, int length) {
-    const std::optional<Match> match = Lookup().find(text, path);
-    return match && match->next == next && match->length == length;
+// The next token and the length of the match, or zeros.
+std::pair<Token, long> match_of(Drafter& lookup, const Path& text, const Path& path) {
+  const std::optional<Guess> guess = lookup.guess(text, std::array{path}, kNever).at(0);
+  return guess ? std::pair(guess->token(), std::lround(std::exp(guess->signals[0])))
+               : std::pair(0, 0L);
+}
+
+TEST_CASE("the lookup follows the longest match and then the latest") {
+  const auto finds = [](const Path& text, const Path& path, Token next, long length) {
+    return match_of(*start(*make_lookup(), {}), text, path) == std::pair(next, length);
   };
-  CHECK(finds({1, 2, 3, 9, 2, 4, 1, 2}, {}, 3, 2));
-  CHECK(finds({1, 2, 3, 9, 2, 4, 7, 2}, {}, 4, 1));
-  CHECK(finds({1, 2, 3, 9, 2, 4, 1}, {2, 3}, 9, 3));
-  CHECK(finds(Path(5000, 7), {}, 7, 32));
-  CHECK(!Lookup().find(Path{1, 2, 3}, {}) && !Lookup().find(Path{1}, {}));
+  REQUIRE(finds({1, 2, 3, 9, 2, 4, 1, 2}, {}, 3, 2));
+  REQUIRE(finds({1, 2, 3, 9, 2, 4, 7, 2}, {}, 4, 1));
+  REQUIRE(finds({1, 2, 3, 9, 2, 4, 1}, {2, 3}, 9, 3));
+  REQUIRE(finds(Path(5000, 7), {}, 7, 32));
+  REQUIRE(finds({1, 2, 3}, {}, 0, 0));
+  REQUIRE(finds({1}, {}, 0, 0));
 }
 
-TEST(the_lookup_sees_new_text_and_a_long_match_behind_many_short_ones) {
-  Lookup lookup;
+TEST_CASE("the lookup sees new text and a long match behind many short ones") {
+  const std::unique_ptr<Drafter> lookup = start(*make_lookup(), {});
   Path text{1, 2, 3, 4, 5};
-  CHECK(!lookup.find(text, Path{9}));
+  const auto next_after = [&](const Path& path) { return match_of(*lookup, text, path).first; };
+  REQUIRE(next_after({9}) == 0);
   for (int i = 0; i < 500; ++i) {
     text.insert(text.end(), {9, 4, 6});
   }
-  const auto next_after = [&](const Path& path) {
-    return lookup.find(text, path).value_or(Match()).next;
-  };
-  CHECK(next_after({9}) == 4 && next_after({3, 4}) == 5 && next_after({7, 4}) == 6);
+  REQUIRE(next_after({9}) == 4);
+  REQUIRE(next_after({3, 4}) == 5);
+  REQUIRE(next_after({7, 4}) == 6);
 }
 
-TEST(calibration_learns_that_a_confident_draft_is_wrong) {
-  const Evidence evidence{.guess = guess_of({{4, 9.0}, {5, 3.0}, {6, 2.0}}, 0.98), .match = {}};
-  Calibration calibration;
-  CHECK(calibration.options(evidence).front().probability > 0.85);
-  for (int i = 0; i < 100; ++i) {
-    calibration.observe(evidence, i % 4 == 0 ? 4 : 9);
-  }
-  const std::vector<TokenProbability> options = calibration.options(evidence);
-  CHECK(options[0].token == 4 && options[0].probability > 0.2 && options[0].probability < 0.4);
-  CHECK(options[1].token == 5 && options[1].probability < 0.01);
-}
-
-TEST(acceptance_and_the_exponent_are_estimated) {
-  std::vector<Candidate> ranked(12);
-  for (Token token = 0; token < length_of(ranked); ++token) {
-    ranked[token] = {token, -1.0 * token};
-  }
-  for (const auto& [acceptance, exponent] : {std::pair(0.8, 0.4), std::pair(0.5, 1.2)}) {
-    Calibration calibration;
-    Agreement mean{};
-    for (int i = 0; i < 4000; ++i) {
-      const double uniform = std::exp(-std::exp(-gumbel_noise(1, i, 0)));
-      const double rank = std::pow((1 - acceptance) / uniform, 1 / exponent);
-      calibration.observe({guess_of(ranked, 0.5), {}}, static_cast<Token>(std::min(rank, 99.0)));
-      mean.acceptance += calibration.agreement().acceptance / 4000;
-      mean.exponent += calibration.agreement().exponent / 4000;
-    }
-    CHECK(std::abs(mean.acceptance - acceptance) < 0.03 &&
-          std::abs(mean.exponent - exponent) < 0.1);
-  }
-}
-
-// Along a chain of three tokens, of which the draft doubts the second.
-std::vector<int> fan_outs(FanOut kind, int branches, const Agreement& agreement) {
-  Calibration calibration;
-  GuessTree tree(Path{1}, calibration, false);
-  Path path;
-  for (const double confidence : {0.99, 0.2, 0.99}) {
-    tree.add(path, guess_of({{2, 0}, {3, -1}, {4, -1.2}, {5, -1.4}}, confidence), false);
-    path.push_back(2);
-  }
-  const std::vector<RankedNode> chain =
-      tree.likeliest(3, [](const RankedNode& /*parent*/, const RankedNode& child) {
-        return child.node->token == 2;
-      });
-  fan_out(chain, kind, branches, agreement);
-  std::vector<int> counts(chain.size());
-  std::ranges::transform(chain, counts.begin(),
-                         [](const RankedNode& at) { return at.node->fan_out; });
-  return counts;
-}
-
-TEST(each_fan_out_deals_as_its_formula_says) {
-  const double a = 0.6;
-  const double r = 0.5;
-  CHECK(fan_outs(FanOut::Uniform, 9, {a, r}) == std::vector{3, 2, 2, 2});
-  CHECK(fan_outs(FanOut::Likelihood, 4, {a, r}) == std::vector{0, 3, 0, 1});
-
-  const std::vector<int> geometric = fan_outs(FanOut::Geometric, 1000, {a, r});
-  for (int k = 1; k <= 3; ++k) {
-    const double last = k == 3 ? std::pow(1 - a, -1 / (1 + r)) : 1;
-    CHECK(std::abs(geometric[k] - geometric[0] * std::pow(a, k / (1 + r)) * last) < 1.5);
-  }
-}
-
-TEST(the_draft_looks_far_back_only_for_its_prompt_and_for_a_quotation) {
+TEST_CASE("the draft model looks far back only for its prompt and for a quotation") {
   ScriptedModel model({});
-  Drafter drafter(model, 24);
-  Sampler sampler = scripted_sampler(0, 0);
-  const SpeculationOptions options;
+  const std::unique_ptr<Draft> draft = make_draft_model(model, model.limits());
   std::vector<Token> text{3, 1, 4};
   text.resize(280, 7);
-  drafter.begin_reply(text, options, sampler);
+  const Request request = request_for(text, 9, Mode::Sd);
+  const std::unique_ptr<Drafter> started = start(*draft, request);
+  auto& drafter = dynamic_cast<SteppedDrafter&>(*started);
+  drafter.resume(text);
   const auto window_after = [&](Token token) {
     text.push_back(token);
     drafter.guess(text, std::vector<Path>(1), kNever);
     return model.window;
   };
-  CHECK(window_after(3) > 0);
-  CHECK(window_after(1) > 0);
-  CHECK(window_after(4) == 0);
-  CHECK(window_after(9) > 0);
+  REQUIRE(window_after(3) > 0);
+  REQUIRE(window_after(1) > 0);
+  REQUIRE(window_after(4) == 0);
+  REQUIRE(window_after(9) > 0);
   drafter.read(text, kNever);
-  CHECK(model.window == 0);
+  REQUIRE(model.window == 0);
+}
+
+// Allows nothing after a text that is not the start of `only`.
+class OnlyOneText final : public LogitsProcessor {
+public:
+  OnlyOneText(Tokens only, std::atomic<int>& dead_ends) : only_(only), dead_ends_(dead_ends) {}
+
+  Result apply(std::span<const float> logits, Tokens history, int wanted) override {
+    if (common_prefix(history, only_) < length_of(history)) {
+      ++dead_ends_;
+      throw DeadEnd("planted");
+    }
+    return usual_.apply(logits, history, wanted);
+  }
+
+private:
+  Tokens only_;
+  std::atomic<int>& dead_ends_;
+  NoRepeatProcessor usual_;
+};
+
+TEST_CASE("a dead end in a guess ends only that branch") {
+  const std::vector<Token> expected = expected_reply({}, kPrompt, 200, 0, 0);
+  const std::vector<Token> whole = joined(kPrompt, expected);
+  for (const Mode mode : {Mode::Sd, Mode::Ssd}) {
+    Fixture fixture({}, {.parameters = 0.1, .disagreement = 0.7, .pass_ms = 1, .token_ms = 0.1});
+    std::atomic<int> dead_ends = 0;
+    Fixture::Run run;
+    ReplyInputs inputs = Fixture::inputs_for(request_for(kPrompt, 200, mode), 0, 0, kNever, run);
+    inputs.make_sampler = [&] {
+      return Sampler(std::make_unique<OnlyOneText>(whole, dead_ends), 0, 0);
+    };
+    const Summary summary = fixture.decoder.run(std::move(inputs));
+    REQUIRE(run.tokens == expected);
+    REQUIRE(summary.draft_failure.empty());
+    REQUIRE(dead_ends > 20);
+    REQUIRE(summary.accepted_tokens > 100);
+  }
+}
+
+// A kind that the engine has never heard of, and that reads the target's output: after a token, it
+// guesses whatever the target liked best after that token before.
+class Successors final : public Draft {
+public:
+  std::unique_ptr<Drafter> start(const Request& /*request*/,
+                                 const SamplerFactory& /*make_sampler*/) override {
+    return std::make_unique<Table>();
+  }
+
+private:
+  static constexpr DraftKind kKind{Origin::Lookup, {1, 0, 0, 0}, {6, 1, 1, 1}};
+
+  struct Table final : Drafter {
+    Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& /*stop*/) override {
+      Guesses guesses(paths.size());
+      for (std::size_t i = 0; i < paths.size(); ++i) {
+        if (const auto found = next.find(joined(text, paths[i]).back()); found != next.end()) {
+          guesses[i] = Guess{.ranked = {{found->second, 0}}, .kind = &kKind};
+        }
+      }
+      return guesses;
+    }
+    void observe(const TargetOutput& output) override {
+      next[output.history.back()] =
+          static_cast<Token>(std::ranges::max_element(output.logits) - output.logits.begin());
+    }
+
+    std::map<Token, Token> next;
+  };
+};
+
+TEST_CASE("a new kind of draft needs only to be registered") {
+  const Script script{.period = 4};
+  const std::vector<Token> prompt{1, 2, 3, 4};
+  for (const bool lookup : {false, true}) {
+    ScriptedClock clock;
+    const Letters letters;
+    ScriptedModel target(script, &clock);
+    Drafts drafts = make_drafts(target, nullptr);
+    drafts.push_back(std::make_unique<Successors>());
+    Decoder decoder(target, std::move(drafts), letters, clock);
+    Request request = request_for(prompt, 100, Mode::Sd);
+    request.speculation.lookup = lookup;
+    const Fixture::Run run = Fixture::run_on(decoder, request, 0, 0, kNever);
+    REQUIRE(run.tokens == expected_reply(script, prompt, 100, 0, 0));
+    REQUIRE(run.summary.accepted_tokens > 80);
+  }
 }
 
 } // namespace

@@ -1,28 +1,32 @@
-#include "check.h"
+#include <doctest/doctest.h>
+
 #include "decode/output/stop_strings.h"
 
 namespace ssd::test {
 namespace {
 
-TEST(no_part_of_a_match_leaks) {
+TEST_CASE("no part of a match leaks") {
   StopStrings stops({"</end>"});
-  CHECK(stops.add("one <") == "one ");
-  CHECK(stops.add("/en").empty() && !stops.matched());
-  CHECK(stops.add("d> two").empty() && stops.matched());
-  CHECK(stops.release().empty());
+  REQUIRE(stops.add("one <") == "one ");
+  REQUIRE(stops.add("/en").empty());
+  REQUIRE(!stops.matched());
+  REQUIRE(stops.add("d> two").empty());
+  REQUIRE(stops.matched());
+  REQUIRE(stops.release().empty());
 }
 
-TEST(a_near_match_is_released) {
+TEST_CASE("a near match is released") {
   StopStrings stops({"aab"});
-  CHECK(stops.add("aa").empty());
-  CHECK(stops.add("a") == "a");
-  CHECK(stops.add("ca") == "aac");
-  CHECK(stops.release() == "a" && !stops.matched());
+  REQUIRE(stops.add("aa").empty());
+  REQUIRE(stops.add("a") == "a");
+  REQUIRE(stops.add("ca") == "aac");
+  REQUIRE(stops.release() == "a");
+  REQUIRE(!stops.matched());
 }
 
-TEST(the_earliest_match_wins) {
+TEST_CASE("the earliest match wins") {
   StopStrings stops({"cd", "bcde"});
-  CHECK(stops.add("abcdef") == "a");
+  REQUIRE(stops.add("abcdef") == "a");
 }
 
 } // namespace

@@ -1,6 +1,7 @@
+#include <doctest/doctest.h>
+
 #include <cmath>
 
-#include "check.h"
 #include "decode/fixture.h"
 
 namespace ssd::test {
@@ -71,8 +72,9 @@ Summary check_distribution(const SpeculationOptions& options) {
     total.cache_hits += run.summary.cache_hits;
     total.cache_misses += run.summary.cache_misses;
   }
-  CHECK(misfit(counts, exact_distribution(kTemperature)) < kMostMisfit);
-  CHECK(misfit(counts, exact_distribution(0.9 * kTemperature)) > kMostMisfit); // a small bias shows
+  REQUIRE(misfit(counts, exact_distribution(kTemperature)) < kMostMisfit);
+  REQUIRE(misfit(counts, exact_distribution(0.9 * kTemperature)) >
+          kMostMisfit); // a small bias shows
   return total;
 }
 
@@ -83,22 +85,23 @@ void check_rejection(Mode mode, Fallback fallback) {
                                               .fallback = fallback,
                                               .acceptance = Acceptance::Rejection,
                                               .saguaro_c = c});
-    CHECK(total.accepted_tokens > 0 && total.accepted_tokens < total.drafted_tokens);
-    CHECK(mode != Mode::Ssd || (total.cache_hits > 0 && total.cache_misses > 0));
+    REQUIRE(total.accepted_tokens > 0);
+    REQUIRE(total.accepted_tokens < total.drafted_tokens);
+    REQUIRE((mode != Mode::Ssd || (total.cache_hits > 0 && total.cache_misses > 0)));
   }
 }
 
-TEST(coupled_draws_from_the_targets_distribution) {
+TEST_CASE("coupled draws from the target's distribution") {
   for (const Mode mode : kModes) {
     check_distribution({.mode = mode});
   }
 }
 
-TEST(rejection_does_in_sd) { check_rejection(Mode::Sd, Fallback::Auto); }
-TEST(rejection_does_with_fallback_auto) { check_rejection(Mode::Ssd, Fallback::Auto); }
-TEST(rejection_does_with_fallback_draft) { check_rejection(Mode::Ssd, Fallback::Draft); }
-TEST(rejection_does_with_fallback_ngram) { check_rejection(Mode::Ssd, Fallback::Lookup); }
-TEST(rejection_does_with_fallback_none) { check_rejection(Mode::Ssd, Fallback::None); }
+TEST_CASE("rejection does in sd") { check_rejection(Mode::Sd, Fallback::Auto); }
+TEST_CASE("rejection does with fallback auto") { check_rejection(Mode::Ssd, Fallback::Auto); }
+TEST_CASE("rejection does with fallback draft") { check_rejection(Mode::Ssd, Fallback::Draft); }
+TEST_CASE("rejection does with fallback ngram") { check_rejection(Mode::Ssd, Fallback::Lookup); }
+TEST_CASE("rejection does with fallback none") { check_rejection(Mode::Ssd, Fallback::None); }
 
 // One position, whose guess goes through `tamper` on its way to the target.
 struct Position {
@@ -131,8 +134,8 @@ struct Position {
 
 bool untouched(Guess& /*guess*/, const Distribution& /*natural*/) { return true; }
 
-TEST(planted_biases_are_caught) {
-  CHECK(Position(0.4, untouched).fits);
+TEST_CASE("planted biases are caught") {
+  REQUIRE(Position(0.4, untouched).fits);
   const auto verify_with_unscaled_q = [](Guess& guess, const Distribution& natural) {
     guess.drawn_from = natural;
     return true;
@@ -140,17 +143,18 @@ TEST(planted_biases_are_caught) {
   const auto drop_by_the_token_drawn = [](Guess& guess, const Distribution& /*natural*/) {
     return guess.token() != 0;
   };
-  CHECK(!Position(0.4, verify_with_unscaled_q).fits);
-  CHECK(!Position(0.4, drop_by_the_token_drawn).fits);
+  REQUIRE(!Position(0.4, verify_with_unscaled_q).fits);
+  REQUIRE(!Position(0.4, drop_by_the_token_drawn).fits);
 }
 
-TEST(a_lower_c_trades_acceptance_for_corrections_that_were_foreseen) {
+TEST_CASE("a lower c trades acceptance for corrections that were foreseen") {
   const Position off(1, untouched);
   const Position on(0.1, untouched);
-  CHECK(on.kept < 0.8 * off.kept && on.corrected_to_favoured > 1.5 * off.corrected_to_favoured);
+  REQUIRE(on.kept < 0.8 * off.kept);
+  REQUIRE(on.corrected_to_favoured > 1.5 * off.corrected_to_favoured);
 }
 
-TEST(top_k_keeps_only_what_is_among_the_targets_best) {
+TEST_CASE("top k keeps only what is among the target's best") {
   for (const Mode mode : {Mode::Sd, Mode::Ssd}) {
     for (const int k : {1, 3}) {
       Fixture fixture({}, {.parameters = 0.1, .disagreement = 1.5, .pass_ms = 1, .token_ms = 0});
@@ -166,13 +170,15 @@ TEST(top_k_keeps_only_what_is_among_the_targets_best) {
         worst_rank = std::max(worst_rank, std::ranges::count_if(logits, is_better));
         text.push_back(token);
       }
-      CHECK(worst_rank == k - 1);
+      REQUIRE(worst_rank == k - 1);
     }
   }
 }
 
 // A seed must mean the same reply in every release. The value was worked out apart, in Python.
-TEST(the_noise_is_fixed) { CHECK(std::abs(gumbel_noise(7, 11, 13) - 2.597151781609764) < 1e-12); }
+TEST_CASE("the noise is fixed") {
+  REQUIRE(std::abs(gumbel_noise(7, 11, 13) - 2.597151781609764) < 1e-12);
+}
 
 } // namespace
 } // namespace ssd::test

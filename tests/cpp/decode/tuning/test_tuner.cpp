@@ -1,6 +1,7 @@
+#include <doctest/doctest.h>
+
 #include <cmath>
 
-#include "check.h"
 #include "decode/fixture.h"
 
 namespace ssd::test {
@@ -27,7 +28,7 @@ Request on_cores(int cores, int max_tokens, Mode mode) {
   return request;
 }
 
-TEST(a_cost_curve_learns_its_shape_through_noise_stalls_and_drift) {
+TEST_CASE("a cost curve learns its shape through noise stalls and drift") {
   const auto truth = [](int tokens) { return std::max(0.033, 0.012 + 0.011 * tokens); };
   CostCurve curve;
   const auto observe = [&](int passes, double pace) {
@@ -42,14 +43,14 @@ TEST(a_cost_curve_learns_its_shape_through_noise_stalls_and_drift) {
     });
   };
   observe(40, 1);
-  CHECK(is_near(1, 0.1));
+  REQUIRE(is_near(1, 0.1));
   curve.observe(4, 60);
-  CHECK(is_near(1, 0.2));
+  REQUIRE(is_near(1, 0.2));
   observe(3, 10);
-  CHECK(is_near(10, 0.2));
+  REQUIRE(is_near(10, 0.2));
 }
 
-TEST(auto_is_as_fast_as_the_best_mode_and_names_it) {
+TEST_CASE("auto is as fast as the best mode and names it") {
   for (const auto& [cores, best] : {std::pair(2, Mode::Sd), std::pair(8, Mode::Ssd)}) {
     const auto reply = [&](Mode mode) {
       Fixture fixture(kTarget, kDraft);
@@ -59,32 +60,33 @@ TEST(auto_is_as_fast_as_the_best_mode_and_names_it) {
       return fixture.run(on_cores(cores, 400, mode));
     };
     const Fixture::Run tuned = reply(Mode::Auto);
-    CHECK(tuned.summary.mode == best);
+    REQUIRE(tuned.summary.mode == best);
     for (const Mode mode : {Mode::Ar, Mode::Sd, Mode::Ssd}) {
-      CHECK(tuned.seconds() < 1.04 * reply(mode).seconds());
+      REQUIRE(tuned.seconds() < 1.04 * reply(mode).seconds());
     }
   }
 }
 
-TEST(a_mixture_of_experts_is_sent_only_the_tokens_that_pay_for_their_experts) {
+TEST_CASE("a mixture of experts is sent only the tokens that pay for their experts") {
   const Script dense{.vocabulary = 300, .pass_ms = 100, .token_ms = 4};
   Script mixture = dense;
   mixture.pass_ms = 40;
   mixture.expert_ms = 60;
   mixture.experts_used = 1.0 / 16;
   const auto sent_in_a_round = [](const Fixture::Run& run) {
-    return static_cast<double>(run.summary.drafted_tokens) / run.summary.rounds;
+    return static_cast<double>(run.summary.drafted_tokens) /
+           static_cast<double>(run.summary.rounds);
   };
   const Request request = on_cores(2, 100, Mode::Sd);
   const Fixture::Run tuned = Fixture(mixture, kDraft).run(request);
-  CHECK(sent_in_a_round(tuned) < 0.6 * sent_in_a_round(Fixture(dense, kDraft).run(request)));
-  CHECK(tuned.seconds() < Fixture(mixture, kDraft).run(on_cores(2, 100, Mode::Ar)).seconds());
+  REQUIRE(sent_in_a_round(tuned) < 0.6 * sent_in_a_round(Fixture(dense, kDraft).run(request)));
+  REQUIRE(tuned.seconds() < Fixture(mixture, kDraft).run(on_cores(2, 100, Mode::Ar)).seconds());
 
   // It expects that from the first pass on.
-  CHECK(CostCurve(1, mixture.experts_used).seconds(4) > 1.5 * CostCurve(1).seconds(4));
+  REQUIRE(CostCurve(1, mixture.experts_used).seconds(4) > 1.5 * CostCurve(1).seconds(4));
 }
 
-TEST(auto_stops_a_useless_or_slow_draft) {
+TEST_CASE("auto stops a useless or slow draft") {
   Script useless = kDraft;
   useless.disagreement = kUseless;
   Script slow = kDraft;
@@ -92,22 +94,23 @@ TEST(auto_stops_a_useless_or_slow_draft) {
   const double plain = Fixture(kTarget, kDraft).run(on_cores(2, 400, Mode::Ar)).seconds();
   for (const Script& draft : {useless, slow}) {
     const Fixture::Run run = Fixture(kTarget, draft).run(on_cores(2, 400, Mode::Auto));
-    CHECK(run.summary.mode == Mode::Ar && 0.97 * run.seconds() < plain);
-    CHECK(Fixture(kTarget, draft).run(on_cores(2, 400, Mode::Sd)).seconds() > 1.1 * plain);
+    REQUIRE(run.summary.mode == Mode::Ar);
+    REQUIRE(0.97 * run.seconds() < plain);
+    REQUIRE(Fixture(kTarget, draft).run(on_cores(2, 400, Mode::Sd)).seconds() > 1.1 * plain);
   }
 }
 
-TEST(auto_starts_again_when_the_draft_becomes_useful) {
+TEST_CASE("auto starts again when the draft becomes useful") {
   Fixture fixture(kTarget, kDraft);
   fixture.draft.script.disagreement = kUseless;
-  CHECK(fixture.run(on_cores(2, 200, Mode::Auto)).summary.mode == Mode::Ar);
+  REQUIRE(fixture.run(on_cores(2, 200, Mode::Auto)).summary.mode == Mode::Ar);
   fixture.draft.script.disagreement = 0;
   // A review skips text, and these scripted logits depend on all of it unless they have a period.
   fixture.draft.script.period = fixture.target.script.period = 5;
-  CHECK(fixture.run(on_cores(2, 400, Mode::Auto)).summary.mode == Mode::Sd);
+  REQUIRE(fixture.run(on_cores(2, 400, Mode::Auto)).summary.mode == Mode::Sd);
 }
 
-TEST(auto_gives_up_threads_that_another_program_has_taken) {
+TEST_CASE("auto gives up threads that another program has taken") {
   for (const int taken_from : {0, 150}) {
     Fixture fixture(kTarget, kDraft);
     fixture.target.slowdown = fixture.draft.slowdown = [&](int threads) {
@@ -116,22 +119,23 @@ TEST(auto_gives_up_threads_that_another_program_has_taken) {
     const std::vector<Pass> rounds =
         fixture.run(on_cores(2, 800, Mode::Auto)).passes(Pass::Kind::Verifying);
     const auto is_slow = [](const Pass& pass) { return pass.end - pass.begin > 0.5; };
-    CHECK(length_of(rounds) > taken_from + 50);
-    CHECK(std::ranges::count_if(rounds, is_slow) <= 8 && fixture.target.threads == 1);
+    REQUIRE(length_of(rounds) > taken_from + 50);
+    REQUIRE(std::ranges::count_if(rounds, is_slow) <= 8);
+    REQUIRE(fixture.target.threads == 1);
   }
 }
 
-TEST(the_draft_reads_a_long_prompt_only_for_enough_reply) {
+TEST_CASE("the draft reads a long prompt only for enough reply") {
   Fixture fixture(kTarget, kDraft);
   Request request = on_cores(2, 20, Mode::Auto);
   request.prompt.resize(1000, 2);
   fixture.run(request);
-  CHECK(fixture.draft.passes == 0);
+  REQUIRE(fixture.draft.passes == 0);
   request.max_tokens = 300;
-  CHECK(fixture.run(request).summary.mode == Mode::Sd);
+  REQUIRE(fixture.run(request).summary.mode == Mode::Sd);
 }
 
-TEST(a_fast_device_is_not_kept_waiting_while_a_cpu_reads_the_prompt) {
+TEST_CASE("a fast device is not kept waiting while a cpu reads the prompt") {
   const Script gpu{.context = 2000, .batch = 512, .pass_ms = 10, .token_ms = 0.05};
   const Script cpu{.context = 2000, .batch = 512, .parameters = 0.05, .pass_ms = 4, .token_ms = 3};
   const auto seconds = [&](Mode mode) {
@@ -148,7 +152,7 @@ TEST(a_fast_device_is_not_kept_waiting_while_a_cpu_reads_the_prompt) {
     }
     return total;
   };
-  CHECK(seconds(Mode::Auto) < 1.02 * seconds(Mode::Ar));
+  REQUIRE(seconds(Mode::Auto) < 1.02 * seconds(Mode::Ar));
 }
 
 } // namespace

@@ -1,0 +1,80 @@
+// The interface to every source of guesses. kinds.h lists those that exist.
+//
+// Texts and guesses are in the target's tokens. A draft with another vocabulary converts them
+// itself, and gives no guess at a position where it cannot.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "decode/guess.h"
+
+namespace ssd {
+
+// One for each position that was asked about, or none at all if the call was interrupted.
+using Guesses = std::vector<std::optional<Guess>>;
+
+// What the target computed at a position that the reply has reached.
+struct TargetOutput {
+  Tokens history;
+  std::span<const float> logits;
+};
+
+// A draft's state for one reply. Unless it is a SteppedDrafter it is instant: it is asked about
+// every node of the guess tree, and its time is not counted. Calls never overlap.
+class Drafter {
+public:
+  virtual ~Drafter() = default;
+
+  // What follows `text` and each of `paths`. The text only grows between calls.
+  virtual Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) = 0;
+  // For a draft that reads the target's state. `output` lasts only for the call.
+  virtual void observe(const TargetOutput& /*output*/) {}
+};
+
+// A drafter whose guesses cost a pass of a model, called a step. The planner decides which steps
+// pay, and in `ssd` they run on a thread of their own. Only observe() may overlap a step.
+class SteppedDrafter : public Drafter {
+public:
+  // Comes first, and again whenever another reply has used the draft in between.
+  virtual void resume(Tokens text) = 0;
+  // Leaves `text` cached for the next reply.
+  virtual void finish(Tokens text) = 0;
+  // After a call has thrown, when the cache may be in any state.
+  virtual void clear_cache() = 0;
+  virtual void set_threads(PassThreads threads) = 0;
+
+  // Reads the text without guessing.
+  virtual void read(Tokens text, const Interrupt& interrupt) = 0;
+  // What it would have guessed for the last few tokens of `text`. It reads at most the last
+  // `length`, so the cost does not depend on how far behind it is.
+  virtual Guesses review(Tokens text, int length, const Interrupt& interrupt) = 0;
+
+  // The longest text that it can follow.
+  [[nodiscard]] virtual int context() const = 0;
+  [[nodiscard]] virtual int tokens_read() const = 0;
+  [[nodiscard]] virtual int last_pass_size() const = 0;
+  // Positions computed after the prompt.
+  [[nodiscard]] virtual std::int64_t evaluations() const = 0;
+};
+
+// What a draft keeps for an engine's life, such as its weights and cache.
+class Draft {
+public:
+  virtual ~Draft() = default;
+
+  // Null if the request turns this kind off. `request` outlives the drafter.
+  virtual std::unique_ptr<Drafter> start(const Request& request,
+                                         const SamplerFactory& make_sampler) = 0;
+  // Forgets what is cached.
+  virtual void reset() {}
+  // Of the model that its steps run; zero for an instant draft.
+  [[nodiscard]] virtual double parameters() const { return 0; }
+};
+
+// Any number of instant drafts, and at most one stepped.
+using Drafts = std::vector<std::unique_ptr<Draft>>;
+
+} // namespace ssd

@@ -1,0 +1,17 @@
+// What passes cost, in the tokens that the same time would otherwise bring.
+#pragma once
+
+#include <array>
+
+#include "decode/model.h"
+
+namespace ssd {
+
+inline constexpr int kWidestStep = 16; // guesses in one pass of the draft
+
+struct Prices {
+  std::array<double, 1 + kMaxLookahead> verifying{}; // by the number of tokens proposed
+  std::array<double, 1 + kWidestStep> drafting{};    // by the number of guesses made
+};
+
+} // namespace ssd

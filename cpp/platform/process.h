@@ -1,0 +1,12 @@
+// A child of fork() has a copy of every object, but only the thread that called fork(). It must not
+// wait for the others, nor for a lock that one of them held.
+#pragma once
+
+namespace ssd {
+
+int process_id();
+
+// From now on, every child runs `action` before fork() returns in it.
+void run_after_fork(void (*action)());
+
+} // namespace ssd

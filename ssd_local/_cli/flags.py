@@ -1,0 +1,113 @@
+"""Turns declared options into flags, and lists those that commands share."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from .._options import Loading, Sampling, Speculation
+from .._options.checks import Check, Choice, Integer, Number, Switch
+from .._options.declaration import Options
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+Decorator = Callable[[Any], Any]
+
+
+def with_flags(*flags: Decorator) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return decorate
+
+
+class _Several(click.ParamType[list[Any]]):
+    """Values separated by commas."""
+
+    name = "list"
+
+    def __init__(self, kind: click.ParamType[Any]) -> None:
+        self._kind = kind
+
+    def get_metavar(self, param: click.Parameter, ctx: click.Context) -> str:
+        return f"{self._kind.get_metavar(param, ctx) or self._kind.name.upper()},..."
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return [self._kind.convert(item.strip(), param, ctx) for item in value.split(",")]
+
+
+def flags_for(
+    defaults: Options, names: Iterable[str] | None = None, as_lists: bool = False
+) -> list[Decorator]:
+    """A flag that is not given is `None`. `defaults` only supplies the values shown in the help."""
+    chosen = defaults if names is None else names
+    return [_flag(defaults, name, as_lists) for name in chosen if defaults.declared[name].flag]
+
+
+def _flag(defaults: Options, name: str, as_list: bool) -> Decorator:
+    option, value = defaults.declared[name], defaults[name]
+    flag = option.flag
+    assert flag is not None
+    kind = click.Path(path_type=Path) if flag.names_a_file else _type_for(option.check)
+    text = option.help + " On or off." * (kind is click.BOOL) + " Repeatable." * flag.repeats
+    text += " Read from a file." * flag.names_a_file
+    if as_list and name == "mode":
+        value = "all that apply"
+    elif isinstance(value, bool):
+        value = "on" if value else "off"
+    if (shown := option.default_means if value is None else value) not in (None, (), ""):
+        text += f"  [default: {shown}]"
+    return click.option(
+        *option.flags(name),
+        name,
+        type=_Several(kind) if as_list else kind,
+        multiple=flag.repeats,
+        metavar=flag.metavar,
+        help=text,
+    )
+
+
+def _type_for(check: Check) -> click.ParamType[Any]:
+    """It only parses. The option's own check follows, so that every interface says the same."""
+    match check:
+        case Choice():
+            return click.Choice(check.choices)
+        case Integer(word=str(word)):
+            return click.types.FuncParamType(lambda text: text if text == word else int(text))
+        case Integer():
+            return click.INT
+        case Number():
+            return click.FLOAT
+        case Switch():
+            return click.BOOL
+    return click.STRING
+
+
+MODEL = click.option(
+    "-m",
+    "--model",
+    help="The target: a .gguf file, owner/repo[:QUANT] on Hugging Face, or a pair."
+    "  [default: smollm2]",
+)
+DRAFT = click.option(
+    "-d", "--draft", help="The draft, named like the target; 'none' drops a pair's."
+)
+LOADING = flags_for(Loading(), ["ctx_size", "kernels", "rpc", "pin_threads"])
+PLACEMENT = flags_for(Loading(), ["device", "draft_device", "gpu_layers", "draft_gpu_layers"])
+THREAD_OPTIONS = ("threads", "draft_threads")
+THREADS = flags_for(Loading(), THREAD_OPTIONS)
+ENGINE = (
+    DRAFT,
+    MODEL,
+    *flags_for(Loading(), [name for name in Loading.declared if name != "prefix_cache"]),
+    click.option(
+        "--template-option",
+        multiple=True,
+        metavar="NAME=VALUE",
+        help="For the chat template, as enable_thinking=false. Repeatable.",
+    ),
+    *flags_for(Speculation()),
+)
+SAMPLING = flags_for(Sampling())

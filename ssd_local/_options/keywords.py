@@ -1,0 +1,38 @@
+"""Which groups of options each public call takes."""
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+from .declaration import Option, Options
+from .loading import Loading, LoadingOptions
+from .sampling import OwnSamplingOptions, Sampling, SamplingOptions
+from .speculation import Speculation, SpeculationOptions
+
+DECLARED: dict[str, Option] = Loading.declared | Speculation.declared | Sampling.declared
+
+
+class EngineOptions(LoadingOptions, SpeculationOptions, total=False):
+    pass
+
+
+class CallOptions(SamplingOptions, SpeculationOptions, total=False):
+    pass
+
+
+class CompletionOptions(OwnSamplingOptions, SpeculationOptions, total=False):
+    """Those that llama-cpp-python's methods do not already name."""
+
+
+def reject_unknown(options: Mapping[str, Any], *groups: type[Options]) -> None:
+    known = [name for group in groups for name in group.declared]
+    for name in options:
+        if name in known:
+            continue
+        if name in Loading.declared:
+            raise TypeError(f"{name} is fixed when the models load; give it to Engine()")
+        if name in Sampling.declared:
+            raise TypeError(f"{name} belongs to one reply; give it to generate() or stream()")
+        similar = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean {similar[0]}?" if similar else f"there are {', '.join(known)}"
+        raise TypeError(f"unknown option {name!r}; {hint}")

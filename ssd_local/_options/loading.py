@@ -1,0 +1,159 @@
+"""The options that are fixed for an engine's life."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal, TypedDict
+
+from .._errors import quoted
+from .checks import LARGEST_COUNT, Choice, Custom, Integer, Names, Switch
+from .declaration import Flag, Option, Options
+
+Kernels = Literal["auto", "stock"]
+
+MOST_DEVICES = 14  # of a model: llama.cpp aborts beyond 16, and adds the CPU and BLAS
+_PREFIXES = {"target": "", "draft": "draft_"}
+_ADDRESS = re.compile(r"(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})")
+_BY_CORES = "chosen from the cores"
+
+
+def _template(text: object) -> str:
+    if not isinstance(text, str) or not text:
+        raise ValueError(f"chat_template must be a template's text, not {quoted(text)}")
+    return text
+
+
+class LoadingOptions(TypedDict, total=False):
+    ctx_size: Annotated[
+        int | None,
+        Option(
+            4096,
+            Integer(2),
+            "Tokens of prompt plus reply; cut to the trained length.",
+            flag=Flag("-c"),
+        ),
+    ]
+    prefix_cache: Annotated[
+        int | Literal["auto"] | None,
+        Option(
+            0,
+            Integer(0, LARGEST_COUNT // 2, "auto"),
+            "Tokens of earlier conversations that stay cached; auto is the context's size.",
+            flag=Flag(metavar="TOKENS"),
+        ),
+    ]
+    kernels: Annotated[
+        Kernels | None, Option("auto", Choice(Kernels), "stock uses llama.cpp's own only.")
+    ]
+    threads: Annotated[
+        int | None, Option(None, Integer(1), "CPU threads of the target.", _BY_CORES, Flag("-t"))
+    ]
+    draft_threads: Annotated[
+        int | None, Option(None, Integer(1), "CPU threads of the draft.", _BY_CORES)
+    ]
+    pin_threads: Annotated[
+        bool | None, Option(True, Switch(), "Separate cores for models that work at once.")
+    ]
+    device: Annotated[
+        str | Sequence[str] | None,
+        Option("auto", Names(), "The target's devices: cpu, or names such as CUDA0,CUDA1."),
+    ]
+    draft_device: Annotated[
+        str | Sequence[str] | None, Option("auto", Names(), "The draft's devices.")
+    ]
+    gpu_layers: Annotated[
+        int | None,
+        Option(None, Integer(-1), "Layers of the target to offload; -1 is all.", "all that fit"),
+    ]
+    draft_gpu_layers: Annotated[
+        int | None, Option(None, Integer(-1), "Layers of the draft to offload.", "all that fit")
+    ]
+    rpc: Annotated[
+        str | Sequence[str] | None,
+        Option(
+            "",
+            Names(),
+            "Workers, as HOST:PORT. Their devices become RPC0, RPC1 and so on.",
+            flag=Flag(metavar="HOST:PORT", repeats=True),
+        ),
+    ]
+    chat_template: Annotated[
+        str | None,
+        Option(
+            None,
+            Custom(_template, "text"),
+            "A Jinja template for the messages.",
+            "the model's",
+            Flag(names_a_file=True),
+        ),
+    ]
+
+
+@dataclass(frozen=True)
+class DeviceRequest:
+    """Where a model was asked to run. What is left open is chosen."""
+
+    devices: tuple[str, ...] = ()
+    """In capitals."""
+    layers: int | None = None
+
+    @property
+    def is_automatic(self) -> bool:
+        return self == DeviceRequest()
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.layers == 0
+
+    def allows(self, device: str) -> bool:
+        return not self.is_cpu and (not self.devices or device.upper() in self.devices)
+
+
+class Loading(Options, keywords=LoadingOptions):
+    def _check_together(self) -> None:
+        for role in _PREFIXES:
+            self.device_request(role)
+        for address in self.workers:
+            split_address(address)
+
+    @property
+    def workers(self) -> list[str]:
+        return self.rpc.split(",") if self.rpc else []
+
+    def device_request(self, role: str) -> DeviceRequest:
+        device_option, layers_option = _PREFIXES[role] + "device", _PREFIXES[role] + "gpu_layers"
+        device, layers = self[device_option], self[layers_option]
+        names = tuple(dict.fromkeys(device.upper().split(",")))
+        if names == ("",) or (len(names) > 1 and {"AUTO", "CPU"} & set(names)):
+            raise ValueError(
+                f"{device_option} must be 'auto', 'cpu', or names such as 'CUDA0,CUDA1', "
+                f"not {quoted(device)}"
+            )
+        if len(names) > MOST_DEVICES:
+            raise ValueError(f"{device_option} takes at most {MOST_DEVICES} devices")
+        if names != ("AUTO",) and layers is not None and (layers == 0) != (names == ("CPU",)):
+            raise ValueError(
+                f"{device_option} {quoted(device)} contradicts {layers_option} {layers}; "
+                "leave one out"
+            )
+        if names == ("CPU",):
+            return DeviceRequest(layers=0)
+        return DeviceRequest(
+            () if names == ("AUTO",) else names, LARGEST_COUNT if layers == -1 else layers
+        )
+
+    def device_requests(self, has_draft: bool) -> list[DeviceRequest]:
+        draft = self.device_request("draft")
+        if not (has_draft or draft.is_automatic or draft.is_cpu):
+            option = "draft_device" if draft.devices else "draft_gpu_layers"
+            raise ValueError(f"{option} needs a draft model; name one, or leave it out")
+        return (
+            [self.device_request("target"), draft] if has_draft else [self.device_request("target")]
+        )
+
+
+def split_address(address: str) -> tuple[str, int]:
+    match = _ADDRESS.fullmatch(address)
+    if not match or not 0 < int(match[3]) < 2**16:
+        raise ValueError(f"rpc takes HOST:PORT, such as 127.0.0.1:50052, not {quoted(address)}")
+    return match[1] or match[2], int(match[3])
