@@ -234,7 +234,7 @@ void Decoder::reset() {
   tuner_ = Tuner(draft_size_, target_.limits());
   statistics_ = {};
   for (const auto& draft : drafts_) {
-    draft->reset();
+    draft->clear_cache();
   }
 }
 

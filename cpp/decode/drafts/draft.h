@@ -68,8 +68,7 @@ public:
   // Null if the request turns this kind off. `request` outlives the drafter.
   virtual std::unique_ptr<Drafter> start(const Request& request,
                                          const SamplerFactory& make_sampler) = 0;
-  // Forgets what is cached.
-  virtual void reset() {}
+  virtual void clear_cache() {}
   // Of the model that its steps run; zero for an instant draft.
   [[nodiscard]] virtual double parameters() const { return 0; }
 };

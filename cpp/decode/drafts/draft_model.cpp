@@ -153,7 +153,7 @@ public:
                                  const SamplerFactory& make_sampler) override {
     return std::make_unique<ModelDrafter>(model_, kv_, target_vocabulary_, request, make_sampler());
   }
-  void reset() override { kv_.clear(); }
+  void clear_cache() override { kv_.clear(); }
   [[nodiscard]] double parameters() const override { return model_.limits().parameters; }
 
 private:
