@@ -32,7 +32,9 @@ class AsyncStream:
         """Stops the reply, waits for that, and sets `result`."""
         self._stream._abandon()
         async for _ in self:
-            pass
+            # Thousands of chunks may be unread, and each wait is a trip to another thread.
+            while not self._stream._ended and self._take() is not None:
+                pass
 
     def __aiter__(self) -> Self:
         return self

@@ -1,4 +1,5 @@
 import asyncio
+from unittest.mock import patch
 
 import pytest
 
@@ -35,3 +36,12 @@ def test_the_loop_runs_while_a_stream_waits_and_cancelling_a_task_stops_its_repl
         return first.result.finish_reason, second.result.finish_reason
 
     assert asyncio.run(main()) == ("cancelled", "length")
+
+
+def test_closing_does_not_wait_once_for_each_unread_chunk(engine):
+    stream = engine.astream("Hello", max_tokens=400, mode="ar")
+    engine.reset()  # which waits for the reply's end
+    with patch.object(stream, "_await_output", wraps=stream._await_output) as waits:
+        asyncio.run(stream.aclose())
+    assert len(stream.result.tokens) == 400
+    assert waits.call_count < 10
