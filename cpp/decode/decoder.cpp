@@ -208,6 +208,9 @@ void Decoder::activate(const std::shared_ptr<Reply>& reply) {
   if (active_.lock() == reply) {
     return;
   }
+  if (const std::shared_ptr<Reply> other = active_.lock()) {
+    kv_.keep(other->output.text()); // its accepted tokens may lie on a branch
+  }
   deactivate();
   active_ = reply;
   const Tokens text = reply->output.text();
