@@ -42,11 +42,13 @@ void bind_request(const py::module_& module) {
   py::class_<ThreadLayouts>(module, "ThreadLayouts")
       .def(py::init<std::vector<Layout>, int, bool>(), "layouts"_a, "target_alone"_a,
            "draft_reads_early"_a);
+  py::class_<DraftPrompt>(module, "DraftPrompt")
+      .def(py::init<std::vector<Token>, int>(), "tokens"_a, "stands_for"_a);
   py::class_<Request>(module, "Request")
       .def(py::init<std::vector<Token>, int, std::vector<std::string>, SpeculationOptions,
-                    ThreadLayouts, bool, std::optional<int>, bool>(),
+                    ThreadLayouts, bool, std::optional<int>, bool, DraftPrompt>(),
            "prompt"_a, "max_tokens"_a, "stop"_a, "speculation"_a, "threads"_a, "wants_timeline"_a,
-           "logprobs"_a, "wants_logits"_a);
+           "logprobs"_a, "wants_logits"_a, "draft_prompt"_a);
   py::class_<llama::Sampling>(module, "Sampling")
       .def(py::init<std::map<std::string, double>, std::uint64_t,
                     std::vector<std::pair<Token, float>>, std::string, bool>(),

@@ -85,7 +85,10 @@ void bind_vocabulary(const py::module_& module) {
                           Token token) { return lenient_text(self.spelling(token)); })
       .def_property_readonly("size", &LlamaVocabulary::size)
       .def("longest_spelling", &LlamaVocabulary::longest_spelling)
-      .def("tokenize", &LlamaVocabulary::tokenize, "text"_a, "control_tokens"_a, WithoutGil())
+      .def("matches", &LlamaVocabulary::matches, "other"_a)
+      .def("tokenize",
+           py::overload_cast<std::string_view, bool>(&LlamaVocabulary::tokenize, py::const_),
+           "text"_a, "control_tokens"_a, WithoutGil())
       .def("control_tokens", &LlamaVocabulary::control_tokens);
 }
 

@@ -31,6 +31,8 @@ struct Guess {
   // What the pick was drawn from, under rejection sampling. Otherwise empty.
   Distribution drawn_from = {}; // NOLINT(readability-redundant-member-init): or GCC warns callers
   const DraftKind* kind = nullptr;
+  // Of a stepped draft: the rest is empty, and it has to be asked again in another step.
+  bool unfinished = false;
 
   [[nodiscard]] Token token() const { return ranked.front().token; }
 };

@@ -8,6 +8,7 @@
 #include <functional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace ssd {
@@ -104,9 +105,17 @@ class Vocabulary {
 public:
   virtual ~Vocabulary() = default;
 
+  [[nodiscard]] virtual int size() const = 0;
   [[nodiscard]] virtual bool ends_turn(Token token) const = 0;
   // Bytes, which need not be whole characters.
   [[nodiscard]] virtual std::string piece(Token token) const = 0;
+  // As plain text: it makes no control token. It may normalize the text, or put a space before it.
+  [[nodiscard]] virtual std::vector<Token> tokenize(std::string_view text) const = 0;
 };
+
+// In UTF-8.
+inline bool continues_a_character(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xC0) == 0x80;
+}
 
 } // namespace ssd

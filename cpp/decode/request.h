@@ -52,6 +52,12 @@ struct ThreadLayouts {
   bool draft_reads_early = false;        // the draft has cores to read the prompt at the same time
 };
 
+// The prompt for a draft with another vocabulary, in its own chat template.
+struct DraftPrompt {
+  std::vector<Token> tokens;
+  int stands_for = 0; // this many of the target's; the bytes of the rest are tokenized after it
+};
+
 struct Request {
   std::vector<Token> prompt;
   int max_tokens = 1;
@@ -61,6 +67,7 @@ struct Request {
   bool wants_timeline = false;
   std::optional<int> logprobs; // how many of the likeliest tokens to report with each token
   bool wants_logits = false;
+  DraftPrompt draft_prompt;
 };
 
 // Throws std::invalid_argument for a request that cannot be run.

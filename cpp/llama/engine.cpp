@@ -3,13 +3,26 @@
 #include "decode/drafts/kinds.h"
 
 namespace ssd::llama {
+namespace {
+
+std::optional<VocabularyPair> vocabularies_if_unlike(const LlamaModel& target,
+                                                     const LlamaModel* draft) {
+  if (draft == nullptr || draft->vocabulary().matches(target.vocabulary())) {
+    return std::nullopt;
+  }
+  return VocabularyPair{.target = target.vocabulary(), .draft = draft->vocabulary()};
+}
+
+} // namespace
 
 Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
                std::shared_ptr<Model> verifier)
     : target_(std::move(target)),
       draft_(draft ? std::make_unique<Watchdog>(draft, draft->is_offloaded()) : nullptr),
       verifier_(verifier ? std::move(verifier) : target_),
-      decoder_(*verifier_, make_drafts(*verifier_, draft_.get()), target_->vocabulary(), clock_) {}
+      decoder_(*verifier_,
+               make_drafts(*verifier_, draft_.get(), vocabularies_if_unlike(*target_, draft.get())),
+               target_->vocabulary(), clock_) {}
 
 struct Engine::QueuedRequest {
   std::shared_ptr<Engine> engine; // first, because the rest refers to it

@@ -41,8 +41,7 @@ PrefixTree arrange(const std::vector<std::string>& pieces) {
     const std::string_view piece = pieces[token];
     auto parent = tokens.end();
     for (int length = length_of(piece) - 1; length > 0 && parent == tokens.end(); --length) {
-      const bool within_a_character = (static_cast<unsigned char>(piece[length]) & 0xC0) == 0x80;
-      parent = within_a_character ? parent : tokens.find(piece.substr(0, length));
+      parent = continues_a_character(piece[length]) ? parent : tokens.find(piece.substr(0, length));
     }
     (parent == tokens.end() ? tree.roots : tree.children[parent->second]).push_back(token);
   }
@@ -57,6 +56,16 @@ std::string LlamaVocabulary::piece(Token token) const {
   return filled<std::string>(15, [&](char* data, int size) {
     return llama_token_to_piece(vocab_, token, data, size, 0, false);
   });
+}
+
+bool LlamaVocabulary::matches(const LlamaVocabulary& other) const {
+  for (Token token = 0; token < std::min(size(), other.size()); ++token) {
+    if (spelling(token) != other.spelling(token) && !has(token, LLAMA_TOKEN_ATTR_UNUSED) &&
+        !other.has(token, LLAMA_TOKEN_ATTR_UNUSED)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 std::string LlamaVocabulary::spelling(Token token) const {

@@ -32,11 +32,16 @@ class LlamaVocabulary final : public Vocabulary {
 public:
   explicit LlamaVocabulary(const llama_model& model) : vocab_(llama_model_get_vocab(&model)) {}
 
+  [[nodiscard]] int size() const override { return llama_vocab_n_tokens(vocab_); }
   [[nodiscard]] bool ends_turn(Token token) const override;
   [[nodiscard]] std::string piece(Token token) const override;
+  [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const override {
+    return tokenize(text, false);
+  }
 
   [[nodiscard]] const llama_vocab* handle() const { return vocab_; }
-  [[nodiscard]] int size() const { return llama_vocab_n_tokens(vocab_); }
+  // Whether the two spell every token alike, apart from padding.
+  [[nodiscard]] bool matches(const LlamaVocabulary& other) const;
   [[nodiscard]] std::string spelling(Token token) const;
   [[nodiscard]] int longest_spelling() const; // in bytes
   // Adds no token of its own.

@@ -21,7 +21,7 @@ from .._text.prompt import Prompt, TemplateOptions
 from .async_stream import AsyncStream
 from .completions import Completions
 from .loading import Loader, Models
-from .request import native_request, native_sampling, room_after
+from .request import draft_prompt, native_request, native_sampling, room_after
 from .stream import Call, Stream
 
 _SECONDS_TO_STOP = 5.0
@@ -157,7 +157,11 @@ class Engine(Completions):
             )
 
         threads = models.threads_for(speculation.mode)
-        request = native_request(tokens, room, sampling, speculation, threads, self._is_benchmarked)
+        draft_encoder = None if speculation.mode == "ar" else models.draft_encoder
+        for_draft = draft_prompt(draft_encoder, prompt, tokens)
+        request = native_request(
+            tokens, for_draft, room, sampling, speculation, threads, self._is_benchmarked
+        )
         seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
         sampler = native_sampling(sampling, seed, vocabulary)
         may_draft = models.draft is not None and speculation.mode == "auto"

@@ -33,6 +33,8 @@ class Models:
     target: core.Model
     draft: core.Model | None
     encoder: PromptEncoder
+    draft_encoder: PromptEncoder | None
+    """Only for a draft whose vocabulary is not the target's."""
     threads_for: Callable[[str], ThreadLayouts]
     """By mode."""
     on_cpu: bool
@@ -52,7 +54,7 @@ def read_model(path: Path) -> Header:
 def read_pair(target: Path, drafts: Sequence[Path]) -> tuple[Header, list[Header]]:
     header, others = read_model(target), [read_model(path) for path in drafts]
     for draft in others:
-        if why := draft.why_no_draft_for(header):
+        if why := draft.why_no_draft():
             raise ModelError(
                 f"{draft.path} cannot draft for {target}, because {why}. "
                 "Run without it, or see which drafts fit: ssd-local models -m TARGET"
@@ -122,7 +124,12 @@ class Loader:
             offloaded = self.placement.offloaded
             return thread_layouts(mode, draft is not None, *counts, self._cores, offloaded)
 
-        return Models(self._target, target, draft, encoder, threads_for, self.placement.on_cpu)
+        draft_encoder = None
+        if draft is not None and not draft.vocabulary.matches(target.vocabulary):
+            draft_encoder = PromptEncoder(draft)
+        return Models(
+            self._target, target, draft, encoder, draft_encoder, threads_for, self.placement.on_cpu
+        )
 
     def load_target(self, kernels: str, on_progress: OnProgress = ignore_progress) -> core.Model:
         return self._load(

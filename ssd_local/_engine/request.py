@@ -1,11 +1,14 @@
 """From checked options to what the extension takes."""
 
+from contextlib import suppress
+
 from .._devices.threads import ThreadLayouts
-from .._errors import PromptTooLongError
+from .._errors import PromptError, PromptTooLongError
 from .._native import core
 from .._options import Sampling, Speculation
 from .._options.speculation import MAX_BRANCHES, MAX_LOOKAHEAD, USUAL_ACCEPT_TOP_K
 from .._text.grammar import grammar_of
+from .._text.prompt import Prompt, PromptEncoder, is_token_ids
 
 
 def room_after(prompt: list[int], context: int, ctx_size: int) -> int:
@@ -23,8 +26,21 @@ def room_after(prompt: list[int], context: int, ctx_size: int) -> int:
     return context - len(prompt)
 
 
+def draft_prompt(
+    encoder: PromptEncoder | None, prompt: Prompt, target_tokens: list[int]
+) -> core.DraftPrompt:
+    """For a draft with another vocabulary. It reads the prompt in its own template, if it can."""
+    if encoder is None:
+        return core.DraftPrompt([], 0)
+    if not is_token_ids(prompt):
+        with suppress(PromptError):
+            return core.DraftPrompt(encoder.encode(prompt), len(target_tokens))
+    return core.DraftPrompt(encoder.encode("\n"), 0)
+
+
 def native_request(
     prompt: list[int],
+    for_draft: core.DraftPrompt,
     room: int,
     sampling: Sampling,
     speculation: Speculation,
@@ -53,6 +69,7 @@ def native_request(
         wants_timeline=wants_timeline,
         logprobs=sampling.logprobs,
         wants_logits=sampling.logits,
+        draft_prompt=for_draft,
     )
 
 

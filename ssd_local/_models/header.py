@@ -12,7 +12,6 @@ from .._native import core
 
 CANNOT_FORK = "it is recurrent or hybrid, and a draft's state must fork at any token"
 
-_UNUSED_TOKEN = 5
 _MOST_LAYERS = 10_000
 _LAYER = re.compile(r"blk\.(\d{1,4})\.(.*)")
 _RECURRENT_TENSORS = ("ssm_", "shortconv.", "time_mix_")
@@ -117,24 +116,12 @@ class Header:
                 return f"its {name} is {', '.join(map(str, values[:8]))}"
         return None
 
-    def why_no_draft_for(self, target: "Header") -> str | None:
+    def why_no_draft(self) -> str | None:
         if what := self.what_else():
             return f"it is {what}"
-        for token, (ours, theirs) in enumerate(zip(self.spellings, target.spellings, strict=False)):
-            if ours != theirs and token not in self._padding and token not in target._padding:
-                return (
-                    f"their vocabularies differ: token {token} is "
-                    f"{theirs.decode(errors='replace')!r} in the target and "
-                    f"{ours.decode(errors='replace')!r} in the draft"
-                )
         if any(map(self.recurs, range(len(self.layers)))):
             return CANNOT_FORK
         return None
-
-    @cached_property
-    def _padding(self) -> set[int]:
-        kinds = self._native.values("tokenizer.ggml.token_type")
-        return {token for token, kind in enumerate(kinds) if kind == _UNUSED_TOKEN}
 
     def _text(self, key: str) -> str:
         (value, *_) = self._native.values(key) or [b""]

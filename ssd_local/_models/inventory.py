@@ -47,4 +47,4 @@ def _why_not(draft: Header, target: Header) -> str:
     if draft.path.samefile(target.path):
         return "it is the target"
     too_large = "it is no smaller than the target, so it would save no time"
-    return draft.why_no_draft_for(target) or too_large * (draft.size >= target.size)
+    return draft.why_no_draft() or too_large * (draft.size >= target.size)

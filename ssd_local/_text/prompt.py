@@ -29,6 +29,10 @@ _USE_RAW = (
 )
 
 
+def is_token_ids(prompt: Prompt) -> bool:
+    return isinstance(prompt, list | tuple) and bool(prompt) and isinstance(prompt[0], Integral)
+
+
 class PromptEncoder:
     def __init__(self, model: core.Model, template: str | None = None) -> None:
         self._vocabulary = model.vocabulary
@@ -38,7 +42,7 @@ class PromptEncoder:
         self, prompt: Prompt, options: TemplateOptions | None = None, context: int | None = None
     ) -> list[int]:
         """A text that is far too long for `context` is refused without being tokenized."""
-        is_ids = isinstance(prompt, list | tuple) and prompt and isinstance(prompt[0], Integral)
+        is_ids = is_token_ids(prompt)
         if options and (is_ids or isinstance(prompt, str)):
             raise ValueError("template_options need messages; plain text gets no template")
         if isinstance(prompt, str):

@@ -78,10 +78,6 @@ def test_a_mistake_gives_one_message(models, arguments, status, message):
     assert message in fail(status, "run", *models, *arguments)
 
 
-def test_a_mismatched_draft_gives_one_message(tiny_target, real_draft):
-    assert "token 0 is" in fail(1, "run", "Hi", "-m", tiny_target, "-d", real_draft)
-
-
 @pytest.mark.parametrize("status", [130, 141])
 def test_ctrl_c_and_a_closed_pipe_end_the_reply_quietly(long_target, tiny_draft, status):
     arguments = ["run", "Hi", "-m", long_target, "-d", tiny_draft, "-c", 100_000]

@@ -84,11 +84,11 @@ def test_each_file_is_said_to_draft_or_why_not(models, tmp_path):
 
     listed = json.loads(models(tmp_path, "-m", target, "--json"))["models"]
     reasons = {entry["name"].removesuffix(".gguf"): entry["why_not"] for entry in listed}
-    assert [entry["name"] for entry in listed if entry["can_draft"]] == ["padded.gguf"]
+    fit = [entry["name"] for entry in listed if entry["can_draft"]]
+    assert fit == ["padded.gguf", "stranger.gguf"]
     for name, reason in {
         "target": "is the target",
         "twin": "no smaller",
-        "stranger": "token 258",
         "mamba": "recurrent",
         "eagle": "EAGLE",
         "cut": "cut off",
@@ -97,7 +97,7 @@ def test_each_file_is_said_to_draft_or_why_not(models, tmp_path):
         assert reason in reasons[name]
     can, cannot = models(tmp_path, "-m", target).split("Cannot:")
     assert "padded.gguf" in can
-    assert "Their vocabularies differ: token 258" in cannot
+    assert "It is the target" in cannot
 
 
 def test_an_empty_machine_lists_the_pairs_and_fetches_nothing(models):

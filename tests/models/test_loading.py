@@ -54,12 +54,6 @@ def test_a_split_model_loads_from_its_first_shard(engine, tmp_path):
         Engine(first)
 
 
-def test_a_draft_with_other_tokens_is_refused(tiny_target, tmp_path):
-    stranger = tiny.write_model(tmp_path / "other.gguf", controls=["<s>", "<eos>", "<turn>"])
-    with pytest.raises(ModelError, match="token 258 is '</s>' in the target and '<eos>' in the"):
-        Engine(tiny_target, draft=stranger)
-
-
 @pytest.mark.parametrize("mode", ["sd", "ssd"])
 def test_padding_may_differ_either_way(tiny_target, tmp_path, caplog, mode):
     padded = tiny.write_model(tmp_path / "padded.gguf", padding=100)

@@ -6,6 +6,18 @@
 
 namespace ssd {
 
+int tree_size(std::span<const Path> paths) {
+  int size = 1;
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    int shared = 0;
+    for (const Path& earlier : paths.first(index)) {
+      shared = std::max(shared, common_prefix(earlier, paths[index]));
+    }
+    size += length_of(paths[index]) - shared;
+  }
+  return size;
+}
+
 KvTree::KvTree(Model& model)
     : model_(model), sequences_(model.limits().sequences), prefix_cache_(model) {}
 
@@ -52,7 +64,7 @@ bool KvTree::read(Tokens text, const Interrupt& interrupt) {
 
 bool KvTree::evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) {
   const int base = length_of(text);
-  if (base - focus(text) + length_of(paths) > model_.limits().batch) {
+  if (base - focus(text) + tree_size(paths) > model_.limits().batch) {
     if (!read(text.first(base - 1), interrupt)) {
       return false;
     }

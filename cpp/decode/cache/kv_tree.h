@@ -18,6 +18,9 @@ struct EvaluationCounter {
   std::int64_t count = 0; // of the inputs evaluated at that position or later
 };
 
+// The nodes in the tree that the paths make, with its root.
+int tree_size(std::span<const Path> paths);
+
 // A call that is interrupted returns false, and the cache stays as its last whole pass left it.
 class KvTree {
 public:

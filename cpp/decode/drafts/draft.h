@@ -16,6 +16,18 @@ namespace ssd {
 // One for each position that was asked about, or none at all if the call was interrupted.
 using Guesses = std::vector<std::optional<Guess>>;
 
+// A constraint may leave a branch no token. That ends the branch, which the target may never take.
+template <class Sample>
+std::optional<Guess> guess_or_end_branch(const DraftKind& kind, Sample sample) {
+  try {
+    Guess guess = sample();
+    guess.kind = &kind;
+    return guess;
+  } catch (const DeadEnd&) {
+    return std::nullopt;
+  }
+}
+
 // What the target computed at a position that the reply has reached.
 struct TargetOutput {
   Tokens history;
@@ -52,9 +64,10 @@ public:
   // `length`, so the cost does not depend on how far behind it is.
   virtual Guesses review(Tokens text, int length, const Interrupt& interrupt) = 0;
 
-  // The longest text that it can follow.
+  // The longest text that it can follow, as far as it knows now. This too may overlap a step.
   [[nodiscard]] virtual int context() const = 0;
   [[nodiscard]] virtual int tokens_read() const = 0;
+  // Zero if the last call needed no pass.
   [[nodiscard]] virtual int last_pass_size() const = 0;
   // Positions computed after the prompt.
   [[nodiscard]] virtual std::int64_t evaluations() const = 0;

@@ -22,17 +22,6 @@ std::uint64_t trigram_at(Tokens text, int start) {
   return bits(0) << 42 | bits(1) << 21 | bits(2);
 }
 
-// A constraint may leave a branch no token. That ends the branch, which the target may never take.
-template <class Sample> std::optional<Guess> guess_or_end_branch(Sample sample) {
-  try {
-    Guess guess = sample();
-    guess.kind = &kKind;
-    return guess;
-  } catch (const DeadEnd&) {
-    return std::nullopt;
-  }
-}
-
 class ModelDrafter final : public SteppedDrafter {
 public:
   ModelDrafter(Model& model, KvTree& kv, int target_vocabulary, const Request& request,
@@ -66,7 +55,7 @@ public:
     if (kv_.evaluate(own_text(text), own_paths, interrupt)) {
       tokens_read_ = length_of(text);
       for (const Path& path : paths) {
-        guesses.push_back(guess_or_end_branch([&] {
+        guesses.push_back(guess_or_end_branch(kKind, [&] {
           return guess_token(request_.speculation, sampler_, logits(length_of(guesses)),
                              history_.with(text, path));
         }));
@@ -87,7 +76,7 @@ public:
       for (int output = 0; output < count; ++output) {
         const Tokens history = text.first(text.size() - count + output);
         guesses.push_back(guess_or_end_branch(
-            [&] { return guess_with_shared_noise(sampler_, logits(output), history); }));
+            kKind, [&] { return guess_with_shared_noise(sampler_, logits(output), history); }));
       }
     }
     return guesses;

@@ -5,14 +5,24 @@
 
 namespace ssd {
 
-// Throws std::invalid_argument for a model whose KV cache cannot fork.
+struct VocabularyPair {
+  const Vocabulary& target;
+  const Vocabulary& draft;
+};
+
+// These two throw std::invalid_argument for a model whose KV cache cannot fork.
 std::unique_ptr<Draft> make_draft_model(Model& model, const ModelLimits& target);
+std::unique_ptr<Draft> make_cross_vocabulary_draft(Model& model,
+                                                   const VocabularyPair& vocabularies);
 std::unique_ptr<Draft> make_lookup();
 
-// `draft_model` may be null.
-inline Drafts make_drafts(const Model& target, Model* draft_model) {
+// `draft_model` may be null. `vocabularies` is given only if the two models' differ.
+inline Drafts make_drafts(const Model& target, Model* draft_model,
+                          const std::optional<VocabularyPair>& vocabularies = std::nullopt) {
   Drafts drafts;
-  if (draft_model != nullptr) {
+  if (draft_model != nullptr && vocabularies) {
+    drafts.push_back(make_cross_vocabulary_draft(*draft_model, *vocabularies));
+  } else if (draft_model != nullptr) {
     drafts.push_back(make_draft_model(*draft_model, target.limits()));
   }
   drafts.push_back(make_lookup());

@@ -116,10 +116,14 @@ void DraftRunner::run(const Step& step, Lock& lock) {
   lock.lock();
 
   tokens_read_ = drafter_->tokens_read();
-  passes_.push_back({kind, begin, end, drafter_->last_pass_size()});
+  if (const int size = drafter_->last_pass_size(); size > 0) {
+    passes_.push_back({kind, begin, end, size});
+  }
   for (std::size_t i = 0; i < guesses.size(); ++i) {
-    if (const std::optional<Tokens> path = from_root(step, step.paths[i])) {
-      tree_.add(*path, std::move(guesses[i]), kind == Pass::Kind::Branching);
+    std::optional<Guess>& guess = guesses[i];
+    const std::optional<Tokens> path = from_root(step, step.paths[i]);
+    if (path && !(guess && guess->unfinished)) {
+      tree_.add(*path, std::move(guess), kind == Pass::Kind::Branching);
     }
   }
 }

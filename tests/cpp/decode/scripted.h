@@ -81,6 +81,9 @@ public:
   int inputs = 0;
   int window = 0;
   int threads = 1;
+  std::function<std::vector<float>(Tokens text)> logits_after = [this](Tokens text) {
+    return scripted_logits(script, text);
+  };
 
   [[nodiscard]] ModelLimits limits() const override {
     return {script.vocabulary, script.context,    script.batch,        kMaxSequences,
@@ -97,8 +100,7 @@ public:
     for (const Input& input : batch) {
       written.push_back(std::make_shared<Token>(input.token));
       const int sequence = append(input, written.back());
-      logits_.push_back(input.wants_logits ? scripted_logits(script, text(sequence))
-                                           : std::vector<float>());
+      logits_.push_back(input.wants_logits ? logits_after(text(sequence)) : std::vector<float>());
     }
     inputs += length_of(batch);
     if (before_pass) {
@@ -214,13 +216,19 @@ class Letters final : public Vocabulary {
 public:
   Token end_of_turn = -1;
 
+  [[nodiscard]] int size() const override { return 26; }
   [[nodiscard]] bool ends_turn(Token token) const override { return token == end_of_turn; }
   [[nodiscard]] std::string piece(Token token) const override {
     return {static_cast<char>('a' + token)};
   }
+  [[nodiscard]] std::vector<Token> tokenize(std::string_view text) const override {
+    std::vector<Token> tokens(text.size());
+    std::ranges::transform(text, tokens.begin(), [](char letter) { return letter - 'a'; });
+    return tokens;
+  }
 };
 
-// Keeps everything, and penalises the last token so that the history matters.
+// Keeps all that is possible, and penalises the last token so that the history matters.
 class NoRepeatProcessor final : public LogitsProcessor {
 public:
   static constexpr double kPenalty = 1.5;
@@ -228,7 +236,9 @@ public:
   Result apply(std::span<const float> logits, Tokens history, int /*wanted*/) override {
     candidates_.clear();
     for (Token token = 0; token < std::ssize(logits); ++token) {
-      candidates_.push_back({token, logits[token] - (token == history.back() ? kPenalty : 0)});
+      if (std::isfinite(logits[token])) {
+        candidates_.push_back({token, logits[token] - (token == history.back() ? kPenalty : 0)});
+      }
     }
     return {.kept = candidates_, .dropped = {}};
   }
