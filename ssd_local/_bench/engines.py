@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 
 from .._devices.hardware import Hardware
 from .._devices.threads import Layout, ThreadLayouts
-from .._engine.engine import Engine
 from .._engine.loading import Loader, Models
+from .._engine.preloaded import PreloadedEngine
 from .._engine.request import room_after
-from .._models import ModelName, Pair, locate
+from .._models import ModelName, locate
 from .._native import core
 from .._options import Loading, Sampling
-from .._progress import OnProgress
 from .._result import Result
 from .._text.prompt import Message, PromptEncoder
 from .settings import Setting
@@ -41,19 +40,6 @@ class Simulation:
 
     recording: MeasuredReply
     pass_ms: float
-
-
-class _BenchmarkedEngine(Engine):
-    """The public engine, except that it is given its models."""
-
-    _is_benchmarked = True
-
-    def __init__(self, models: Models, setting: Setting) -> None:
-        self._models = models
-        super().__init__(models.path, setting.draft, **setting.loading, **setting.speculation)
-
-    def _load(self, pair: Pair, on_progress: OnProgress) -> Models:
-        return self._models
 
 
 class Engines:
@@ -89,11 +75,11 @@ class Engines:
             if simulation.recording.end_of_turn is None:
                 sampling = sampling.replace(max_tokens=len(simulation.recording.tokens))
 
-        with _BenchmarkedEngine(models, setting) as engine:
+        with PreloadedEngine(models, **setting.loading, **setting.speculation) as engine:
             stream = engine.stream(_chat(prompt), **sampling)
             result = stream._read_to_end()
             tokens = engine.encode(_chat(prompt))
-            engine.reset()  # the next engine expects empty caches
+            engine.reset()
         summary = stream._summary()
         assert summary is not None
         draft_size = 0 if draft is None else draft.parameters / target.parameters

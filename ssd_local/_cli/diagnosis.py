@@ -11,7 +11,7 @@ from .._devices.machine import Machine, as_size
 from .._devices.placement import Footprint, place
 from .._devices.report import describe
 from .._engine.loading import Loader
-from .._models import Pair, locate_here
+from .._models import Pair, is_automatic, locate_here
 from .._models.header import Header
 from .._native import LLAMA_CPP_VERSION, core
 from .._options import DeviceRequest, Loading
@@ -70,14 +70,18 @@ def _kernels(loading: Loading) -> str:
 
 def _placement(hardware: Hardware, pair: Pair, loading: Loading, mode: str) -> Iterator[str]:
     names = [name for name in (pair.model, pair.draft) if name is not None]
-    paths = [path for name in names if (path := locate_here(name)) is not None]
+    named = names[:1] if is_automatic(pair.draft) else names
+    paths = [path for name in named if (path := locate_here(name)) is not None]
     yield _line("Models", " with ".join(map(str, names)))
     if len(paths) == len(names):
         placement = Loader(hardware, paths[0], paths[1:], loading, mode).placement
         for path in paths if loading.kernels != "stock" else ():
             yield from _uncovered(Header(path))
     else:
-        yield _line("", "not all here yet, so taken to be small; `ssd-local pull` fetches them")
+        if len(paths) < len(named):
+            yield _line("", "not all here yet, so taken to be small; `ssd-local pull` fetches them")
+        else:
+            yield _line("", "the draft is chosen at load, so both are taken to be small")
         draft = None if pair.draft is None else _SMALL_DRAFT
         placement = place(hardware.machine, _SMALL_TARGET, draft, loading, mode)
     yield _line("Placement", describe(placement, hardware.machine.cores, loading, mode, {}))

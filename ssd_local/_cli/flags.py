@@ -92,7 +92,9 @@ MODEL = click.option(
     "  [default: smollm2]",
 )
 DRAFT = click.option(
-    "-d", "--draft", help="The draft, named like the target; 'none' drops a pair's."
+    "-d",
+    "--draft",
+    help="The draft, named like the target. 'auto' is the best file here; 'none' drops a pair's.",
 )
 LOADING = flags_for(Loading(), ["ctx_size", "kernels", "rpc", "pin_threads"])
 PLACEMENT = flags_for(Loading(), ["device", "draft_device", "gpu_layers", "draft_gpu_layers"])

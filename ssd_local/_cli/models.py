@@ -40,7 +40,7 @@ def models(folders: tuple[Path, ...], model: str | None, as_json: bool) -> None:
         if (path := locate_here(name)) is None:
             raise ModelError(f"{name} is not on this machine. Fetch it: ssd-local pull {name}")
         target = read_model(path)
-    entries = [examine(file, target) for file in discover(folders)]
+    entries = [examine(file, target) for file in discover(folders, target.path if target else None)]
     if as_json:
         listed = {
             "models": [dataclasses.asdict(entry) for entry in entries],
@@ -51,6 +51,7 @@ def models(folders: tuple[Path, ...], model: str | None, as_json: bool) -> None:
         write("\n".join([*_files(entries), "", "Pairs:", _pairs(), ""]))
     else:
         fit, unfit = ([e for e in entries if e.can_draft is can] for can in (True, False))
+        fit.sort(key=lambda entry: -(entry.speedup or 0))
         lines = [f"Can draft for {target.path.name}:", *_files(fit), "", "Cannot:", *_files(unfit)]
         write("\n".join([*lines, ""]))
 
@@ -72,7 +73,7 @@ def _files(entries: Sequence["Entry"]) -> Iterator[str]:
     for line, entry in zip(aligned(rows, left=(0, 2, 3, 4)), entries, strict=True):
         yield line
         yield f"    {entry.path}"
-        if remark := entry.why_not or entry.problem:
+        if remark := entry.why_not or entry.problem or entry.verdict:
             yield f"    {remark[0].upper()}{remark[1:]}."
 
 

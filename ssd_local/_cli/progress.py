@@ -13,6 +13,7 @@ _VERBS = {
     "download": "Downloading",
     "convert": "Converting",
     "quantize": "Quantizing",
+    "measure": "Trying drafts for",
     "load": "Loading",
     "prompt": "Reading the prompt",
 }

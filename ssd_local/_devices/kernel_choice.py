@@ -1,23 +1,16 @@
 """Whether our kernels beat llama.cpp's on this kind of processor."""
 
-import hashlib
 import json
 import logging
 import os
-import platform
-import re
-from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 from statistics import median_high
 
-from .._directories import data_directory
 from .._native import core
+from .measurements import MeasurementFile
 
-FORMAT_VERSION = 1
 _TRIALS = 3  # whose median decides
 _HANDICAP = 1.1  # ours bring attention and exact replies too, which the trial does not see
-_CPUINFO_KEYS = "vendor_id|cpu family|model|CPU implementer|CPU part"
 
 logger = logging.getLogger("ssd_local")
 
@@ -31,37 +24,21 @@ def prefer_our_kernels() -> bool:
     if kernels is None or os.environ.get("SSD_LOCAL_KERNELS") == "ours":
         return True
 
-    # A new release may bring other kernels, so it measures again.
-    key = f"ssd-local {metadata.version('ssd-local')}, {kernels} on {processor_kind()}"
-    name = f"kernels-{hashlib.sha256(key.encode()).hexdigest()[:12]}.json"
-    path = data_directory() / "measurements" / f"v{FORMAT_VERSION}" / name
-    trials = _read(path)
+    file = MeasurementFile("kernels", kernels)
+    trials = _read(file.path)
     if len(trials) < _TRIALS or not _favour_ours(trials):
         try:
             trials = _with_new_trials(trials)
         except RuntimeError:  # out of memory, which loading the model will report
             return True
-        record = {"version": FORMAT_VERSION, "of": key, "speedup": median_high(trials)}
-        with suppress(OSError):  # it only saves a moment next time
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps({**record, "trials": trials}))
+        file.write({"speedup": median_high(trials), "trials": trials})
 
     preferred = _favour_ours(trials)
     logger.info(
         "Our %s kernels measured %.2f times as fast as llama.cpp's here, so %s are used (%s).",
-        *(kernels, median_high(trials), "ours" if preferred else "llama.cpp's", path),
+        *(kernels, median_high(trials), "ours" if preferred else "llama.cpp's", file.path),
     )
     return preferred
-
-
-def processor_kind() -> str:
-    with suppress(OSError):
-        found = re.findall(
-            rf"^(?:{_CPUINFO_KEYS})\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M
-        )
-        if found:
-            return " ".join(dict.fromkeys(found))
-    return f"{platform.system()} {platform.machine()}"
 
 
 def _favour_ours(trials: list[float]) -> bool:

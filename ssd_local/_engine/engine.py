@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, Unpack
 
 from .._devices.hardware import Hardware
 from .._errors import Error
-from .._models import ModelName, Pair, choose_pair, locate
+from .._models import ModelName, Pair, choose_pair, is_automatic, locate
 from .._native import core
 from .._options import CallOptions, EngineOptions, Loading, Sampling, Speculation, reject_unknown
 from .._progress import OnProgress, checked_callback
@@ -40,7 +40,8 @@ class Engine(Completions):
 
     `model` and `draft` are each a GGUF file, a Hugging Face repository (`owner/repo`, or
     `owner/repo:Q4_K_M`) or a pair from the catalogue. With neither, the default pair is used;
-    `draft="none"` drops a pair's draft.
+    `draft="none"` drops a pair's draft, and `draft="auto"` measures the files on this machine and
+    takes the best. A draft need not have the target's vocabulary.
 
     The options are those of loading, and those of speculation, which a call may override. Only
     `acceptance="top-k"` changes what the model says.
@@ -206,8 +207,17 @@ class Engine(Completions):
         requests = loading.device_requests(self._has_draft)
         hardware = self._devices.enter_context(Hardware(requests, loading.workers))
         target = locate(pair.model, on_progress)
-        drafts = [] if pair.draft is None else [locate(pair.draft, on_progress)]
-        return Loader(hardware, target, drafts, loading, self._speculation.mode).load(on_progress)
+        if is_automatic(pair.draft):
+            from .draft_choice import choose_draft  # which measures with engines of its own
+
+            draft = choose_draft(hardware, target, loading, on_progress)
+        else:
+            draft = None if pair.draft is None else locate(pair.draft, on_progress)
+        speculation = self._speculation
+        if self._has_draft and draft is None:
+            speculation = speculation.without_draft()
+        drafts = [] if draft is None else [draft]
+        return Loader(hardware, target, drafts, loading, speculation.mode).load(on_progress)
 
     def _after_fork(self) -> None:
         """An idle engine on the CPU still works in the child. Any other has lost its threads."""

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from .._progress import OnProgress, ignore_progress
 from .gguf_file import check_gguf
-from .names import ModelName, Pair, Repository, choose_pair, parse_name
+from .names import ModelName, Pair, Repository, choose_pair, is_automatic, parse_name
 
-__all__ = ["ModelName", "Pair", "choose_pair", "locate", "locate_here"]
+__all__ = ["ModelName", "Pair", "choose_pair", "is_automatic", "locate", "locate_here"]
 
 
 def locate(name: ModelName, on_progress: OnProgress = ignore_progress) -> Path:

@@ -21,8 +21,11 @@ class Found:
     name: str
 
 
-def discover(folders: Iterable[Path]) -> list[Found]:
-    """Each file once, however many links lead to it; of a split model, the first shard."""
+def discover(folders: Iterable[Path], beside: Path | None = None) -> list[Found]:
+    """Each file once, however many links lead to it; of a split model, the first shard.
+
+    The folder of the file `beside` is searched too, but not those within it.
+    """
     from huggingface_hub import constants
 
     home = Path.home()
@@ -42,6 +45,9 @@ def discover(folders: Iterable[Path]) -> list[Found]:
     else:
         for owner in (home, Path("/usr/share/ollama")):
             found += _ollama_models(owner / ".ollama/models")
+    if beside is not None:
+        neighbours = _gguf_files(beside.parent, nested=False)
+        found += [Found(path, str(beside.parent), path.name) for path in neighbours]
 
     distinct: dict[str, Found] = {}
     for file in found:
@@ -49,14 +55,14 @@ def discover(folders: Iterable[Path]) -> list[Found]:
     return list(distinct.values())
 
 
-def _gguf_files(top: Path) -> Iterator[Path]:
+def _gguf_files(top: Path, nested: bool = True) -> Iterator[Path]:
     visited = set()
     for folder, inner, files in os.walk(top, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:
             inner.clear()
             continue
         visited.add(real)
-        inner[:] = sorted(name for name in inner if not name.startswith("."))
+        inner[:] = sorted(name for name in inner if nested and not name.startswith("."))
         for path in (Path(folder, name) for name in sorted(files) if not name.startswith(".")):
             shard = SHARD.search(path.stem)
             if path.suffix.lower() == ".gguf" and not (shard and int(shard[1]) > 1):

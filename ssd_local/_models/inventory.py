@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from .._devices.draft_trials import DraftTrial
 from .._errors import ModelError
 from .discovery import Found
 from .gguf_file import check_gguf
@@ -21,6 +22,9 @@ class Entry:
     can_draft: bool | None = None
     """None if there is no target."""
     why_not: str | None = None
+    speedup: float | None = None
+    """As a draft for the target, if `-d auto` has measured it."""
+    verdict: str | None = None
 
 
 def examine(file: Found, target: Header | None) -> Entry:
@@ -40,7 +44,11 @@ def examine(file: Found, target: Header | None) -> Entry:
         problem = f"it is {what}" if (what := header.what_else()) else ""
         why_not = _why_not(header, target) if target else ""
     entry = replace(entry, problem=problem or None)
-    return replace(entry, can_draft=not why_not, why_not=why_not or None) if target else entry
+    if target is None:
+        return entry
+    if not why_not and (trial := DraftTrial.read(target.path, file.path)):
+        entry = replace(entry, speedup=trial.speedup, verdict=str(trial))
+    return replace(entry, can_draft=not why_not, why_not=why_not or None)
 
 
 def _why_not(draft: Header, target: Header) -> str:

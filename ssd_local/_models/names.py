@@ -61,7 +61,16 @@ def choose_pair(model: ModelName | None, draft: ModelName | None) -> Pair:
     return Pair(pair.model, listed.draft if listed else draft)
 
 
+def is_automatic(draft: ModelName | None) -> bool:
+    return draft == "auto" and not Path("auto").is_file()
+
+
 def parse_name(name: ModelName) -> Path | Repository:
+    if is_automatic(name):
+        raise ModelError(
+            "'auto' chooses only a draft, and only for a reply. Name a model here; "
+            "`ssd-local models` lists those on this machine."
+        )
     path = expand_home(name)
     if not isinstance(name, str) or os.path.lexists(path) or name.lower().endswith(".gguf"):
         return path

@@ -16,7 +16,7 @@ def untimed(tmp_path, monkeypatch, tiny_target):
     load_on_our_kernels(tiny_target)
     monkeypatch.delenv("SSD_LOCAL_KERNELS")
     monkeypatch.setenv("SSD_LOCAL_HOME", str(tmp_path))
-    monkeypatch.setattr(kernel_choice, "processor_kind", lambda: "Acme 1")
+    monkeypatch.setattr("ssd_local._devices.measurements.processor_kind", lambda: "Acme 1")
     return tmp_path / "measurements" / "v1"
 
 

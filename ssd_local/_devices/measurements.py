@@ -1,0 +1,39 @@
+"""Where measurements of this machine are kept. Losing one costs only the time to repeat it."""
+
+import hashlib
+import json
+import platform
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from .._directories import data_directory
+
+FORMAT_VERSION = 1
+_CPUINFO_KEYS = "vendor_id|cpu family|model|CPU implementer|CPU part"
+
+
+class MeasurementFile:
+    def __init__(self, kind: str, subject: str) -> None:
+        # A new release may be faster or slower, so it measures again.
+        self._key = f"ssd-local {metadata.version('ssd-local')}, {subject} on {processor_kind()}"
+        name = f"{kind}-{hashlib.sha256(self._key.encode()).hexdigest()[:12]}.json"
+        self.path = data_directory() / "measurements" / f"v{FORMAT_VERSION}" / name
+
+    def write(self, fields: Mapping[str, Any]) -> None:
+        with suppress(OSError):
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.write_text(json.dumps({"version": FORMAT_VERSION, "of": self._key, **fields}))
+
+
+def processor_kind() -> str:
+    with suppress(OSError):
+        found = re.findall(
+            rf"^(?:{_CPUINFO_KEYS})\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M
+        )
+        if found:
+            return " ".join(dict.fromkeys(found))
+    return f"{platform.system()} {platform.machine()}"

@@ -1,0 +1,179 @@
+"""`draft="auto"`: the best of the files on this machine, by a short measurement of each."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from .._devices.draft_trials import DraftTrial
+from .._devices.hardware import Hardware
+from .._errors import Error, ModelError, PromptError
+from .._models.discovery import discover
+from .._models.inventory import examine
+from .._native import core
+from .._options import Loading
+from .._progress import OnProgress, Progress
+from .._text.prompt import Prompt, PromptEncoder
+from .loading import Loader, read_model
+from .preloaded import PreloadedEngine
+
+_QUESTIONS = (
+    "Why do ships made of steel float?",
+    "Write a function that finds the longest word in a file.",
+    "Plan a rainy weekend for two children, with a budget of 60 euros.",
+)
+_REPLY_TOKENS = 48
+_CONTEXT = 1024
+_TIMED_WIDTH = 4  # tokens in a usual verification
+_LEAST_SPEEDUP = 1.05  # that is worth a draft's memory
+_HARDWARE_OPTIONS = (
+    *("kernels", "threads", "draft_threads", "rpc"),
+    *("device", "gpu_layers", "draft_device", "draft_gpu_layers"),
+)
+
+logger = logging.getLogger("ssd_local")
+
+
+def choose_draft(
+    hardware: Hardware, target: Path, options: Loading, on_progress: OnProgress
+) -> Path | None:
+    header = read_model(target)
+    entries = (examine(file, header) for file in discover([], beside=target))
+    sizes = {Path(entry.path): entry.bytes or 0 for entry in entries if entry.can_draft}
+    # One of over half the target's size cannot pay, even if it is always right.
+    drafts = sorted(
+        (path for path in sizes if 2 * sizes[path] <= header.size), key=sizes.__getitem__
+    )
+
+    saved = {draft: DraftTrial.read(target, draft) for draft in drafts}
+    trials = {
+        draft: trial
+        for draft, trial in saved.items()
+        if trial is not None and trial.hardware == _hardware_of(options)
+    }
+    untried = [draft for draft in drafts if draft not in trials]
+    for draft, trial in _try_drafts(hardware, target, untried, options, on_progress):
+        trials[draft] = trial
+        trial.write(target, draft)
+
+    if not trials:
+        logger.info("No file here can draft for %s and is half its size or less.", target.name)
+        return None
+    best = max(trials, key=lambda draft: trials[draft].speedup)
+    pays = trials[best].speedup >= _LEAST_SPEEDUP
+    logger.info(
+        "%s %s, the best of %d here: %s.",
+        *("The draft is" if pays else "No draft pays, not even", best, len(trials), trials[best]),
+    )
+    return best if pays else None
+
+
+def _hardware_of(options: Loading) -> str:
+    return ", ".join(f"{name}={options[name]!r}" for name in _HARDWARE_OPTIONS)
+
+
+def _try_drafts(
+    hardware: Hardware,
+    target: Path,
+    drafts: Sequence[Path],
+    options: Loading,
+    on_progress: OnProgress,
+) -> Iterator[tuple[Path, DraftTrial]]:
+    """`drafts` are in order of size."""
+    options = options.replace(ctx_size=_CONTEXT, prefix_cache=0)
+    drafts, loader = list(drafts), None
+    while drafts and loader is None:
+        try:
+            loader = Loader(hardware, target, drafts, options, "sd")
+        except ModelError as error:
+            logger.info("%s is left out. %s", drafts.pop(), error)
+    if loader is None:
+        return
+
+    def report(done: int) -> None:
+        on_progress(Progress("measure", target.name, done, 1 + len(drafts)))
+
+    report(0)
+    recording = _Recording(loader, options)
+    for done, draft in enumerate(drafts, 1):
+        report(done)
+        try:
+            yield draft, recording.try_draft(draft)
+        except Error as error:
+            logger.info("%s is left out. %s", draft, error)
+    report(1 + len(drafts))
+
+
+class _Recording:
+    """The target's replies and costs. It answers once, and each draft guesses at a replay."""
+
+    def __init__(self, loader: Loader, options: Loading) -> None:
+        self._loader, self._options = loader, options
+        self._target = loader.load_target(options.kernels)
+        self._encoder = PromptEncoder(self._target, options.chat_template)
+        self._replies: list[tuple[Prompt, list[int], int]] = []
+        passes: list[float] = []
+        with self._engine(None) as engine:
+            for question in _QUESTIONS:
+                prompt: Prompt = [{"role": "user", "content": question}]
+                try:
+                    tokens = engine.encode(prompt)
+                except PromptError:  # it has no chat template
+                    tokens = engine.encode(prompt := question)
+                stream = engine.stream(prompt, mode="ar", temperature=0, max_tokens=_REPLY_TOKENS)
+                reply = stream._read_to_end().tokens
+                self._replies.append((prompt, tokens + reply, len(reply)))
+                passes += _seconds(stream._summary(), "verifying")
+
+        # The quickest passes, so that a busy moment decides nothing.
+        self._pass_seconds = min(passes, default=0)
+        wide = min(self._time_pass(tokens[:_TIMED_WIDTH]) for _ in range(5))
+        self._token_cost = max(0, wide / (self._pass_seconds or wide) - 1) / (_TIMED_WIDTH - 1)
+
+    def try_draft(self, path: Path) -> DraftTrial:
+        draft = self._loader.load_draft(path, self._target, self._options.kernels)
+        replay = core.SimulatedTarget(self._target)
+        accepted = drafted = 0
+        steps: list[float] = []
+        with self._engine(draft, replay) as engine:
+            for prompt, tokens, length in self._replies:
+                if length == 0:
+                    continue
+                replay.load(tokens, 0)
+                stream = engine.stream(
+                    prompt, mode="sd", lookahead=1, lookup=False, temperature=0, max_tokens=length
+                )
+                stats = stream._read_to_end().stats
+                accepted += stats.accepted_tokens
+                drafted += stats.drafted_tokens
+                steps += _seconds(stream._summary(), "drafting")
+        if not (drafted and steps and self._pass_seconds):
+            raise ModelError("It made no guess at the target's replies.")
+        return DraftTrial(
+            acceptance=accepted / drafted,
+            step_cost=min(steps) / self._pass_seconds,
+            token_cost=self._token_cost,
+            looks_ahead=not draft.vocabulary.matches(self._target.vocabulary),
+            hardware=_hardware_of(self._options),
+        )
+
+    def _time_pass(self, tokens: list[int]) -> float:
+        began = time.perf_counter()
+        self._target.logits(tokens, batch=len(tokens))
+        return time.perf_counter() - began
+
+    @contextmanager
+    def _engine(
+        self, draft: core.Model | None, replay: core.SimulatedTarget | None = None
+    ) -> Iterator[PreloadedEngine]:
+        models = self._loader.combine(self._target, draft, self._encoder, self._options)
+        with PreloadedEngine(replace(models, simulated_target=replay)) as engine:
+            yield engine
+            engine.reset()
+
+
+def _seconds(summary: core.Summary | None, kind: str) -> list[float]:
+    assert summary is not None
+    return [each.end - each.begin for each in summary.timeline if each.kind.name == kind]
