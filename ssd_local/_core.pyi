@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 PARAMS_SIZES: tuple[int, int, int]
 SNAPSHOTS: int
+WIDEST_STEP: int
 
 def take_log() -> list[str]: ...
 def native_kernels() -> str | None: ...

@@ -102,7 +102,7 @@ void bind_model(py::module_& module) {
       .def_property_readonly("parameters",
                              [](const LlamaModel& self) { return self.limits().parameters; })
       .def_property_readonly("is_recurrent",
-                             [](const LlamaModel& self) { return self.limits().sequences == 1; })
+                             [](const LlamaModel& self) { return self.limits().recurrent; })
       .def_property_readonly("kernels", &LlamaModel::kernels_name)
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
       .def_property_readonly("chat_template",
@@ -118,6 +118,7 @@ void bind_model(py::module_& module) {
       .def("load", &SimulatedTarget::load, "text"_a, "pass_seconds"_a);
   py::class_<llama::Offload>(module, "Offload")
       .def(py::init<llama::Device, int>(), "device"_a, "layers"_a);
+  module.attr("WIDEST_STEP") = kWidestStep;
   module.attr("SNAPSHOTS") = llama::kSnapshots;
   module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
              "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,

@@ -106,7 +106,7 @@ Decoder::Outcome Decoder::verify(Reply& reply, const Proposal& proposal) {
   }
   // A recurrent model may have to go back to a checkpoint and read the accepted tokens again. It
   // does so here, so that the time counts as this proposal's cost.
-  if (target_.limits().sequences == 1) {
+  if (target_.limits().recurrent) {
     const std::vector<Token> whole = joined(text, accepted);
     kv_.keep(whole);
     kv_.read(whole, reply.cancelled);

@@ -22,6 +22,7 @@ inline constexpr int kMaxLookahead = 32; // tokens in a proposal
 inline constexpr int kMaxBranches = 32;  // outcomes prepared in a round
 inline constexpr int kMaxDepth = 48;     // tokens in a path
 inline constexpr int kMaxSequences = 1 + kMaxLookahead;
+inline constexpr int kWidestStep = 16;          // guesses in one pass of the draft
 inline constexpr int kPrefixCacheSequences = 9; // eight earlier texts, and a spare for the next
 
 template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
@@ -57,13 +58,15 @@ struct ModelLimits {
   int vocabulary;
   int context;   // positions in a sequence
   int batch;     // inputs in a pass
-  int sequences; // one, if it has a recurrent state, which cannot be forked
+  int sequences; // one, for a recurrent target
   int proposal;  // the most tokens that it can roll back after a pass
   double parameters;
   // Cells for earlier texts. If there are any, kPrefixCacheSequences more sequences follow the
   // others.
   int prefix_cache = 0;
   double experts_used = 1; // by one token, as a share of a layer's; one for a dense model
+  // It has a state, and so can share only the whole of a sequence.
+  bool recurrent = false;
 
   [[nodiscard]] bool knows(Tokens text) const {
     return std::ranges::all_of(text, [&](Token token) { return token >= 0 && token < vocabulary; });

@@ -111,9 +111,14 @@ double experts_used(const llama_model& weights) {
   return share > 0 && share < 1 ? share : 1;
 }
 
+bool has_state(const llama_model& weights) {
+  return llama_model_is_recurrent(&weights) || llama_model_is_hybrid(&weights);
+}
+
 BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) {
-  if (llama_model_is_recurrent(&weights) || llama_model_is_hybrid(&weights)) {
-    return {.sequences = 1, .ids_per_sequence = 1, .pad_from = 0};
+  if (has_state(weights)) {
+    return {
+        .sequences = settings.is_draft ? 1 + kWidestStep : 1, .ids_per_sequence = 1, .pad_from = 0};
   }
   const int fewest_padded = settings.is_draft ? 1 : 2; // plain decoding has one shape anyway
   return {.sequences = kMaxSequences,
@@ -130,7 +135,7 @@ LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels
       weights_(load_weights(settings_, kernels != nullptr, progress)), vocabulary_(*weights_),
       style_(style_for(*weights_, settings_)), pinning_(settings_.cores, settings_.is_draft),
       threads_{.count = settings_.threads} {
-  const bool is_recurrent = style_.sequences == 1;
+  const bool is_recurrent = has_state(*weights_);
   if (kernels != nullptr) {
     hook_ =
         std::make_unique<kernels::GraphHook>(*kernels, settings_.offloads.empty() && !is_recurrent);
@@ -140,7 +145,7 @@ LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels
   }
   create_context();
   batch_ = std::make_unique<Batch>(*context_, style_);
-  if (is_recurrent) {
+  if (is_recurrent && !settings_.is_draft) {
     checkpoints_ = std::make_unique<Checkpoints>(*context_);
   }
 }
@@ -149,7 +154,7 @@ void LlamaModel::create_context() {
   const int trained = llama_model_n_ctx_train(weights_.get());
   const int positions = trained > 0 ? std::min(settings_.context, trained) : settings_.context;
   // A target's tree is one proposal, and a draft's has a long path in every sequence.
-  const int tree_cells = settings_.is_draft ? style_.sequences * kMaxDepth : style_.sequences - 1;
+  const int tree_cells = settings_.is_draft ? kMaxSequences * kMaxDepth : style_.sequences - 1;
   const int prefix_cache = style_.prefix_cache_sequences > 0 ? settings_.prefix_cache : 0;
 
   llama_context_params params = llama_context_default_params();
@@ -193,7 +198,8 @@ void LlamaModel::create_context() {
              .proposal = snapshots > 0 ? snapshots : kMaxLookahead,
              .parameters = static_cast<double>(llama_model_n_params(weights_.get())),
              .prefix_cache = prefix_cache,
-             .experts_used = experts_used(*weights_)};
+             .experts_used = experts_used(*weights_),
+             .recurrent = has_state(*weights_)};
 }
 
 void LlamaModel::set_window(int tokens) {

@@ -65,7 +65,7 @@ def placements(
     from .._bench.table import trial_lines
     from .._devices.build import Build
     from .._devices.hardware import Hardware
-    from .._engine.loading import read_pair
+    from .._engine.loading import read_model
     from .._models.random_weights import SHAPES, write_random_model
 
     with ExitStack() as stack:
@@ -83,7 +83,7 @@ def placements(
                 tempfile.TemporaryDirectory("", ".random-", data_directory())
             )
             files = [write_random_model(shape, Path(folder)) for shape in SHAPES[size]]
-        target, _ = read_pair(files[0], files[1:])
+        target, _ = map(read_model, files)
 
         if not as_json:
             write(f"{title}\n")

@@ -13,8 +13,9 @@ _HALF, _FLOAT = 2, 4
 def footprint_of(header: Header, ctx_size: int, role: str, prefix_cache: int = 0) -> Footprint:
     trained = header.number("context_length") or ctx_size
     cells = max(_BATCH, min(ctx_size, trained) + _TREE_CELLS[role] + prefix_cache)
+    states = 1 + (core.WIDEST_STEP if role == "draft" else core.SNAPSHOTS)
     layers = [
-        sum(tensors.values()) + _cache_bytes(header, layer, cells)
+        sum(tensors.values()) + _cache_bytes(header, layer, cells, states)
         for layer, tensors in enumerate(header.layers)
     ]
     output = header.tensors.get("output.weight") or header.tensors.get("token_embd.weight", 0)
@@ -23,7 +24,7 @@ def footprint_of(header: Header, ctx_size: int, role: str, prefix_cache: int = 0
     return Footprint(header.path.name, header.size, (*layers, output), scratch)
 
 
-def _cache_bytes(header: Header, layer: int, cells: int) -> int:
+def _cache_bytes(header: Header, layer: int, cells: int, states: int) -> int:
     width = header.number("embedding_length")
     if header.attends(layer):
         usual_head = width // max(1, header.number("attention.head_count", layer))
@@ -43,4 +44,4 @@ def _cache_bytes(header: Header, layer: int, cells: int) -> int:
     inner, size, groups, kernel = (header.number(f"ssm.{name}") for name in ssm)
     state = inner * size + (inner + 2 * groups * size) * kernel
     state += width * (header.number("shortconv.l_cache") + header.number("wkv.head_size"))
-    return keys_and_values + _FLOAT * state * (1 + core.SNAPSHOTS)
+    return keys_and_values + _FLOAT * state * states

@@ -13,7 +13,7 @@ from .._devices.placement import LayerSplit, place
 from .._devices.report import describe
 from .._devices.threads import ThreadLayouts, thread_layouts
 from .._errors import DeviceError, ModelError
-from .._models.header import CANNOT_FORK, Header
+from .._models.header import Header
 from .._native import core, forwarding_log
 from .._options import Loading, Speculation
 from .._progress import OnProgress, Progress, ignore_progress
@@ -51,17 +51,6 @@ def read_model(path: Path) -> Header:
     return header
 
 
-def read_pair(target: Path, drafts: Sequence[Path]) -> tuple[Header, list[Header]]:
-    header, others = read_model(target), [read_model(path) for path in drafts]
-    for draft in others:
-        if why := draft.why_no_draft():
-            raise ModelError(
-                f"{draft.path} cannot draft for {target}, because {why}. "
-                "Run without it, or see which drafts fit: ssd-local models -m TARGET"
-            )
-    return header, others
-
-
 class Loader:
     """Checks and places the models at once, and loads them when asked.
 
@@ -79,7 +68,7 @@ class Loader:
         self._drafts = drafts
         self._mode = mode
 
-        header, others = read_pair(target, drafts)
+        header, others = read_model(target), [read_model(path) for path in drafts]
         context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
         self._prefix_cache = (
             context if options.prefix_cache == "auto" else int(options.prefix_cache)
@@ -202,8 +191,6 @@ class Loader:
             logger.warning(
                 "%s has a recurrent state, so only its last text stays cached.", path.name
             )
-        if as_draft and model.is_recurrent:  # not every such header shows it
-            raise ModelError(f"{path} cannot draft, because {CANNOT_FORK}. Run without it.")
         if why_stock:
             logger.info("%s runs on llama.cpp's kernels: %s.", path.name, why_stock)
         return model

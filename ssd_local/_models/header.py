@@ -10,8 +10,6 @@ from typing import Any
 from .._errors import ModelError
 from .._native import core
 
-CANNOT_FORK = "it is recurrent or hybrid, and a draft's state must fork at any token"
-
 _MOST_LAYERS = 10_000
 _LAYER = re.compile(r"blk\.(\d{1,4})\.(.*)")
 _RECURRENT_TENSORS = ("ssm_", "shortconv.", "time_mix_")
@@ -114,13 +112,6 @@ class Header:
             values = self._native.values(f"{self.architecture}.{name}")
             if values and not isinstance(values[0], bytes) and not holds(values):
                 return f"its {name} is {', '.join(map(str, values[:8]))}"
-        return None
-
-    def why_no_draft(self) -> str | None:
-        if what := self.what_else():
-            return f"it is {what}"
-        if any(map(self.recurs, range(len(self.layers)))):
-            return CANNOT_FORK
         return None
 
     def _text(self, key: str) -> str:

@@ -42,7 +42,7 @@ def examine(file: Found, target: Header | None) -> Entry:
             bytes=header.size,
         )
         problem = f"it is {what}" if (what := header.what_else()) else ""
-        why_not = _why_not(header, target) if target else ""
+        why_not = problem or (_why_not(header, target) if target else "")
     entry = replace(entry, problem=problem or None)
     if target is None:
         return entry
@@ -54,5 +54,6 @@ def examine(file: Found, target: Header | None) -> Entry:
 def _why_not(draft: Header, target: Header) -> str:
     if draft.path.samefile(target.path):
         return "it is the target"
-    too_large = "it is no smaller than the target, so it would save no time"
-    return draft.why_no_draft() or too_large * (draft.size >= target.size)
+    if draft.size >= target.size:
+        return "it is no smaller than the target, so it would save no time"
+    return ""

@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from gguf import GGMLQuantizationType as Type
 
-from ssd_local import Engine, ModelError
+from ssd_local import Engine
 
 from support import tiny
 from support.families import FAMILIES, FORKING, RECURRENT
@@ -134,7 +134,31 @@ def test_a_sliding_window_survives_any_history(model, seed, caplog):
     assert "failed" not in caplog.text
 
 
+@pytest.mark.parametrize("mode", ["sd", "ssd"])
 @pytest.mark.parametrize("family", RECURRENT)
-def test_a_recurrent_draft_is_refused_with_the_reason(model, family):
-    with pytest.raises(ModelError, match="recurrent or hybrid, and a draft's state must fork"):
-        Engine(model(family), model(family))
+def test_a_recurrent_draft_forks_its_state(model, family, mode, caplog):
+    """A model that drafts for itself is always right, unless a fork has the wrong state."""
+    target = model(family)
+    options = {**GREEDY, "max_tokens": 150, "mode": mode, "lookup": False, "tree_width": 1}
+    with Engine(target, target, fallback="draft") as engine:
+        for prompt in (PROMPT, PROMPT * 2, PROMPT[:-9] + "!"):
+            result = engine.generate(prompt, **options)
+            check(target, prompt, result)
+            assert result.stats.drafted_tokens > 60
+            assert result.stats.accepted_tokens >= 0.97 * result.stats.drafted_tokens
+    assert "failed" not in caplog.text
+
+
+@pytest.mark.parametrize("controls", [tiny.CONTROLS, ["<a>", "<b>", "<c>"]], ids=["same", "other"])
+@pytest.mark.parametrize("family", RECURRENT)
+def test_a_recurrent_draft_that_errs_changes_no_token(model, tmp_path, family, controls, caplog):
+    target = model(family)
+    draft = tiny.write_model(
+        tmp_path / "draft.gguf", family=family, kind=Type.F32, noise=0.1, controls=controls
+    )
+    with Engine(target, draft, fallback="draft") as engine:
+        for mode in ("sd", "ssd"):
+            result = engine.generate(PROMPT, **GREEDY, max_tokens=150, mode=mode, lookup=False)
+            check(target, PROMPT, result)
+            assert 5 < result.stats.accepted_tokens < result.stats.drafted_tokens - 5
+    assert "failed" not in caplog.text

@@ -85,11 +85,10 @@ def test_each_file_is_said_to_draft_or_why_not(models, tmp_path):
     listed = json.loads(models(tmp_path, "-m", target, "--json"))["models"]
     reasons = {entry["name"].removesuffix(".gguf"): entry["why_not"] for entry in listed}
     fit = [entry["name"] for entry in listed if entry["can_draft"]]
-    assert fit == ["padded.gguf", "stranger.gguf"]
+    assert fit == ["mamba.gguf", "padded.gguf", "stranger.gguf"]
     for name, reason in {
         "target": "is the target",
         "twin": "no smaller",
-        "mamba": "recurrent",
         "eagle": "EAGLE",
         "cut": "cut off",
         "gone": "does not exist",

@@ -210,8 +210,7 @@ bool KvTree::run_batch(const Interrupt& interrupt) {
   });
   cells_ += batch_.size();
   if (counter_) {
-    counter_->count += std::ranges::count_if(
-        batch_, [&](const Input& input) { return input.position >= counter_->first_position; });
+    counter_->add(batch_);
   }
 
   const auto take_back = [&] {

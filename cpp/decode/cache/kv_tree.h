@@ -14,6 +14,11 @@ namespace ssd {
 struct EvaluationCounter {
   explicit EvaluationCounter(int first_position) : first_position(first_position) {}
 
+  void add(std::span<const Input> batch) {
+    count += std::ranges::count_if(
+        batch, [&](const Input& input) { return input.position >= first_position; });
+  }
+
   int first_position;
   std::int64_t count = 0; // of the inputs evaluated at that position or later
 };

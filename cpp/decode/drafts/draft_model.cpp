@@ -1,9 +1,9 @@
 // A smaller language model with the target's vocabulary, as a stepped draft.
 #include <algorithm>
-#include <stdexcept>
 #include <unordered_set>
 
 #include "decode/cache/kv_tree.h"
+#include "decode/cache/state_tree.h"
 #include "decode/drafts/kinds.h"
 #include "decode/sampling/acceptance.h"
 #include "decode/sampling/history_buffer.h"
@@ -22,9 +22,10 @@ std::uint64_t trigram_at(Tokens text, int start) {
   return bits(0) << 42 | bits(1) << 21 | bits(2);
 }
 
-class ModelDrafter final : public SteppedDrafter {
+// `Cache` is KvTree, or StateTree for a recurrent model.
+template <class Cache> class ModelDrafter final : public SteppedDrafter {
 public:
-  ModelDrafter(Model& model, KvTree& kv, int target_vocabulary, const Request& request,
+  ModelDrafter(Model& model, Cache& kv, int target_vocabulary, const Request& request,
                Sampler sampler)
       : model_(model), kv_(kv), limits_(model.limits()),
         shared_vocabulary_(std::min(limits_.vocabulary, target_vocabulary)), request_(request),
@@ -119,7 +120,7 @@ private:
   }
 
   Model& model_;
-  KvTree& kv_;
+  Cache& kv_;
   ModelLimits limits_;
   int shared_vocabulary_;
   const Request& request_;
@@ -133,31 +134,32 @@ private:
   int indexed_ = 0;
 };
 
-class DraftModel final : public Draft {
+template <class Cache> class DraftModel final : public Draft {
 public:
   DraftModel(Model& model, int target_vocabulary)
       : model_(model), kv_(model), target_vocabulary_(target_vocabulary) {}
 
   std::unique_ptr<Drafter> start(const Request& request,
                                  const SamplerFactory& make_sampler) override {
-    return std::make_unique<ModelDrafter>(model_, kv_, target_vocabulary_, request, make_sampler());
+    return std::make_unique<ModelDrafter<Cache>>(model_, kv_, target_vocabulary_, request,
+                                                 make_sampler());
   }
   void clear_cache() override { kv_.clear(); }
   [[nodiscard]] double parameters() const override { return model_.limits().parameters; }
 
 private:
   Model& model_;
-  KvTree kv_;
+  Cache kv_;
   int target_vocabulary_;
 };
 
 } // namespace
 
 std::unique_ptr<Draft> make_draft_model(Model& model, const ModelLimits& target) {
-  if (model.limits().sequences < kMaxSequences) {
-    throw std::invalid_argument("a model with a recurrent state cannot be a draft");
+  if (model.limits().recurrent) {
+    return std::make_unique<DraftModel<StateTree>>(model, target.vocabulary);
   }
-  return std::make_unique<DraftModel>(model, target.vocabulary);
+  return std::make_unique<DraftModel<KvTree>>(model, target.vocabulary);
 }
 
 } // namespace ssd

@@ -10,7 +10,6 @@ struct VocabularyPair {
   const Vocabulary& draft;
 };
 
-// These two throw std::invalid_argument for a model whose KV cache cannot fork.
 std::unique_ptr<Draft> make_draft_model(Model& model, const ModelLimits& target);
 std::unique_ptr<Draft> make_cross_vocabulary_draft(Model& model,
                                                    const VocabularyPair& vocabularies);

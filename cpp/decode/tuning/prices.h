@@ -7,8 +7,6 @@
 
 namespace ssd {
 
-inline constexpr int kWidestStep = 16; // guesses in one pass of the draft
-
 struct Prices {
   std::array<double, 1 + kMaxLookahead> verifying{}; // by the number of tokens proposed
   std::array<double, 1 + kWidestStep> drafting{};    // by the number of guesses made

@@ -35,7 +35,8 @@ struct Script {
   unsigned delay_seed = 0;
   int prefix_cache = 0;
   double experts_used = 1;
-  double expert_ms = 0; // to read one token's experts, which others in the pass may share
+  double expert_ms = 0;   // to read one token's experts, which others in the pass may share
+  bool recurrent = false; // as a draft
 };
 
 inline const Interrupt kNever = [] { return false; };
@@ -86,8 +87,11 @@ public:
   };
 
   [[nodiscard]] ModelLimits limits() const override {
-    return {script.vocabulary, script.context,    script.batch,        kMaxSequences,
-            kMaxLookahead,     script.parameters, script.prefix_cache, script.experts_used};
+    return {script.vocabulary,   script.context,
+            script.batch,        script.recurrent ? 1 + kWidestStep : kMaxSequences,
+            kMaxLookahead,       script.parameters,
+            script.prefix_cache, script.experts_used,
+            script.recurrent};
   }
   void set_threads(PassThreads given) override { threads = given.count; }
   void set_window(int tokens) override { window = tokens; }
@@ -128,6 +132,7 @@ public:
 
   int truncate(int sequence, int length) override {
     require(length <= std::ssize(cells_.at(sequence)), "truncating past the end");
+    require(!script.recurrent || length == 0, "taking a state back");
     cells_.at(sequence).resize(length);
     return length;
   }
@@ -137,6 +142,7 @@ public:
     const auto& source = cells_.at(from);
     auto& destination = cells_.at(to);
     require(begin == std::ssize(destination) && end <= std::ssize(source), "sharing with a gap");
+    require(!script.recurrent || (begin == 0 && end == std::ssize(source)), "part of a state");
     require(std::equal(destination.begin(), destination.end(), source.begin()),
             "sharing cells that were computed after another prefix");
     destination.insert(destination.end(), source.begin() + begin, source.begin() + end);
@@ -164,6 +170,8 @@ private:
   int append(const Input& input, const std::shared_ptr<Token>& cell) {
     require(input.token >= 0 && input.token < script.vocabulary, "a token out of range");
     require(input.position < script.context, "a position past the context");
+    require(!script.recurrent || input.sequences.count() == 1, "one input for two states");
+    require((input.sequences >> limits().sequences).none(), "a sequence out of range");
     int first = -1;
     for (int sequence = 0; sequence < kMaxSequences; ++sequence) {
       if (input.sequences[sequence]) {

@@ -21,7 +21,8 @@ void check_modes_agree(Time time, unsigned seeds) {
                      .pass_ms = 0.2 + below(4),
                      .token_ms = 0.1 * below(3),
                      .most_delay_us = 1 + below(300),
-                     .delay_seed = ~seed},
+                     .delay_seed = ~seed,
+                     .recurrent = seed % 4 == 3},
                     time);
     std::vector<Token> prompt = kPrompt;
     for (const Mode mode : {Mode::Ssd, Mode::Sd, Mode::Ar, Mode::Auto, Mode::Ssd}) {

@@ -101,7 +101,8 @@ struct Pair {
                .pass_ms = 0.2,
                .token_ms = 0.01,
                .most_delay_us = 100,
-               .delay_seed = ~seed},
+               .delay_seed = ~seed,
+               .recurrent = seed % 4 == 3},
               time == Time::Scripted ? &clock : nullptr),
         decoder(target, make_drafts(target, &draft, {{target_pieces, draft_pieces}}), target_pieces,
                 time == Time::Scripted ? clock : real_clock) {}

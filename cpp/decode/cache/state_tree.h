@@ -1,0 +1,54 @@
+// What KvTree is to a draft with attention, for one with a recurrent state. A state can be copied,
+// but never taken back. So one sequence, the trunk, stays behind the end of the text, and each node
+// that is evaluated gets a sequence of its own, forked from its nearest ancestor that has one.
+#pragma once
+
+#include "decode/cache/kv_tree.h"
+
+namespace ssd {
+
+// The calls mean what KvTree's do. They are interrupted only between passes: llama.cpp moves other
+// sequences' states during a pass, so one that was abandoned would spoil them all.
+class StateTree {
+public:
+  explicit StateTree(Model& model) : model_(model), forks_(model.limits().sequences) {}
+
+  int keep(Tokens text);
+  int switch_to(Tokens prompt) { return keep(prompt); }
+  void clear();
+  bool read(Tokens text, const Interrupt& interrupt);
+  // For fewer paths than the model has sequences.
+  bool evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
+  // Unless the trunk is just before those positions, only a short excerpt is their context.
+  bool evaluate_last(Tokens text, int count, const Interrupt& interrupt);
+
+  [[nodiscard]] std::span<const float> logits(int path) const {
+    return model_.logits(outputs_[path]);
+  }
+  [[nodiscard]] int last_pass_size() const { return last_pass_size_; }
+  void count_into(std::shared_ptr<EvaluationCounter> counter) { counter_ = std::move(counter); }
+
+private:
+  struct Fork {
+    Path tokens;               // after the trunk's; none for the trunk and for a free sequence
+    std::uint64_t used_in = 0; // the last evaluation that made it, or forked from it
+  };
+
+  void focus(Tokens text);
+  void make_trunk(int sequence, Tokens added);
+  [[nodiscard]] int nearest(Tokens tokens) const;
+  int vacate(int spared);
+  void release(int sequence);
+  void run(std::span<const Input> batch);
+
+  Model& model_;
+  std::vector<Fork> forks_; // by sequence
+  int trunk_ = 0;
+  std::vector<Token> text_; // the trunk's
+  std::vector<int> outputs_;
+  std::uint64_t evaluations_ = 0;
+  int last_pass_size_ = 0;
+  std::shared_ptr<EvaluationCounter> counter_;
+};
+
+} // namespace ssd
