@@ -169,7 +169,7 @@ template <Side S> [[gnu::flatten, gnu::noinline]] void sweep(const AttentionTask
     for (int cell = 0; cell < kCellBlock; ++cell) {
       block.cells[cell] = cell_at(first + cell);
       for (int line = 0; line < block.size; line += 32) {
-        __builtin_prefetch(cell_at(first + cell + kCellsAhead) + line);
+        __builtin_prefetch(cell_at(first + cell + kCellsAhead) + line, 0, 2);
       }
     }
     for (int row = 0; row < task.row_count;) {

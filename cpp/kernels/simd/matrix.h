@@ -14,11 +14,12 @@ namespace {
 
 inline constexpr int kTileColumns = kRegisters / 2 / kPanelVectors;
 inline constexpr int kCacheLine = 64;
-inline constexpr int kBytesAhead = 1024;
+inline constexpr int kBytesAhead = 4096;
 
+// Into L2. On Zen 4, fetching into L1 makes a pass over one token a fifth slower.
 template <int Bytes> void prefetch_beyond(const std::byte* from) {
   unrolled<(Bytes + kCacheLine - 1) / kCacheLine>([&](int line) {
-    __builtin_prefetch(from + kBytesAhead + line * kCacheLine);
+    __builtin_prefetch(from + kBytesAhead + line * kCacheLine, 0, 2);
     asm volatile(""); // or GCC drops the call, as one with no effect
   });
 }
