@@ -2,6 +2,10 @@ add_executable(own_work own_work.cpp)
 target_include_directories(own_work PRIVATE ../tests/cpp) # for its helpers
 target_link_libraries(own_work PRIVATE ssd_llama)
 
+add_executable(replay replaying/main.cpp replaying/fit.cpp replaying/replayed_models.cpp)
+target_include_directories(replay PRIVATE ../tests/cpp)
+target_link_libraries(replay PRIVATE ssd_llama)
+
 add_executable(time_passes time_passes.cpp machine.cpp)
 target_link_libraries(time_passes PRIVATE ssd_llama)
 # The limits are the machine's, whichever of its instructions our kernels use.

@@ -99,7 +99,7 @@ def _is_ids(prompt: Prompt) -> bool:
 def _load_ours(target: Path, draft: Path | None, options: dict[str, Any]) -> Answer:
     from ssd_local import Engine
 
-    engine = Engine(target, draft, **options)
+    engine = Engine(target, draft or "none", **options)
 
     def answer(prompt: Prompt, max_tokens: int) -> Timing:
         if _is_ids(prompt):

@@ -29,6 +29,8 @@ def load(
     steady_shapes: bool = False,
     prefix_cache: int = 0,
     progress: Callable[[float], None] | None = None,
+    with_mtp_layers: bool = False,
+    target: Model | None = None,
 ) -> tuple[Model, str]: ...
 def read_header(path: bytes) -> Header: ...
 def backends() -> dict[str, list[str]]: ...
@@ -86,6 +88,7 @@ class Model:
     parameters: float
     kernels: str
     is_recurrent: bool
+    is_head: bool
     vocabulary: Vocabulary
     chat_template: str | None
     def cached_lengths(self) -> list[int]: ...

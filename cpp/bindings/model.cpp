@@ -19,7 +19,8 @@ using llama::LlamaVocabulary;
 std::pair<std::shared_ptr<LlamaModel>, std::string>
 load(std::string path, int context, bool as_draft, int threads, bool our_kernels,
      std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes,
-     int prefix_cache, const py::object& on_progress) {
+     int prefix_cache, const py::object& on_progress, bool with_mtp_layers,
+     std::shared_ptr<LlamaModel> target) {
   ReleasedGil without_gil;
   const auto progress = [&](float share) {
     if (!on_progress.is_none()) {
@@ -34,7 +35,9 @@ load(std::string path, int context, bool as_draft, int threads, bool our_kernels
                          .offloads = std::move(offloads),
                          .cores = std::move(cores),
                          .steady_shapes = steady_shapes,
-                         .prefix_cache = prefix_cache},
+                         .prefix_cache = prefix_cache,
+                         .with_mtp_layers = with_mtp_layers,
+                         .target = std::move(target)},
                         our_kernels ? kernels::native_kernels() : nullptr, progress);
   if (our_kernels && kernels::native_kernels() == nullptr) {
     why_stock = "ours are not written for this processor";
@@ -103,6 +106,8 @@ void bind_model(py::module_& module) {
                              [](const LlamaModel& self) { return self.limits().parameters; })
       .def_property_readonly("is_recurrent",
                              [](const LlamaModel& self) { return self.limits().recurrent; })
+      .def_property_readonly(
+          "is_head", [](const LlamaModel& self) { return self.limits().head != Head::None; })
       .def_property_readonly("kernels", &LlamaModel::kernels_name)
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
       .def_property_readonly("chat_template",
@@ -122,7 +127,8 @@ void bind_model(py::module_& module) {
   module.attr("SNAPSHOTS") = llama::kSnapshots;
   module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
              "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,
-             "prefix_cache"_a = 0, "progress"_a = py::none());
+             "prefix_cache"_a = 0, "progress"_a = py::none(), "with_mtp_layers"_a = false,
+             "target"_a = nullptr);
 }
 
 } // namespace ssd::bindings

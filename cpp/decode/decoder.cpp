@@ -47,7 +47,12 @@ bool has_read_prompt(const Reply& reply) {
 Decoder::Decoder(Model& target, Drafts drafts, const Vocabulary& vocabulary, Clock& clock)
     : target_(target), vocabulary_(vocabulary), clock_(clock), kv_(target),
       drafts_(std::move(drafts)), draft_size_(parameters_of(drafts_) / target.limits().parameters),
-      tuner_(draft_size_, target.limits()) {}
+      tuner_(draft_size_, target.limits()) {
+  kv_.send_states_to([this](Tokens history, SharedState state) {
+    active_.lock()->speculator.observe(
+        {.history = history, .logits = {}, .state = std::move(state)});
+  });
+}
 
 void Decoder::run_round(Reply& reply) {
   const RoundSettings round =
@@ -93,8 +98,10 @@ Decoder::Outcome Decoder::verify(Reply& reply, const Proposal& proposal) {
         std::ranges::count(proposal, joined(path, std::array{guess->token()})) == 0) {
       guess.reset();
     }
+    const auto index = static_cast<int>(node - proposal.begin());
     const TargetOutput output{.history = reply.history.with(text, path),
-                              .logits = kv_.logits(static_cast<int>(node - proposal.begin()))};
+                              .logits = kv_.logits(index),
+                              .state = kv_.state(index)};
     path.push_back(verify_token(options, reply.sampler, output.logits, output.history,
                                 guess ? &*guess : nullptr));
     tokens.push_back(describe(path.back(), output.logits, reply.request, vocabulary_));
@@ -119,7 +126,7 @@ void Decoder::read_prompt_batch(Reply& reply) {
   const Layout layout{.target_threads = threads.target_alone,
                       .draft_threads = threads.layouts.front().draft_threads,
                       .overlapped =
-                          threads.draft_reads_early && reply.speculator.draft_state().usable};
+                          threads.draft_reads_early && reply.speculator.can_read_prompt()};
   if (layout.overlapped) {
     reply.speculator.read_prompt_meanwhile(layout.draft());
   }

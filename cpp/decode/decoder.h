@@ -12,6 +12,8 @@ namespace ssd {
 class Decoder {
 public:
   Decoder(Model& target, Drafts drafts, const Vocabulary& vocabulary, Clock& clock);
+  Decoder(const Decoder&) = delete;
+  Decoder& operator=(const Decoder&) = delete;
 
   // A whole reply: start(), step() until it is false, and finish().
   Summary run(ReplyInputs inputs);

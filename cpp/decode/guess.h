@@ -16,6 +16,7 @@ using Coefficients = std::array<double, 4>;
 
 // One constant for each kind of draft. The calibration keeps a record for each.
 struct DraftKind {
+  const char* name;
   Origin origin;
   Coefficients weights;   // before anything has been observed
   Coefficients stiffness; // the larger, the less one observation moves that weight

@@ -6,6 +6,7 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -44,14 +45,33 @@ inline std::vector<Token> joined(Tokens text, Tokens more) {
   return whole;
 }
 
+// Its high bits are the best mixed.
+inline std::uint64_t hash_of(Tokens text, std::uint64_t hash = 0) {
+  for (const Token token : text) {
+    hash = (hash + static_cast<std::uint64_t>(token) + 1) * 0x9E3779B97F4A7C15;
+  }
+  return hash;
+}
+
 // Polled during a pass, by one of its threads at a time; true abandons the pass.
 using Interrupt = std::function<bool()>;
+
+// A draft of one layer that reads the target's hidden states.
+enum class Head : std::uint8_t { None, Mtp, Eagle3 };
+
+// At one position: the target's, or a head's prediction of it.
+struct HiddenState {
+  std::vector<float> values;
+  bool predicted = false;
+};
+using SharedState = std::shared_ptr<const HiddenState>;
 
 struct Input {
   Token token;
   int position;
   std::bitset<kMaxSequences> sequences; // those that it continues; they share its cell
   bool wants_logits;
+  SharedState state = nullptr; // for a head: that of the position before; null stands for zeros
 };
 
 struct ModelLimits {
@@ -67,6 +87,7 @@ struct ModelLimits {
   double experts_used = 1; // by one token, as a share of a layer's; one for a dense model
   // It has a state, and so can share only the whole of a sequence.
   bool recurrent = false;
+  Head head = Head::None;
 
   [[nodiscard]] bool knows(Tokens text) const {
     return std::ranges::all_of(text, [&](Token token) { return token >= 0 && token < vocabulary; });
@@ -96,6 +117,8 @@ public:
   virtual bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) = 0;
   // Of the last pass, by index in its batch.
   [[nodiscard]] virtual std::span<const float> logits(int index) const = 0;
+  // Likewise. A head has one for each input that wanted logits, and its target for every input.
+  [[nodiscard]] virtual SharedState state(int /*index*/) const { return nullptr; }
 
   // Returns the length that is left: less, if the model cannot go back to that point.
   virtual int truncate(int sequence, int length) = 0;

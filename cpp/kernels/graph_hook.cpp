@@ -41,7 +41,7 @@ bool GraphHook::on_node(ggml_tensor* node, bool /*ask*/, void* hook) {
   return false; // asking to see a result would cut the graph there
 }
 
-bool GraphHook::activate(int threads) {
+bool GraphHook::activate(int threads, const GraphHook* other) {
   owns_caches_ = owns_caches_ && survey_.covers_caches();
   if (owns_caches_) {
     for (const auto& [tensor, view] : survey_.caches) {
@@ -50,7 +50,8 @@ bool GraphHook::activate(int threads) {
       release_pages({static_cast<const std::byte*>(tensor->data), ggml_nbytes(tensor)});
     }
   }
-  weights_ = std::make_unique<PackedWeights>(kernels_, survey_.weights, threads);
+  weights_ = std::make_unique<PackedWeights>(kernels_, survey_.weights, threads,
+                                             other != nullptr ? other->weights_.get() : nullptr);
   return passes_check();
 }
 

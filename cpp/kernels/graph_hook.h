@@ -35,8 +35,9 @@ public:
   static bool on_node(ggml_tensor* node, bool ask, void* hook);
 
   // Until this is called the hook only surveys the graph. The KV cache must be empty. Returns
-  // whether the kernels passed their check; if not, the context must not be used again.
-  [[nodiscard]] bool activate(int threads);
+  // whether the kernels passed their check; if not, the context must not be used again. Matrices
+  // that `other` has packed are shared with it, so it must outlive this hook. It may be null.
+  [[nodiscard]] bool activate(int threads, const GraphHook* other);
   [[nodiscard]] bool is_active() const { return weights_ != nullptr; }
 
   // Call before each batch. Both arguments must last until it has been computed.

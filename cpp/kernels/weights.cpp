@@ -63,7 +63,10 @@ void release_if_mapped(const ggml_tensor& tensor) {
 }
 
 PackedWeights::PackedWeights(const KernelSet& kernels, std::span<const ggml_tensor* const> tensors,
-                             int threads) {
+                             int threads, const PackedWeights* shared) {
+  if (shared != nullptr) {
+    matrices_ = shared->matrices_;
+  }
   std::vector<const ggml_tensor*> distinct;
   std::size_t total = 0;
   for (const ggml_tensor* tensor : tensors) {

@@ -20,8 +20,9 @@ void release_if_mapped(const ggml_tensor& tensor);
 class PackedWeights {
 public:
   // `tensors` are packable and in order of use. Their pages are released as they are read, so
-  // that the model is never resident twice.
-  PackedWeights(const KernelSet& kernels, std::span<const ggml_tensor* const> tensors, int threads);
+  // that the model is never resident twice. Those in `shared`, which may be null, stay there.
+  PackedWeights(const KernelSet& kernels, std::span<const ggml_tensor* const> tensors, int threads,
+                const PackedWeights* shared);
 
   [[nodiscard]] const PackedMatrix* find(const ggml_tensor* weights) const;
 

@@ -4,6 +4,7 @@
 #include <llama-cpp.h>
 
 #include <span>
+#include <vector>
 
 #include "decode/model.h"
 
@@ -18,6 +19,7 @@ struct BatchStyle {
   // are padded to one of a few shapes; none, if it is zero.
   int pad_from;
   int prefix_cache_sequences = 0; // they follow the others, and the fillers follow them
+  Head head = Head::None;
 
   [[nodiscard]] int id(int sequence, int copy) const { return sequence * ids_per_sequence + copy; }
   [[nodiscard]] int first_filler() const { return id(sequences + prefix_cache_sequences, 0); }
@@ -34,14 +36,20 @@ public:
 
   // Returns llama_process's status, once every device has finished. Throws std::runtime_error.
   int process(std::span<const Input> inputs);
+  // Likewise. An EAGLE-3 head first turns each state of the target's, of `width` values, into one
+  // like those that it predicts. This replaces them in `inputs`.
+  int encode(std::span<Input> inputs, std::size_t width);
 
 private:
-  void add(Token token, int position, std::span<const int> ids, bool wants_logits);
+  void add(const Input& input, std::span<const int> ids);
+  bool set_state(int index, const HiddenState* state);
+  llama_embd row_of(const HiddenState* state, std::size_t width);
   [[nodiscard]] int padded_size(std::span<const Input> inputs) const;
 
   llama_context& context_;
   BatchStyle style_;
   llama_batch_ext_ptr batch_;
+  std::vector<float> zeros_;
 };
 
 } // namespace ssd::llama

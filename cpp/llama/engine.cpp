@@ -22,7 +22,9 @@ Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaMo
       verifier_(verifier ? std::move(verifier) : target_),
       decoder_(*verifier_,
                make_drafts(*verifier_, draft_.get(), vocabularies_if_unlike(*target_, draft.get())),
-               target_->vocabulary(), clock_) {}
+               target_->vocabulary(), clock_) {
+  target_->give_states_for(draft.get());
+}
 
 struct Engine::QueuedRequest {
   std::shared_ptr<Engine> engine; // first, because the rest refers to it

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <fstream>
+#include <span>
 #include <stdexcept>
 
 #include "llama/aborts.h"
@@ -48,13 +50,16 @@ void list_tensors(const std::string& path, const gguf_context& shard,
   std::size_t needed = 0;
   for (std::int64_t tensor = 0; tensor < gguf_get_n_tensors(&shard); ++tensor) {
     const std::size_t size = gguf_get_tensor_size(&shard, tensor);
-    needed = std::max(needed,
-                      gguf_get_data_offset(&shard) + gguf_get_tensor_offset(&shard, tensor) + size);
+    const std::size_t offset =
+        gguf_get_data_offset(&shard) + gguf_get_tensor_offset(&shard, tensor);
+    needed = std::max(needed, offset + size);
     const std::int64_t* shape = gguf_get_tensor_ne(&shard, tensor);
     list.push_back({.name = gguf_get_tensor_name(&shard, tensor),
                     .type = gguf_get_tensor_type(&shard, tensor),
                     .rows = shape[1],
-                    .bytes = size});
+                    .bytes = size,
+                    .file = path,
+                    .offset = offset});
   }
   if (const auto present = std::filesystem::file_size(path); present < needed) {
     throw std::runtime_error("it is cut off, with " + std::to_string(present) + " of its " +
@@ -72,6 +77,23 @@ Header read_header(const std::string& path) {
     list_tensors(shard, shard == path ? *header.metadata : *open_shard(shard), header.tensors);
   }
   return header;
+}
+
+void check_token_maps(const Header& head, int vocabulary) {
+  for (const TensorInfo& tensor : head.tensors) {
+    bool fits = tensor.name != "token_embd.weight" || tensor.rows >= vocabulary;
+    if (tensor.name == "d2t") { // the target's id for each of the head's logits
+      std::vector<std::int64_t> ids(tensor.bytes / sizeof(std::int64_t));
+      std::ifstream(tensor.file, std::ios::binary)
+          .seekg(static_cast<std::streamoff>(tensor.offset))
+          .read(reinterpret_cast<char*>(ids.data()), std::ssize(std::as_bytes(std::span(ids))));
+      fits = std::ranges::all_of(ids, [&](std::int64_t id) { return id >= 0 && id < vocabulary; });
+    }
+    if (!fits) {
+      throw std::runtime_error("its " + tensor.name + " does not fit the target's " +
+                               std::to_string(vocabulary) + " tokens");
+    }
+  }
 }
 
 } // namespace ssd::llama

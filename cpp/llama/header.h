@@ -13,6 +13,8 @@ struct TensorInfo {
   ggml_type type;
   std::int64_t rows;
   std::size_t bytes;
+  std::string file;
+  std::size_t offset;
 };
 
 struct Header {
@@ -22,5 +24,8 @@ struct Header {
 
 // Throws std::runtime_error, also if a shard is missing or cut off.
 Header read_header(const std::string& path);
+// Throws std::runtime_error if a head's tensors do not fit a vocabulary of this size. llama.cpp
+// would find that out in the middle of a pass, and end the process.
+void check_token_maps(const Header& head, int vocabulary);
 
 } // namespace ssd::llama

@@ -18,10 +18,11 @@ bool has_accelerator() {
 }
 
 // The hook sees a graph's nodes before they are computed, so a pass that stops at once will do. One
-// that is divided among devices is shown a piece at a time.
+// that is divided among devices is shown a piece at a time, and a head may have two.
 void show_graph(LlamaModel& model) {
   KvTree kv(model);
-  kv.evaluate_last(Path(2, 0), 1, [&] { return !model.is_offloaded(); });
+  kv.evaluate_last(Path(2, 0), 1,
+                   [&] { return !model.is_offloaded() && model.limits().head == Head::None; });
   kv.keep({});
 }
 
@@ -73,6 +74,9 @@ LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::K
 
 LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* kernels,
                        const LoadProgress& progress) {
+  if (settings.target) {
+    check_token_maps(read_header(settings.path), settings.target->limits().vocabulary);
+  }
   LoadedModel loaded = load_on_best_kernels(settings, kernels, progress);
   if (settings.is_draft && !settings.offloads.empty()) {
     std::async(std::launch::async, warm_up, std::ref(*loaded.model)).get();

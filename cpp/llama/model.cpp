@@ -1,15 +1,13 @@
 #include "llama/model.h"
 
 #include <algorithm>
-#include <array>
-#include <cstdlib>
 #include <map>
 #include <stdexcept>
 #include <tuple>
 
 #include "llama/aborts.h"
 #include "llama/log.h"
-#include "llama/mapping.h"
+#include "llama/probe.h"
 
 namespace ssd::llama {
 namespace {
@@ -19,76 +17,6 @@ constexpr int kBatch = 512;
 constexpr int kCpuBatch = 128;
 constexpr int kAborted = 2;
 
-void check_workers(const ModelSettings& settings) {
-  for (const Offload& offload : settings.offloads) {
-    if (offload.device.worker) {
-      offload.device.worker->check();
-    }
-  }
-}
-
-struct LoadWatcher {
-  const ModelSettings& settings;
-  const LoadProgress& progress;
-  std::exception_ptr error; // which llama.cpp would swallow
-
-  static bool go_on(float share, void* watcher) {
-    auto& self = *static_cast<LoadWatcher*>(watcher);
-    try {
-      check_workers(self.settings);
-      if (self.progress) {
-        self.progress(share);
-      }
-    } catch (...) {
-      self.error = std::current_exception();
-    }
-    return !self.error;
-  }
-};
-
-llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels,
-                             const LoadProgress& progress) {
-  initialize();
-  llama_model_params params = llama_model_default_params();
-  std::vector<ggml_backend_dev_t> devices;
-  std::vector<float> split;
-  params.n_gpu_layers = 0;
-  for (const auto& [device, layers] : settings.offloads) {
-    devices.push_back(device.handle);
-    split.push_back(static_cast<float>(layers));
-    params.n_gpu_layers += layers;
-  }
-  devices.push_back(nullptr); // no list at all would mean every GPU
-  split.resize(std::max(split.size(), llama_max_devices()));
-  params.devices = devices.data();
-  params.tensor_split = split.data();
-  params.use_extra_bufts = !for_our_kernels;
-  if (for_our_kernels) {
-    params.load_mode = LLAMA_LOAD_MODE_MMAP;
-    params.no_host = true;
-  }
-  LoadWatcher watcher{.settings = settings, .progress = progress, .error = nullptr};
-  params.progress_callback_user_data = &watcher;
-  params.progress_callback = LoadWatcher::go_on;
-
-  const LogCapture log;
-  const AssertionsThrow assertions;
-  llama_model_ptr weights(llama_model_load_from_file(settings.path.c_str(), params));
-  if (watcher.error) {
-    std::rethrow_exception(watcher.error);
-  }
-  check_workers(settings);
-  if (!weights) {
-    throw std::runtime_error(log.first_error());
-  }
-  if (llama_model_has_encoder(weights.get()) || !llama_model_has_decoder(weights.get()) ||
-      llama_model_is_diffusion(weights.get()) ||
-      llama_vocab_type(llama_model_get_vocab(weights.get())) == LLAMA_VOCAB_TYPE_NONE) {
-    throw std::runtime_error("it is not a model that continues text token by token");
-  }
-  return weights;
-}
-
 // Teams belong to the calling thread, so that their helpers end with a reply. Helpers keep the
 // affinity that they were made with, and a team has either those or llama.cpp's threads.
 kernels::Team& team_for(PassThreads threads, bool is_draft, int stock_threads) {
@@ -96,27 +24,11 @@ kernels::Team& team_for(PassThreads threads, bool is_draft, int stock_threads) {
   return teams.try_emplace({threads, is_draft, stock_threads}, threads.count).first->second;
 }
 
-std::string setting(const llama_model& weights, const std::string& key) {
-  std::array<char, 64> text{};
-  llama_model_meta_val_str(&weights, key.c_str(), text.data(), text.size());
-  return text.data();
-}
-
-double experts_used(const llama_model& weights) {
-  const auto number = [&](const char* name) {
-    const std::string text = setting(weights, setting(weights, "general.architecture") + name);
-    return std::strtod(text.c_str(), nullptr);
-  };
-  const double share = number(".expert_used_count") / number(".expert_count");
-  return share > 0 && share < 1 ? share : 1;
-}
-
-bool has_state(const llama_model& weights) {
-  return llama_model_is_recurrent(&weights) || llama_model_is_hybrid(&weights);
-}
-
 BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) {
-  if (has_state(weights)) {
+  Head head = Head::None;
+  if (settings.target) {
+    head = setting(weights, "general.architecture") == "eagle3" ? Head::Eagle3 : Head::Mtp;
+  } else if (has_state(weights)) { // the head of such a model has only attention
     return {
         .sequences = settings.is_draft ? 1 + kWidestStep : 1, .ids_per_sequence = 1, .pad_from = 0};
   }
@@ -124,22 +36,36 @@ BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) 
   return {.sequences = kMaxSequences,
           .ids_per_sequence = llama_model_n_swa(&weights) > 0 ? 2 : 1,
           .pad_from = settings.steady_shapes ? fewest_padded : 0,
-          .prefix_cache_sequences = settings.prefix_cache > 0 ? kPrefixCacheSequences : 0};
+          .prefix_cache_sequences =
+              settings.prefix_cache > 0 && head == Head::None ? kPrefixCacheSequences : 0,
+          .head = head};
+}
+
+// That a pass multiplies by. An MTP head runs one layer and the output, whatever else its file has.
+double parameters_of(const llama_model& weights, Head head, const llama_model* target) {
+  if (head != Head::Mtp) {
+    return static_cast<double>(llama_model_n_params(&weights));
+  }
+  const double output = static_cast<double>(llama_model_n_embd(target)) *
+                        llama_vocab_n_tokens(llama_model_get_vocab(target));
+  return output + static_cast<double>(llama_model_n_params(target)) / llama_model_n_layer(target);
 }
 
 } // namespace
 
 LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels,
                        const LoadProgress& progress)
-    : settings_(std::move(settings)),
-      weights_(load_weights(settings_, kernels != nullptr, progress)), vocabulary_(*weights_),
-      style_(style_for(*weights_, settings_)), pinning_(settings_.cores, settings_.is_draft),
-      threads_{.count = settings_.threads} {
-  const bool is_recurrent = has_state(*weights_);
+    : settings_(std::move(settings)), weights_(own_or_shared_weights(kernels != nullptr, progress)),
+      vocabulary_(*weights_), style_(style_for(*weights_, settings_)),
+      pinning_(settings_.cores, settings_.is_draft), threads_{.count = settings_.threads} {
+  const bool is_recurrent = !settings_.target && has_state(*weights_);
+  if (settings_.target) {
+    taps_ = taps_for(*weights_, *settings_.target->weights_);
+  }
   if (kernels != nullptr) {
     hook_ =
         std::make_unique<kernels::GraphHook>(*kernels, settings_.offloads.empty() && !is_recurrent);
-    if (settings_.offloads.empty()) {
+    if (settings_.offloads.empty() && !settings_.target) {
       release_mapped_weights(*weights_);
     }
   }
@@ -148,6 +74,14 @@ LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels
   if (is_recurrent && !settings_.is_draft) {
     checkpoints_ = std::make_unique<Checkpoints>(*context_);
   }
+}
+
+std::shared_ptr<llama_model> LlamaModel::own_or_shared_weights(bool for_our_kernels,
+                                                               const LoadProgress& progress) const {
+  if (settings_.target && settings_.target->settings_.path == settings_.path) {
+    return settings_.target->weights_;
+  }
+  return load_weights(settings_, for_our_kernels, progress);
 }
 
 void LlamaModel::create_context() {
@@ -160,10 +94,13 @@ void LlamaModel::create_context() {
   llama_context_params params = llama_context_default_params();
   params.n_ctx = std::max(kBatch, positions + tree_cells + prefix_cache +
                                       (style_.pad_from > 0 ? kLargestPadded : 0));
-  params.n_batch = params.n_ubatch = kBatch;
+  params.n_batch = params.n_ubatch = settings_.target ? kCpuBatch : kBatch;
   params.n_seq_max = style_.ids();
   params.n_rs_seq = style_.sequences == 1 ? kSnapshots : 0;
-  params.n_outputs_max = std::max(1 + kMaxLookahead, style_.ids());
+  params.n_outputs_max =
+      style_.head == Head::Eagle3 ? params.n_batch : std::max(1 + kMaxLookahead, style_.ids());
+  params.ctx_type = style_.head == Head::Mtp ? LLAMA_CONTEXT_TYPE_MTP : LLAMA_CONTEXT_TYPE_DEFAULT;
+  params.ctx_other = settings_.target ? settings_.target->context_.get() : nullptr;
   params.n_threads = params.n_threads_batch = threads_.count;
   params.kv_unified = true; // so that sequences can share cells
   params.swa_full = true;
@@ -189,6 +126,10 @@ void LlamaModel::create_context() {
   if (llama_get_memory(context_.get()) == nullptr || !llama_get_causal_attn(context_.get())) {
     throw std::runtime_error("it is an embedding model, which cannot write text");
   }
+  if (settings_.target) {
+    // An MTP graph has a state for every input. Masking would give the first ones, not the wanted.
+    llama_set_embeddings_nextn(context_.get(), true, style_.head == Head::Eagle3);
+  }
   const int snapshots = static_cast<int>(llama_n_rs_seq(context_.get()));
   limits_ = {.vocabulary = vocabulary_.size(),
              .context = positions,
@@ -196,10 +137,26 @@ void LlamaModel::create_context() {
                                settings_.offloads.empty() ? kCpuBatch : kBatch),
              .sequences = style_.sequences,
              .proposal = snapshots > 0 ? snapshots : kMaxLookahead,
-             .parameters = static_cast<double>(llama_model_n_params(weights_.get())),
+             .parameters =
+                 parameters_of(*weights_, style_.head,
+                               settings_.target ? settings_.target->weights_.get() : nullptr),
              .prefix_cache = prefix_cache,
              .experts_used = experts_used(*weights_),
-             .recurrent = has_state(*weights_)};
+             .recurrent = !settings_.target && has_state(*weights_),
+             .head = style_.head};
+}
+
+bool LlamaModel::activate_kernels() {
+  return hook_->activate(threads_.count,
+                         settings_.target ? settings_.target->hook_.get() : nullptr);
+}
+
+void LlamaModel::give_states_for(const LlamaModel* draft) {
+  if (const Taps wanted = draft != nullptr ? draft->taps_ : Taps(); wanted != taps_) {
+    set_taps(*context_, taps_, false);
+    set_taps(*context_, wanted, true);
+    taps_ = wanted;
+  }
 }
 
 void LlamaModel::set_window(int tokens) {
@@ -215,8 +172,9 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
     checkpoints_->begin_pass(batch);
   }
   const LogCapture log;
-  const int status = hook_ && hook_->is_active() ? process_on_our_kernels(batch, interrupt)
-                                                 : process(batch, threads_.count, interrupt);
+  const int status = style_.head == Head::Eagle3
+                         ? encode_and_run(batch, interrupt)
+                         : run([&] { return batch_->process(batch); }, interrupt);
   check_workers(settings_);
   if (status != 0 && status != kAborted) {
     throw std::runtime_error("llama.cpp failed with status " + std::to_string(status) + ": " +
@@ -228,17 +186,29 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
   return status == 0;
 }
 
-int LlamaModel::process(std::span<const Input> batch, int threads, const Interrupt& interrupt) {
+int LlamaModel::encode_and_run(std::span<const Input> batch, const Interrupt& interrupt) {
+  std::vector<Input> inputs(batch.begin(), batch.end());
+  const std::size_t width = taps_.size() * llama_model_n_embd(settings_.target->weights_.get());
+  const int status = run([&] { return batch_->encode(inputs, width); }, interrupt);
+  return status != 0 ? status : run([&] { return batch_->process(inputs); }, interrupt);
+}
+
+int LlamaModel::run(const Process& process, const Interrupt& interrupt) {
+  return hook_ && hook_->is_active() ? run_on_our_kernels(process, interrupt)
+                                     : run_on_threads(process, threads_.count, interrupt);
+}
+
+int LlamaModel::run_on_threads(const Process& process, int threads, const Interrupt& interrupt) {
   llama_set_n_threads(context_.get(), threads, threads);
   interrupt_ = &interrupt;
-  const int status = batch_->process(batch);
+  const int status = process();
   interrupt_ = nullptr;
   return status;
 }
 
 // llama.cpp's threads meet at a barrier after every node, so it gets only one thread unless the
 // graph has heavy nodes that are not ours.
-int LlamaModel::process_on_our_kernels(std::span<const Input> batch, const Interrupt& interrupt) {
+int LlamaModel::run_on_our_kernels(const Process& process, const Interrupt& interrupt) {
   const int stock_threads = hook_->leaves_heavy_nodes() ? threads_.count : 1;
   kernels::Team& team = team_for(threads_, settings_.is_draft, stock_threads);
   hook_->begin_pass(team, interrupt);
@@ -247,7 +217,7 @@ int LlamaModel::process_on_our_kernels(std::span<const Input> batch, const Inter
     if (stock_threads == 1) {
       team.wake_helpers();
     }
-    status = process(batch, stock_threads, [&] { return team.stopped() || interrupt(); });
+    status = run_on_threads(process, stock_threads, [&] { return team.stopped() || interrupt(); });
   } catch (...) {
     team.finish();
     throw;
@@ -262,6 +232,14 @@ std::span<const float> LlamaModel::logits(int index) const {
     throw std::runtime_error("the model gave no logits");
   }
   return {row, static_cast<std::size_t>(limits_.vocabulary)};
+}
+
+SharedState LlamaModel::state(int index) const {
+  if (taps_.empty()) {
+    return nullptr;
+  }
+  return settings_.target ? predicted_state(*context_, index)
+                          : tapped_state(*context_, taps_, index);
 }
 
 int LlamaModel::truncate(int sequence, int length) {

@@ -12,38 +12,15 @@
 #include "kernels/graph_hook.h"
 #include "llama/batch.h"
 #include "llama/checkpoints.h"
-#include "llama/devices.h"
-#include "llama/pinning.h"
+#include "llama/hidden_states.h"
 #include "llama/vocabulary.h"
+#include "llama/weights.h"
 
 namespace ssd::llama {
 
 // llama.cpp's rollback snapshots of a recurrent state. Each is as large as the state, and allows a
 // proposal one more token.
 inline constexpr int kSnapshots = 7;
-
-struct Offload {
-  Device device;
-  int layers;
-};
-
-struct ModelSettings {
-  std::string path;
-  int context = 0; // cut to the length that the model was trained for
-  bool is_draft = false;
-  int threads = 1;
-  // The last layers, in order; the output counts as one. If they are more than the model has, it
-  // is divided in their proportions. Other devices are never touched.
-  // NOLINTBEGIN(readability-redundant-member-init): they spare callers a GCC warning
-  std::vector<Offload> offloads = {};
-  std::vector<Core> cores = {}; // to pin threads within, if any
-  // NOLINTEND(readability-redundant-member-init)
-  bool steady_shapes = false;
-  int prefix_cache = 0; // cells for earlier texts; a model with a recurrent state has none
-};
-
-// Is called with the share of the weights that has been read. If it throws, so does the loading.
-using LoadProgress = std::function<void(float)>;
 
 class LlamaModel final : public Model {
 public:
@@ -57,12 +34,17 @@ public:
   void set_window(int tokens) override;
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   [[nodiscard]] std::span<const float> logits(int index) const override;
+  [[nodiscard]] SharedState state(int index) const override;
   int truncate(int sequence, int length) override;
   void share(int from, int to, int begin, int end) override;
 
+  // From now on the target's passes give the states that `draft` reads, if it is a head, and no
+  // others. It may be null.
+  void give_states_for(const LlamaModel* draft);
+
   // Call after one pass, with the KV cache emptied again. False if the kernels fail their check;
   // the model must then be loaded again without them.
-  [[nodiscard]] bool activate_kernels() { return hook_->activate(threads_.count); }
+  [[nodiscard]] bool activate_kernels();
   [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
   [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
   [[nodiscard]] bool is_offloaded() const { return !settings_.offloads.empty(); }
@@ -75,14 +57,21 @@ public:
   [[nodiscard]] std::optional<std::string> chat_template() const;
 
 private:
+  [[nodiscard]] std::shared_ptr<llama_model>
+  own_or_shared_weights(bool for_our_kernels, const LoadProgress& progress) const;
   void create_context();
-  int process(std::span<const Input> batch, int threads, const Interrupt& interrupt);
-  int process_on_our_kernels(std::span<const Input> batch, const Interrupt& interrupt);
+  // Each of these returns llama.cpp's status.
+  using Process = std::function<int()>;
+  int run(const Process& process, const Interrupt& interrupt);
+  int run_on_threads(const Process& process, int threads, const Interrupt& interrupt);
+  int run_on_our_kernels(const Process& process, const Interrupt& interrupt);
+  int encode_and_run(std::span<const Input> batch, const Interrupt& interrupt);
 
-  ModelSettings settings_; // first, because it holds the workers
-  llama_model_ptr weights_;
+  ModelSettings settings_; // first, because it holds the workers and a head's target
+  std::shared_ptr<llama_model> weights_;
   LlamaVocabulary vocabulary_;
   BatchStyle style_;
+  Taps taps_; // that a head reads, or that a target gives
   Pinning pinning_;
   std::unique_ptr<kernels::GraphHook> hook_;
   llama_context_ptr context_;

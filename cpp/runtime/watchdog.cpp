@@ -108,7 +108,7 @@ bool Watchdog::evaluate_on_thread(std::span<const Input> batch, const Interrupt&
   return pass_.get();
 }
 
-// A draft has no recurrent state, so it can always go back.
+// A draft is only ever asked to go back where it can.
 int Watchdog::truncate(int sequence, int length) {
   if (!still_stalled()) {
     return model_->truncate(sequence, length);

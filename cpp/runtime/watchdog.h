@@ -28,6 +28,7 @@ public:
   [[nodiscard]] std::span<const float> logits(int index) const override {
     return model_->logits(index);
   }
+  [[nodiscard]] SharedState state(int index) const override { return model_->state(index); }
   int truncate(int sequence, int length) override;
   void share(int from, int to, int begin, int end) override;
 

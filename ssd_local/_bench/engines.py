@@ -11,6 +11,7 @@ from .._devices.threads import Layout, ThreadLayouts
 from .._engine.loading import Loader, Models
 from .._engine.preloaded import PreloadedEngine
 from .._engine.request import room_after
+from .._errors import ModelError
 from .._models import ModelName, locate
 from .._native import core
 from .._options import Loading, Sampling
@@ -107,6 +108,11 @@ class Engines:
         return self._drafts[key]
 
     def _simulating(self, models: Models, setting: Setting, simulation: Simulation) -> Models:
+        if models.draft is not None and models.draft.is_head:
+            raise ModelError(
+                "A head reads hidden states, which a simulated target lacks. "
+                "Leave out --simulate-target-ms, or name another draft."
+            )
         simulated = core.SimulatedTarget(models.target)
         recording = simulation.recording
         simulated.load(recording.prompt + recording.tokens, simulation.pass_ms / 1000)

@@ -8,7 +8,6 @@ import click
 
 from .._bench.prompts import BUILT_IN, read_tasks
 from .._bench.settings import Setting, Sweeps, list_settings, plain_setting
-from .._models import choose_pair
 from .._options import Loading, Sampling, Speculation
 from .flags import (
     LOADING,
@@ -18,7 +17,7 @@ from .flags import (
     flags_for,
     with_flags,
 )
-from .options import as_usage_error, fetch, read_sampling
+from .options import as_usage_error, fetch, pair_here, read_sampling
 from .output import write
 
 _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
@@ -83,7 +82,7 @@ def bench(
     asked_baseline = baseline
     baseline = baseline or ("stock" if simulated_ms is None else "ar")
     with as_usage_error():
-        pairs = [choose_pair(model, draft) for draft in drafts or [None]]
+        pairs = [pair_here(model, draft) for draft in drafts or [None]]
         sweeps = {"draft": [pair.draft for pair in pairs], **sweeps}
         loading = Loading().updated(options)
         sampling = read_sampling(_SAMPLING, options)

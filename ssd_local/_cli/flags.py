@@ -94,7 +94,8 @@ MODEL = click.option(
 DRAFT = click.option(
     "-d",
     "--draft",
-    help="The draft, named like the target. 'auto' is the best file here; 'none' drops a pair's.",
+    help="A draft model or head, named like the target. 'auto' is the best file here; "
+    "'none' drops a pair's, or the target's own head.",
 )
 LOADING = flags_for(Loading(), ["ctx_size", "kernels", "rpc", "pin_threads"])
 PLACEMENT = flags_for(Loading(), ["device", "draft_device", "gpu_layers", "draft_gpu_layers"])

@@ -28,12 +28,22 @@ def as_usage_error() -> Iterator[None]:
         raise click.UsageError(str(error)) from error
 
 
+def pair_here(model: str | None, draft: str | None) -> Pair:
+    """With the model's own head as its draft, if that applies."""
+    pair = choose_pair(model, draft)
+    if pair.takes_own_head:
+        from .._models.heads import with_own_head  # which loads llama.cpp
+
+        return with_own_head(pair)
+    return pair
+
+
 def engine_options(
     model: str | None, draft: str | None, options: Mapping[str, Any]
 ) -> tuple[Pair, Loading, Speculation]:
-    """Checked as `Engine` would, before anything is imported or fetched."""
+    """Checked as `Engine` would, before anything is fetched."""
     with as_usage_error():
-        pair = choose_pair(model, draft)
+        pair = pair_here(model, draft)
         loading = Loading().updated(options)
         loading.device_requests(pair.draft is not None)
         speculation = Speculation().updated(options)

@@ -83,7 +83,8 @@ def placements(
                 tempfile.TemporaryDirectory("", ".random-", data_directory())
             )
             files = [write_random_model(shape, Path(folder)) for shape in SHAPES[size]]
-        target, _ = map(read_model, files)
+        target = read_model(files[0])
+        read_model(files[1], target)
 
         if not as_json:
             write(f"{title}\n")

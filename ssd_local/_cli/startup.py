@@ -27,7 +27,7 @@ class Startup:
         )
         unwanted = options["draft"] is None and self._loading.device_request("draft").is_automatic
         if self._speculation.mode == "ar" and unwanted and not keeps_draft:
-            self._pair = dataclasses.replace(self._pair, draft=None)
+            self._pair = dataclasses.replace(self._pair, draft=None, takes_own_head=False)
 
         sampling = read_sampling(Sampling(), options)
         given = (name for name in Sampling.declared if options.get(name) not in (None, ()))
@@ -47,7 +47,7 @@ class Startup:
         with show_progress() as on_progress:
             engine = Engine(
                 self._pair.model,
-                self._pair.draft,
+                self._pair.draft or (None if self._pair.takes_own_head else "none"),
                 on_progress=on_progress,
                 **self._loading,
                 **self._speculation,

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._errors import ModelError
 from .._options import DeviceRequest, Loading
@@ -29,6 +29,11 @@ class Footprint:
     scratch: int
     """On each device that takes part."""
 
+    def with_head(self, head: "Footprint", in_its_file: bool) -> "Footprint":
+        """A head that shares its weights goes with its output."""
+        output = self.layers[-1] + head.scratch + (0 if in_its_file else sum(head.layers))
+        return replace(self, layers=(*self.layers[:-1], output))
+
 
 @dataclass(frozen=True)
 class LayerSplit:
@@ -45,6 +50,10 @@ class LayerSplit:
     @property
     def sites(self) -> set[str]:
         return {device.site for device, _ in self.offloads}
+
+    def at_output(self) -> "LayerSplit":
+        """Wholly on the device of this one's last layer."""
+        return LayerSplit(self.layers, tuple((to, self.layers) for to, _ in self.offloads[-1:]))
 
     def resized(self, layers: int) -> "LayerSplit":
         """The same shares, of a model with another number of layers."""

@@ -42,7 +42,9 @@ def choose_draft(
     header = read_model(target)
     entries = (examine(file, header) for file in discover([], beside=target))
     sizes = {Path(entry.path): entry.bytes or 0 for entry in entries if entry.can_draft}
-    # One of over half the target's size cannot pay, even if it is always right.
+    # One of over half the target's size cannot pay, even if it is always right. The target's own
+    # file stands for its head.
+    sizes = {path: 0 if path.samefile(target) else size for path, size in sizes.items()}
     drafts = sorted(
         (path for path in sizes if 2 * sizes[path] <= header.size), key=sizes.__getitem__
     )
@@ -107,7 +109,10 @@ def _try_drafts(
 
 
 class _Recording:
-    """The target's replies and costs. It answers once, and each draft guesses at a replay."""
+    """The target's replies and costs. It answers once, and each draft guesses at a replay.
+
+    Only for a head, which needs its hidden states, does it answer again.
+    """
 
     def __init__(self, loader: Loader, options: Loading) -> None:
         self._loader, self._options = loader, options
@@ -137,7 +142,7 @@ class _Recording:
         replay = core.SimulatedTarget(self._target)
         accepted = drafted = 0
         steps: list[float] = []
-        with self._engine(draft, replay) as engine:
+        with self._engine(draft, None if draft.is_head else replay) as engine:
             for prompt, tokens, length in self._replies:
                 if length == 0:
                     continue
@@ -155,7 +160,7 @@ class _Recording:
             acceptance=accepted / drafted,
             step_cost=min(steps) / self._pass_seconds,
             token_cost=self._token_cost,
-            looks_ahead=not draft.vocabulary.matches(self._target.vocabulary),
+            looks_ahead=not (draft.is_head or draft.vocabulary.matches(self._target.vocabulary)),
             hardware=_hardware_of(self._options),
         )
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Self, Unpack
 from .._devices.hardware import Hardware
 from .._errors import Error
 from .._models import ModelName, Pair, choose_pair, is_automatic, locate
+from .._models.heads import with_own_head
 from .._native import core
 from .._options import CallOptions, EngineOptions, Loading, Sampling, Speculation, reject_unknown
 from .._progress import OnProgress, checked_callback
@@ -41,7 +42,8 @@ class Engine(Completions):
     `model` and `draft` are each a GGUF file, a Hugging Face repository (`owner/repo`, or
     `owner/repo:Q4_K_M`) or a pair from the catalogue. With neither, the default pair is used;
     `draft="none"` drops a pair's draft, and `draft="auto"` measures the files on this machine and
-    takes the best. A draft need not have the target's vocabulary.
+    takes the best. A draft need not have the target's vocabulary, and may be an EAGLE-3 or MTP
+    head. With no draft named, an MTP head in the model's own file is used.
 
     The options are those of loading, and those of speculation, which a call may override. Only
     `acceptance="top-k"` changes what the model says.
@@ -66,7 +68,7 @@ class Engine(Completions):
         on_progress = checked_callback(on_progress)
         self._loading = Loading().updated(options)
         self._speculation = Speculation().updated(options)
-        pair = choose_pair(model, draft)
+        pair = with_own_head(choose_pair(model, draft))
         self._has_draft = pair.draft is not None
         self._speculation.check_draft(self._has_draft)
         self._warns_of_top_k = not self._is_benchmarked
@@ -207,6 +209,9 @@ class Engine(Completions):
         requests = loading.device_requests(self._has_draft)
         hardware = self._devices.enter_context(Hardware(requests, loading.workers))
         target = locate(pair.model, on_progress)
+        if not self._has_draft:
+            pair = with_own_head(pair)  # the file may only now have arrived
+            self._has_draft = pair.draft is not None
         if is_automatic(pair.draft):
             from .draft_choice import choose_draft  # which measures with engines of its own
 

@@ -14,6 +14,7 @@ from .._devices.report import describe
 from .._devices.threads import ThreadLayouts, thread_layouts
 from .._errors import DeviceError, ModelError
 from .._models.header import Header
+from .._models.heads import is_head_for, misfit, shares_weights
 from .._native import core, forwarding_log
 from .._options import Loading, Speculation
 from .._progress import OnProgress, Progress, ignore_progress
@@ -42,9 +43,15 @@ class Models:
     """If there is one, it runs the target's passes."""
 
 
-def read_model(path: Path) -> Header:
+def read_model(path: Path, drafts_for: Header | None = None) -> Header:
     header = Header(path)
-    if what := header.what_else():
+    if header.head and drafts_for:
+        if reason := misfit(header, drafts_for):
+            raise ModelError(
+                f"{path} is an {header.head} head for another model: {reason}. "
+                "Name the head that was made for this target, or a whole model."
+            )
+    elif what := header.what_else():
         raise ModelError(f"{path} is {what}. Name a whole language model instead.")
     if setting := header.impossible_setting():
         raise ModelError(f"{path} is damaged: {setting}. Fetch the file again.")
@@ -68,7 +75,11 @@ class Loader:
         self._drafts = drafts
         self._mode = mode
 
-        header, others = read_model(target), [read_model(path) for path in drafts]
+        header = read_model(target)
+        others = [read_model(path, header) for path in drafts]
+        self._heads = {other.path for other in others if is_head_for(other, header)}
+        self._sharing = {other.path for other in others if shares_weights(other, header)}
+        self._own_heads = {path for path in self._heads if path.samefile(target)}
         context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
         self._prefix_cache = (
             context if options.prefix_cache == "auto" else int(options.prefix_cache)
@@ -78,14 +89,21 @@ class Loader:
             for draft in others
         }
         self._draft_layers = {path: len(found.layers) for path, found in footprints.items()}
+        sharing = [footprints.pop(path) for path in self._sharing]
         largest = max(footprints.values(), key=lambda found: found.weights, default=None)
-        self.placement = place(
-            hardware.machine,
-            footprint_of(header, options.ctx_size, "target", self._prefix_cache),
-            largest,
-            options,
-            mode,
-        )
+        footprint = footprint_of(header, options.ctx_size, "target", self._prefix_cache)
+        for head in sharing:
+            footprint = footprint.with_head(head, in_its_file=bool(self._own_heads))
+        self.placement = place(hardware.machine, footprint, largest, options, mode)
+        beside = self.placement.target.at_output()
+        if sharing and largest is None:
+            self.placement = replace(self.placement, draft=beside)
+        asked = options.device_request("draft")
+        if sharing and not asked.is_automatic and not (asked.is_cpu and not beside.offloads):
+            raise ModelError(
+                f"The head in {sharing[0].name} uses the target's weights, so it runs where the "
+                "target does. Leave out draft_device and draft_gpu_layers."
+            )
 
     def load(self, on_progress: OnProgress) -> Models:
         """The target and its one draft. If the draft does not load, the target goes on alone."""
@@ -114,16 +132,19 @@ class Loader:
             return thread_layouts(mode, draft is not None, *counts, self._cores, offloaded)
 
         draft_encoder = None
-        if draft is not None and not draft.vocabulary.matches(target.vocabulary):
+        if (
+            draft is not None
+            and not draft.is_head
+            and not draft.vocabulary.matches(target.vocabulary)
+        ):
             draft_encoder = PromptEncoder(draft)
         return Models(
             self._target, target, draft, encoder, draft_encoder, threads_for, self.placement.on_cpu
         )
 
     def load_target(self, kernels: str, on_progress: OnProgress = ignore_progress) -> core.Model:
-        return self._load(
-            self._target, self.placement.target, self._options.ctx_size, False, kernels, on_progress
-        )
+        split, context = self.placement.target, self._options.ctx_size
+        return self._load(self._target, split, context, False, kernels, on_progress)
 
     def load_draft(
         self,
@@ -134,13 +155,17 @@ class Loader:
     ) -> core.Model:
         split = self.placement.draft
         assert split is not None
+        if path in self._sharing:
+            split = self.placement.target.at_output()
+            kernels = "stock" if target.kernels == "stock" else kernels
         return self._load(
-            path,
+            self._target if path in self._own_heads else path,
             split.resized(self._draft_layers[path]),
             target.context,
             True,
             kernels,
             on_progress,
+            head_for=target if path in self._heads else None,
         )
 
     def _load(
@@ -151,6 +176,7 @@ class Loader:
         as_draft: bool,
         kernels: str,
         on_progress: OnProgress,
+        head_for: core.Model | None = None,
     ) -> core.Model:
         def report(percent: float) -> None:
             on_progress(Progress("load", path.name, int(percent), 100))
@@ -174,6 +200,8 @@ class Loader:
                     _wants_steady_shapes(split),
                     self._prefix_cache,
                     lambda read: report(share * read),
+                    with_mtp_layers=head_for is not None if as_draft else bool(self._own_heads),
+                    target=head_for,
                 )
         except ConnectionError as error:
             raise DeviceError(f"{path} does not load: {error}. Start it again.") from error

@@ -16,7 +16,7 @@ class PreloadedEngine(Engine):
 
     def __init__(self, models: Models, **options: Unpack[EngineOptions]) -> None:
         self._models = models
-        super().__init__(models.path, None if models.draft is None else "loaded", **options)
+        super().__init__(models.path, "none" if models.draft is None else "loaded", **options)
 
     def _load(self, pair: Pair, on_progress: OnProgress) -> Models:
         return self._models

@@ -22,10 +22,11 @@ def locate(name: ModelName, on_progress: OnProgress = ignore_progress) -> Path:
 
 def locate_here(name: ModelName) -> Path | None:
     """None for a repository that has not been fetched."""
-    from .repository import find_here
+    path: Path | Repository | None = parse_name(name)
+    if isinstance(path, Repository):
+        from .repository import find_here
 
-    source = parse_name(name)
-    path = find_here(source) if isinstance(source, Repository) else source
+        path = find_here(path)
     if path is not None:
         check_gguf(path)
     return path

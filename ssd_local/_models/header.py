@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from .._errors import ModelError
 from .._native import core
@@ -14,7 +14,10 @@ _MOST_LAYERS = 10_000
 _LAYER = re.compile(r"blk\.(\d{1,4})\.(.*)")
 _RECURRENT_TENSORS = ("ssm_", "shortconv.", "time_mix_")
 
-_HEAD = "which needs a target's hidden states, and so can neither run alone nor draft ahead"
+MTP_FAMILIES = ("qwen35", "qwen35moe", "glm4moe")
+"""Those whose heads are tested. llama.cpp may abort on another's."""
+
+_HEAD = "which only drafts for the model that it was made for"
 _NOT_MODELS = {  # by general.type or general.architecture
     "adapter": "a LoRA adapter, which first has to be merged into its base model",
     **dict.fromkeys(
@@ -22,9 +25,8 @@ _NOT_MODELS = {  # by general.type or general.architecture
     ),
     "imatrix": "an importance matrix, which only guides quantization",
     "controlvector": "a control vector, which only steers a model",
-    "eagle3": f"an EAGLE head, {_HEAD}",
-    "dflash": f"a DFlash head, {_HEAD}",
-    "gemma4-assistant": f"an MTP head, {_HEAD}",
+    "dflash": "a DFlash head, which cannot be run here",
+    "gemma4-assistant": "an MTP head that reads its target's KV cache, which cannot be run here",
 }
 
 
@@ -46,6 +48,29 @@ class Header:
         values = self._native.values(f"{self.architecture}.{name}") or [0]
         value = values[min(layer, len(values) - 1)]
         return value if isinstance(value, int) else 0
+
+    def numbers(self, name: str) -> list[int]:
+        values = self._native.values(f"{self.architecture}.{name}")
+        return [value for value in values if isinstance(value, int)]
+
+    @property
+    def trunk_layers(self) -> int:
+        """Those before any MTP layer."""
+        return self.number("block_count") - self.number("nextn_predict_layers")
+
+    @property
+    def head(self) -> Literal["EAGLE-3", "MTP"] | None:
+        """If the file is only a head, its kind."""
+        if self.architecture == "eagle3":
+            return "EAGLE-3"
+        is_mtp = self.number("nextn_predict_layers") and self.tensors and not any(self.layers[:1])
+        return "MTP" if is_mtp and self.architecture not in _NOT_MODELS else None
+
+    @property
+    def has_own_head(self) -> bool:
+        """Whether it is a whole model, with an MTP layer that can be run."""
+        has_layer = f"blk.{self.trunk_layers}.nextn.eh_proj.weight" in self.tensors
+        return has_layer and self.architecture in MTP_FAMILIES and not self.head
 
     @property
     def quantization(self) -> str:
@@ -91,8 +116,8 @@ class Header:
             return known
         if not self.tensors:
             return "a vocabulary with no weights"
-        if self.number("nextn_predict_layers") and not any(self.layers[:1]):
-            return f"an MTP head, {_HEAD}"
+        if self.head:
+            return f"an {self.head} head, {_HEAD}"
         causal = self._native.values(f"{self.architecture}.attention.causal")
         if causal == [False] or self.number("pooling_type") > 0:
             return "an embedding model or another encoder, which cannot write text token by token"

@@ -7,6 +7,7 @@ from .._errors import ModelError
 from .discovery import Found
 from .gguf_file import check_gguf
 from .header import Header
+from .heads import misfit
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Entry:
     quantization: str | None = None
     bytes: int | None = None
     problem: str | None = None
-    """Why it cannot be run at all."""
+    """Why it cannot be a target."""
     can_draft: bool | None = None
     """None if there is no target."""
     why_not: str | None = None
@@ -42,7 +43,7 @@ def examine(file: Found, target: Header | None) -> Entry:
             bytes=header.size,
         )
         problem = f"it is {what}" if (what := header.what_else()) else ""
-        why_not = problem or (_why_not(header, target) if target else "")
+        why_not = _why_not(header, target, problem) if target else problem
     entry = replace(entry, problem=problem or None)
     if target is None:
         return entry
@@ -51,9 +52,12 @@ def examine(file: Found, target: Header | None) -> Entry:
     return replace(entry, can_draft=not why_not, why_not=why_not or None)
 
 
-def _why_not(draft: Header, target: Header) -> str:
-    if draft.path.samefile(target.path):
-        return "it is the target"
+def _why_not(draft: Header, target: Header, problem: str) -> str:
+    if draft.head:
+        reason = misfit(draft, target)
+        return f"it is an {draft.head} head for another model: {reason}" if reason else ""
+    if problem or draft.path.samefile(target.path):
+        return problem or ("" if draft.has_own_head else "it is the target")
     if draft.size >= target.size:
         return "it is no smaller than the target, so it would save no time"
     return ""

@@ -22,6 +22,8 @@ _REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w[\w.-]*))?", re.ASCII)
 class Pair:
     model: ModelName
     draft: ModelName | None
+    takes_own_head: bool = False
+    """No draft was named or dropped, so an MTP head in the model's file would be its draft."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def choose_pair(model: ModelName | None, draft: ModelName | None) -> Pair:
         if name is not None and (not isinstance(name, str | os.PathLike) or name == ""):
             raise ValueError(f"{option} must be a path or a name, not {name!r}")
     model = DEFAULT_PAIR if model is None else model
-    pair = _listed(model) or Pair(model, None)
+    pair = _listed(model) or Pair(model, None, takes_own_head=True)
     if draft is None:
         return pair
     if draft == NO_DRAFT:

@@ -49,7 +49,7 @@ class SpeculationOptions(TypedDict, total=False):
         Option(None, Integer(1, MAX_BRANCHES), "Most outcomes prepared a round.", _CHOSEN),
     ]
     lookup: Annotated[
-        bool | None, Option(True, Switch(), "Also propose what followed the same words earlier.")
+        bool | None, Option(True, Switch(), "Also propose what followed the same tokens before.")
     ]
     fan_out: Annotated[
         FanOut | None, Option("likelihood", Choice(FanOut), "How the outcomes are chosen.")

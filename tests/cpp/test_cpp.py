@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -9,6 +10,8 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+
+from support import heads
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
@@ -55,11 +58,20 @@ def program():
     return path_of
 
 
+@pytest.fixture(scope="module")
+def tiny_heads(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("heads")
+    heads.write_random_pairs(folder)
+    shutil.copy(HERE.parent / "data" / "heads.txt", folder)
+    return folder
+
+
 @pytest.mark.parametrize(("layer", "name"), CASES)
 def test_case(request, program, layer, name):
     env = dict(os.environ)
     if layer == "llama":
         env["SSD_TEST_MODEL"] = str(request.getfixturevalue("real_draft"))
+        env["SSD_TEST_HEADS"] = str(request.getfixturevalue("tiny_heads"))
 
     def run(*flags):
         command = [program(layer), f"--test-case={name}", *flags]

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from gguf import GGMLQuantizationType as Type
 
-from ssd_local import DeviceError, Engine, GenerationError
+from ssd_local import DeviceError, Engine, GenerationError, ModelError
 from ssd_local._bench.engines import Engines
 from ssd_local._bench.prompts import BUILT_IN
 from ssd_local._bench.settings import Setting
@@ -19,7 +19,7 @@ from ssd_local._devices.hardware import Hardware
 from ssd_local._native import core
 from ssd_local._options import DeviceRequest, Loading, Sampling, Speculation
 
-from support import command, tiny
+from support import command, heads, tiny
 from support.reference import GREEDY, ROUNDING, divergence, reference_logits, shortfall
 from support.workers import cable, listener, require_rpc, running_worker
 
@@ -81,6 +81,24 @@ def test_other_families_run_on_a_worker_in_steady_shapes(workers, tmp_path, monk
         for mode in ("sd", "ssd"):
             stats = reply_is_right(engine, target, mode=mode, fallback="draft")
             assert stats.accepted_tokens < stats.drafted_tokens
+
+
+@pytest.mark.parametrize("kind", ["own", "eagle", "borrowing"])
+def test_a_head_drafts_for_a_target_on_a_worker(workers, tmp_path, monkeypatch, caplog, kind):
+    monkeypatch.setenv("SSD_LOCAL_STEADY_SHAPES", "1")
+    target, head, exact = tmp_path / "t.gguf", None, {"kind": Type.F32}
+    if kind == "own":
+        heads.write_mtp(target, made_to_agree=True, **exact)
+    else:
+        tiny.write_model(target, layers=3, embedding_gain=heads.LOUD_GAIN, **exact)
+        head = heads.write_eagle(tmp_path / "h.gguf", borrows=kind != "eagle", made_to_agree=True)
+    with Engine(target, head, rpc=workers, device="RPC0", lookup=False) as engine:
+        for mode in ("sd", "ssd"):
+            assert reply_is_right(engine, target, mode=mode, fallback="draft").accepted_tokens > 5
+    assert not caplog.records
+    if kind != "eagle":
+        with pytest.raises(ModelError, match="runs where the target does"):
+            Engine(target, head, rpc=workers, device="RPC0", draft_device="cpu")
 
 
 @pytest.mark.parametrize("layers", [1, 3, 4])

@@ -69,13 +69,7 @@ def test_padding_may_differ_either_way(tiny_target, tmp_path, caplog, mode):
 @pytest.mark.parametrize(
     ("architecture", "details", "message"),
     [
-        (
-            "qwen35",
-            {"qwen35__nextn_predict_layers": 1, "tensors": ["blk.24.nextn.enorm.weight"]},
-            "an MTP head",
-        ),
         ("gemma4-assistant", {}, "an MTP head"),
-        ("eagle3", {}, "an EAGLE head"),
         ("dflash", {}, "a DFlash head"),
         ("clip", {"general__type": "mmproj"}, "an mmproj file"),
         ("llama", {"general__type": "adapter", "adapter__type": "lora"}, "a LoRA adapter"),

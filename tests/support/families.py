@@ -64,6 +64,13 @@ def granitemoe(layer):
     layer.matrices((WIDTH, 96), "ffn_down_shexp")
 
 
+def glm4moe(layer):
+    layer.norms(WIDTH, "attn", "post_attention")
+    layer.attention()
+    experts(layer)
+    layer.add("exp_probs_b.bias", 4)
+
+
 def gpt_oss(layer):
     layer.norms(WIDTH, "attn", "post_attention")
     layer.attention()
@@ -187,6 +194,7 @@ VARIANTS = {
             "logit_scale": 1.0,
         },
     ),
+    "glm4moe": (glm4moe, _EXPERTS | {"expert_shared_count": 0}),
     "gpt-oss": (gpt_oss, {**_EXPERTS, "attention.sliding_window": 8}),
     "gemma2": (gemma2, {"attention.sliding_window": 8, "attn_logit_softcapping": 0.5}),
     "qwen35moe": (qwen35moe, {**FAMILIES["qwen35"][1], **_EXPERTS}),

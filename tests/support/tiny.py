@@ -33,13 +33,15 @@ def write_model(
     tensors_per_shard=0,
     norm=1.0,
     header=None,
+    add_tensors=None,
+    left_out=(),
 ):
     """Models share their weights but for `noise`, so that one can draft for another.
 
     None ever ends its turn. `kinds` has the types of some tensors. `header` replaces values, or
-    with None removes them.
+    with None removes them. `add_tensors` is given `put` (see `Layer`), after those `left_out`.
     """
-    add_layer, own_settings = (FAMILIES | VARIANTS)[family]
+    add_layer, own_settings = (FAMILIES | VARIANTS | {"eagle3": (None, {})})[family]
     writer = gguf.GGUFWriter(path, family, split_max_tensors=tensors_per_shard)
     writer.add_layer_norm_rms_eps(1e-5)
     settings = {
@@ -79,11 +81,10 @@ def write_model(
 
     def put(name, shape, gain):
         if gain is None or isinstance(gain, np.ndarray):
-            writer.add_tensor(name, np.full(shape, norm if gain is None else gain, np.float32))
+            precision = np.int64 if name == "d2t" else np.float32
+            writer.add_tensor(name, np.full(shape, norm if gain is None else gain, precision))
             return
-        seed = name.removesuffix(".weight").encode()
-        common, own = (np.random.RandomState([salt, *seed]).randn(*shape) for salt in (0, 1))
-        values = ((common + noise * own) * gain / np.sqrt(shape[-1])).astype(np.float32)
+        values = random_tensor(name, shape, gain, noise)
         if name == "output.weight":
             values[BOS : TURN + 1] = 0
         is_matrix = len(shape) > 1 and shape[-1] % block == 0 and not name.endswith(".bias")
@@ -91,13 +92,22 @@ def write_model(
         writer.add_tensor(name, quantize(values, own_kind), raw_dtype=own_kind)
 
     scaled_in_use = np.sqrt(WIDTH) if family.startswith("gemma") else 1
-    put("token_embd.weight", (len(tokens), WIDTH), embedding_gain / scaled_in_use)
-    if family != "gemma2":  # which always ties it to the embeddings
+    if "token_embd.weight" not in left_out:
+        put("token_embd.weight", (len(tokens), WIDTH), embedding_gain / scaled_in_use)
+    if family != "gemma2" and "output.weight" not in left_out:  # gemma2 always ties the two
         put("output.weight", (len(tokens), WIDTH), 3)
     put("token_embd_norm.weight" if family == "lfm2" else "output_norm.weight", (WIDTH,), None)
     for index in range(layers):
         add_layer(Layer(index, put))
+    if add_tensors:
+        add_tensors(put)
     return finish(writer)
+
+
+def random_tensor(name, shape, gain, noise=0.0):
+    seed = name.removesuffix(".weight").encode()
+    common, own = (np.random.RandomState([salt, *seed]).randn(*shape) for salt in (0, 1))
+    return ((common + noise * own) * gain / np.sqrt(shape[-1])).astype(np.float32)
 
 
 def quantize(values, kind):

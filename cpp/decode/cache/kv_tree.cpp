@@ -58,6 +58,7 @@ bool KvTree::read(Tokens text, const Interrupt& interrupt) {
     if (!run_batch(interrupt)) {
       return false;
     }
+    send_states(text);
   }
   return true;
 }
@@ -104,7 +105,11 @@ bool KvTree::evaluate(Tokens text, std::span<const Path> paths, const Interrupt&
     outputs_[index] = line.back();
     batch_[line.back()].wants_logits = true;
   }
-  return run_batch(interrupt);
+  if (!run_batch(interrupt)) {
+    return false;
+  }
+  send_states(text.first(base - 1));
+  return true;
 }
 
 bool KvTree::evaluate_last(Tokens text, int count, const Interrupt& interrupt) {
@@ -226,6 +231,15 @@ bool KvTree::run_batch(const Interrupt& interrupt) {
   }
   take_back();
   return false;
+}
+
+void KvTree::send_states(Tokens text) const {
+  for (int index = 0; state_sink_ && index < length_of(batch_); ++index) {
+    const int length = batch_[index].position + 1;
+    if (SharedState state = length <= length_of(text) ? model_.state(index) : nullptr) {
+      state_sink_(text.first(length), std::move(state));
+    }
+  }
 }
 
 } // namespace ssd

@@ -50,6 +50,11 @@ public:
     return model_.logits(outputs_[path]);
   }
 
+  [[nodiscard]] SharedState state(int path) const { return model_.state(outputs_[path]); }
+  // Takes the hidden states, if the model gives any, of the text that comes before the paths' root.
+  using StateSink = std::function<void(Tokens history, SharedState state)>;
+  void send_states_to(StateSink sink) { state_sink_ = std::move(sink); }
+
   [[nodiscard]] int last_pass_size() const { return length_of(batch_); }
 
   void count_into(std::shared_ptr<EvaluationCounter> counter) { counter_ = std::move(counter); }
@@ -73,6 +78,7 @@ private:
   int claim(int source, int length, Tokens text);
   void truncate(int sequence, int length);
   bool run_batch(const Interrupt& interrupt);
+  void send_states(Tokens text) const;
 
   Model& model_;
   std::vector<Sequence> sequences_;
@@ -83,6 +89,7 @@ private:
   std::uint64_t batches_ = 0;
   std::uint64_t cells_ = 0;
   std::shared_ptr<EvaluationCounter> counter_;
+  StateSink state_sink_;
 };
 
 } // namespace ssd

@@ -28,10 +28,11 @@ std::optional<Guess> guess_or_end_branch(const DraftKind& kind, Sample sample) {
   }
 }
 
-// What the target computed at a position that the reply has reached.
+// What the target computed at a position of the text.
 struct TargetOutput {
   Tokens history;
-  std::span<const float> logits;
+  std::span<const float> logits; // empty within the prompt
+  SharedState state = nullptr;   // only beside a head
 };
 
 // A draft's state for one reply. Unless it is a SteppedDrafter it is instant: it is asked about
@@ -44,6 +45,8 @@ public:
   virtual Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) = 0;
   // For a draft that reads the target's state. `output` lasts only for the call.
   virtual void observe(const TargetOutput& /*output*/) {}
+  // An instant draft is shown each guess of the stepped one.
+  virtual void recycle(Tokens /*text*/, Tokens /*path*/, const Guess& /*guess*/) {}
 };
 
 // A drafter whose guesses cost a pass of a model, called a step. The planner decides which steps
@@ -64,6 +67,8 @@ public:
   // `length`, so the cost does not depend on how far behind it is.
   virtual Guesses review(Tokens text, int length, const Interrupt& interrupt) = 0;
 
+  // If so, it can read a prompt only after the target has.
+  [[nodiscard]] virtual bool reads_target_states() const { return false; }
   // The longest text that it can follow, as far as it knows now. This too may overlap a step.
   [[nodiscard]] virtual int context() const = 0;
   [[nodiscard]] virtual int tokens_read() const = 0;

@@ -11,11 +11,20 @@
 namespace ssd {
 namespace {
 
-// Its one signal is the log-odds of its own confidence. Fitted to SmolLM2 on mixed prompts.
-constexpr DraftKind kKind{
-    .origin = Origin::Draft, .weights = {0, 1, 0, 0.25}, .stiffness = {6, 14, 1, 30}};
+// Its one signal is the log-odds of its own confidence. The weights are from benchmarks/replay.
+constexpr DraftKind kKind{.name = "model",
+                          .origin = Origin::Draft,
+                          .weights = {0, 1, 0, 0.25},
+                          .stiffness = {6, 14, 1, 30}};
 
 constexpr int kWindow = 256; // the latest tokens, to which it attends in a long text
+constexpr int kOpening = 32; // the first tokens, to which it always attends
+
+// Of a long prompt it reads only the opening and the end, so that it is soon ready. The count moves
+// in large steps, so that a chat's next turn mostly finds the last one cached.
+int tokens_to_skip(int prompt_length) {
+  return std::max(0, prompt_length - kOpening - kWindow) / kWindow * kWindow;
+}
 
 std::uint64_t trigram_at(Tokens text, int start) {
   const auto bits = [&](int at) { return static_cast<std::uint64_t>(text[start + at]); };
@@ -33,7 +42,7 @@ public:
 
   void resume(Tokens text) override {
     kv_.count_into(evaluations_);
-    tokens_read_ = kv_.switch_to(own_text(text));
+    tokens_read_ = skipped_ + kv_.switch_to(own_text(text));
   }
 
   void finish(Tokens text) override { kv_.keep(own_text(text)); }
@@ -51,7 +60,7 @@ public:
     std::vector<Path> own_paths(paths.size());
     std::ranges::transform(paths, own_paths.begin(),
                            [&](const Path& path) { return own_tokens(path); });
-    model_.set_window(window_for(text));
+    model_.set_window(window_for(own_text(text)));
     Guesses guesses;
     if (kv_.evaluate(own_text(text), own_paths, interrupt)) {
       tokens_read_ = length_of(text);
@@ -66,11 +75,11 @@ public:
   }
 
   Guesses review(Tokens text, int length, const Interrupt& interrupt) override {
-    const Tokens known = text.first(text.size() - 1);
+    const Tokens known = own_text(text.first(text.size() - 1));
     const int start = std::max(0, length_of(known) - length);
     const int count = (length_of(known) - start + 1) / 2; // the first half is only context
     const std::vector<Token> excerpt =
-        own_tokens(joined(known.first(std::min(tokens_read_, start)), known.subspan(start)));
+        joined(known.first(std::min(tokens_read_ - skipped_, start)), known.subspan(start));
     model_.set_window(window_for(known));
     Guesses guesses;
     if (kv_.evaluate_last(excerpt, count, interrupt)) {
@@ -83,7 +92,7 @@ public:
     return guesses;
   }
 
-  [[nodiscard]] int context() const override { return limits_.context; }
+  [[nodiscard]] int context() const override { return limits_.context + skipped_; }
   [[nodiscard]] int tokens_read() const override { return tokens_read_; }
   [[nodiscard]] int last_pass_size() const override { return kv_.last_pass_size(); }
   [[nodiscard]] std::int64_t evaluations() const override { return evaluations_->count; }
@@ -96,11 +105,15 @@ private:
     return tokens;
   }
 
-  // The same for a prefix of the reply's text. It converts only what is new.
+  // The same for a prefix of the reply's text, less what it skips. It converts only what is new.
   Tokens own_text(Tokens text) {
-    const std::vector<Token> added = own_tokens(text.subspan(std::min(text.size(), text_.size())));
-    text_.insert(text_.end(), added.begin(), added.end());
-    return Tokens(text_).first(text.size());
+    const auto add = [&](int begin, int end) {
+      const std::vector<Token> added = own_tokens(text.first(end).subspan(std::min(begin, end)));
+      text_.insert(text_.end(), added.begin(), added.end());
+    };
+    add(length_of(text_), std::min(kOpening, length_of(text)));
+    add(length_of(text_) + skipped_, length_of(text));
+    return Tokens(text_).first(text.size() - skipped_);
   }
 
   // In a long text most of a step is attention. Distant tokens seldom improve a small model's
@@ -127,9 +140,10 @@ private:
   Sampler sampler_;
   HistoryBuffer history_;
   std::vector<Token> text_;
-  int tokens_read_ = 0;
+  int skipped_ = tokens_to_skip(length_of(request_.prompt));
+  int tokens_read_ = skipped_;
   std::shared_ptr<EvaluationCounter> evaluations_ =
-      std::make_shared<EvaluationCounter>(length_of(request_.prompt));
+      std::make_shared<EvaluationCounter>(length_of(request_.prompt) - skipped_);
   std::unordered_set<std::uint64_t> distant_trigrams_; // those before the window
   int indexed_ = 0;
 };

@@ -13,18 +13,23 @@ struct VocabularyPair {
 std::unique_ptr<Draft> make_draft_model(Model& model, const ModelLimits& target);
 std::unique_ptr<Draft> make_cross_vocabulary_draft(Model& model,
                                                    const VocabularyPair& vocabularies);
+std::unique_ptr<Draft> make_head(Model& head);
 std::unique_ptr<Draft> make_lookup();
+std::unique_ptr<Draft> make_successors();
 
 // `draft_model` may be null. `vocabularies` is given only if the two models' differ.
 inline Drafts make_drafts(const Model& target, Model* draft_model,
                           const std::optional<VocabularyPair>& vocabularies = std::nullopt) {
   Drafts drafts;
-  if (draft_model != nullptr && vocabularies) {
+  if (draft_model != nullptr && draft_model->limits().head != Head::None) {
+    drafts.push_back(make_head(*draft_model));
+  } else if (draft_model != nullptr && vocabularies) {
     drafts.push_back(make_cross_vocabulary_draft(*draft_model, *vocabularies));
   } else if (draft_model != nullptr) {
     drafts.push_back(make_draft_model(*draft_model, target.limits()));
   }
   drafts.push_back(make_lookup());
+  drafts.push_back(make_successors());
   return drafts;
 }
 

@@ -9,10 +9,12 @@
 namespace ssd {
 namespace {
 
-// Its signals are the logarithm of the match's length, and the share of matches that agree. Fitted
-// to SmolLM2 on mixed prompts.
-constexpr DraftKind kKind{
-    .origin = Origin::Lookup, .weights = {-2.6, 1.2, 1.8, 0}, .stiffness = {12, 12, 12, 1}};
+// Its signals are the logarithm of the match's length, and the share of matches that agree. The
+// weights are from benchmarks/replay.
+constexpr DraftKind kKind{.name = "lookup",
+                          .origin = Origin::Lookup,
+                          .weights = {-3.0, 1.1, 2.3, 0},
+                          .stiffness = {12, 12, 12, 1}};
 
 constexpr int kLongestMatch = 32;
 constexpr int kMostVisits = 16; // along each hash chain
@@ -27,13 +29,7 @@ int common_suffix(Tokens a, Tokens b) {
   return length;
 }
 
-std::size_t hash_of(Tokens run) {
-  std::uint64_t hash = 0;
-  for (const Token token : run) {
-    hash = (hash + static_cast<std::uint64_t>(token) + 1) * 0x9E3779B97F4A7C15;
-  }
-  return hash >> (64 - kHashBits);
-}
+std::size_t slot_of(Tokens run) { return hash_of(run) >> (64 - kHashBits); }
 
 // Hash chains over the text's n-grams of one length, so that a search costs the same in any text.
 // An n-gram is known by the position that follows it.
@@ -46,7 +42,7 @@ struct NgramIndex {
     latest.resize(1 << kHashBits);
     earlier.resize(std::max(length, length_of(earlier)));
     for (int next = length_of(earlier); next < length_of(text); ++next) {
-      earlier.push_back(std::exchange(latest[hash_of(text.first(next).last(length))], next));
+      earlier.push_back(std::exchange(latest[slot_of(text.first(next).last(length))], next));
     }
   }
 };
@@ -96,7 +92,7 @@ private:
         continue;
       }
       index.extend(text);
-      int next = index.latest[hash_of(Tokens(ending).last(index.length))];
+      int next = index.latest[slot_of(Tokens(ending).last(index.length))];
       for (int visits = 0; next > 0 && visits < kMostVisits; ++visits, next = index.earlier[next]) {
         const int length = common_suffix(text.first(next), ending);
         if (length >= index.length && length < already_found) {

@@ -10,8 +10,10 @@ namespace ssd {
 namespace {
 
 // Its one signal is the log-odds of its confidence, as a draft model's is.
-constexpr DraftKind kKind{
-    .origin = Origin::Draft, .weights = {-0.3, 0.8, 0, 0.25}, .stiffness = {6, 14, 1, 30}};
+constexpr DraftKind kKind{.name = "translated",
+                          .origin = Origin::Draft,
+                          .weights = {-0.3, 0.8, 0, 0.25},
+                          .stiffness = {6, 14, 1, 30}};
 
 constexpr float kImpossible = -std::numeric_limits<float>::infinity();
 constexpr int kMostLookaheads = 4; // for one guess

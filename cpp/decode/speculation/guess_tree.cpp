@@ -67,6 +67,11 @@ void GuessTree::add(Tokens path, std::optional<Guess> guess, bool drafted_ahead)
     node->drafted = true;
     node->drafted_ahead = drafted_ahead;
     expand(*node, path);
+    for (Drafter* drafter : instant_drafters_) {
+      if (const std::optional<Guess>& stepped = node->evidence.stepped) {
+        drafter->recycle(text_, path, *stepped);
+      }
+    }
   }
 }
 

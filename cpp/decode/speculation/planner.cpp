@@ -7,12 +7,10 @@ namespace {
 
 // Less likely nodes are left out even where they add no time, because they still cost energy and
 // memory bandwidth.
-constexpr double kLeastReach = 0.015;
+constexpr double kLeastReach = 0.005;
 constexpr double kLeastStepReach = 0.1; // of all the nodes of a step together
 constexpr int kMostNodes = 256;
 constexpr int kRanksThatCount = 4;
-// A later step of a round is worth about this share of the present one, for the same time.
-constexpr double kLaterYield = 0.5;
 
 // How many of the first items to take, so that their gains most exceed the price of that many.
 int most_profitable(std::span<const double> gains, std::span<const double> prices, int fewest) {
@@ -72,23 +70,22 @@ std::vector<Path> Planner::step_for_outcomes() {
     return child.reach_after_outcome > price && fits_proposal(child, child.depth_after_outcome);
   };
 
+  // A wide step leaves less time for deeper ones, so its width is that of the most reach a second.
   std::vector<Path> paths;
-  std::vector<double> gains;
   double reach = 0;
   double best_yield = 0;
+  int best_width = 0;
   for (RankedNode& ranked : tree_.likeliest(kMostNodes, may_be_used)) {
     if (awaits_guess(ranked) && length_of(paths) < kWidestStep) {
       paths.push_back(std::move(ranked.path));
-      gains.push_back(ranked.reach);
       reach += ranked.reach;
-      best_yield = std::max(best_yield, reach / prices_.drafting[paths.size()]);
+      if (const double yield = reach / prices_.drafting[paths.size()]; yield > best_yield) {
+        best_yield = yield;
+        best_width = length_of(paths);
+      }
     }
   }
-  // The draft's time is free here, but a wide step now leaves less of it for deeper ones.
-  for (double& gain : gains) {
-    gain /= kLaterYield * best_yield;
-  }
-  paths.resize(reach < kLeastStepReach ? 0 : most_profitable(gains, prices_.drafting, 1));
+  paths.resize(reach < kLeastStepReach ? 0 : best_width);
   return paths;
 }
 

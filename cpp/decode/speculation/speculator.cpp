@@ -135,6 +135,11 @@ void Speculator::read_prompt_meanwhile(PassThreads threads) {
   runner_.read_prompt();
 }
 
+bool Speculator::can_read_prompt() {
+  const Lock lock = runner_.lock();
+  return runner_.usable() && !stepped_->reads_target_states();
+}
+
 DraftState Speculator::draft_state() {
   const Lock lock = runner_.lock();
   return {.usable = runner_.usable(),

@@ -27,6 +27,7 @@ public:
 
   // Has the draft read the prompt on its own thread, while the target does.
   void read_prompt_meanwhile(PassThreads threads);
+  bool can_read_prompt();
   DraftState draft_state();
 
   Proposal speculate(const RoundSettings& round);

@@ -11,7 +11,8 @@ namespace {
 constexpr double kDecay = 0.99;
 constexpr double kFirstTrust = 10; // at first, at least one guess in this many is expected to fail
 constexpr double kSpread = 1.3;    // of the acceptance rate, between sure and doubtful guesses
-constexpr int kProbedRank = 4;     // the exponent follows from how often this many tokens all miss
+
+} // namespace
 
 Coefficients features_of(const Guess& guess, std::span<const Guess> instant) {
   double support = 0;
@@ -20,8 +21,6 @@ Coefficients features_of(const Guess& guess, std::span<const Guess> instant) {
   }
   return {1, guess.signals[0], guess.signals[1], support};
 }
-
-} // namespace
 
 double LogisticRegression::probability(const Coefficients& features) const {
   const double sum = std::inner_product(features.begin(), features.end(), weights_.begin(), 0.0);
@@ -64,18 +63,23 @@ Distribution Calibration::predict(const Evidence& evidence) const {
     }
     normalize(tokens, rejection * among_runners_up_.value());
   }
-  for (const Guess& guess : instant) {
-    if (stepped && stepped->token() == guess.token()) {
-      continue;
+  const auto offer = [&](Token token, double alone) {
+    if (stepped && stepped->token() == token) {
+      return;
     }
     // Where the stepped draft disagrees it is usually right, hence the square.
-    const double alone = probability(guess);
     const double share = rejection * (stepped ? alone * alone : alone);
-    if (const auto listed = std::ranges::find(tokens, guess.token(), &TokenProbability::token);
+    if (const auto listed = std::ranges::find(tokens, token, &TokenProbability::token);
         listed != tokens.end()) {
       listed->probability = std::max(listed->probability, share);
     } else {
-      tokens.push_back({guess.token(), share});
+      tokens.push_back({token, share});
+    }
+  };
+  for (const Guess& guess : instant) {
+    const double of_pick = probability(guess);
+    for (const Candidate& candidate : guess.ranked) {
+      offer(candidate.token, of_pick * std::exp(candidate.score - guess.ranked.front().score));
     }
   }
   if (stepped) {

@@ -10,6 +10,12 @@
 
 namespace ssd {
 
+// The exponent of AcceptanceEstimate follows from how often this many tokens all miss.
+inline constexpr int kProbedRank = 4;
+
+// `instant` are the guesses that may support this one.
+Coefficients features_of(const Guess& guess, std::span<const Guess> instant);
+
 // Fitted one observation at a time.
 class LogisticRegression {
 public:
@@ -66,11 +72,11 @@ private:
   void learn(const Guess& guess, bool accepted, std::span<const Guess> instant = {});
 
   std::map<const DraftKind*, LogisticRegression> regressions_;
-  // The priors were fitted to SmolLM2 models on mixed prompts.
-  MovingAverage acceptance_{0.75, 1, 0.97};
+  // The priors are from benchmarks/replay.
+  MovingAverage acceptance_{0.68, 1, 0.97};
   // After a rejection: how often the target's token was a runner-up, and how often a poor one.
-  MovingAverage among_runners_up_{0.85, 4, 0.9};
-  MovingAverage beyond_probed_rank_{0.4, 10, 0.98};
+  MovingAverage among_runners_up_{0.83, 4, 0.9};
+  MovingAverage beyond_probed_rank_{0.35, 10, 0.98};
 };
 
 // What an engine has learnt about its drafts. It outlasts a reply.

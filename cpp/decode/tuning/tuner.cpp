@@ -11,6 +11,8 @@ constexpr double kThreadScaling = 0.7; // until measured, speed is taken to be t
 constexpr double kSmallModelOverhead = 1.5;
 constexpr int kUsualStepWidth = 3;
 constexpr int kLongestForecast = 8;
+// In `ssd`, a step that the target waits for might instead have been hidden.
+constexpr double kPriceOfWaiting = 1.33;
 
 constexpr double kHysteresis = 1.04; // by which another choice must beat the present one
 // Shares of the time that may be lost to reviews of an idle draft, and to trials of each layout.
@@ -191,7 +193,8 @@ Prices Tuner::prices() const {
     prices.verifying[proposed] = pace * costs.target.seconds(proposed + 1);
   }
   for (int guesses = 1; guesses <= kWidestStep; ++guesses) {
-    prices.drafting[guesses] = pace * costs.draft.seconds(guesses);
+    prices.drafting[guesses] =
+        pace * costs.draft.seconds(guesses) * (current_.layout.overlapped ? kPriceOfWaiting : 1);
   }
   return prices;
 }

@@ -35,8 +35,10 @@ struct Script {
   unsigned delay_seed = 0;
   int prefix_cache = 0;
   double experts_used = 1;
-  double expert_ms = 0;   // to read one token's experts, which others in the pass may share
-  bool recurrent = false; // as a draft
+  double expert_ms = 0;      // to read one token's experts, which others in the pass may share
+  bool recurrent = false;    // as a draft
+  bool gives_states = false; // each is the whole text so far
+  Head head = Head::None;    // if so, its logits follow from its state and token alone
 };
 
 inline const Interrupt kNever = [] { return false; };
@@ -82,6 +84,7 @@ public:
   int inputs = 0;
   int window = 0;
   int threads = 1;
+  int longest_run_of_predictions = 0;
   std::function<std::vector<float>(Tokens text)> logits_after = [this](Tokens text) {
     return scripted_logits(script, text);
   };
@@ -91,7 +94,7 @@ public:
             script.batch,        script.recurrent ? 1 + kWidestStep : kMaxSequences,
             kMaxLookahead,       script.parameters,
             script.prefix_cache, script.experts_used,
-            script.recurrent};
+            script.recurrent,    script.head};
   }
   void set_threads(PassThreads given) override { threads = given.count; }
   void set_window(int tokens) override { window = tokens; }
@@ -100,11 +103,17 @@ public:
     const InAModel in_a_model;
     require(!batch.empty() && length_of(batch) <= script.batch, "the batch's size");
     logits_.clear();
+    states_.clear();
     std::vector<std::shared_ptr<Token>> written;
     for (const Input& input : batch) {
       written.push_back(std::make_shared<Token>(input.token));
       const int sequence = append(input, written.back());
+      if (script.head != Head::None) {
+        predict(input);
+        continue;
+      }
       logits_.push_back(input.wants_logits ? logits_after(text(sequence)) : std::vector<float>());
+      states_.push_back(script.gives_states ? state_of(text(sequence), 0) : nullptr);
     }
     inputs += length_of(batch);
     if (before_pass) {
@@ -129,6 +138,8 @@ public:
     require(index < std::ssize(logits_) && !logits_[index].empty(), "logits not asked for");
     return logits_[index];
   }
+
+  [[nodiscard]] SharedState state(int index) const override { return states_.at(index); }
 
   int truncate(int sequence, int length) override {
     require(length <= std::ssize(cells_.at(sequence)), "truncating past the end");
@@ -167,6 +178,24 @@ public:
   }
 
 private:
+  // Its last value counts the predictions that it is built on.
+  static SharedState state_of(Tokens text, int predictions) {
+    const std::vector<Token> values = joined(text, std::array{predictions});
+    return std::make_shared<HiddenState>(
+        HiddenState{.values = {values.begin(), values.end()}, .predicted = predictions > 0});
+  }
+
+  void predict(const Input& input) {
+    std::vector<Token> text{0};
+    if (input.state) {
+      text.assign(input.state->values.begin(), input.state->values.end());
+    }
+    const int predictions = std::exchange(text.back(), input.token);
+    longest_run_of_predictions = std::max(longest_run_of_predictions, predictions);
+    logits_.push_back(input.wants_logits ? logits_after(text) : std::vector<float>());
+    states_.push_back(input.wants_logits ? state_of(text, predictions + 1) : nullptr);
+  }
+
   int append(const Input& input, const std::shared_ptr<Token>& cell) {
     require(input.token >= 0 && input.token < script.vocabulary, "a token out of range");
     require(input.position < script.context, "a position past the context");
@@ -217,6 +246,7 @@ private:
   std::mt19937 random_;
   std::array<std::vector<std::shared_ptr<Token>>, kMaxSequences + kPrefixCacheSequences> cells_;
   std::vector<std::vector<float>> logits_;
+  std::vector<SharedState> states_;
 };
 
 // Token 0 is "a", and so on.

@@ -11,10 +11,12 @@ void check_modes_agree(Time time, unsigned seeds) {
   for (unsigned seed = 0; seed < seeds; ++seed) {
     std::mt19937 random(seed);
     const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
+    const bool has_head = seed % 4 == 1;
     const Script target{.period = below(3) == 0 ? 9 : 0,
                         .token_ms = 1.0 * below(3),
                         .most_delay_us = 1 + below(800),
-                        .delay_seed = seed};
+                        .delay_seed = seed,
+                        .gives_states = has_head};
     Fixture fixture(target,
                     {.parameters = 0.1,
                      .disagreement = 0.3 * below(6),
@@ -22,7 +24,8 @@ void check_modes_agree(Time time, unsigned seeds) {
                      .token_ms = 0.1 * below(3),
                      .most_delay_us = 1 + below(300),
                      .delay_seed = ~seed,
-                     .recurrent = seed % 4 == 3},
+                     .recurrent = seed % 4 == 3,
+                     .head = has_head ? Head::Mtp : Head::None},
                     time);
     std::vector<Token> prompt = kPrompt;
     for (const Mode mode : {Mode::Ssd, Mode::Sd, Mode::Ar, Mode::Auto, Mode::Ssd}) {
@@ -47,7 +50,7 @@ void check_modes_agree(Time time, unsigned seeds) {
 
       prompt = joined(prompt, tokens);
       REQUIRE(fixture.target.holds_only_a_start_of(prompt));
-      REQUIRE((mode == Mode::Ar || fixture.draft.holds_only_a_start_of(prompt)));
+      REQUIRE((mode == Mode::Ar || has_head || fixture.draft.holds_only_a_start_of(prompt)));
       prompt.resize(1 + random() % prompt.size());
       prompt.push_back(7);
     }

@@ -66,6 +66,40 @@ TEST_CASE("the draft model looks far back only for its prompt and for a quotatio
   REQUIRE(model.window == 0);
 }
 
+TEST_CASE("the draft model reads only the end of a long prompt and keeps it for the next turn") {
+  Fixture fixture({.context = 4000}, {.context = 700, .parameters = 0.1, .pass_ms = 1});
+  std::vector<Token> prompt(3000, 2);
+  for (const int most_read : {550, 100}) {
+    fixture.draft.inputs = 0;
+    const auto [tokens, text, summary] = fixture.run(request_for(prompt, 10, Mode::Sd));
+    REQUIRE(summary.draft_evaluations > 0);
+    REQUIRE(fixture.draft.inputs - summary.draft_evaluations < most_read);
+    prompt = joined(joined(prompt, tokens), kPrompt);
+  }
+}
+
+TEST_CASE("the successors recycle guesses from other branches and earlier replies") {
+  const std::unique_ptr<Draft> draft = make_successors();
+  const Request request = request_for({1, 2}, 9, Mode::Sd);
+  const auto ranked = [&](const Path& text, const Path& path) {
+    const std::optional<Guess> guess =
+        start(*draft, request)->guess(text, {&path, 1}, kNever).at(0);
+    Path tokens;
+    for (const Candidate& candidate : guess ? guess->ranked : std::vector<Candidate>()) {
+      tokens.push_back(candidate.token);
+    }
+    return tokens;
+  };
+  REQUIRE(ranked({1, 2}, {5}).empty());
+  start(*draft, request)->recycle(Path{1, 2}, Path{5}, {.ranked = {{6, 0}, {7, -1}}});
+  start(*draft, request)->recycle(Path{3, 4}, Path{5}, {.ranked = {{8, 0}}});
+  REQUIRE(ranked({9, 2}, {5}) == Path{6, 7});
+  REQUIRE(ranked({9, 9}, {5}) == Path{8, 6, 7});
+  REQUIRE(ranked({1, 2, 20, 21}, {20}) == Path{21});
+  draft->clear_cache();
+  REQUIRE(ranked({1, 2}, {5}).empty());
+}
+
 // Allows nothing after a text that is not the start of `only`.
 class OnlyOneText final : public LogitsProcessor {
 public:
@@ -106,7 +140,7 @@ TEST_CASE("a dead end in a guess ends only that branch") {
 
 // A kind that the engine has never heard of, and that reads the target's output: after a token, it
 // guesses whatever the target liked best after that token before.
-class Successors final : public Draft {
+class LastChoices final : public Draft {
 public:
   std::unique_ptr<Drafter> start(const Request& /*request*/,
                                  const SamplerFactory& /*make_sampler*/) override {
@@ -114,7 +148,7 @@ public:
   }
 
 private:
-  static constexpr DraftKind kKind{Origin::Lookup, {1, 0, 0, 0}, {6, 1, 1, 1}};
+  static constexpr DraftKind kKind{"test", Origin::Lookup, {1, 0, 0, 0}, {6, 1, 1, 1}};
 
   struct Table final : Drafter {
     Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& /*stop*/) override {
@@ -143,7 +177,7 @@ TEST_CASE("a new kind of draft needs only to be registered") {
     const Letters letters;
     ScriptedModel target(script, &clock);
     Drafts drafts = make_drafts(target, nullptr);
-    drafts.push_back(std::make_unique<Successors>());
+    drafts.push_back(std::make_unique<LastChoices>());
     Decoder decoder(target, std::move(drafts), letters, clock);
     Request request = request_for(prompt, 100, Mode::Sd);
     request.speculation.lookup = lookup;

@@ -128,7 +128,7 @@ TEST_CASE("auto gives up threads that another program has taken") {
 TEST_CASE("the draft reads a long prompt only for enough reply") {
   Fixture fixture(kTarget, kDraft);
   Request request = on_cores(2, 20, Mode::Auto);
-  request.prompt.resize(1000, 2);
+  request.prompt.resize(500, 2);
   fixture.run(request);
   REQUIRE(fixture.draft.passes == 0);
   request.max_tokens = 300;

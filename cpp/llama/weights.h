@@ -1,0 +1,56 @@
+// Loads a model's weights onto its devices.
+#pragma once
+
+#include <llama-cpp.h>
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "llama/devices.h"
+#include "llama/pinning.h"
+
+namespace ssd::llama {
+
+class LlamaModel;
+
+struct Offload {
+  Device device;
+  int layers;
+};
+
+struct ModelSettings {
+  std::string path;
+  int context = 0; // cut to the length that the model was trained for
+  bool is_draft = false;
+  int threads = 1;
+  // The last layers, in order; the output counts as one. If they are more than the model has, it
+  // is divided in their proportions. Other devices are never touched.
+  // NOLINTBEGIN(readability-redundant-member-init): they spare callers a GCC warning
+  std::vector<Offload> offloads = {};
+  std::vector<Core> cores = {}; // to pin threads within, if any
+  // NOLINTEND(readability-redundant-member-init)
+  bool steady_shapes = false;
+  int prefix_cache = 0; // cells for earlier texts; a model with a recurrent state has none
+  bool with_mtp_layers = false;
+  // For a head, the model that it drafts for. If their paths are the same they share their weights.
+  std::shared_ptr<LlamaModel> target = nullptr;
+};
+
+// Is called with the share of the weights that has been read. If it throws, so does the loading.
+using LoadProgress = std::function<void(float)>;
+
+// Throws std::runtime_error.
+llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels,
+                             const LoadProgress& progress);
+// Throws if one that the model uses has been lost.
+void check_workers(const ModelSettings& settings);
+
+// From the file's header; empty if it is absent.
+std::string setting(const llama_model& weights, const std::string& key);
+// See ModelLimits.
+double experts_used(const llama_model& weights);
+bool has_state(const llama_model& weights);
+
+} // namespace ssd::llama

@@ -1,0 +1,121 @@
+"""MTP and EAGLE-3 heads. The C++ tests compare their guesses with llama-server's."""
+
+import json
+from functools import cache
+
+import pytest
+
+from ssd_local import Engine, ModelError
+from ssd_local._models.header import MTP_FAMILIES
+
+from support import command, heads, tiny
+from support.reference import GREEDY, ROUNDING, shortfall
+
+PROMPT = "Count: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, " * 4
+KINDS = [*MTP_FAMILIES, "mtp_alone", "eagle", "eagle_with_ids", "eagle_borrowing"]
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    """A target, and a head that often agrees with it; None for one in the target's file."""
+
+    @cache
+    def write(kind):
+        folder = tmp_path_factory.mktemp(kind)
+        target, head = folder / "target.gguf", folder / "head.gguf"
+        if kind in MTP_FAMILIES:
+            return heads.write_mtp(target, kind, made_to_agree=True), None
+        if kind == "mtp_alone":
+            tiny.write_model(target, family="qwen35", embedding_gain=heads.LOUD_GAIN)
+            return target, heads.write_mtp(head, alone=True, made_to_agree=True)
+        tiny.write_model(target, layers=3, embedding_gain=heads.LOUD_GAIN)
+        ids = range(255, 9, -1) if kind == "eagle_with_ids" else None
+        borrows = kind == "eagle_borrowing"
+        return target, heads.write_eagle(head, ids=ids, borrows=borrows, made_to_agree=True)
+
+    return write
+
+
+@pytest.mark.parametrize("kernels", ["auto", "stock"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_head_is_accepted_and_changes_nothing(pair, kind, kernels, caplog):
+    target, head = pair(kind)
+    with Engine(target, head, kernels=kernels, lookup=False, fallback="draft") as engine:
+        for mode in ("sd", "ssd", "auto"):
+            result = engine.generate(PROMPT, **GREEDY, max_tokens=60, mode=mode)
+            assert shortfall(target, [*PROMPT.encode()], result.tokens) <= ROUNDING
+        for mode in ("sd", "ssd"):
+            stats = engine.generate(mode, seed=1, max_tokens=100, mode=mode, lookahead=3).stats
+            assert stats.accepted_tokens > 25
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("kind", ["glm4moe", "eagle", "eagle_borrowing"])
+def test_a_seed_gives_the_tokens_that_it_gives_with_no_head(pair, kind):
+    target, head = pair(kind)
+    options = {"seed": 4, "max_tokens": 100, "temperature": 1.2}
+    with Engine(target, "none") as plain, Engine(target, head) as engine:
+        expected = plain.generate(PROMPT, mode="ar", **options)
+        if not expected.stats.reproducible:
+            pytest.skip("our kernels are not written for this processor")
+        for mode in ("sd", "ssd", "auto", "ar"):
+            result = engine.generate(PROMPT, mode=mode, **options)
+            assert (result.tokens, result.stats.reproducible) == (expected.tokens, True)
+
+
+def test_a_models_own_head_is_its_draft_unless_another_is_named(pair, tiny_draft):
+    target, _ = pair("qwen35")
+    arguments = ["run", "-m", target, "-n", 5, "--mode", "ssd", "Hi"]
+    command.succeed(*arguments)
+    command.succeed(*arguments, "-d", tiny_draft)
+    assert "needs a draft" in command.in_process(*arguments, "-d", "none").stderr
+    with Engine(target, "none") as engine:
+        assert engine.generate("Hi", max_tokens=20, mode="sd").stats.draft_evaluations == 0
+
+
+@pytest.mark.parametrize(
+    ("write", "details", "reason"),
+    [
+        (heads.write_eagle, {"header": {"eagle3.target_hidden_size": 256}}, "hidden size is 256"),
+        (heads.write_eagle, {"header": {"eagle3.target_layers": [1, 2, 9]}}, "reads layer 9"),
+        (heads.write_eagle, {"padding": 4}, "number of tokens is 264"),
+        (heads.write_mtp, {"alone": True}, "architecture is 'qwen35'"),
+    ],
+)
+def test_a_head_for_another_target_is_refused(pair, tmp_path, write, details, reason):
+    target, _ = pair("eagle")
+    head = write(tmp_path / "stray.gguf", **details)
+    with pytest.raises(ModelError, match=rf"stray.gguf is an .* head for another model.*{reason}"):
+        Engine(target, head)
+    listed = json.loads(command.succeed("models", tmp_path, "-m", target, "--json"))
+    why_not = {entry["path"]: entry["why_not"] for entry in listed["models"]}
+    assert reason in why_not[str(head)]
+    assert why_not[str(target.with_name("head.gguf"))] is None
+
+
+@pytest.mark.parametrize(
+    ("family", "details", "reason"),
+    [
+        ("gemma3", {}, "those layers of a gemma3 model"),
+        ("llama", {"ids": [5, 9999]}, "d2t does not fit"),
+        ("llama", {"ids": [5, -1]}, "d2t does not fit"),
+    ],
+)
+def test_a_head_that_would_abort_is_dropped(tmp_path, caplog, family, details, reason):
+    target = tiny.write_model(tmp_path / "target.gguf", family=family, layers=3)
+    with Engine(target, heads.write_eagle(tmp_path / "head.gguf", **details)) as engine:
+        assert len(engine.generate("Hi", max_tokens=9).tokens) == 9
+    assert reason in caplog.text
+
+
+def test_the_bench_takes_a_models_own_head(pair):
+    arguments = ["bench", "-m", pair("glm4moe")[0], "-n", 8, "--mode", "ssd", "--baseline", "ar"]
+    assert "ssd" in command.succeed(*arguments)
+    refused = command.in_process(*arguments, "--simulate-target-ms", 1)
+    assert "a simulated target lacks" in refused.stderr
+
+
+@pytest.mark.parametrize(("kind", "name"), [("mtp_alone", "MTP"), ("eagle", "EAGLE-3")])
+def test_a_head_is_no_target(pair, kind, name):
+    with pytest.raises(ModelError, match=f"is an {name} head.*Name a whole language model"):
+        Engine(pair(kind)[1])
