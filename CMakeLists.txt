@@ -6,6 +6,30 @@ option(SSD_EXTENSION "Build the Python extension" ON)
 option(SSD_TESTS "Build the C++ tests" OFF)
 option(SSD_BENCHMARKS "Build the C++ benchmarks" OFF)
 set(SSD_SANITIZERS "" CACHE STRING "For -fsanitize, such as address,undefined")
+set(SSD_LLAMA_SOURCE "" CACHE PATH "Compile this llama.cpp, and need no Python; for cross builds")
+
+if(MSVC)
+  message(FATAL_ERROR "The kernels need GCC or Clang. On Windows use MinGW-w64, as docs/devices.md says.")
+endif()
+
+if(SSD_LLAMA_SOURCE)
+  set(CMAKE_OPTIMIZE_DEPENDENCIES ON) # a static library of ours can then be built without it
+  add_subdirectory(${SSD_LLAMA_SOURCE} llama SYSTEM EXCLUDE_FROM_ALL)
+  set(ggml_library ggml)
+else()
+  # llama-cpp-python installs llama.cpp's headers and CMake files beside its package.
+  find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(
+    COMMAND "${Python_EXECUTABLE}" -c
+            "import importlib.metadata as m; print(m.distribution('llama-cpp-python').locate_file(''))"
+    OUTPUT_VARIABLE llama_prefix OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  cmake_path(CONVERT "${llama_prefix}" TO_CMAKE_PATH_LIST llama_prefix)
+  set(llama_hints "${llama_prefix}/lib/cmake" "${llama_prefix}/lib64/cmake")
+  find_package(ggml CONFIG REQUIRED PATHS ${llama_hints} NO_DEFAULT_PATH)
+  find_package(llama CONFIG REQUIRED PATHS ${llama_hints} NO_DEFAULT_PATH)
+  set(ggml_library llama)
+endif()
+find_package(Threads REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -21,30 +45,26 @@ if(SSD_SANITIZERS)
   add_link_options(-fsanitize=${SSD_SANITIZERS})
 endif()
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-find_package(Threads REQUIRED)
-
-# llama-cpp-python installs llama.cpp's headers and CMake files beside its package.
-execute_process(
-  COMMAND "${Python_EXECUTABLE}" -c
-          "import importlib.metadata as m; print(m.distribution('llama-cpp-python').locate_file(''))"
-  OUTPUT_VARIABLE llama_prefix OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-set(llama_hints "${llama_prefix}/lib/cmake" "${llama_prefix}/lib64/cmake")
-find_package(ggml CONFIG REQUIRED PATHS ${llama_hints} NO_DEFAULT_PATH)
-find_package(llama CONFIG REQUIRED PATHS ${llama_hints} NO_DEFAULT_PATH)
+if(WIN32)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN _USE_MATH_DEFINES)
+  set(other_system posix)
+else()
+  set(other_system windows)
+endif()
 
 function(ssd_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpp/${name}/*.cpp)
   list(FILTER sources EXCLUDE REGEX /simd/[^/]*$) # each needs flags of its own
+  list(FILTER sources EXCLUDE REGEX /platform/${other_system}/[^/]*$)
   add_library(ssd_${name} STATIC ${sources})
   target_include_directories(ssd_${name} PUBLIC cpp)
   target_link_libraries(ssd_${name} PUBLIC Threads::Threads ${ARGN})
 endfunction()
 
-ssd_library(platform)
+ssd_library(platform $<$<PLATFORM_ID:Windows>:ws2_32>)
 ssd_library(decode)
 ssd_library(runtime ssd_decode ssd_platform)
-ssd_library(kernels ssd_platform llama)
+ssd_library(kernels ssd_platform ${ggml_library})
 ssd_library(rpc ssd_platform llama)
 ssd_library(llama ssd_runtime ssd_kernels ssd_rpc)
 
@@ -57,6 +77,8 @@ if(SSD_EXTENSION)
   pybind11_add_module(_core NO_EXTRAS ${bindings})
   target_link_libraries(_core PRIVATE ssd_llama)
   if(APPLE)
+    # It must name no backend's library, because llama.cpp may be rebuilt with others.
+    target_link_options(_core PRIVATE LINKER:-dead_strip_dylibs)
     set_target_properties(_core PROPERTIES INSTALL_RPATH "@loader_path/../llama_cpp/lib")
   endif()
   install(TARGETS _core DESTINATION ssd_local)

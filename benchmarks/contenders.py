@@ -11,7 +11,7 @@ import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -51,8 +51,28 @@ class Contender:
     start: Callable[[], AbstractContextManager[Running]]
 
 
+@dataclass(frozen=True)
+class Devices:
+    """The fields are named as `Engine` names them."""
+
+    device: str
+    draft_device: str
+    gpu_layers: int | None
+    rpc: str | None
+
+    def server_flags(self) -> list[object]:
+        target, draft = ("none" if d == "cpu" else d for d in (self.device, self.draft_device))
+        flags: list[object] = ["--rpc", self.rpc] if self.rpc else []
+        flags += ["--device", target, "-ngl", self.gpu_layers or "all"]
+        return [*flags, "--device-draft", draft, "-ngld", "all"]
+
+
 def ours(
-    target: Path, draft: Path | None, threads: int | None = None, mode: str | None = None
+    target: Path,
+    draft: Path | None,
+    threads: int | None = None,
+    mode: str | None = None,
+    devices: Devices | None = None,
 ) -> Contender:
     """What is not given is left to the engine's defaults."""
     name, options = "ssd-local", dict[str, object](ctx_size=CONTEXT)
@@ -62,6 +82,8 @@ def ours(
     if mode:
         name += f" --mode {mode}"
         options["mode"] = mode
+    if devices:
+        options |= asdict(devices)
     return Contender(name, lambda: _in_subprocess(_load_ours, target, draft, options))
 
 
@@ -72,17 +94,20 @@ def python_library(target: Path, threads: int, flash: bool, lookup: int = 0) -> 
 
 def server(
     target: Path,
-    threads: int,
+    threads: int | None,
     flash: bool,
     drafting: tuple[Path, int, float] | None = None,
     mapped: bool = False,
+    devices: Devices | None = None,
 ) -> Contender:
     """`drafting` is the draft, the most tokens that it proposes, and their least probability.
 
     With its file `mapped` the server starts sooner, but holds repacked weights twice.
     """
     name = f"llama-server -fa {'on' if flash else 'off'}"
-    flags = [*name.split()[1:], "-m", target, "-t", threads, "-c", CONTEXT, "-np", 1, "-cram", 0]
+    flags = [*name.split()[1:], "-m", target, "-c", CONTEXT, "-np", 1, "-cram", 0]
+    flags += ["-t", threads] if threads else []
+    flags += devices.server_flags() if devices else []
     flags += ["--load-mode", "mmap" if mapped else "none"]
     if drafting:
         draft, most, least = drafting

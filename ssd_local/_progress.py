@@ -9,12 +9,12 @@ from ._errors import quoted
 class Progress:
     """How far a long step has come. Its last report has `done == total`."""
 
-    stage: Literal["download", "convert", "quantize", "measure", "load", "prompt"]
+    stage: Literal["download", "convert", "quantize", "measure", "place", "load", "prompt"]
     name: str
     """Of the file or repository; empty for the prompt."""
     done: int
-    """Bytes in `download`, tensors in `convert` and `quantize`, models in `measure`, percent in
-    `load`, else tokens."""
+    """Bytes in `download`, tensors in `convert` and `quantize`, models in `measure`, placements in
+    `place`, percent in `load`, else tokens."""
     total: int
 
 

@@ -4,6 +4,7 @@
 
 #include "bindings/bindings.h"
 #include "llama/log.h"
+#include "platform/machine.h"
 
 namespace ssd::bindings {
 namespace {
@@ -49,7 +50,7 @@ void bind_devices(py::module_& module) {
       .def("properties", properties, WithoutGil());
 
   py::class_<rpc::Worker, std::shared_ptr<rpc::Worker>>(module, "Worker")
-      .def(py::init([](std::string address, int descriptor) {
+      .def(py::init([](std::string address, Socket::Descriptor descriptor) {
              const ReleasedGil without_gil;
              llama::initialize();
              return std::make_shared<rpc::Worker>(std::move(address), Socket(descriptor));
@@ -58,6 +59,11 @@ void bind_devices(py::module_& module) {
       .def("devices", llama::devices_of)
       .def("disconnect", &rpc::Worker::disconnect);
 
+  py::class_<ProcessorCore>(module, "ProcessorCore")
+      .def_readonly("cpus", &ProcessorCore::cpus)
+      .def_readonly("rank", &ProcessorCore::rank);
+  module.def("processor_cores", processor_cores);
+  module.def("available_memory", available_memory);
   module.def("backends", llama::backends);
   module.def("local_devices", llama::local_devices);
   module.def("serve", serve, "address"_a, "devices"_a, "threads"_a, WithoutGil());

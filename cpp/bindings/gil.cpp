@@ -63,11 +63,12 @@ void ReleasedGil::check_signals() {
 
 void ReleasedGil::forget_other_threads() { threads_in_native_code = 0; }
 
-void ReleasedGil::await_other_threads() {
+bool ReleasedGil::await_other_threads() {
   const Stopwatch waiting;
   while (threads_in_native_code > 0 && waiting.seconds() < kLongestDelay) {
     std::this_thread::sleep_for(1ms);
   }
+  return threads_in_native_code == 0;
 }
 
 } // namespace ssd::bindings

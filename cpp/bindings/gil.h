@@ -19,7 +19,7 @@ public:
   void check_signals();
 
   // Waits until no thread is in native code, for some seconds at most.
-  static void await_other_threads();
+  static bool await_other_threads(); // false if it gave up
   // For a child of fork(), which has none of them.
   static void forget_other_threads();
 

@@ -6,6 +6,7 @@
 #include "bindings/bindings.h"
 #include "decode/cache/kv_tree.h"
 #include "decode/simulated_target.h"
+#include "llama/live_models.h"
 #include "llama/load.h"
 
 namespace ssd::bindings {
@@ -20,7 +21,7 @@ std::pair<std::shared_ptr<LlamaModel>, std::string>
 load(std::string path, int context, bool as_draft, int threads, bool our_kernels,
      std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes,
      int prefix_cache, const py::object& on_progress, bool with_mtp_layers,
-     std::shared_ptr<LlamaModel> target) {
+     std::shared_ptr<LlamaModel> target, bool q8_cache, int cpu_experts, bool from_disk) {
   ReleasedGil without_gil;
   const auto progress = [&](float share) {
     if (!on_progress.is_none()) {
@@ -36,13 +37,18 @@ load(std::string path, int context, bool as_draft, int threads, bool our_kernels
                          .cores = std::move(cores),
                          .steady_shapes = steady_shapes,
                          .prefix_cache = prefix_cache,
+                         .cache_type = q8_cache ? GGML_TYPE_Q8_0 : GGML_TYPE_F16,
+                         .cpu_experts = cpu_experts,
+                         .from_disk = from_disk,
                          .with_mtp_layers = with_mtp_layers,
                          .target = std::move(target)},
                         our_kernels ? kernels::native_kernels() : nullptr, progress);
   if (our_kernels && kernels::native_kernels() == nullptr) {
     why_stock = "ours are not written for this processor";
   }
-  return {std::move(model), std::move(why_stock)};
+  const std::shared_ptr<LlamaModel> shared = std::move(model);
+  llama::free_at_exit(shared);
+  return {shared, std::move(why_stock)};
 }
 
 // The logits after each token from `start` on. For a model that no engine is using.
@@ -54,12 +60,13 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
   }
   py::array_t<float> logits({length_of(text) - start, limits.vocabulary});
   float* out = logits.mutable_data();
+  const int most = std::min(limits.batch, 1 + kMaxLookahead);
   // On a thread of its own, so that OpenMP's team ends with it (see reply_thread.h).
   const ReleasedGil without_gil;
   std::async(std::launch::async, [&] {
     KvTree kv(model);
     for (int done = start; done < length_of(text);) {
-      const int count = std::min(std::clamp(batch, 1, kMaxLookahead + 1), length_of(text) - done);
+      const int count = std::min(std::clamp(batch, 1, most), length_of(text) - done);
       done += count;
       kv.evaluate_last(Tokens(text).first(done), count, [] { return false; });
       for (int i = 0; i < count; ++i) {
@@ -67,6 +74,7 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
       }
     }
     kv.keep({});
+    model.end_helpers();
   }).get();
   return logits;
 }
@@ -128,7 +136,8 @@ void bind_model(py::module_& module) {
   module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
              "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,
              "prefix_cache"_a = 0, "progress"_a = py::none(), "with_mtp_layers"_a = false,
-             "target"_a = nullptr);
+             "target"_a = nullptr, "q8_cache"_a = false, "cpu_experts"_a = 0,
+             "from_disk"_a = false);
 }
 
 } // namespace ssd::bindings

@@ -6,6 +6,7 @@
 #include "bindings/bindings.h"
 #include "bindings/reply_threads.h"
 #include "llama/kernel_trial.h"
+#include "llama/live_models.h"
 #include "llama/log.h"
 #include "llama/logits_processor.h"
 #include "llama/quantize.h"
@@ -19,12 +20,15 @@ PYBIND11_MODULE(_core, module) {
   using namespace ssd;
   // Daemon threads may have work under way, and llama.cpp's globals are about to be destroyed.
   Py_AtExit([] {
-    bindings::ReleasedGil::await_other_threads();
-    bindings::stop_reply_threads();
+    const bool none_in_native_code = bindings::ReleasedGil::await_other_threads();
+    if (bindings::stop_reply_threads() && none_in_native_code) {
+      llama::free_live_models();
+    }
   });
   run_after_fork([] {
     bindings::ReleasedGil::forget_other_threads();
     bindings::forget_reply_threads();
+    llama::forget_live_models();
   });
 
   // These are passed by value, so a library with another layout would corrupt them silently.

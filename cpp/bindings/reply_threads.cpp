@@ -1,5 +1,6 @@
 #include "bindings/reply_threads.h"
 
+#include <algorithm>
 #include <mutex>
 #include <set>
 
@@ -36,14 +37,13 @@ HeldReplyThread hold(std::unique_ptr<ReplyThread> reply) {
   return HeldReplyThread(reply.release());
 }
 
-void stop_reply_threads() {
+bool stop_reply_threads() {
   const std::scoped_lock lock(held().mutex);
   for (ReplyThread* reply : held().replies) {
     reply->cancel();
   }
-  for (ReplyThread* reply : held().replies) {
-    reply->wait(std::chrono::seconds(5));
-  }
+  return std::ranges::all_of(
+      held().replies, [](ReplyThread* reply) { return reply->wait(std::chrono::seconds(5)); });
 }
 
 // The old one is overwritten and not destroyed, because a lost thread may have been changing it.

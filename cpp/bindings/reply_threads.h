@@ -15,7 +15,7 @@ using HeldReplyThread = std::unique_ptr<ReplyThread, DeleteReplyThread>;
 
 HeldReplyThread hold(std::unique_ptr<ReplyThread> reply);
 // Cancels them all, and waits some seconds at most for each.
-void stop_reply_threads();
+bool stop_reply_threads(); // false if one would not stop
 // For a child of fork(), which has none of those threads.
 void forget_reply_threads();
 

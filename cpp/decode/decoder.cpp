@@ -68,7 +68,7 @@ void Decoder::run_round(Reply& reply) {
   passes.push_back(
       {Pass::Kind::Verifying, begin, clock_.now(), length_of(proposal), length_of(outcome)});
   const int kept = reply.output.append(std::move(tokens));
-  tuner_.observe(passes);
+  tuner_.observe(passes, target_.held_size());
 
   Summary& summary = reply.summary;
   ++summary.rounds;

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -111,6 +112,9 @@ public:
   // Lets later passes trade accuracy for speed, by looking only at the start of the text and about
   // this many of the latest tokens. Zero is the whole text.
   virtual void set_window(int tokens) = 0;
+
+  // If short passes are padded, the size of the last; see padding.h. Zero if it had no padding.
+  [[nodiscard]] virtual std::optional<int> held_size() const { return std::nullopt; }
 
   // Each input continues its sequences. Returns when every device has finished. After an interrupt
   // (false) or an exception, the caller must truncate the sequences that took part.

@@ -102,8 +102,8 @@ void CacheWrite::run(int begin, int end, int /*thread*/) {
   const CacheView& cache = cache_.view;
   for (int head = 0; head < cache.heads; ++head) {
     for (int row = begin; row < end; ++row) {
-      kernels_.to_halves(rows_ + row * row_stride_ + head * cache.size, cache.size,
-                         cache.at(head, cells_[row]));
+      kernels_.write_cell(rows_ + row * row_stride_ + head * cache.size, cache.size,
+                          cache.quantized(), cache.at(head, cells_[row]));
     }
   }
 }
@@ -172,6 +172,7 @@ void Attention::attend(int kv_head, int first_row, int count, float* scores) con
   }
   kernels_.attend({.keys = keys.at(kv_head),
                    .values = values.at(kv_head),
+                   .quantized = keys.quantized(),
                    .key_size = keys.size,
                    .value_size = values.size,
                    .rows = rows.data(),

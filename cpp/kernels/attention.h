@@ -53,15 +53,17 @@ private:
   int cell_count_ = 0;
 };
 
-// One layer's keys or values, in half precision. Each head's cells lie together, to be streamed.
+// One layer's keys or values. Each head's cells lie together, to be streamed.
 struct CacheView {
-  std::uint16_t* data; // [head][cell][size]
+  std::byte* data; // [head][cell], in the form that AttentionTask describes
   int heads;
   int cells;
   int size; // a multiple of kHeadUnit
+  ggml_type type = GGML_TYPE_F16;
 
-  [[nodiscard]] std::uint16_t* at(int head, std::int64_t cell = 0) const {
-    return data + (std::int64_t{head} * cells + cell) * size;
+  [[nodiscard]] bool quantized() const { return type == GGML_TYPE_Q8_0; }
+  [[nodiscard]] std::byte* at(int head, std::int64_t cell = 0) const {
+    return data + (std::int64_t{head} * cells + cell) * ggml_row_size(type, size);
   }
 };
 

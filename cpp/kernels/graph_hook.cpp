@@ -7,8 +7,6 @@
 #include <set>
 #include <stdexcept>
 
-#include "kernels/graph_nodes.h"
-
 namespace ssd::kernels {
 
 GraphHook::GraphHook(const KernelSet& kernels, bool may_own_caches)
@@ -95,6 +93,11 @@ void GraphHook::take_over(ggml_tensor& node) {
 }
 
 bool GraphHook::add_to(Program& program, const ggml_tensor& node) {
+  // It shares the CPU's memory and is given all that it supports, but would abort on a program.
+  if (accelerator_ != nullptr && ggml_backend_dev_supports_op(accelerator_, &node)) {
+    leaves_heavy_nodes_ = true;
+    return false;
+  }
   if (const PackedMatrix* matrix = is_plain_product(node) ? weights_->find(node.src[0]) : nullptr) {
     program.add_product(node, *matrix);
     return true;

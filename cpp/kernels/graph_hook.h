@@ -17,6 +17,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "kernels/graph_nodes.h"
 #include "kernels/program.h"
 #include "kernels/survey.h"
 #include "kernels/weights.h"
@@ -62,6 +63,7 @@ private:
   static void run_program(ggml_tensor* node, int thread, int threads, void* hook);
 
   const KernelSet& kernels_;
+  ggml_backend_dev_t accelerator_ = accelerator();
   OpParams program_op_{};
   Survey survey_;
   std::unique_ptr<PackedWeights> weights_;

@@ -1,7 +1,5 @@
 #include "kernels/graph_nodes.h"
 
-#include <ggml-backend.h>
-
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -38,19 +36,27 @@ bool lies_in_cache(const ggml_tensor* tensor) {
   const ggml_tensor* base =
       tensor != nullptr && tensor->view_src != nullptr ? tensor->view_src : tensor;
   return base != nullptr && base->op == GGML_OP_NONE &&
-         std::string_view(base->name).starts_with("cache_");
+         std::string_view(base->name).starts_with("cache_") &&
+         std::string_view(base->name).find("_rot_") == std::string_view::npos;
+}
+
+// llama.cpp spreads the outliers of a quantized cache by a fast Hadamard transform.
+bool is_rotation(const ggml_tensor& node) {
+  return node.op == GGML_OP_MUL_MAT && node.op_params[1] == GGML_HINT_SRC0_IS_HADAMARD;
 }
 
 // A view whose rows are the cache's cells, from the first on.
 bool views_cells(const ggml_tensor& view) {
   const ggml_tensor* cache = view.view_src;
-  return cache != nullptr && lies_in_cache(cache) && cache->type == GGML_TYPE_F16 &&
-         ggml_is_matrix(cache) && view.data == cache->data && view.nb[0] == cache->nb[0] &&
-         view.nb[1] == cache->nb[1] && view.ne[0] * view.ne[2] == cache->ne[0] && view.ne[3] == 1;
+  return cache != nullptr && lies_in_cache(cache) &&
+         (cache->type == GGML_TYPE_F16 || cache->type == GGML_TYPE_Q8_0) && ggml_is_matrix(cache) &&
+         view.data == cache->data && view.nb[0] == cache->nb[0] && view.nb[1] == cache->nb[1] &&
+         view.ne[0] * view.ne[2] == cache->ne[0] && view.ne[3] == 1;
 }
 
 bool views_heads(const ggml_tensor& view) {
-  return views_cells(view) && view.ne[0] % kHeadUnit == 0 && view.nb[2] == view.nb[0] * view.ne[0];
+  return views_cells(view) && view.ne[0] % kHeadUnit == 0 && view.ne[0] <= kLargestHead &&
+         view.nb[2] == ggml_row_size(view.type, view.ne[0]);
 }
 
 bool overlap(const ggml_tensor& a, const ggml_tensor* b) {
@@ -65,6 +71,10 @@ bool reads(const ggml_tensor& node, const ggml_tensor& memory) {
 
 } // namespace
 
+ggml_backend_dev_t accelerator() {
+  return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_ACCEL);
+}
+
 // The scheduler has put each result in the memory of the device that computes it.
 bool runs_on_host(const ggml_tensor& node) {
   return node.buffer != nullptr && ggml_backend_buffer_is_host(node.buffer);
@@ -76,7 +86,7 @@ bool needs_computing(const ggml_tensor& node) {
 }
 
 bool is_plain_product(const ggml_tensor& node) {
-  if (node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID) {
+  if ((node.op != GGML_OP_MUL_MAT && node.op != GGML_OP_MUL_MAT_ID) || is_rotation(node)) {
     return false;
   }
   const ggml_tensor& in = *node.src[1];
@@ -104,7 +114,8 @@ bool is_plain_attention(const ggml_tensor& node) {
   const ggml_tensor& values = *node.src[kValues];
   const ggml_tensor* mask = node.src[kMask];
   const ggml_tensor* lists = node.src[kCellLists];
-  const bool known_cache = views_heads(keys) && views_heads(values) && keys.ne[2] == values.ne[2];
+  const bool known_cache = views_heads(keys) && views_heads(values) && keys.ne[2] == values.ne[2] &&
+                           keys.type == values.type;
   const bool known_mask = is_input(mask, GGML_TYPE_F16) && mask->ne[1] == queries.ne[1] &&
                           mask->ne[2] == 1 && mask->ne[3] == queries.ne[3] &&
                           (lists == nullptr || is_input(lists, GGML_TYPE_I32));
@@ -115,7 +126,7 @@ bool is_plain_attention(const ggml_tensor& node) {
 
 // With a mask, a softmax is part of attention, and its rows grow with the cache.
 bool is_light(const ggml_tensor& node) {
-  return is_among(node, kLight) ||
+  return is_among(node, kLight) || is_rotation(node) ||
          (node.op == GGML_OP_SOFT_MAX && node.src[1] == nullptr && node.src[2] == nullptr);
 }
 

@@ -1,6 +1,7 @@
 // Recognises the nodes of a llama.cpp graph that we can compute. Changes nothing.
 #pragma once
 
+#include <ggml-backend.h>
 #include <ggml.h>
 
 #include <cstdint>
@@ -13,6 +14,8 @@ namespace ssd::kernels {
 // The sources of GGML_OP_FLASH_ATTN_EXT.
 enum AttentionSource : std::uint8_t { kQueries, kKeys, kValues, kMask, kSinks, kCellLists };
 
+// Such as BLAS, which llama.cpp adds to every context. Null if there is none.
+ggml_backend_dev_t accelerator();
 // Not on a GPU or a worker.
 bool runs_on_host(const ggml_tensor& node);
 // False for a view, for an empty node, and for one that the graph skips.
@@ -20,7 +23,7 @@ bool needs_computing(const ggml_tensor& node);
 
 // Float columns times any matrix, or times the experts that each token chose.
 bool is_plain_product(const ggml_tensor& node);
-// Float rows stored into whole cells of a half-precision KV cache.
+// Float rows stored into whole cells of a KV cache in F16 or Q8_0.
 bool is_plain_cache_write(const ggml_tensor& node);
 // Over whole heads of such caches, with no ALiBi.
 bool is_plain_attention(const ggml_tensor& node);

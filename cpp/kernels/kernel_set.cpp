@@ -2,11 +2,11 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
-#elif defined(__aarch64__) && defined(__linux__)
-#include <sys/auxv.h>
 #endif
 
 #include <vector>
+
+#include "platform/machine.h"
 
 namespace ssd::kernels {
 
@@ -42,14 +42,12 @@ std::vector<const KernelSet*> supported_sets() {
   add_if(avx2 && (features[0] & bit_AVXVNNI) != 0, kAvxVnniKernels);
 #endif
   add_if(avx2, kAvx2Kernels);
-#elif defined(SSD_HAS_NEON_DOT) && defined(__linux__)
-  const bool dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#if defined(SSD_HAS_NEON_I8MM) && defined(HWCAP2_I8MM)
-  add_if(dot && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0, kNeonI8mmKernels);
+#elif defined(SSD_HAS_NEON_DOT)
+  const ArmFeatures arm = arm_features();
+#ifdef SSD_HAS_NEON_I8MM
+  add_if(arm.dot_product && arm.i8mm, kNeonI8mmKernels);
 #endif
-  add_if(dot, kNeonKernels);
-#elif defined(SSD_HAS_NEON_DOT) && defined(__APPLE__)
-  add_if(true, kNeonKernels);
+  add_if(arm.dot_product, kNeonKernels);
 #endif
   return sets;
 }

@@ -11,8 +11,9 @@ namespace ssd::kernels {
 
 inline constexpr int kBlockValues = 32; // activations that share one scale
 inline constexpr int kHeadUnit = 8;     // the size of an attention head is a multiple of this
-inline constexpr int kCellBlock = 16;   // KV cells that attention takes at a time
-inline constexpr int kCellsAhead = 32;  // how far ahead of them it prefetches
+inline constexpr int kLargestHead = 1024;
+inline constexpr int kCellBlock = 16;  // KV cells that attention takes at a time
+inline constexpr int kCellsAhead = 32; // how far ahead of them it prefetches
 
 // A panel is a few rows of a matrix, one to a vector lane. Its weights are dealt out to several
 // planes, because a core reads several places at once faster than it reads one. In each plane,
@@ -64,10 +65,12 @@ struct AttentionRow {
   float* out;
 };
 
-// One KV head, in half precision, and some of the queries that read it.
+// One KV head, and some of the queries that read it. A cell is in half precision or, if quantized,
+// has a half-precision scale for each block and then a byte for each value.
 struct AttentionTask {
-  const std::uint16_t* keys; // [cell][key_size]
-  const std::uint16_t* values;
+  const std::byte* keys; // [cell]
+  const std::byte* values;
+  bool quantized;
   int key_size; // a multiple of the set's lanes, like the next
   int value_size;
   const AttentionRow* rows;
@@ -85,7 +88,7 @@ struct KernelSet {
   const KernelSet* narrower;                 // for heads that do not fill whole vectors
   const MatrixKernels* (*matrix)(ggml_type); // null for a type that we do not cover
   void (*attend)(const AttentionTask&);
-  void (*to_halves)(const float* from, int count, std::uint16_t* to);
+  void (*write_cell)(const float* from, int size, bool quantized, std::byte* to);
 };
 
 // The sets that this CPU runs, from the best down; null after the last.

@@ -126,9 +126,13 @@ bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
   constexpr int kCells = 40;
   constexpr float kSink = 1.5F;
   std::minstd_rand random = fixed_random();
-  const auto eighths = [&](int size) { // which half precision holds exactly
+  // Half precision holds these exactly, and so does a block whose largest value is 127 steps.
+  const auto eighths = [&](int size) {
     std::vector<float> values(static_cast<std::size_t>(size) * kCells);
-    std::ranges::generate(values, [&] { return static_cast<float>(random() % 17) / 8 - 1; });
+    std::ranges::generate(values, [&] { return static_cast<float>(random() % 15) / 8 - 0.875F; });
+    for (std::size_t block = 0; block < values.size(); block += kBlockValues) {
+      values[block] = 127.0F / 128;
+    }
     return values;
   };
   const std::vector<float> queries = eighths(shape.key_size);
@@ -143,11 +147,10 @@ bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
   }
   std::vector<std::int64_t> cells(kCells);
   std::iota(cells.begin(), cells.end(), 0); // NOLINT(modernize-use-ranges): C++23
-  std::vector<std::uint16_t> key_memory(keys.size());
-  std::vector<std::uint16_t> value_memory(values.size());
-  Cache key_cache({.data = key_memory.data(), .heads = 1, .cells = kCells, .size = shape.key_size});
-  Cache value_cache(
-      {.data = value_memory.data(), .heads = 1, .cells = kCells, .size = shape.value_size});
+  std::vector<std::byte> key_memory(ggml_row_size(shape.type, shape.key_size) * kCells);
+  std::vector<std::byte> value_memory(ggml_row_size(shape.type, shape.value_size) * kCells);
+  Cache key_cache({key_memory.data(), 1, kCells, shape.key_size, shape.type});
+  Cache value_cache({value_memory.data(), 1, kCells, shape.value_size, shape.type});
 
   const auto is_right = [&](std::size_t token, const float* result) {
     std::vector<double> sums(shape.value_size);

@@ -20,6 +20,7 @@ bool multiplies_rightly(const PackedMatrix& matrix, const ggml_tensor& source, i
 struct AttentionShape {
   int key_size;
   int value_size;
+  ggml_type type;
   bool has_soft_cap;
   bool has_sinks;
 

@@ -42,6 +42,8 @@ std::optional<int> source_dimension(const ggml_tensor& node, int index) {
     return along(kTokens, {kTokens, kWhole, 1});
   case GGML_OP_GET_ROWS: // a table, and the numbers of its rows
     return along(1, {kWhole, 0, 0});
+  case GGML_OP_MUL_MAT: // a rotation, and the rows that it turns
+    return along(1, {kWhole, 1, kWhole});
   case GGML_OP_CPY:
   case GGML_OP_CONT:
   case GGML_OP_CONCAT:

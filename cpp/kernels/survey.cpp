@@ -14,13 +14,15 @@ void Survey::add(const KernelSet& kernels, const ggml_tensor& node) {
     written_.insert(node.view_src);
   } else if (is_plain_attention(node)) {
     for (const ggml_tensor* view : {node.src[kKeys], node.src[kValues]}) {
-      caches[view->view_src] = {.data = static_cast<std::uint16_t*>(view->data),
+      caches[view->view_src] = {.data = static_cast<std::byte*>(view->data),
                                 .heads = static_cast<int>(view->ne[2]),
                                 .cells = static_cast<int>(view->view_src->ne[1]),
-                                .size = static_cast<int>(view->ne[0])};
+                                .size = static_cast<int>(view->ne[0]),
+                                .type = view->type};
     }
     attention_shapes.insert({.key_size = static_cast<int>(node.src[kKeys]->ne[0]),
                              .value_size = static_cast<int>(node.src[kValues]->ne[0]),
+                             .type = node.src[kKeys]->type,
                              .has_soft_cap = soft_cap_of(node) != 0,
                              .has_sinks = node.src[kSinks] != nullptr});
   } else if (touches_cache(node)) {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "platform/pages.h"
+#include "platform/threads.h"
 
 namespace ssd::kernels {
 namespace {
@@ -14,14 +15,9 @@ using Clock = std::chrono::steady_clock;
 constexpr std::size_t kMostPrefetchedBytes = std::size_t{256} << 10; // which L2 keeps
 constexpr std::size_t kStagesAhead = 4;
 constexpr std::chrono::microseconds kSpinBeforeYielding{50};
-// Linux lets a thread run for a few milliseconds when another wants its core. One that offers the
-// core sooner, between items, is not put aside with an item in hand. Elsewhere a yield may also
-// lower the thread's priority.
-#ifdef __linux__
-constexpr Clock::duration kLongestTurn = std::chrono::milliseconds(1);
-#else
-constexpr Clock::duration kLongestTurn = Clock::duration::max();
-#endif
+// The system lets a thread run for a few milliseconds when another wants its core. One that offers
+// the core sooner, between items, is not put aside with an item in hand.
+constexpr std::chrono::milliseconds kLongestTurn{1};
 
 void relax() {
 #ifdef __x86_64__
@@ -73,7 +69,10 @@ void Team::run(const Stages& stages, const std::function<bool()>& stop, int thre
 
 void Team::wake_helpers() {
   while (helpers_.size() + 1 < shares_.size()) {
-    helpers_.emplace_back(&Team::serve, this, static_cast<int>(helpers_.size()) + 1);
+    helpers_.emplace_back([this, thread = helpers_.size() + 1, cpus = cpus_of_this_thread()] {
+      pin_this_thread(cpus); // only Linux hands that down
+      serve(static_cast<int>(thread));
+    });
   }
   set_duty(Duty::Help);
 }
@@ -113,7 +112,7 @@ template <class Done> void Team::work_until(int thread, Done done) {
       wanted = {};
     }
     if (turn_is_over()) {
-      std::this_thread::yield();
+      offer_core();
       turn_began = Clock::now();
     }
   }

@@ -1,7 +1,6 @@
 #include "llama/batch.h"
 
 #include <algorithm>
-#include <array>
 #include <numeric>
 #include <stdexcept>
 #include <vector>
@@ -9,18 +8,13 @@
 #include "llama/hidden_states.h"
 
 namespace ssd::llama {
-namespace {
-
-constexpr std::array kPaddedSizes{4, 8, 16, kLargestPadded};
-
-} // namespace
 
 Batch::Batch(llama_context& context, const BatchStyle& style)
     : context_(context), style_(style), batch_(llama_batch_ext_init(&context)) {}
 
 int Batch::process(std::span<const Input> inputs) {
   llama_batch_ext_clear(batch_.get());
-  const int padded = padded_size(inputs);
+  const int padded = choose_size(inputs);
   // EAGLE-3's graph has logits for every input, whichever are asked for.
   const bool all_want_logits = padded > 0 || (style_.head == Head::Eagle3 &&
                                               std::ranges::any_of(inputs, &Input::wants_logits));
@@ -42,6 +36,7 @@ int Batch::process(std::span<const Input> inputs) {
   // never splits the batch by sequence, which would be another shape.
   ids.resize(padded > 0 ? style_.id(padded - 1 - static_cast<int>(used.count()), 2) : 0);
   std::iota(ids.begin(), ids.end(), style_.first_filler());
+  // So is the number of outputs, and that is why fillers have logits.
   for (int position = 0; position < padded - length_of(inputs); ++position) {
     add({.token = inputs.front().token, .position = position, .sequences = 0, .wants_logits = true},
         ids);
@@ -106,12 +101,17 @@ llama_embd Batch::row_of(const HiddenState* state, std::size_t width) {
   return {.data = values.data(), .n_rows = 1, .n_embd = values.size()};
 }
 
-// Zero for a batch that stays as it is. There is always room for one filler.
-int Batch::padded_size(std::span<const Input> inputs) const {
+// Zero for a batch that stays as it is.
+int Batch::choose_size(std::span<const Input> inputs) {
   const int count = length_of(inputs);
-  const bool pads = style_.pad_from > 0 && count >= style_.pad_from && count < kLargestPadded &&
-                    inputs.back().wants_logits;
-  return pads ? *std::ranges::upper_bound(kPaddedSizes, count) : 0;
+  // A draft's step may begin by reading a few tokens, but a proposal has logits for all.
+  const bool is_proposal = style_.padding == Padding::Proposals;
+  const bool reads = !(is_proposal ? inputs.front() : inputs.back()).wants_logits;
+  if (style_.padding == Padding::None || reads || count >= kLargestPadded) {
+    held_ = {};
+    return 0;
+  }
+  return held_.next(is_proposal && count == 1 ? 0 : padded_size(count)); // plain decoding is steady
 }
 
 } // namespace ssd::llama

@@ -7,27 +7,27 @@
 #include <vector>
 
 #include "decode/model.h"
+#include "decode/padding.h"
 
 namespace ssd::llama {
+
+// Which passes are padded; see decode/padding.h.
+enum class Padding : std::uint8_t { None, Proposals, DraftSteps };
 
 struct BatchStyle {
   int sequences;
   // A sliding window's cache overwrites old cells that have one owner, which leaves holes in other
   // sequences that fork from it later. So there, each of our sequences is two of llama.cpp's.
   int ids_per_sequence;
-  // A CUDA graph replays only while passes keep one shape. Batches of at least this many inputs
-  // are padded to one of a few shapes; none, if it is zero.
-  int pad_from;
+  Padding padding;
   int prefix_cache_sequences = 0; // they follow the others, and the fillers follow them
   Head head = Head::None;
 
   [[nodiscard]] int id(int sequence, int copy) const { return sequence * ids_per_sequence + copy; }
   [[nodiscard]] int first_filler() const { return id(sequences + prefix_cache_sequences, 0); }
-  [[nodiscard]] int filler_ids() const { return pad_from > 0 ? id(sequences, 2) : 0; }
+  [[nodiscard]] int filler_ids() const { return padding != Padding::None ? id(sequences, 2) : 0; }
   [[nodiscard]] int ids() const { return first_filler() + filler_ids(); }
 };
-
-inline constexpr int kLargestPadded = kMaxSequences + 1;
 
 // An input keeps its index.
 class Batch {
@@ -39,17 +39,22 @@ public:
   // Likewise. An EAGLE-3 head first turns each state of the target's, of `width` values, into one
   // like those that it predicts. This replaces them in `inputs`.
   int encode(std::span<Input> inputs, std::size_t width);
+  // See Model::held_size.
+  [[nodiscard]] std::optional<int> held_size() const {
+    return style_.padding != Padding::None ? std::optional(held_.size()) : std::nullopt;
+  }
 
 private:
   void add(const Input& input, std::span<const int> ids);
   bool set_state(int index, const HiddenState* state);
   llama_embd row_of(const HiddenState* state, std::size_t width);
-  [[nodiscard]] int padded_size(std::span<const Input> inputs) const;
+  int choose_size(std::span<const Input> inputs);
 
   llama_context& context_;
   BatchStyle style_;
   llama_batch_ext_ptr batch_;
   std::vector<float> zeros_;
+  HeldSize held_;
 };
 
 } // namespace ssd::llama

@@ -17,7 +17,7 @@ std::optional<VocabularyPair> vocabularies_if_unlike(const LlamaModel& target,
 
 Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
                std::shared_ptr<Model> verifier)
-    : target_(std::move(target)),
+    : target_(std::move(target)), draft_model_(draft),
       draft_(draft ? std::make_unique<Watchdog>(draft, draft->is_offloaded()) : nullptr),
       verifier_(verifier ? std::move(verifier) : target_),
       decoder_(*verifier_,
@@ -63,6 +63,9 @@ Summary Engine::run(QueuedRequest& queued) {
   }
   const double waited = queued.waiting.seconds();
   const bool coupled = queued.inputs.request.speculation.acceptance == Acceptance::Coupled;
+  const auto end_helpers = [](LlamaModel* model) { model->end_helpers(); };
+  const std::unique_ptr<LlamaModel, decltype(end_helpers)> target_helpers(target_.get());
+  const std::unique_ptr<LlamaModel, decltype(end_helpers)> draft_helpers(draft_model_.get());
   Summary summary = decoder_.run(std::move(queued.inputs));
   summary.first_token_seconds += waited;
   summary.last_token_seconds += waited;

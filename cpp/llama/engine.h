@@ -30,6 +30,7 @@ private:
   Summary run(QueuedRequest& queued);
 
   std::shared_ptr<LlamaModel> target_;
+  std::shared_ptr<LlamaModel> draft_model_;
   std::unique_ptr<Watchdog> draft_;
   std::shared_ptr<Model> verifier_;
   RequestQueue queue_;

@@ -10,6 +10,7 @@
 
 #include "llama/aborts.h"
 #include "llama/log.h"
+#include "platform/paths.h"
 
 namespace ssd::llama {
 namespace {
@@ -38,7 +39,7 @@ std::vector<std::string> shard_paths(const std::string& path, const gguf_context
   std::vector<char> shard(path.size() + 1);
   for (int index = 0; index < count; ++index) {
     llama_split_path(shard.data(), shard.size(), prefix.data(), index, count);
-    if (!std::filesystem::exists(paths.emplace_back(shard.data()))) {
+    if (!std::filesystem::exists(file_path(paths.emplace_back(shard.data())))) {
       throw std::runtime_error("its shard " + paths.back() + " is missing");
     }
   }
@@ -61,7 +62,7 @@ void list_tensors(const std::string& path, const gguf_context& shard,
                     .file = path,
                     .offset = offset});
   }
-  if (const auto present = std::filesystem::file_size(path); present < needed) {
+  if (const auto present = std::filesystem::file_size(file_path(path)); present < needed) {
     throw std::runtime_error("it is cut off, with " + std::to_string(present) + " of its " +
                              std::to_string(needed) + " bytes");
   }
@@ -84,7 +85,7 @@ void check_token_maps(const Header& head, int vocabulary) {
     bool fits = tensor.name != "token_embd.weight" || tensor.rows >= vocabulary;
     if (tensor.name == "d2t") { // the target's id for each of the head's logits
       std::vector<std::int64_t> ids(tensor.bytes / sizeof(std::int64_t));
-      std::ifstream(tensor.file, std::ios::binary)
+      std::ifstream(file_path(tensor.file), std::ios::binary)
           .seekg(static_cast<std::streamoff>(tensor.offset))
           .read(reinterpret_cast<char*>(ids.data()), std::ssize(std::as_bytes(std::span(ids))));
       fits = std::ranges::all_of(ids, [&](std::int64_t id) { return id >= 0 && id < vocabulary; });

@@ -12,11 +12,6 @@ namespace {
 // model with less than this share covered is faster without them.
 constexpr double kLeastCoverage = 0.1;
 
-// llama.cpp gives these a share of every graph, and they cannot run a node of ours.
-bool has_accelerator() {
-  return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_ACCEL) != nullptr;
-}
-
 // The hook sees a graph's nodes before they are computed, so a pass that stops at once will do. One
 // that is divided among devices is shown a piece at a time, and a head may have two.
 void show_graph(LlamaModel& model) {
@@ -35,15 +30,21 @@ bool activate_and_check(LlamaModel& model) {
   return true;
 }
 
-// A GPU compiles or loads its kernels for each size on first use. A draft that was timed on such a
-// pass would be judged too slow to run again.
-void warm_up(LlamaModel& model) {
+// A GPU compiles or loads its kernels for each size on first use. A size or a draft that was timed
+// on such a pass would be judged too slow to run again.
+void warm_up(LlamaModel& model, bool is_draft) {
   KvTree kv(model);
-  for (const int size : {1, 2, 3, 4, 5, 6, 7, 8, 15, 16}) {
+  const auto pass = [&](int size, int outputs) {
     const int count = std::min(size, model.limits().context);
-    kv.evaluate_last(Path(count, 0), count, [] { return false; });
+    kv.evaluate_last(Path(count, 0), std::min(count, outputs), [] { return false; });
     kv.keep({});
+  };
+  for (const int size : {1, 2, 3, 4, 5, 6, 7, 8, 15, 16, 24}) {
+    if (!is_draft || size <= kWidestStep) {
+      pass(size, size);
+    }
   }
+  pass(kLargestPadded, 1); // like a prompt, which also lets go of the held size
 }
 
 LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::KernelSet* kernels,
@@ -58,7 +59,7 @@ LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::K
   if (coverage_of(read_header(settings.path), *kernels).share < kLeastCoverage) {
     return stock("ours do not cover its weight types");
   }
-  if (has_accelerator() || !llama_supports_mmap()) {
+  if (!llama_supports_mmap()) {
     return stock("ours cannot attach to this build of llama.cpp");
   }
   auto model = std::make_unique<LlamaModel>(settings, kernels, progress);
@@ -78,9 +79,11 @@ LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* 
     check_token_maps(read_header(settings.path), settings.target->limits().vocabulary);
   }
   LoadedModel loaded = load_on_best_kernels(settings, kernels, progress);
-  if (settings.is_draft && !settings.offloads.empty()) {
-    std::async(std::launch::async, warm_up, std::ref(*loaded.model)).get();
+  // Beside layers on the CPU, that time is a small part of a target's pass.
+  if (loaded.model->is_offloaded() && (settings.is_draft || !loaded.model->uses_cpu())) {
+    std::async(std::launch::async, warm_up, std::ref(*loaded.model), settings.is_draft).get();
   }
+  loaded.model->end_helpers();
   return loaded;
 }
 

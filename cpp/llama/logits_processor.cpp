@@ -72,9 +72,7 @@ LogitsProcessor::Result LlamaLogitsProcessor::apply(std::span<const float> logit
     refuse_logits();
   }
 
-  // On a sorted list, these samplers do no more than shorten it.
-  std::ranges::sort(shortlist_, kRanksBefore);
-  const std::size_t kept = run(*truncation_, shortlist_, true);
+  const std::size_t kept = truncate(wanted);
   candidates_.clear();
   for (const llama_token_data& token :
        std::span(shortlist_).first(std::clamp<std::size_t>(wanted, kept, shortlist_.size()))) {
@@ -82,6 +80,27 @@ LogitsProcessor::Result LlamaLogitsProcessor::apply(std::span<const float> logit
   }
   return {.kept = std::span(candidates_).first(kept),
           .dropped = std::span(candidates_).subspan(kept)};
+}
+
+// Returns how many of the shortlist the samplers keep. They come first, and then the best of the
+// rest, up to `wanted` in all.
+std::size_t LlamaLogitsProcessor::truncate(std::size_t wanted) {
+  if (top_k_ > 0) {
+    // On a sorted list, these samplers do no more than shorten it.
+    std::ranges::sort(shortlist_, kRanksBefore);
+    return run(*truncation_, shortlist_, true);
+  }
+  // Sorting a whole vocabulary takes milliseconds. They sort what they need, and overwrite the
+  // rest.
+  scratch_ = shortlist_;
+  const std::size_t kept = run(*truncation_, scratch_, false);
+  if (kept < shortlist_.size()) {
+    const std::span needed =
+        std::span(shortlist_).first(std::clamp(wanted, kept, shortlist_.size()));
+    std::ranges::nth_element(shortlist_, shortlist_.begin() + std::ssize(needed), kRanksBefore);
+    std::ranges::sort(needed, kRanksBefore);
+  }
+  return kept;
 }
 
 // The logits after biases and penalties.

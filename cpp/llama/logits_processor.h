@@ -46,6 +46,7 @@ public:
 
 private:
   std::span<const float> adjust(std::span<const float> logits, Tokens history);
+  std::size_t truncate(std::size_t wanted);
   void penalize(Tokens recent);
   void shortlist(std::span<const float> logits, std::size_t count);
   void shortlist_within(const Grammar& grammar, std::span<const float> logits, std::size_t count);
@@ -59,6 +60,7 @@ private:
   llama_sampler_ptr truncation_;
   std::vector<float> adjusted_;
   std::vector<llama_token_data> shortlist_;
+  std::vector<llama_token_data> scratch_;
   std::vector<Candidate> candidates_;
 };
 

@@ -1,10 +1,9 @@
 #include "llama/model.h"
 
 #include <algorithm>
-#include <map>
 #include <stdexcept>
-#include <tuple>
 
+#include "kernels/graph_nodes.h"
 #include "llama/aborts.h"
 #include "llama/log.h"
 #include "llama/probe.h"
@@ -15,27 +14,25 @@ namespace {
 constexpr int kBatch = 512;
 // On the CPU a longer pass reads a prompt no faster, and makes a cancellation wait longer.
 constexpr int kCpuBatch = 128;
+// From 32 tokens on, llama.cpp takes the CPU's products away: to BLAS, or to a GPU, which must then
+// be sent the weights.
+constexpr int kLongestKeptOnCpu = 31;
+constexpr int kPipelinedBatches = 4; // several GPUs work at once only on the batches of one pass
 constexpr int kAborted = 2;
-
-// Teams belong to the calling thread, so that their helpers end with a reply. Helpers keep the
-// affinity that they were made with, and a team has either those or llama.cpp's threads.
-kernels::Team& team_for(PassThreads threads, bool is_draft, int stock_threads) {
-  thread_local std::map<std::tuple<PassThreads, bool, int>, kernels::Team> teams;
-  return teams.try_emplace({threads, is_draft, stock_threads}, threads.count).first->second;
-}
 
 BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) {
   Head head = Head::None;
   if (settings.target) {
     head = setting(weights, "general.architecture") == "eagle3" ? Head::Eagle3 : Head::Mtp;
   } else if (has_state(weights)) { // the head of such a model has only attention
-    return {
-        .sequences = settings.is_draft ? 1 + kWidestStep : 1, .ids_per_sequence = 1, .pad_from = 0};
+    return {.sequences = settings.is_draft ? 1 + kWidestStep : 1,
+            .ids_per_sequence = 1,
+            .padding = Padding::None};
   }
-  const int fewest_padded = settings.is_draft ? 1 : 2; // plain decoding has one shape anyway
+  const Padding steady = settings.is_draft ? Padding::DraftSteps : Padding::Proposals;
   return {.sequences = kMaxSequences,
           .ids_per_sequence = llama_model_n_swa(&weights) > 0 ? 2 : 1,
-          .pad_from = settings.steady_shapes ? fewest_padded : 0,
+          .padding = settings.steady_shapes ? steady : Padding::None,
           .prefix_cache_sequences =
               settings.prefix_cache > 0 && head == Head::None ? kPrefixCacheSequences : 0,
           .head = head};
@@ -57,7 +54,7 @@ LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels
                        const LoadProgress& progress)
     : settings_(std::move(settings)), weights_(own_or_shared_weights(kernels != nullptr, progress)),
       vocabulary_(*weights_), style_(style_for(*weights_, settings_)),
-      pinning_(settings_.cores, settings_.is_draft), threads_{.count = settings_.threads} {
+      pools_(settings_.cores, settings_.is_draft), threads_{.count = settings_.threads} {
   const bool is_recurrent = !settings_.target && has_state(*weights_);
   if (settings_.target) {
     taps_ = taps_for(*weights_, *settings_.target->weights_);
@@ -84,6 +81,17 @@ std::shared_ptr<llama_model> LlamaModel::own_or_shared_weights(bool for_our_kern
   return load_weights(settings_, for_our_kernels, progress);
 }
 
+int LlamaModel::longest_pass() const {
+  if (!is_offloaded()) {
+    return hook_ && kernels::accelerator() != nullptr ? kLongestKeptOnCpu : kCpuBatch;
+  }
+  if (settings_.target) {
+    return kCpuBatch;
+  }
+  const bool pipelines = settings_.offloads.size() > 1 && !uses_cpu() && !has_state(*weights_);
+  return kBatch * (pipelines ? kPipelinedBatches : 1);
+}
+
 void LlamaModel::create_context() {
   const int trained = llama_model_n_ctx_train(weights_.get());
   const int positions = trained > 0 ? std::min(settings_.context, trained) : settings_.context;
@@ -93,8 +101,10 @@ void LlamaModel::create_context() {
 
   llama_context_params params = llama_context_default_params();
   params.n_ctx = std::max(kBatch, positions + tree_cells + prefix_cache +
-                                      (style_.pad_from > 0 ? kLargestPadded : 0));
-  params.n_batch = params.n_ubatch = settings_.target ? kCpuBatch : kBatch;
+                                      (style_.padding != Padding::None ? kLargestPadded : 0));
+  params.n_ubatch = settings_.target ? kCpuBatch : kBatch;
+  params.n_batch = std::max<int>(static_cast<int>(params.n_ubatch), longest_pass());
+  params.type_k = params.type_v = settings_.cache_type;
   params.n_seq_max = style_.ids();
   params.n_rs_seq = style_.sequences == 1 ? kSnapshots : 0;
   params.n_outputs_max =
@@ -131,12 +141,13 @@ void LlamaModel::create_context() {
     llama_set_embeddings_nextn(context_.get(), true, style_.head == Head::Eagle3);
   }
   const int snapshots = static_cast<int>(llama_n_rs_seq(context_.get()));
+  const int batch = std::min(static_cast<int>(llama_n_batch(context_.get())), longest_pass());
+  const int widest = is_offloaded() && uses_cpu() ? kLongestKeptOnCpu : batch;
   limits_ = {.vocabulary = vocabulary_.size(),
              .context = positions,
-             .batch = std::min(static_cast<int>(llama_n_ubatch(context_.get())),
-                               settings_.offloads.empty() ? kCpuBatch : kBatch),
+             .batch = batch,
              .sequences = style_.sequences,
-             .proposal = snapshots > 0 ? snapshots : kMaxLookahead,
+             .proposal = std::min(snapshots > 0 ? snapshots : kMaxLookahead, widest - 1),
              .parameters =
                  parameters_of(*weights_, style_.head,
                                settings_.target ? settings_.target->weights_.get() : nullptr),
@@ -166,8 +177,8 @@ void LlamaModel::set_window(int tokens) {
 }
 
 bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interrupt) {
+  const std::scoped_lock lock(pass_mutex_);
   check_workers(settings_);
-  pinning_.apply(threads_, *context_);
   if (checkpoints_) {
     checkpoints_->begin_pass(batch);
   }
@@ -179,6 +190,11 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
   if (status != 0 && status != kAborted) {
     throw std::runtime_error("llama.cpp failed with status " + std::to_string(status) + ": " +
                              log.first_error());
+  }
+  // Metal finds a failure only while it is waited for, and tells nothing but the log. The logits
+  // are then the last pass's.
+  if (status == 0 && log.first_error().find("command buffer") != std::string::npos) {
+    throw std::runtime_error("the GPU failed, perhaps for lack of memory: " + log.first_error());
   }
   if (checkpoints_ && status == 0) {
     checkpoints_->end_pass();
@@ -194,12 +210,14 @@ int LlamaModel::encode_and_run(std::span<const Input> batch, const Interrupt& in
 }
 
 int LlamaModel::run(const Process& process, const Interrupt& interrupt) {
-  return hook_ && hook_->is_active() ? run_on_our_kernels(process, interrupt)
-                                     : run_on_threads(process, threads_.count, interrupt);
+  if (hook_ && hook_->is_active()) {
+    return run_on_our_kernels(process, interrupt);
+  }
+  pools_.prepare(threads_, threads_.count, *context_);
+  return run_until(process, interrupt);
 }
 
-int LlamaModel::run_on_threads(const Process& process, int threads, const Interrupt& interrupt) {
-  llama_set_n_threads(context_.get(), threads, threads);
+int LlamaModel::run_until(const Process& process, const Interrupt& interrupt) {
   interrupt_ = &interrupt;
   const int status = process();
   interrupt_ = nullptr;
@@ -210,14 +228,14 @@ int LlamaModel::run_on_threads(const Process& process, int threads, const Interr
 // graph has heavy nodes that are not ours.
 int LlamaModel::run_on_our_kernels(const Process& process, const Interrupt& interrupt) {
   const int stock_threads = hook_->leaves_heavy_nodes() ? threads_.count : 1;
-  kernels::Team& team = team_for(threads_, settings_.is_draft, stock_threads);
+  kernels::Team& team = pools_.prepare(threads_, stock_threads, *context_);
   hook_->begin_pass(team, interrupt);
   int status = 0;
   try {
     if (stock_threads == 1) {
       team.wake_helpers();
     }
-    status = run_on_threads(process, stock_threads, [&] { return team.stopped() || interrupt(); });
+    status = run_until(process, [&] { return team.stopped() || interrupt(); });
   } catch (...) {
     team.finish();
     throw;
@@ -278,6 +296,23 @@ std::vector<int> LlamaModel::cached_lengths() const {
 std::optional<std::string> LlamaModel::chat_template() const {
   const char* text = llama_model_chat_template(weights_.get(), nullptr);
   return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
+}
+
+void LlamaModel::end_helpers() {
+  if (const std::unique_lock lock(pass_mutex_, std::try_to_lock); lock) {
+    pools_.end_helpers();
+  }
+}
+
+bool LlamaModel::free_unless_in_a_pass() {
+  const std::unique_lock lock(pass_mutex_, std::try_to_lock);
+  if (lock) {
+    checkpoints_.reset();
+    batch_.reset();
+    context_.reset();
+    weights_.reset();
+  }
+  return lock.owns_lock();
 }
 
 } // namespace ssd::llama

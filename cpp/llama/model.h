@@ -4,6 +4,7 @@
 #include <llama-cpp.h>
 
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,6 +33,7 @@ public:
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
   void set_threads(PassThreads threads) override { threads_ = threads; }
   void set_window(int tokens) override;
+  [[nodiscard]] std::optional<int> held_size() const override { return batch_->held_size(); }
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   [[nodiscard]] std::span<const float> logits(int index) const override;
   [[nodiscard]] SharedState state(int index) const override;
@@ -48,6 +50,7 @@ public:
   [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
   [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
   [[nodiscard]] bool is_offloaded() const { return !settings_.offloads.empty(); }
+  [[nodiscard]] bool uses_cpu() const { return llama::uses_cpu(*weights_, settings_); }
   // Of every KV sequence, as llama.cpp has them.
   [[nodiscard]] std::vector<int> cached_lengths() const;
   // How many passes reused the previous pass's graph.
@@ -56,14 +59,20 @@ public:
   [[nodiscard]] const LlamaVocabulary& vocabulary() const { return vocabulary_; }
   [[nodiscard]] std::optional<std::string> chat_template() const;
 
+  // Any thread may call these two. They do nothing during a pass, which may have stalled.
+  void end_helpers();
+  // For the process's exit. After true, the model can only be destroyed.
+  bool free_unless_in_a_pass();
+
 private:
   [[nodiscard]] std::shared_ptr<llama_model>
   own_or_shared_weights(bool for_our_kernels, const LoadProgress& progress) const;
+  [[nodiscard]] int longest_pass() const;
   void create_context();
   // Each of these returns llama.cpp's status.
   using Process = std::function<int()>;
   int run(const Process& process, const Interrupt& interrupt);
-  int run_on_threads(const Process& process, int threads, const Interrupt& interrupt);
+  int run_until(const Process& process, const Interrupt& interrupt);
   int run_on_our_kernels(const Process& process, const Interrupt& interrupt);
   int encode_and_run(std::span<const Input> batch, const Interrupt& interrupt);
 
@@ -72,13 +81,14 @@ private:
   LlamaVocabulary vocabulary_;
   BatchStyle style_;
   Taps taps_; // that a head reads, or that a target gives
-  Pinning pinning_;
+  ThreadPools pools_;
   std::unique_ptr<kernels::GraphHook> hook_;
   llama_context_ptr context_;
   std::unique_ptr<Batch> batch_;
   std::unique_ptr<Checkpoints> checkpoints_; // if it has a recurrent state
   ModelLimits limits_{};
   PassThreads threads_;
+  std::mutex pass_mutex_;
   const Interrupt* interrupt_ = nullptr; // of the pass in progress
 };
 

@@ -25,7 +25,7 @@ void probe_graph(llama_model& weights, ggml_backend_sched_eval_callback on_node,
   if (context && llama_get_memory(context.get()) != nullptr &&
       llama_get_causal_attn(context.get())) {
     prepare(*context);
-    Batch(*context, {.sequences = 1, .ids_per_sequence = 1, .pad_from = 0})
+    Batch(*context, {.sequences = 1, .ids_per_sequence = 1, .padding = Padding::None})
         .process(
             std::array{Input{.token = 0, .position = 0, .sequences = 1, .wants_logits = true}});
   }

@@ -6,6 +6,7 @@
 
 #include "llama/aborts.h"
 #include "llama/log.h"
+#include "platform/paths.h"
 
 namespace ssd::llama {
 
@@ -31,6 +32,7 @@ void quantize(const std::string& source, const std::string& destination, int fil
   params.nthread = threads;
   params.max_buf_size = std::size_t{64} << 20; // or it widens the largest tensor all at once
   const AssertionsThrow assertions;
+  const NarrowPaths paths; // it writes through a std::ofstream
   const bool failed = llama_model_quantize(source.c_str(), destination.c_str(), &params) != 0;
   if (interruption) {
     std::rethrow_exception(interruption);

@@ -30,6 +30,14 @@ struct LoadWatcher {
   }
 };
 
+std::string experts_pattern(int layers) {
+  std::string numbers = "0";
+  for (int layer = 1; layer < layers; ++layer) {
+    numbers.append("|").append(std::to_string(layer));
+  }
+  return "^blk\\.(" + numbers + ")\\.ffn_[a-z_]+exps";
+}
+
 } // namespace
 
 void check_workers(const ModelSettings& settings) {
@@ -57,8 +65,12 @@ llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels
   params.devices = devices.data();
   params.tensor_split = split.data();
   params.load_mtp = settings.with_mtp_layers;
-  params.use_extra_bufts = !for_our_kernels;
-  if (for_our_kernels) {
+  const std::string experts = experts_pattern(settings.cpu_experts);
+  const std::array<llama_model_tensor_buft_override, 2> overrides{
+      {{.pattern = experts.c_str(), .buft = ggml_backend_cpu_buffer_type()}, {}}};
+  params.tensor_buft_overrides = settings.cpu_experts > 0 ? overrides.data() : nullptr;
+  if (for_our_kernels || settings.from_disk) {
+    params.use_extra_bufts = false; // which would repack the weights into a copy
     params.load_mode = LLAMA_LOAD_MODE_MMAP;
     params.no_host = true;
   }
@@ -101,6 +113,14 @@ double experts_used(const llama_model& weights) {
 
 bool has_state(const llama_model& weights) {
   return llama_model_is_recurrent(&weights) || llama_model_is_hybrid(&weights);
+}
+
+bool uses_cpu(const llama_model& weights, const ModelSettings& settings) {
+  int offloaded = 0;
+  for (const Offload& offload : settings.offloads) {
+    offloaded += offload.layers;
+  }
+  return offloaded <= llama_model_n_layer(&weights) || settings.cpu_experts > 0;
 }
 
 } // namespace ssd::llama

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "llama/devices.h"
-#include "llama/pinning.h"
+#include "llama/thread_pools.h"
 
 namespace ssd::llama {
 
@@ -33,6 +33,9 @@ struct ModelSettings {
   // NOLINTEND(readability-redundant-member-init)
   bool steady_shapes = false;
   int prefix_cache = 0; // cells for earlier texts; a model with a recurrent state has none
+  ggml_type cache_type = GGML_TYPE_F16;
+  int cpu_experts = 0;    // the first layers, whose routed experts are not offloaded with them
+  bool from_disk = false; // the CPU's weights stay in the file's mapping; not for our kernels
   bool with_mtp_layers = false;
   // For a head, the model that it drafts for. If their paths are the same they share their weights.
   std::shared_ptr<LlamaModel> target = nullptr;
@@ -52,5 +55,7 @@ std::string setting(const llama_model& weights, const std::string& key);
 // See ModelLimits.
 double experts_used(const llama_model& weights);
 bool has_state(const llama_model& weights);
+// Whether the CPU multiplies by any of its weights.
+bool uses_cpu(const llama_model& weights, const ModelSettings& settings);
 
 } // namespace ssd::llama

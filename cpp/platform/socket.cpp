@@ -1,23 +1,28 @@
 #include "platform/socket.h"
 
-#include <arpa/inet.h>
-#include <fcntl.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <system_error>
+#ifdef _WIN32
+#include "platform/windows/sockets.h"
+#else
+#include "platform/posix/sockets.h"
+#endif
 
 namespace ssd {
 namespace {
 
+sockets::Handle handle(Socket::Descriptor descriptor) {
+  return static_cast<sockets::Handle>(descriptor);
+}
+
+void set_option(sockets::Handle socket, int level, int name, const auto& value) {
+  setsockopt(socket, level, name, reinterpret_cast<const char*>(&value), sizeof value);
+}
+
 template <class Byte, class Move> bool move_all(std::span<Byte> bytes, Move move) {
   while (!bytes.empty()) {
-    if (const ssize_t moved = move(bytes); moved > 0) {
+    if (const auto moved = move(bytes.data(), static_cast<sockets::Size>(bytes.size()));
+        moved > 0) {
       bytes = bytes.subspan(moved);
-    } else if (moved == 0 || errno != EINTR) {
+    } else if (moved == 0 || sockets::last_error() != std::errc::interrupted) {
       return false;
     }
   }
@@ -28,19 +33,20 @@ template <class Byte, class Move> bool move_all(std::span<Byte> bytes, Move move
 
 Socket::~Socket() {
   if (descriptor_ >= 0) {
-    close(descriptor_);
+    sockets::close(handle(descriptor_));
   }
 }
 
 Socket Socket::listen_locally() {
-  Socket listener(socket(AF_INET, SOCK_STREAM, 0));
+  const sockets::Handle opened = sockets::open();
+  Socket listener(static_cast<Descriptor>(opened));
   sockaddr_in address{};
   address.sin_family = AF_INET;
   address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
   if (listener.descriptor_ < 0 ||
-      bind(listener.descriptor_, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
-      listen(listener.descriptor_, 1) != 0) {
-    throw std::system_error(errno, std::generic_category(), "no local port could be opened");
+      bind(opened, reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
+      listen(opened, 1) != 0) {
+    throw std::system_error(sockets::last_error(), "no local port could be opened");
   }
   return listener;
 }
@@ -48,41 +54,44 @@ Socket Socket::listen_locally() {
 int Socket::port() const {
   sockaddr_in address{};
   socklen_t size = sizeof address;
-  getsockname(descriptor_, reinterpret_cast<sockaddr*>(&address), &size);
+  getsockname(handle(descriptor_), reinterpret_cast<sockaddr*>(&address), &size);
   return ntohs(address.sin_port);
 }
 
 std::optional<Socket> Socket::accept(std::chrono::milliseconds patience) const {
-  pollfd waiting{.fd = descriptor_, .events = POLLIN, .revents = 0};
-  if (poll(&waiting, 1, static_cast<int>(patience.count())) <= 0) {
+  pollfd waiting{.fd = handle(descriptor_), .events = POLLIN, .revents = 0};
+  if (sockets::wait(waiting, static_cast<int>(patience.count())) <= 0) {
     return std::nullopt;
   }
-  const int accepted = ::accept(descriptor_, nullptr, nullptr);
-  if (accepted < 0) {
+  const sockets::Handle opened = ::accept(handle(descriptor_), nullptr, nullptr);
+  Socket accepted(static_cast<Descriptor>(opened));
+  if (accepted.descriptor_ < 0) {
     return std::nullopt;
   }
-  const int on = 1;
-  setsockopt(accepted, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  fcntl(accepted, F_SETFD, FD_CLOEXEC);
-  return Socket(accepted);
+  set_option(opened, IPPROTO_TCP, TCP_NODELAY, 1);
+  sockets::hide_from_children(opened);
+  return accepted;
 }
 
 void Socket::set_patience(std::chrono::seconds patience) const {
-  const timeval limit{.tv_sec = patience.count(), .tv_usec = 0};
   for (const int direction : {SO_RCVTIMEO, SO_SNDTIMEO}) {
-    setsockopt(descriptor_, SOL_SOCKET, direction, &limit, sizeof limit);
+    set_option(handle(descriptor_), SOL_SOCKET, direction, sockets::timeout(patience));
   }
 }
 
 bool Socket::read(std::span<std::byte> bytes) const {
-  return move_all(bytes, [&](auto rest) { return recv(descriptor_, rest.data(), rest.size(), 0); });
+  return move_all(bytes, [&](std::byte* data, sockets::Size size) {
+    return recv(handle(descriptor_), reinterpret_cast<char*>(data), size, 0);
+  });
 }
 
 bool Socket::write(std::span<const std::byte> bytes) const {
-  return move_all(
-      bytes, [&](auto rest) { return send(descriptor_, rest.data(), rest.size(), MSG_NOSIGNAL); });
+  return move_all(bytes, [&](const std::byte* data, sockets::Size size) {
+    return send(handle(descriptor_), reinterpret_cast<const char*>(data), size,
+                sockets::kSendFlags);
+  });
 }
 
-void Socket::cut() const { shutdown(descriptor_, SHUT_RDWR); }
+void Socket::cut() const { sockets::cut(handle(descriptor_)); }
 
 } // namespace ssd

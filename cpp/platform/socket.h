@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <utility>
@@ -11,7 +12,9 @@ namespace ssd {
 
 class Socket {
 public:
-  explicit Socket(int descriptor) : descriptor_(descriptor) {}
+  using Descriptor = std::intptr_t; // negative for none
+
+  explicit Socket(Descriptor descriptor) : descriptor_(descriptor) {}
   Socket(Socket&& other) noexcept : descriptor_(std::exchange(other.descriptor_, -1)) {}
   ~Socket();
 
@@ -29,7 +32,7 @@ public:
   void cut() const;
 
 private:
-  int descriptor_;
+  Descriptor descriptor_;
 };
 
 } // namespace ssd

@@ -9,12 +9,14 @@ from numpy.typing import NDArray
 from .._devices.hardware import Hardware
 from .._devices.threads import Layout, ThreadLayouts
 from .._engine.loading import Loader, Models
+from .._engine.placement_choice import choose_placement
 from .._engine.preloaded import PreloadedEngine
 from .._engine.request import room_after
 from .._errors import ModelError
 from .._models import ModelName, locate
 from .._native import core
 from .._options import Loading, Sampling
+from .._progress import ignore_progress
 from .._result import Result
 from .._text.prompt import Message, PromptEncoder
 from .settings import Setting
@@ -52,6 +54,7 @@ class Engines:
         self._cores = hardware.machine.cores
         self._paths = {draft: locate(draft) for draft in drafts}
         self._loader = Loader(hardware, locate(model), [*self._paths.values()], loading, "auto")
+        choose_placement(self._loader, ignore_progress)
         self.placement = self._loader.placement
         self._targets: dict[str, tuple[core.Model, PromptEncoder]] = {}
         self._drafts: dict[tuple[str, ModelName], core.Model] = {}
@@ -92,7 +95,7 @@ class Engines:
         return target.logits(prompt + tokens[:-1], batch=32, start=len(prompt) - 1)
 
     def _target(self, setting: Setting) -> tuple[core.Model, PromptEncoder]:
-        kernels = setting.loading.kernels if self.placement.target.cpu_layers else "stock"
+        kernels = setting.loading.kernels if self.placement.target.uses_cpu else "stock"
         if kernels not in self._targets:
             target = self._loader.load_target(kernels)
             self._targets[kernels] = target, PromptEncoder(target)

@@ -88,10 +88,7 @@ def _measure(
 ) -> list[Run]:
     replies = bench.take_turns([bench.plain, *settings], tasks, sampling, repeats)
     fidelity = Fidelity(bench, tasks, sampling)
-    placement = bench.engines.placement
-    queued = placement.draft is not None and any(
-        device.worker in placement.draft.sites for device, _ in placement.target.offloads
-    )
+    queued = bench.engines.placement.shares_a_worker
     runs = []
     for setting, own in replies.items():
         differences = list(fidelity.differences(own))

@@ -1,7 +1,6 @@
 """Reading from a terminal."""
 
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -13,6 +12,7 @@ from prompt_toolkit.output import create_output
 from prompt_toolkit.shortcuts import CompleteStyle
 
 from .._directories import data_directory
+from .._platform import without_echo
 
 HISTORY_VERSION = 1
 KEYS = (
@@ -70,26 +70,10 @@ def ctrl_c_calls(action: Callable[[], None]) -> Iterator[None]:
     """Keys that are typed meanwhile wait unseen for the next prompt."""
     before = signal.signal(signal.SIGINT, lambda *_: action())
     try:
-        with _without_echo():
+        with without_echo():
             yield
     finally:
         signal.signal(signal.SIGINT, before)
-
-
-@contextmanager
-def _without_echo() -> Iterator[None]:
-    if sys.platform == "win32":
-        yield
-        return
-    import termios
-
-    settings = termios.tcgetattr(sys.stdin)
-    quiet = [*settings[:3], settings[3] & ~termios.ECHO | termios.NOFLSH, *settings[4:]]
-    termios.tcsetattr(sys.stdin, termios.TCSANOW, quiet)
-    try:
-        yield
-    finally:
-        termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
 
 
 def _history() -> History:

@@ -8,7 +8,7 @@ from .._devices.build import Build
 from .._devices.hardware import Hardware, local_cpu, local_gpus
 from .._devices.kernel_choice import prefer_our_kernels
 from .._devices.machine import Machine, as_size
-from .._devices.placement import Footprint, place
+from .._devices.placement import Footprint, candidates
 from .._devices.report import describe
 from .._engine.loading import Loader
 from .._models import Pair, is_automatic, locate_here
@@ -59,10 +59,10 @@ def _machine(machine: Machine) -> Iterator[str]:
 def _kernels(loading: Loading) -> str:
     if loading.kernels == "stock":
         return "llama.cpp's, as asked"
+    if loading.from_disk:
+        return "llama.cpp's for the target, because ours would copy it into RAM"
     if (ours := core.native_kernels()) is None:
         return "llama.cpp's; ours are not written for this processor"
-    if any(device.kind.name == "accelerator" for device in core.local_devices()):
-        return "llama.cpp's; ours cannot attach to a build with BLAS (-DGGML_BLAS=OFF removes it)"
     if not prefer_our_kernels():
         return "llama.cpp's, which measured faster than ours"
     return f"ours ({ours}), for the weight types that they cover"
@@ -74,7 +74,11 @@ def _placement(hardware: Hardware, pair: Pair, loading: Loading, mode: str) -> I
     paths = [path for name in named if (path := locate_here(name)) is not None]
     yield _line("Models", " with ".join(map(str, names)))
     if len(paths) == len(names):
-        placement = Loader(hardware, paths[0], paths[1:], loading, mode).placement
+        loader = Loader(hardware, paths[0], paths[1:], loading, mode)
+        placement = loader.placement
+        if loader.trials is not None:
+            speeds = loader.trials.describe(loader.candidates)
+            yield _line("Draft on", f"{speeds}. The first load measures these, in tokens a second.")
         for path in paths if loading.kernels != "stock" else ():
             yield from _uncovered(Header(path))
     else:
@@ -83,7 +87,7 @@ def _placement(hardware: Hardware, pair: Pair, loading: Loading, mode: str) -> I
         else:
             yield _line("", "the draft is chosen at load, so both are taken to be small")
         draft = None if pair.draft is None else _SMALL_DRAFT
-        placement = place(hardware.machine, _SMALL_TARGET, draft, loading, mode)
+        placement = candidates(hardware.machine, _SMALL_TARGET, draft, loading)[0]
     yield _line("Placement", describe(placement, hardware.machine.cores, loading, mode, {}))
 
 

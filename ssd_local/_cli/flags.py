@@ -97,8 +97,11 @@ DRAFT = click.option(
     help="A draft model or head, named like the target. 'auto' is the best file here; "
     "'none' drops a pair's, or the target's own head.",
 )
-LOADING = flags_for(Loading(), ["ctx_size", "kernels", "rpc", "pin_threads"])
-PLACEMENT = flags_for(Loading(), ["device", "draft_device", "gpu_layers", "draft_gpu_layers"])
+LOADING = flags_for(Loading(), ["ctx_size", "cache_type", "kernels", "rpc", "pin_threads"])
+PLACEMENT = flags_for(
+    Loading(),
+    ["device", "draft_device", "gpu_layers", "draft_gpu_layers", "cpu_experts", "from_disk"],
+)
 THREAD_OPTIONS = ("threads", "draft_threads")
 THREADS = flags_for(Loading(), THREAD_OPTIONS)
 ENGINE = (

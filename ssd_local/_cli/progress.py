@@ -14,6 +14,7 @@ _VERBS = {
     "convert": "Converting",
     "quantize": "Quantizing",
     "measure": "Trying drafts for",
+    "place": "Trying devices for",
     "load": "Loading",
     "prompt": "Reading the prompt",
 }

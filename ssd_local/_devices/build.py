@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from .._native import LLAMA_CPP_VERSION, core
+from .._platform import with_variable
 from .system import read_setting
 
 # Backends, by llama.cpp's name for them.
@@ -49,10 +50,11 @@ class Build:
         """Compiles it for this processor, keeping the backends that it has."""
         names = [name for name in (*self.backends, *more) if name in _CMAKE_OPTIONS]
         options = ["NATIVE", *dict.fromkeys(_CMAKE_OPTIONS[name] for name in names)]
-        return (
-            f'CMAKE_ARGS="{" ".join(f"-DGGML_{option}=ON" for option in options)}" pip install '
-            "--force-reinstall --no-cache-dir --no-deps --no-binary llama-cpp-python "
-            f"llama-cpp-python=={LLAMA_CPP_VERSION}"
+        return with_variable(
+            "CMAKE_ARGS",
+            " ".join(f"-DGGML_{option}=ON" for option in options),
+            "pip install --force-reinstall --no-cache-dir --no-deps --no-binary llama-cpp-python "
+            f"llama-cpp-python=={LLAMA_CPP_VERSION}",
         )
 
     def why_no_gpu(self) -> str:

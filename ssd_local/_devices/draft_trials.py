@@ -1,12 +1,11 @@
 """What a draft was measured to do for a target on this machine."""
 
 import json
-import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from .measurements import MeasurementFile
+from .measurements import MeasurementFile, identity
 
 _LONGEST_CHAIN = 8
 
@@ -57,8 +56,4 @@ class DraftTrial:
 
 
 def _file(target: Path, draft: Path) -> MeasurementFile:
-    def identity(path: Path) -> str:
-        status = path.stat()
-        return f"{os.path.realpath(path)!a} ({status.st_size} bytes, {status.st_mtime_ns})"
-
     return MeasurementFile("draft", f"{identity(draft)} for {identity(target)}")

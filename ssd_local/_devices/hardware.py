@@ -1,5 +1,6 @@
 """The real machine and its workers: describes them, and holds llama.cpp's handles."""
 
+import os
 from collections.abc import Sequence
 from typing import Self
 
@@ -33,13 +34,17 @@ class Hardware:
         try:
             self._add_workers(addresses)
             self.check(requests)
-            ram = free_ram(local_cpu().properties().total)
+            ram = free_ram(core.available_memory() or local_cpu().properties().total)
             self.machine = Machine(available_cores(), ram, self._describe(requests))
         except BaseException:
             self.close()
             raise
 
     def handle(self, device: Device) -> core.Device:
+        """For loading a model onto it."""
+        if device.name.startswith("MTL"):
+            # Or Metal's attention reserves a copy of the cache for each of our sequences.
+            os.environ.setdefault("LLAMA_KV_ROWS_DISABLE", "1")
         return self._found[device.name][0]
 
     def check(self, requests: Sequence[DeviceRequest]) -> None:

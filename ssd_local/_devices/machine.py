@@ -52,7 +52,8 @@ def free_ram(installed: int, root: Path = Path("/")) -> int:
     )
     rooms = [available or installed]
     limits = [(group / "memory.max", "anon") for group in own_cgroups(root)]
-    limits.append((root / "sys/fs/cgroup/memory/memory.limit_in_bytes", "total_rss"))
+    for group in own_cgroups(root, "memory"):
+        limits.append((group / "memory.limit_in_bytes", "total_rss"))
     for path, in_use in limits:
         if (limit := read_setting(path)).isdigit():
             rooms.append(int(limit) - figure(path.with_name("memory.stat"), in_use))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import platform
 import re
 from collections.abc import Mapping
@@ -29,6 +30,11 @@ class MeasurementFile:
             self.path.write_text(json.dumps({"version": FORMAT_VERSION, "of": self._key, **fields}))
 
 
+def identity(path: Path) -> str:
+    status = path.stat()
+    return f"{os.path.realpath(path)!a} ({status.st_size} bytes, {status.st_mtime_ns})"
+
+
 def processor_kind() -> str:
     with suppress(OSError):
         found = re.findall(
@@ -36,4 +42,4 @@ def processor_kind() -> str:
         )
         if found:
             return " ".join(dict.fromkeys(found))
-    return f"{platform.system()} {platform.machine()}"
+    return f"{platform.system()} {platform.machine()} {platform.processor()}".strip()

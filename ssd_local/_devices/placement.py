@@ -2,7 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from .._errors import ModelError
 from .._options import DeviceRequest, Loading
@@ -13,12 +15,6 @@ from .threads import Offloaded
 _RESERVE = 512 * 2**20  # on each device, for its driver and for errors of estimate
 _WHOLE = 2**30  # parts into which a share is divided
 
-# Assumed speeds of reading memory, in GB/s.
-_GPU_SPEED = 400
-_CORE_SPEED = 10
-_RAM_SPEED = 60
-_STEPS_TO_KEEP_UP = 3  # of the draft, during one pass of the target
-
 
 @dataclass(frozen=True)
 class Footprint:
@@ -28,6 +24,15 @@ class Footprint:
     """Bytes of each, with its cache. As in llama.cpp, the output counts as the last."""
     scratch: int
     """On each device that takes part."""
+    caches: tuple[int, ...] = ()
+    """The part of each layer's bytes that is not in the file."""
+    experts: tuple[int, ...] = ()
+    """The part that is routed experts."""
+
+    def without_experts(self, layers: int) -> "Footprint":
+        """In that many of the first."""
+        pairs = zip_longest(self.layers, self.experts[:layers], fillvalue=0)
+        return replace(self, layers=tuple(whole - experts for whole, experts in pairs))
 
     def with_head(self, head: "Footprint", in_its_file: bool) -> "Footprint":
         """A head that shares its weights goes with its output."""
@@ -42,6 +47,12 @@ class LayerSplit:
     layers: int
     offloads: tuple[tuple[Device, int], ...] = ()
     """The last layers, in order. The CPU has the rest."""
+    cpu_experts: int = 0
+    """The first layers, whose experts the CPU has too. Zero if that adds nothing."""
+
+    @property
+    def uses_cpu(self) -> bool:
+        return self.cpu_layers > 0 or self.cpu_experts > 0
 
     @property
     def cpu_layers(self) -> int:
@@ -65,10 +76,12 @@ class LayerSplit:
     def __str__(self) -> str:
         parts = [("CPU", self.cpu_layers)] if self.cpu_layers else []
         parts += [(device.name, count) for device, count in self.offloads]
+        kept = self.cpu_experts - self.cpu_layers
+        experts = f" but for the experts of {kept} layer{'s' * (kept > 1)}" * (kept > 0)
         if len(parts) == 1:
-            return parts[0][0]
+            return parts[0][0] + experts
         names, counts = (" + ".join(map(str, column)) for column in zip(*parts, strict=True))
-        return f"{names} ({counts} layers)"
+        return f"{names} ({counts} layers){experts}"
 
 
 @dataclass(frozen=True)
@@ -82,61 +95,94 @@ class Placement:
 
     @property
     def offloaded(self) -> Offloaded:
-        target = not self.target.cpu_layers
-        if self.draft is None or self.draft.cpu_layers:
+        target = not self.target.uses_cpu
+        if self.draft is None or self.draft.uses_cpu:
             return Offloaded(target)
-        return Offloaded(target, True, target and bool(self.target.sites & self.draft.sites))
+        return Offloaded(target, True, target and self.shares_a_worker)
+
+    @property
+    def shares_a_worker(self) -> bool:
+        workers = {device.worker for device, _ in self.target.offloads}
+        return self.draft is not None and bool(workers & self.draft.sites)
 
     def __str__(self) -> str:
         return f"target on {self.target}" + (f", draft on {self.draft}" if self.draft else "")
 
 
-def place(
-    machine: Machine, target: Footprint, draft: Footprint | None, loading: Loading, mode: str
-) -> Placement:
-    """Raises `ModelError` if the models do not fit."""
-    memory = _FreeMemory(machine)
-    target_request, draft_request = (
-        loading.device_request("target"),
-        loading.device_request("draft"),
-    )
-    alone = memory.split(target, target_request)
+def candidates(
+    machine: Machine, target: Footprint, draft: Footprint | None, loading: Loading
+) -> list[Placement]:
+    """The placements that are worth measuring, the likeliest first.
+
+    Raises `ModelError` if the models fit in none.
+    """
+    alone = _FreeMemory(machine, loading).split_target(target)
     if draft is None:
-        return Placement(memory.take(target, alone), None)
+        return [Placement(_FreeMemory(machine, loading).take_target(target, alone), None)]
 
-    # A target that waits for the CPU gains more from a fast draft than from a few more layers.
-    if draft_request.is_automatic and not (alone.cpu_layers and target_request.layers is None):
-        memory.take(target, alone)
-        may_share = bool(alone.cpu_layers) or not _cpu_suits(machine, alone, target, draft, mode)
-        return Placement(alone, memory.take(draft, memory.draft_split(draft, alone, may_share)))
-    if draft_request.is_automatic:
-        draft_split = memory.draft_split(draft, alone, may_share=True)
-    else:
-        draft_split = memory.split(draft, draft_request, avoided=alone.sites)
-    memory.take(draft, draft_split)
-    split = memory.split(target, target_request, avoided=draft_split.sites)
-    return Placement(memory.take(target, split), draft_split)
+    def target_first(request: DeviceRequest) -> Placement:
+        memory = _FreeMemory(machine, loading)
+        memory.take_target(target, alone)
+        return Placement(alone, memory.take(draft, memory.split(draft, request)))
 
+    def draft_first(request: DeviceRequest) -> Placement:
+        memory = _FreeMemory(machine, loading)
+        own = memory.take(draft, memory.split(draft, request, avoided=alone.sites))
+        return Placement(memory.take_target(target, memory.split_target(target, own.sites)), own)
 
-def _cpu_suits(
-    machine: Machine, split: LayerSplit, target: Footprint, draft: Footprint, mode: str
-) -> bool:
-    """Whether a draft does more on the CPU, beside this target, than in turns on its GPU."""
-    if mode in ("sd", "ssd"):
-        return mode == "ssd"
-    if any(device.shares_ram for device, _ in split.offloads):
-        return False
-    speed = min(_RAM_SPEED, _CORE_SPEED * (machine.cores.physical - 1))
-    return _STEPS_TO_KEEP_UP * draft.weights * _GPU_SPEED <= target.weights * speed
+    if not (request := loading.device_request("draft")).is_automatic:
+        return [draft_first(request)]
+
+    # A target that waits for the CPU anyway may gain more from a fast draft than from a few layers.
+    may_yield = alone.uses_cpu and loading.device_request("target").layers is None
+    place = draft_first if may_yield else target_first
+
+    def on_the_first_of(devices: Sequence[Device]) -> list[Placement]:
+        for device in devices:
+            with suppress(ModelError):
+                placement = place(DeviceRequest((device.name.upper(),)))
+                if placement.draft is not None and not placement.draft.uses_cpu:
+                    return [placement]
+        return []
+
+    found = on_the_first_of([d for d in machine.automatic if d.site not in alone.sites])
+    found += on_the_first_of([d for d in machine.automatic[::-1] if d.site in alone.sites])
+    try:
+        found.append(target_first(DeviceRequest(layers=0)))
+    except ModelError:
+        if not found:
+            raise
+    return sorted(found, key=lambda placement: placement.shares_a_worker)
 
 
 class _FreeMemory:
     """The memory that is left."""
 
-    def __init__(self, machine: Machine) -> None:
+    def __init__(self, machine: Machine, loading: Loading) -> None:
+        self._loading = loading
         self._ram = machine.free_ram
         self._free = {device: device.free for device in machine.devices}
         self._automatic = machine.automatic
+
+    def split_target(self, model: Footprint, avoided: set[str] | None = None) -> LayerSplit:
+        """Experts stay in RAM before whole layers do, because a token reads few of them."""
+        request, total = self._loading.device_request("target"), len(model.layers)
+        wanted = total if request.layers is None else min(request.layers, total)
+
+        def all_fit(kept: int) -> bool:
+            with suppress(ModelError):
+                split = self.split(model.without_experts(kept), request, avoided)
+                return split.cpu_layers == total - wanted
+            return False
+
+        most = len(model.experts) if any(model.experts) else 0
+        if (asked := self._loading.cpu_experts) is None:
+            kept = bisect_left(range(most), True, key=all_fit)
+        else:
+            kept = most if asked == "all" else min(asked, most)
+        split = self.split(model.without_experts(kept), request, avoided)
+        adds = any(model.experts[split.cpu_layers : kept])
+        return replace(split, cpu_experts=kept if adds else 0)
 
     def split(
         self, model: Footprint, request: DeviceRequest, avoided: set[str] | None = None
@@ -174,19 +220,23 @@ class _FreeMemory:
             "quantization."
         )
 
-    def draft_split(self, draft: Footprint, target: LayerSplit, may_share: bool) -> LayerSplit:
-        """A device of its own; else perhaps a local one of the target's; else the CPU."""
-        total = len(draft.layers)
-        spare = [device for device in self._automatic if device.site not in target.sites]
-        shared = [device for device in self._automatic[::-1] if may_share and not device.worker]
-        splits = (self._spread(draft, [device], total, _RESERVE) for device in spare + shared)
-        return next(filter(None, splits), LayerSplit(total))
+    def take_target(self, model: Footprint, split: LayerSplit) -> LayerSplit:
+        if self._loading.from_disk:
+            return self.take(model, split, from_disk=True)
+        return self.take(model, split, remedy=" With from_disk (--from-disk on) it runs, slowly.")
 
-    def take(self, model: Footprint, split: LayerSplit) -> LayerSplit:
+    def take(
+        self, model: Footprint, split: LayerSplit, from_disk: bool = False, remedy: str = ""
+    ) -> LayerSplit:
         start = split.cpu_layers
-        in_ram = sum(model.layers[:start]) + model.scratch if start else 0
+        in_ram = model.scratch if split.uses_cpu else 0
+        if from_disk:
+            in_ram += sum(model.caches[:start])
+        else:
+            in_ram += sum(model.layers[:start]) + sum(model.experts[start : split.cpu_experts])
+        layers = model.without_experts(split.cpu_experts).layers
         for device, count in split.offloads:
-            size = sum(model.layers[start : start + count]) + model.scratch
+            size = sum(layers[start : start + count]) + model.scratch
             self._free[device] -= size
             in_ram += size if device.shares_ram else 0
             start += count
@@ -194,7 +244,7 @@ class _FreeMemory:
             raise ModelError(
                 f"{model.name} does not fit: on {split} it needs {as_size(in_ram)} of RAM, and "
                 f"{as_size(self._ram)} is left. Lower ctx_size (--ctx-size), take a smaller "
-                "quantization or model, or add another machine with --rpc."
+                f"quantization or model, or add another machine with --rpc.{remedy}"
             )
         self._ram -= in_ram
         return split

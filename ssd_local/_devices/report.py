@@ -25,7 +25,7 @@ def describe(
         if split is None:
             return f"no {role}"
         wanted = asked[role] or 0
-        if not split.cpu_layers:
+        if not split.uses_cpu:
             return f"{role} on {split}" + ", which takes only one CPU thread" * (wanted > 1)
         counts = {getattr(layout, role) for layout in threads.layouts}
         most = max(counts)

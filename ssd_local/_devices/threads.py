@@ -1,13 +1,11 @@
 """The cores that this process may use, and how the two models share them."""
 
-import math
-import os
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from .system import own_cgroups, read_setting
+from .._native import core
+from .system import core_ranks, cpu_quotas
 
 
 @dataclass(frozen=True)
@@ -15,9 +13,15 @@ class Cores:
     allowed: int
     """Threads that can run at once, within affinity and quota."""
     physical: int
-    """Those that have a core to themselves; a second thread on a core adds little."""
+    """Those that have a performance core to themselves. Any further thread adds little."""
     cpus: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
-    """The logical CPUs of each core, where threads can be pinned."""
+    """The logical CPUs of each performance core."""
+    slower_cpus: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
+    """Those of each efficiency core."""
+
+    def to_pin(self, threads: int) -> tuple[tuple[int, ...], ...]:
+        """The cores for that many threads at once."""
+        return self.cpus + (self.slower_cpus if threads > len(self.cpus) else ())
 
     def threads(self, asked: int | None) -> int:
         """For a model that works alone: one a core, or those asked for, as far as they fit."""
@@ -30,7 +34,7 @@ class Offloaded(NamedTuple):
     target: bool = False
     draft: bool = False
     together: bool = False
-    """On one device, for which they would compete."""
+    """On one worker, which would only queue their passes."""
 
 
 _ON_CPU = Offloaded()
@@ -53,15 +57,13 @@ class ThreadLayouts:
 
 
 def available_cores(root: Path = Path("/")) -> Cores:
-    can_pin = hasattr(os, "sched_getaffinity")
-    cpus = os.sched_getaffinity(0) if can_pin else set(range(os.cpu_count() or 1))
-    allowed = min([len(cpus), *_cpu_quotas(root)])
-    cores: dict[str | int, tuple[int, ...]] = {}
-    for cpu in sorted(cpus):
-        siblings = root / f"sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"
-        core = read_setting(siblings) or cpu
-        cores[core] = (*cores.get(core, ()), cpu)
-    return Cores(allowed, min(allowed, len(cores)), tuple(cores.values()) if can_pin else ())
+    ranks = {tuple(each.cpus): each.rank for each in core.processor_cores()} or core_ranks(root)
+    # With three kinds, only the slowest is left out: the fastest may be a single core.
+    slowest = min(ranks.values()) if len(set(ranks.values())) > 1 else None
+    fast = tuple(cpus for cpus, rank in ranks.items() if rank != slowest)
+    slow = tuple(cpus for cpus, rank in ranks.items() if rank == slowest)
+    allowed = min([sum(map(len, ranks)), *cpu_quotas(root)])
+    return Cores(allowed, min(allowed, len(fast)), fast, slow)
 
 
 def thread_layouts(
@@ -105,12 +107,3 @@ def thread_layouts(
         layouts.append(in_turns(2))
     draft_reads_early = offloaded.draft or alone + layouts[0].draft <= cores.allowed
     return ThreadLayouts(alone, tuple(dict.fromkeys(layouts)), draft_reads_early)
-
-
-def _cpu_quotas(root: Path) -> Iterator[int]:
-    old_style = root / "sys/fs/cgroup/cpu"
-    limits = [[read_setting(old_style / f"cpu.cfs_{name}_us") for name in ("quota", "period")]]
-    limits += [read_setting(group / "cpu.max").split() for group in own_cgroups(root)]
-    for limit in limits:
-        if len(limit) == 2 and all(number.isdigit() for number in limit):
-            yield max(1, math.floor(int(limit[0]) / int(limit[1])))

@@ -68,7 +68,8 @@ def serve(
             if probe.connect_ex(("127.0.0.1" if host == "0.0.0.0" else host, port)) == 0:
                 probe.close()
                 on_listening(host, port)
-                server.join()
+                while server.is_alive():
+                    server.join(0.2)  # on Windows, Ctrl-C does not end a longer wait
         time.sleep(0.02)
     reason = "; ".join(core.take_log()[-2:]) or "llama.cpp gave no reason"
     raise DeviceError(f"The worker stopped: {reason}. Start it again.")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .._devices.draft_trials import DraftTrial
 from .._devices.hardware import Hardware
-from .._errors import Error, ModelError, PromptError
+from .._errors import Error, ModelError
 from .._models.discovery import discover
 from .._models.inventory import examine
 from .._native import core
@@ -18,20 +18,11 @@ from .._progress import OnProgress, Progress
 from .._text.prompt import Prompt, PromptEncoder
 from .loading import Loader, read_model
 from .preloaded import PreloadedEngine
+from .questions import REPLY_TOKENS, questions_for
 
-_QUESTIONS = (
-    "Why do ships made of steel float?",
-    "Write a function that finds the longest word in a file.",
-    "Plan a rainy weekend for two children, with a budget of 60 euros.",
-)
-_REPLY_TOKENS = 48
 _CONTEXT = 1024
 _TIMED_WIDTH = 4  # tokens in a usual verification
 _LEAST_SPEEDUP = 1.05  # that is worth a draft's memory
-_HARDWARE_OPTIONS = (
-    *("kernels", "threads", "draft_threads", "rpc"),
-    *("device", "gpu_layers", "draft_device", "draft_gpu_layers"),
-)
 
 logger = logging.getLogger("ssd_local")
 
@@ -53,7 +44,7 @@ def choose_draft(
     trials = {
         draft: trial
         for draft, trial in saved.items()
-        if trial is not None and trial.hardware == _hardware_of(options)
+        if trial is not None and trial.hardware == options.hardware
     }
     untried = [draft for draft in drafts if draft not in trials]
     for draft, trial in _try_drafts(hardware, target, untried, options, on_progress):
@@ -70,10 +61,6 @@ def choose_draft(
         *("The draft is" if pays else "No draft pays, not even", best, len(trials), trials[best]),
     )
     return best if pays else None
-
-
-def _hardware_of(options: Loading) -> str:
-    return ", ".join(f"{name}={options[name]!r}" for name in _HARDWARE_OPTIONS)
 
 
 def _try_drafts(
@@ -121,13 +108,9 @@ class _Recording:
         self._replies: list[tuple[Prompt, list[int], int]] = []
         passes: list[float] = []
         with self._engine(None) as engine:
-            for question in _QUESTIONS:
-                prompt: Prompt = [{"role": "user", "content": question}]
-                try:
-                    tokens = engine.encode(prompt)
-                except PromptError:  # it has no chat template
-                    tokens = engine.encode(prompt := question)
-                stream = engine.stream(prompt, mode="ar", temperature=0, max_tokens=_REPLY_TOKENS)
+            for prompt in questions_for(engine):
+                tokens = engine.encode(prompt)
+                stream = engine.stream(prompt, mode="ar", temperature=0, max_tokens=REPLY_TOKENS)
                 reply = stream._read_to_end().tokens
                 self._replies.append((prompt, tokens + reply, len(reply)))
                 passes += _seconds(stream._summary(), "verifying")
@@ -161,7 +144,7 @@ class _Recording:
             step_cost=min(steps) / self._pass_seconds,
             token_cost=self._token_cost,
             looks_ahead=not (draft.is_head or draft.vocabulary.matches(self._target.vocabulary)),
-            hardware=_hardware_of(self._options),
+            hardware=self._options.hardware,
         )
 
     def _time_pass(self, tokens: list[int]) -> float:

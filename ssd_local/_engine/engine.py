@@ -1,8 +1,6 @@
 import ctypes
 import logging
-import os
 import secrets
-import sys
 import threading
 import time
 import weakref
@@ -16,6 +14,7 @@ from .._models import ModelName, Pair, choose_pair, is_automatic, locate
 from .._models.heads import with_own_head
 from .._native import core
 from .._options import CallOptions, EngineOptions, Loading, Sampling, Speculation, reject_unknown
+from .._platform import run_after_fork
 from .._progress import OnProgress, checked_callback
 from .._result import Result
 from .._text.prompt import Prompt, TemplateOptions
@@ -222,7 +221,12 @@ class Engine(Completions):
         if self._has_draft and draft is None:
             speculation = speculation.without_draft()
         drafts = [] if draft is None else [draft]
-        return Loader(hardware, target, drafts, loading, speculation.mode).load(on_progress)
+        loader = Loader(hardware, target, drafts, loading, speculation.mode)
+        if speculation.mode != "ar":
+            from .placement_choice import choose_placement  # likewise
+
+            choose_placement(loader, on_progress)
+        return loader.load(on_progress)
 
     def _after_fork(self) -> None:
         """An idle engine on the CPU still works in the child. Any other has lost its threads."""
@@ -267,5 +271,4 @@ def _tell_engines_of_fork() -> None:
         engine._after_fork()
 
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_tell_engines_of_fork)
+run_after_fork(_tell_engines_of_fork)

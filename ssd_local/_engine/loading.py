@@ -9,7 +9,8 @@ from pathlib import Path
 from .._devices.footprint import footprint_of
 from .._devices.hardware import Hardware
 from .._devices.kernel_choice import prefer_our_kernels
-from .._devices.placement import LayerSplit, place
+from .._devices.placement import LayerSplit, candidates
+from .._devices.placement_trials import PlacementTrials
 from .._devices.report import describe
 from .._devices.threads import ThreadLayouts, thread_layouts
 from .._errors import DeviceError, ModelError
@@ -61,7 +62,8 @@ def read_model(path: Path, drafts_for: Header | None = None) -> Header:
 class Loader:
     """Checks and places the models at once, and loads them when asked.
 
-    Several drafts all go where the largest would.
+    Several drafts all go where the largest would. `placement` starts as the best of `candidates`
+    by earlier `trials`, which are `None` if there is nothing to choose.
     """
 
     def __init__(
@@ -72,8 +74,8 @@ class Loader:
         self._cores = hardware.machine.cores
         self._threads = self._cores.threads(options.threads)
         self._target = target
-        self._drafts = drafts
-        self._mode = mode
+        self.drafts = drafts
+        self.mode = mode
 
         header = read_model(target)
         others = [read_model(path, header) for path in drafts]
@@ -91,10 +93,19 @@ class Loader:
         self._draft_layers = {path: len(found.layers) for path, found in footprints.items()}
         sharing = [footprints.pop(path) for path in self._sharing]
         largest = max(footprints.values(), key=lambda found: found.weights, default=None)
-        footprint = footprint_of(header, options.ctx_size, "target", self._prefix_cache)
+        footprint = footprint_of(
+            header, options.ctx_size, "target", self._prefix_cache, options.cache_type
+        )
         for head in sharing:
             footprint = footprint.with_head(head, in_its_file=bool(self._own_heads))
-        self.placement = place(hardware.machine, footprint, largest, options, mode)
+        self.candidates = candidates(hardware.machine, footprint, largest, options)
+        self.placement = self.candidates[0]
+        self.trials: PlacementTrials | None = None
+        if len(self.candidates) > 1 and len(drafts) == 1:
+            devices = [(device.name, device.description) for device in hardware.machine.devices]
+            setup = f"{devices!a}, {self._cores.physical} cores, {options.hardware}"
+            self.trials = PlacementTrials(target, drafts[0], setup)
+            self.placement = self.trials.best(self.candidates, mode)
         beside = self.placement.target.at_output()
         if sharing and largest is None:
             self.placement = replace(self.placement, draft=beside)
@@ -107,11 +118,11 @@ class Loader:
 
     def load(self, on_progress: OnProgress) -> Models:
         """The target and its one draft. If the draft does not load, the target goes on alone."""
-        options, placement, mode, draft = self._options, self.placement, self._mode, None
+        options, placement, mode, draft = self._options, self.placement, self.mode, None
         target = self.load_target(options.kernels, on_progress)
-        if self._drafts:
+        if self.drafts:
             try:
-                draft = self.load_draft(self._drafts[0], target, options.kernels, on_progress)
+                draft = self.load_draft(self.drafts[0], target, options.kernels, on_progress)
             except (DeviceError, ModelError) as error:
                 logger.warning("The target goes on without its draft. %s", error)
                 placement = replace(placement, draft=None)
@@ -119,6 +130,13 @@ class Loader:
 
         kernels = {"target": target.kernels, "draft": draft.kernels if draft else ""}
         logger.info("Mode %s: %s.", mode, describe(placement, self._cores, options, mode, kernels))
+        return self.combine(target, draft, PromptEncoder(target, options.chat_template), options)
+
+    def load_pair(self) -> Models:
+        """Both models or an error, with nothing logged."""
+        options = self._options
+        target = self.load_target(options.kernels)
+        draft = self.load_draft(self.drafts[0], target, options.kernels)
         return self.combine(target, draft, PromptEncoder(target, options.chat_template), options)
 
     def combine(
@@ -182,7 +200,10 @@ class Loader:
             on_progress(Progress("load", path.name, int(percent), 100))
 
         report(0)
-        ours = kernels == "auto" and split.cpu_layers > 0 and prefer_our_kernels()
+        options = self._options
+        from_disk = options.from_disk and not as_draft
+        ours = kernels == "auto" and split.uses_cpu and not from_disk and prefer_our_kernels()
+        at_once = (options.threads or 0) + (options.draft_threads or 0)
         # llama.cpp may count more layers than the file shows, and would leave those to the CPU.
         scale = 1 if split.cpu_layers else 100
         offloads = [core.Offload(self._hardware.handle(to), scale * n) for to, n in split.offloads]
@@ -196,24 +217,20 @@ class Loader:
                     self._threads,
                     ours,
                     offloads,
-                    self._cores.cpus if self._options.pin_threads else (),
+                    self._cores.to_pin(at_once) if options.pin_threads else (),
                     _wants_steady_shapes(split),
                     self._prefix_cache,
                     lambda read: report(share * read),
                     with_mtp_layers=head_for is not None if as_draft else bool(self._own_heads),
                     target=head_for,
+                    q8_cache=options.cache_type == "q8_0" and not as_draft,
+                    cpu_experts=split.cpu_experts,
+                    from_disk=from_disk,
                 )
         except ConnectionError as error:
             raise DeviceError(f"{path} does not load: {error}. Start it again.") from error
         except RuntimeError as error:
-            memory = any(word in str(error) for word in ("context", "memory", "allocate"))
-            fewer = ", or offload fewer layers" * bool(split.offloads)
-            remedy = (
-                f"Try a smaller context or model{fewer}."
-                if memory
-                else "Fetch the file again, or choose another model."
-            )
-            raise ModelError(f"{path} does not load: {error}. {remedy}") from error
+            raise ModelError(f"{path} does not load: {error}. {_remedy(error, split)}") from error
         report(100)
         if self._prefix_cache and model.is_recurrent and not as_draft:
             logger.warning(
@@ -224,8 +241,18 @@ class Loader:
         return model
 
 
+def _remedy(error: RuntimeError, split: LayerSplit) -> str:
+    if any(words in str(error) for words in ("cache type", "quantized V cache")):
+        return "Leave out cache_type (--cache-type)."
+    if any(word in str(error) for word in ("context", "memory", "allocate")):
+        return (
+            f"Try a smaller context or model{', or offload fewer layers' * bool(split.offloads)}."
+        )
+    return "Fetch the file again, or choose another model."
+
+
 def _wants_steady_shapes(split: LayerSplit) -> bool:
     if (forced := os.environ.get("SSD_LOCAL_STEADY_SHAPES")) in ("0", "1"):
-        return forced == "1" and not split.cpu_layers
+        return forced == "1" and not split.uses_cpu
     names = [device.name for device, _ in split.offloads]
-    return not split.cpu_layers and all(name.startswith(_GRAPH_REPLAYING_DEVICES) for name in names)
+    return not split.uses_cpu and all(name.startswith(_GRAPH_REPLAYING_DEVICES) for name in names)

@@ -33,7 +33,7 @@ def create_once(path: Path, make: Callable[[Path], Path]) -> None:
         scratch.mkdir()
         try:
             made = make(scratch)
-            with made.open("rb") as file:
+            with made.open("r+b") as file:  # Windows flushes only a file that may be written
                 os.fsync(file.fileno())
             made.replace(path)
         finally:

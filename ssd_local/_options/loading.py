@@ -10,6 +10,7 @@ from .checks import LARGEST_COUNT, Choice, Custom, Integer, Names, Switch
 from .declaration import Flag, Option, Options
 
 Kernels = Literal["auto", "stock"]
+CacheType = Literal["f16", "q8_0"]
 
 MOST_DEVICES = 14  # of a model: llama.cpp aborts beyond 16, and adds the CPU and BLAS
 _PREFIXES = {"target": "", "draft": "draft_"}
@@ -42,6 +43,10 @@ class LoadingOptions(TypedDict, total=False):
             flag=Flag(metavar="TOKENS"),
         ),
     ]
+    cache_type: Annotated[
+        CacheType | None,
+        Option("f16", Choice(CacheType), "Of the target's KV cache; q8_0 takes about half."),
+    ]
     kernels: Annotated[
         Kernels | None, Option("auto", Choice(Kernels), "stock uses llama.cpp's own only.")
     ]
@@ -68,6 +73,20 @@ class LoadingOptions(TypedDict, total=False):
     draft_gpu_layers: Annotated[
         int | None, Option(None, Integer(-1), "Layers of the draft to offload.", "all that fit")
     ]
+    cpu_experts: Annotated[
+        int | Literal["all"] | None,
+        Option(
+            None,
+            Integer(0, word="all"),
+            "Layers of the target whose experts stay in RAM.",
+            "what is needed to fit",
+            Flag(metavar="LAYERS"),
+        ),
+    ]
+    from_disk: Annotated[
+        bool | None,
+        Option(False, Switch(), "Read the target from its file, so that it may outgrow the RAM."),
+    ]
     rpc: Annotated[
         str | Sequence[str] | None,
         Option(
@@ -87,6 +106,13 @@ class LoadingOptions(TypedDict, total=False):
             Flag(names_a_file=True),
         ),
     ]
+
+
+_SPEED_OPTIONS = (
+    *("kernels", "threads", "draft_threads", "rpc"),
+    *("device", "gpu_layers", "draft_device", "draft_gpu_layers"),
+    *("cpu_experts", "from_disk"),
+)
 
 
 @dataclass(frozen=True)
@@ -119,6 +145,11 @@ class Loading(Options, keywords=LoadingOptions):
     @property
     def workers(self) -> list[str]:
         return self.rpc.split(",") if self.rpc else []
+
+    @property
+    def hardware(self) -> str:
+        """A saved measurement holds only while this stays the same."""
+        return ", ".join(f"{name}={self[name]!r}" for name in _SPEED_OPTIONS)
 
     def device_request(self, role: str) -> DeviceRequest:
         device_option, layers_option = _PREFIXES[role] + "device", _PREFIXES[role] + "gpu_layers"

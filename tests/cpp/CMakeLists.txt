@@ -1,5 +1,10 @@
 # test_cpp.py builds and runs these.
-find_package(doctest 2.4 REQUIRED)
+if(SSD_DOCTEST_INCLUDE)
+  add_library(doctest::doctest INTERFACE IMPORTED)
+  target_include_directories(doctest::doctest INTERFACE ${SSD_DOCTEST_INCLUDE})
+else()
+  find_package(doctest 2.4 REQUIRED)
+endif()
 add_library(test_main STATIC main.cpp)
 target_include_directories(test_main PUBLIC .)
 target_link_libraries(test_main PUBLIC doctest::doctest)
@@ -17,9 +22,10 @@ ssd_test_program(kernels ssd_kernels)
 ssd_test_program(llama ssd_llama)
 
 # Apart from the kernels, so that ThreadSanitizer need not compile them.
-ssd_test_program(team Threads::Threads)
+ssd_test_program(team ssd_platform)
 target_sources(test_team PRIVATE ${PROJECT_SOURCE_DIR}/cpp/kernels/team.cpp)
-target_include_directories(test_team PRIVATE ${PROJECT_SOURCE_DIR}/cpp)
+
+ssd_test_program(platform ssd_platform)
 
 if(SSD_COMPILES_avx2)
   target_sources(test_kernels PRIVATE kernels/simd/emulated_vnni.cpp)

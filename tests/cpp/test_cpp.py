@@ -16,6 +16,7 @@ from support import heads
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 SANITIZERS = os.environ.get("SSD_TEST_SANITIZERS", "")
+WINDOWS_BUILD = os.environ.get("SSD_TEST_WINDOWS_BUILD")  # made by .ci/cross, and run under Wine
 CASES = [
     pytest.param(layer, name, id=f"{layer}-{name.replace(' ', '_')}")
     for source in sorted(HERE.rglob("test_*.cpp"))
@@ -33,6 +34,9 @@ def cmake(*arguments):
 
 @pytest.fixture(scope="module")
 def program():
+    """Gives the command that runs a layer's tests."""
+    if WINDOWS_BUILD:
+        return lambda layer: ["wine", ROOT / WINDOWS_BUILD / "tests" / "cpp" / f"test_{layer}.exe"]
     build = ROOT / "build" / "-".join(["tests", *filter(None, SANITIZERS.split(","))])
     settings = {
         "CMAKE_BUILD_TYPE": "None" if SANITIZERS else "Release",
@@ -51,11 +55,11 @@ def program():
     def built(layer):
         return cmake("--build", build, "--target", f"test_{layer}")
 
-    def path_of(layer):
+    def command_for(layer):
         assert built(layer).returncode == 0, built(layer).stdout
-        return build / "tests" / "cpp" / f"test_{layer}"
+        return [build / "tests" / "cpp" / f"test_{layer}"]
 
-    return path_of
+    return command_for
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +78,7 @@ def test_case(request, program, layer, name):
         env["SSD_TEST_HEADS"] = str(request.getfixturevalue("tiny_heads"))
 
     def run(*flags):
-        command = [program(layer), f"--test-case={name}", *flags]
+        command = [*program(layer), f"--test-case={name}", *flags]
         done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=240)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout

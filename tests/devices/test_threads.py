@@ -59,6 +59,24 @@ def test_auto_without_a_draft_varies_only_the_targets_threads():
             },
             Cores(8, 4),
         ),
+        (
+            {
+                "proc/self/cgroup": "4:memory:/x\n3:cpu,cpuacct:/docker/a:b",
+                "sys/fs/cgroup/cpu/cpu.cfs_quota_us": "-1",
+                "sys/fs/cgroup/cpu/docker/a:b/cpu.cfs_quota_us": "300000",
+                "sys/fs/cgroup/cpu/docker/a:b/cpu.cfs_period_us": "100000",
+            },
+            Cores(3, 3),
+        ),
+        ({"sys/devices/cpu_core/cpus": "0-2,5"}, Cores(8, 4)),
+        ({"sys/devices/cpu_core/cpus": "8-9"}, Cores(8, 8)),
+        (
+            {
+                f"sys/devices/system/cpu/cpu{cpu}/cpu_capacity": str(capacity)
+                for cpu, capacity in enumerate([400] * 3 + [860] * 4 + [1024])
+            },
+            Cores(8, 5),
+        ),
     ],
 )
 def test_cores_are_counted_within_quota(tmp_path, monkeypatch, files, expected):
@@ -67,3 +85,9 @@ def test_cores_are_counted_within_quota(tmp_path, monkeypatch, files, expected):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert available_cores(tmp_path) == expected
+
+
+def test_efficiency_cores_are_used_only_for_threads_that_were_asked_for():
+    cores = Cores(6, 2, ((0, 1), (2, 3)), ((4,), (5,)))
+    assert cores.to_pin(0) == cores.to_pin(2) == ((0, 1), (2, 3))
+    assert cores.to_pin(3) == ((0, 1), (2, 3), (4,), (5,))

@@ -26,6 +26,12 @@ from support.workers import cable, listener, require_rpc, running_worker
 PROMPT = "Over the wire, and over the wire again"
 
 
+@pytest.fixture(autouse=True)
+def no_saved_measurements(request, monkeypatch, tmp_path):
+    if "real_target" not in request.fixturenames:
+        monkeypatch.setenv("SSD_LOCAL_HOME", str(tmp_path / "home"))
+
+
 @pytest.fixture(scope="module")
 def workers():
     with running_worker() as first, running_worker() as second:
@@ -59,7 +65,7 @@ def reply_is_right(engine, target, **options):
         ({"device": "RPC1", "draft_device": "RPC1"}, "target on RPC1; draft on RPC1."),
         ({"device": "RPC0", "gpu_layers": 2}, "target on CPU + RPC0 (3 + 2 layers) with "),
         ({"device": ["RPC0", "RPC1"], "draft_gpu_layers": 0}, "target on RPC0 + RPC1 ("),
-        ({}, "; draft on RPC"),
+        ({}, "The draft goes on "),
     ],
 )
 def test_each_placement_gives_the_right_tokens(workers, models, caplog, options, said):
@@ -101,6 +107,16 @@ def test_a_head_drafts_for_a_target_on_a_worker(workers, tmp_path, monkeypatch, 
             Engine(target, head, rpc=workers, device="RPC0", draft_device="cpu")
 
 
+def test_two_devices_read_a_long_prompt_in_passes_of_several_batches(workers, models):
+    prompt, read = [*(PROMPT * 60).encode()], []
+    with Engine(models[0], rpc=workers, device="RPC0,RPC1") as engine:
+        result = engine.generate(
+            prompt, max_tokens=9, on_progress=lambda step: read.append(step.done), **GREEDY
+        )
+    assert read == [0, 2048, len(prompt)]
+    assert shortfall(models[0], prompt, result.tokens) <= ROUNDING
+
+
 @pytest.mark.parametrize("layers", [1, 3, 4])
 def test_our_kernels_take_only_the_cpus_part(workers, tmp_path, layers):
     """One of our nodes would end the worker, which cannot call into this process."""
@@ -139,7 +155,8 @@ def test_the_draft_takes_whole_steps_during_a_verification(
 
 
 def test_a_lost_target_fails_the_reply_and_a_new_engine_works(models):
-    with running_worker() as worker, Engine(*models, rpc=worker.address, device="RPC0") as engine:
+    placed = {"device": "RPC0", "draft_device": "cpu"}
+    with running_worker() as worker, Engine(*models, rpc=worker.address, **placed) as engine:
         stream = engine.stream(PROMPT, mode="ssd", **GREEDY)
         tokens = next(stream).tokens
         worker.kill()
@@ -150,7 +167,7 @@ def test_a_lost_target_fails_the_reply_and_a_new_engine_works(models):
             engine.generate(PROMPT)
     with (
         running_worker(worker.address.split(":")[1]),
-        Engine(*models, rpc=worker.address, device="RPC0") as engine,
+        Engine(*models, rpc=worker.address, **placed) as engine,
     ):
         reply_is_right(engine, models[0])
 

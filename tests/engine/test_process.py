@@ -1,4 +1,4 @@
-"""An engine in a process that forks, or gets a signal."""
+"""An engine in a process that forks, exits, or gets a signal."""
 
 import sys
 
@@ -79,3 +79,18 @@ with engine.stream("Hi") as stream:
 print(stream.result.finish_reason, reply(engine) == expected)
 """
     assert printed(program) == ["interrupted", "cancelled True"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_an_engine_left_open_is_freed_before_the_libraries_are(printed):
+    """Metal aborts otherwise. A shell, run from C's exit, looks for the models' mappings."""
+    program = """
+import ctypes
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
+libc = ctypes.CDLL(None)
+libc.strdup.restype = ctypes.c_void_p
+look = ctypes.c_void_p(libc.strdup(b"grep -q gguf /proc/$PPID/maps && echo held || echo freed"))
+libc.system(look)
+libc["__cxa_atexit"](libc.system, look, None)
+"""
+    assert printed(program) == ["held", "freed"]

@@ -14,11 +14,8 @@ GREEDY = {"temperature": 0, "frequency_penalty": 2}
 # Wrong bookkeeping misses by about 1 or more. Attention in half precision rounds by 0.01.
 ROUNDING = 0.05
 
-# Whether the processor and the build allow them. A test must not ask the engine, whose "no" may be
-# the very fault.
-HAS_OUR_KERNELS = core.native_kernels() is not None and all(
-    device.kind.name != "accelerator" for device in core.local_devices()
-)
+# A test must not ask the engine, whose "no" may be the very fault.
+HAS_OUR_KERNELS = core.native_kernels() is not None
 needs_our_kernels = pytest.mark.skipif(not HAS_OUR_KERNELS, reason="our kernels cannot run here")
 
 
@@ -28,16 +25,16 @@ def llama(path, **options):
     )
 
 
-def reference_logits(path, tokens):
-    model = llama(path, logits_all=True, n_ctx=max(1024, len(tokens)))
+def reference_logits(path, tokens, **options):
+    model = llama(path, logits_all=True, n_ctx=max(1024, len(tokens)), **options)
     model.eval(tokens)
     return model.scores[: len(tokens)].copy()
 
 
-def load_on_our_kernels(path, threads=2):
+def load_on_our_kernels(path, threads=2, **options):
     if not HAS_OUR_KERNELS:
         pytest.skip("our kernels cannot run here")
-    model, why_stock = core.load(os.fsencode(path), 512, False, threads, True)
+    model, why_stock = core.load(os.fsencode(path), 512, False, threads, True, **options)
     assert model.kernels != "stock", why_stock
     return model
 

@@ -4,6 +4,7 @@ import os
 import select
 import socket
 import threading
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -49,7 +50,7 @@ def listener(serve):
         thread.join()
 
 
-def cable(worker, breaks_after, carried):
+def cable(worker, breaks_after, carried, delay=0):
     """For `listener`: leads to a worker, until it has carried that many bytes either way."""
 
     def serve(near):
@@ -61,6 +62,7 @@ def cable(worker, breaks_after, carried):
                 end = select.select(other_end, [], [])[0][0]
                 if not (data := end.recv(min(2**20, breaks_after - sum(carried)))):
                     return
+                time.sleep(delay)
                 carried.append(len(data))
                 other_end[end].sendall(data)
 

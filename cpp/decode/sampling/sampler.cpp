@@ -1,7 +1,10 @@
 #include "decode/sampling/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <limits>
+#include <numbers>
 
 namespace ssd {
 namespace {
@@ -18,9 +21,18 @@ bool ranks_before(const Candidate& a, const Candidate& b) {
   return a.score != b.score ? a.score > b.score : a.token < b.token;
 }
 
+std::uint64_t noise_bits(std::uint64_t seed, std::uint64_t position, Token token) {
+  return mix(mix(mix(seed) ^ position) ^ static_cast<std::uint64_t>(token));
+}
+
 double uniform_noise(std::uint64_t seed, std::uint64_t position, Token token) {
-  const std::uint64_t bits = mix(mix(mix(seed) ^ position) ^ static_cast<std::uint64_t>(token));
+  const std::uint64_t bits = noise_bits(seed, position, token);
   return (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52; // never 0 or 1
+}
+
+// The noise is at most -log(1 - u), and a power of two above that takes no logarithm.
+double most_gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token) {
+  return (1 + std::countl_one(noise_bits(seed, position, token))) * std::numbers::ln2;
 }
 
 } // namespace
@@ -42,11 +54,10 @@ double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token) {
 
 std::span<const Candidate> Sampler::rank(std::span<const float> logits, Tokens history, int count) {
   const auto [kept, dropped] = processor_->apply(logits, history, count);
-  ranked_.assign(kept.begin(), kept.end());
-  if (temperature_ > 0) {
-    for (Candidate& candidate : ranked_) {
-      candidate.score += temperature_ * gumbel_noise(seed_, history.size(), candidate.token);
-    }
+  if (greedy()) {
+    ranked_.assign(kept.begin(), kept.end());
+  } else {
+    add_noise(kept, history.size(), count);
   }
   std::iter_swap(ranked_.begin(), std::ranges::min_element(ranked_, ranks_before));
 
@@ -58,6 +69,23 @@ std::span<const Candidate> Sampler::rank(std::span<const float> logits, Tokens h
   const auto end = ranked_.begin() + std::min<std::ptrdiff_t>(count, std::ssize(ranked_));
   std::partial_sort(ranked_.begin() + 1, end, ranked_.end(), ranks_before);
   return {ranked_.begin(), end};
+}
+
+// Leaves at least the `count` best. Of a whole vocabulary, few tokens could be among them.
+void Sampler::add_noise(std::span<const Candidate> kept, std::size_t position, int count) {
+  ranked_.clear();
+  double threshold = -std::numeric_limits<double>::infinity();
+  for (const auto& [token, logit] : kept) {
+    if (logit + temperature_ * most_gumbel_noise(seed_, position, token) < threshold) {
+      continue;
+    }
+    ranked_.push_back({token, logit + temperature_ * gumbel_noise(seed_, position, token)});
+    if (length_of(ranked_) == 2 * count) {
+      std::ranges::nth_element(ranked_, ranked_.begin() + count - 1, ranks_before);
+      ranked_.resize(count);
+      threshold = ranked_.back().score;
+    }
+  }
 }
 
 std::span<const Candidate> Sampler::best(std::span<const float> logits, Tokens history, int count) {

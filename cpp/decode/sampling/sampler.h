@@ -75,6 +75,8 @@ public:
   double fresh_uniform(Stream stream);
 
 private:
+  void add_noise(std::span<const Candidate> kept, std::size_t position, int count);
+
   std::unique_ptr<LogitsProcessor> processor_;
   double temperature_;
   std::uint64_t seed_;

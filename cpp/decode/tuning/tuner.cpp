@@ -4,6 +4,8 @@
 #include <cmath>
 #include <utility>
 
+#include "decode/padding.h"
+
 namespace ssd {
 namespace {
 
@@ -13,6 +15,9 @@ constexpr int kUsualStepWidth = 3;
 constexpr int kLongestForecast = 8;
 // In `ssd`, a step that the target waits for might instead have been hidden.
 constexpr double kPriceOfWaiting = 1.33;
+
+// A larger padded size costs two passes with no replay, and is then held whether it pays or not.
+constexpr double kPriceOfGrowing = 1.2;
 
 constexpr double kHysteresis = 1.04; // by which another choice must beat the present one
 // Shares of the time that may be lost to reviews of an idle draft, and to trials of each layout.
@@ -55,7 +60,9 @@ RoundSettings Tuner::next_round(const Request& request, const DraftState& draft,
   return {.layout = next.layout, .drafting = drafting, .prices = prices()};
 }
 
-void Tuner::observe(std::span<const Pass> passes) {
+void Tuner::observe(std::span<const Pass> passes, std::optional<int> held_size) {
+  held_size_ = held_size;
+  const int padded = std::min(held_size.value_or(0), CostCurve::kSizes);
   Costs& costs = costs_.at(current_.layout);
   double round_seconds = 0; // from the curves, so that one stall does not distort it
   int tokens = 0;
@@ -63,9 +70,11 @@ void Tuner::observe(std::span<const Pass> passes) {
     if (pass.kind == Pass::Kind::Reading || pass.kind == Pass::Kind::Abandoned) {
       continue;
     }
-    CostCurve& curve = pass.kind == Pass::Kind::Verifying ? costs.target : costs.draft;
-    curve.observe(pass.tokens, pass.end - pass.begin);
-    round_seconds += pass.kind == Pass::Kind::Branching ? 0 : curve.seconds(pass.tokens);
+    const bool verifies = pass.kind == Pass::Kind::Verifying;
+    const int size = verifies ? std::max(pass.tokens, padded) : pass.tokens;
+    CostCurve& curve = verifies ? costs.target : costs.draft;
+    curve.observe(size, pass.end - pass.begin);
+    round_seconds += pass.kind == Pass::Kind::Branching ? 0 : curve.seconds(size);
     tokens += pass.kept;
   }
   seconds_ += round_seconds;
@@ -166,11 +175,11 @@ Tuner::Choice Tuner::predict(const Layout& layout, bool drafts, const DraftState
   // The proposals considered: one token, sent only when the draft is sure; then each length of
   // chain.
   consider(1 + draft.acceptance.when_sure().rate / 2,
-           (costs.target.seconds(1) + costs.target.seconds(2)) / 2, 1);
+           (costs.target.seconds(1) + verifying_seconds(costs.target, 2)) / 2, 1);
   double tokens = 1;
   for (int length = 1; length <= kLongestForecast; ++length) {
     tokens += std::pow(draft.acceptance.rate, length);
-    consider(tokens, costs.target.seconds(length + 1), length);
+    consider(tokens, verifying_seconds(costs.target, length + 1), length);
   }
   return best;
 }
@@ -185,12 +194,20 @@ bool Tuner::is_due_a_trial(const Choice& choice, const Choice& best) const {
          (!costs.target.measured() || (seconds_ - costs.used_at) * kTrialShare > loss);
 }
 
+double Tuner::verifying_seconds(const CostCurve& target, int tokens) const {
+  return target.seconds(held_size_ && tokens > 1 ? padded_size(tokens) : tokens);
+}
+
 Prices Tuner::prices() const {
   const Costs& costs = costs_.at(current_.layout);
   const double pace = tokens_per_pass_.value() / costs.target.seconds(1);
   Prices prices;
   for (int proposed = 0; proposed <= kMaxLookahead; ++proposed) {
-    prices.verifying[proposed] = pace * costs.target.seconds(proposed + 1);
+    // From no padding to the smallest size there is no surcharge, or none might ever be tried.
+    const bool grows =
+        held_size_ && padded_size(proposed + 1) > std::max(*held_size_, padded_size(1));
+    prices.verifying[proposed] =
+        pace * verifying_seconds(costs.target, proposed + 1) * (grows ? kPriceOfGrowing : 1);
   }
   for (int guesses = 1; guesses <= kWidestStep; ++guesses) {
     prices.drafting[guesses] =

@@ -41,8 +41,8 @@ public:
 
   // `tokens_left` is the most tokens that the reply may still take.
   RoundSettings next_round(const Request& request, const DraftState& draft, int tokens_left);
-  // Takes the passes of that round.
-  void observe(std::span<const Pass> passes);
+  // Takes the passes of that round, and the target's Model::held_size after it.
+  void observe(std::span<const Pass> passes, std::optional<int> held_size);
 
 private:
   struct Costs {
@@ -63,12 +63,14 @@ private:
   [[nodiscard]] Choice predict(const Layout& layout, bool drafts, const DraftState& draft) const;
   [[nodiscard]] bool is_due_a_trial(const Choice& choice, const Choice& best) const;
   [[nodiscard]] Prices prices() const;
+  [[nodiscard]] double verifying_seconds(const CostCurve& target, int tokens) const;
 
   double draft_size_;
   std::map<Layout, Costs> costs_;
   Layout target_measured_in_; // the layouts in which each model was last timed
   std::optional<Layout> draft_measured_in_;
   Choice current_;
+  std::optional<int> held_size_;
   bool speculating_ = false;
   MovingAverage tokens_per_pass_{1.3, 6, 0.95}; // made in the time of a one-token pass
   double seconds_ = 0;

@@ -14,7 +14,7 @@ constexpr KernelSet all_kernels(const char* name, const KernelSet* narrower = nu
           .narrower = narrower,
           .matrix = matrix_kernels,
           .attend = attend,
-          .to_halves = to_halves};
+          .write_cell = write_cell};
 }
 
 } // namespace

@@ -9,23 +9,17 @@
 #include <numbers>
 
 #include "kernels/kernel_set.h"
+#include "kernels/simd/cells.h"
 
 namespace ssd::kernels {
 namespace {
-
-struct CellBlock {
-  const std::uint16_t* cells[kCellBlock];
-  int size;
-
-  [[nodiscard]] Floats vector(int cell, int at) const { return load_halves(cells[cell] + at); }
-};
 
 // Rows are served in tiles whose sums, rows times this width, fit in registers.
 inline constexpr int kTileRows = kRegisters == 32 ? 4 : 3;
 template <int Rows> constexpr int kTileWidth = Rows == 1 && kLanes <= 8 ? 8 : 4;
 
-template <int Rows>
-void score_block(const CellBlock& keys, const AttentionRow* rows, float* scores, int stride) {
+template <int Rows, class Cells>
+void score_block(const Cells& keys, const AttentionRow* rows, float* scores, int stride) {
   constexpr int kCells = Rows == 1 && kLanes >= 8 ? 8 : 4;
   for (int first = 0; first < kCellBlock; first += kLanes) {
     Floats dots[Rows][kLanes];
@@ -110,8 +104,8 @@ inline void softmax(float* scores, const AttentionRow& row, const AttentionTask&
   }
 }
 
-template <int Rows, int Vectors>
-void add_values(const CellBlock& values, int at, const AttentionRow* rows, const float* weights,
+template <int Rows, int Vectors, class Cells>
+void add_values(const Cells& values, int at, const AttentionRow* rows, const float* weights,
                 int stride) {
   Floats sums[Rows][Vectors];
   const auto out = [&](int i) { return rows[i / Vectors].out + at + kLanes * (i % Vectors); };
@@ -129,9 +123,8 @@ void add_values(const CellBlock& values, int at, const AttentionRow* rows, const
   unrolled<Rows * Vectors>([&](int i) { store(out(i), sums[i / Vectors][i % Vectors]); });
 }
 
-template <int Rows>
-void add_block(const CellBlock& values, const AttentionRow* rows, const float* weights,
-               int stride) {
+template <int Rows, class Cells>
+void add_block(const Cells& values, const AttentionRow* rows, const float* weights, int stride) {
   constexpr int kVectors = kTileWidth<Rows>;
   int at = 0;
   for (; at + kLanes * kVectors <= values.size; at += kLanes * kVectors) {
@@ -144,8 +137,8 @@ void add_block(const CellBlock& values, const AttentionRow* rows, const float* w
 
 enum class Side : std::uint8_t { Keys, Values };
 
-template <Side S, int Rows = kTileRows>
-void serve_tile(int count, const CellBlock& block, const AttentionRow* rows, float* scores,
+template <Side S, int Rows = kTileRows, class Cells>
+void serve_tile(int count, const Cells& block, const AttentionRow* rows, float* scores,
                 int stride) {
   if (count == Rows) {
     if constexpr (S == Side::Keys) {
@@ -159,16 +152,19 @@ void serve_tile(int count, const CellBlock& block, const AttentionRow* rows, flo
 }
 
 // Reads the keys or the values once, for all the rows.
-template <Side S> [[gnu::flatten, gnu::noinline]] void sweep(const AttentionTask& task) {
-  const std::uint16_t* cache = S == Side::Keys ? task.keys : task.values;
-  CellBlock block{.cells = {}, .size = S == Side::Keys ? task.key_size : task.value_size};
+template <Side S, class Cells>
+[[gnu::flatten, gnu::noinline]] void sweep(const AttentionTask& task) {
+  const std::byte* cache = S == Side::Keys ? task.keys : task.values;
+  Cells block;
+  block.size = S == Side::Keys ? task.key_size : task.value_size;
+  const int bytes = block.cell_bytes();
   const auto cell_at = [&](int index) {
-    return cache + static_cast<std::size_t>(task.cells[index]) * block.size;
+    return cache + static_cast<std::size_t>(task.cells[index]) * bytes;
   };
   for (int first = 0; first < task.cell_count; first += kCellBlock) {
     for (int cell = 0; cell < kCellBlock; ++cell) {
-      block.cells[cell] = cell_at(first + cell);
-      for (int line = 0; line < block.size; line += 32) {
+      block.take(cell, cell_at(first + cell));
+      for (int line = 0; line < bytes; line += 64) {
         __builtin_prefetch(cell_at(first + cell + kCellsAhead) + line, 0, 2);
       }
     }
@@ -184,19 +180,17 @@ template <Side S> [[gnu::flatten, gnu::noinline]] void sweep(const AttentionTask
   }
 }
 
-inline void attend(const AttentionTask& task) {
-  sweep<Side::Keys>(task);
+template <class Cells> void attend_to(const AttentionTask& task) {
+  sweep<Side::Keys, Cells>(task);
   for (int row = 0; row < task.row_count; ++row) {
     softmax(task.scores + static_cast<std::size_t>(row) * task.cell_count, task.rows[row], task);
     std::memset(task.rows[row].out, 0, task.value_size * sizeof(float));
   }
-  sweep<Side::Values>(task);
+  sweep<Side::Values, Cells>(task);
 }
 
-inline void to_halves(const float* from, int count, std::uint16_t* to) {
-  for (int at = 0; at < count; at += kLanes) {
-    store_halves(to + at, load<Floats>(from + at));
-  }
+inline void attend(const AttentionTask& task) {
+  task.quantized ? attend_to<QuantizedCells>(task) : attend_to<HalfCells>(task);
 }
 
 } // namespace

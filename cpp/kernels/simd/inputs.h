@@ -8,6 +8,16 @@ namespace {
 
 inline constexpr int kBlockVectors = kBlockValues / kLanes;
 
+// Of a block. As integers, magnitudes keep their order, and NaN is above them all.
+inline float largest_magnitude(const float* values, float at_least = 0) {
+  Ints magnitude = as<Ints>(all(at_least));
+  unrolled<kBlockVectors>([&](int i) {
+    const auto next = as<Ints>(abs(load<Floats>(values + i * kLanes)));
+    magnitude = next > magnitude ? next : magnitude;
+  });
+  return as<float>(max_lane(magnitude));
+}
+
 // Where 16 values are multiplied by full bytes and added in two 16-bit sums, neither a pair of
 // products nor a sum may overflow. They cannot if each pair adds up to 128 at most, and each sum's
 // eight magnitudes to 258. This is what may then be rounded to 127.
@@ -36,13 +46,7 @@ template <int Offset, int Parts, int Shifts = 1, bool Bounded = false> struct Ro
 
   // Sets the scale, and returns its inverse.
   float measure(const float* from) {
-    // As integers, magnitudes keep their order, and NaN is above them all.
-    Ints magnitude = as<Ints>(all(Bounded ? largest_for_short_sums(from) : 0));
-    unrolled<kBlockVectors>([&](int i) {
-      const auto next = as<Ints>(abs(load<Floats>(from + i * kLanes)));
-      magnitude = next > magnitude ? next : magnitude;
-    });
-    const auto largest = as<float>(max_lane(magnitude));
+    const float largest = largest_magnitude(from, Bounded ? largest_for_short_sums(from) : 0);
     constexpr float kSmallestInvertible = 1e-36F;
     scale = largest < __builtin_inff() ? largest * (1.0F / 127) : __builtin_nanf("");
     return largest > kSmallestInvertible ? 127 / largest : 0;

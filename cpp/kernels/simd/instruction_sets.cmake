@@ -2,6 +2,10 @@
 include(CheckCXXCompilerFlag)
 
 set(SSD_AVX2_FLAGS -mavx2 -mfma -mf16c)
+if(MINGW AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # GCC does not align Windows's stack for wide vectors, but spills them as if it did.
+  list(APPEND SSD_AVX2_FLAGS -Wa,-muse-unaligned-vector-move)
+endif()
 set(SSD_AVX512_FLAGS ${SSD_AVX2_FLAGS} -mavx512f -mavx512bw)
 
 function(ssd_add_instruction_set target name)

@@ -15,6 +15,9 @@ inline Ints load_bytes(const void* from) {
   const uint8x8_t bytes = vcreate_u8(load<std::uint32_t>(from));
   return as<Ints>(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
 }
+inline Ints load_signed_bytes(const void* from) {
+  return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(load<std::uint32_t>(from)))));
+}
 inline Ints load_shorts(const void* from) { return as<Ints>(vmovl_u16(load<uint16x4_t>(from))); }
 inline Floats load_halves(const void* from) { return vcvt_f32_f16(load<float16x4_t>(from)); }
 inline void store_halves(void* to, Floats a) { store(to, vcvt_f16_f32(a)); }

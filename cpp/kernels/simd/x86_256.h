@@ -16,6 +16,9 @@ inline __m256i raw(Ints a) { return as<__m256i>(a); }
 inline Ints load_bytes(const void* from) {
   return as<Ints>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
 }
+inline Ints load_signed_bytes(const void* from) {
+  return as<Ints>(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
+}
 inline Ints load_shorts(const void* from) {
   return as<Ints>(_mm256_cvtepu16_epi32(load<__m128i>(from)));
 }

@@ -23,6 +23,9 @@ inline __m512i raw(Ints a) { return as<__m512i>(a); }
 inline Ints load_bytes(const void* from) {
   return as<Ints>(_mm512_cvtepu8_epi32(load<__m128i>(from)));
 }
+inline Ints load_signed_bytes(const void* from) {
+  return as<Ints>(_mm512_cvtepi8_epi32(load<__m128i>(from)));
+}
 inline Ints load_shorts(const void* from) {
   return as<Ints>(_mm512_cvtepu16_epi32(load<__m256i>(from)));
 }

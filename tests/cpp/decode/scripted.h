@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "decode/decoder.h"
+#include "decode/padding.h"
 #include "decode/sampling/acceptance.h"
 #include "decode/scripted_clock.h"
 
@@ -79,6 +80,9 @@ public:
   std::function<bool(int pass, const Interrupt&)> stalls; // asked until it is false
   std::function<double(int threads)> slowdown = [](int count) { return 1.0 / count; };
   bool interruptible = true;
+  bool pads = false;
+  bool tells_of_padding = false;
+  int changes_of_size = 0;
   int passes = 0;
   int interrupted_passes = 0;
   int inputs = 0;
@@ -95,6 +99,9 @@ public:
             kMaxLookahead,       script.parameters,
             script.prefix_cache, script.experts_used,
             script.recurrent,    script.head};
+  }
+  [[nodiscard]] std::optional<int> held_size() const override {
+    return tells_of_padding ? std::optional(held_.size()) : std::nullopt;
   }
   void set_threads(PassThreads given) override { threads = given.count; }
   void set_window(int tokens) override { window = tokens; }
@@ -122,7 +129,7 @@ public:
     while (stalls && stalls(passes, interrupt)) {
     }
     ++passes;
-    take_time(length_of(batch), interruptible ? interrupt : kNever);
+    take_time(size_of_pass(length_of(batch)), interruptible ? interrupt : kNever);
     if (!interrupt()) {
       return true;
     }
@@ -223,6 +230,13 @@ private:
     return tokens;
   }
 
+  int size_of_pass(int tokens) {
+    const int before = held_.size();
+    const int size = held_.next(pads && tokens > 1 ? padded_size(tokens) : 0);
+    changes_of_size += size != before ? 1 : 0;
+    return std::max(tokens, size);
+  }
+
   void take_time(int tokens, const Interrupt& interrupt) {
     if (clock_ != nullptr) {
       const double experts = (1 - std::pow(1 - script.experts_used, tokens)) / script.experts_used;
@@ -242,6 +256,7 @@ private:
     }
   }
 
+  HeldSize held_;
   ScriptedClock* clock_;
   std::mt19937 random_;
   std::array<std::vector<std::shared_ptr<Token>>, kMaxSequences + kPrefixCacheSequences> cells_;

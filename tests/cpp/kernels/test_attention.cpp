@@ -18,13 +18,20 @@ struct Shape {
   std::size_t value_size;
   float soft_cap = 0;
   bool has_sinks = false;
+  ggml_type type = GGML_TYPE_F16;
 };
-constexpr std::array kShapes{Shape{4, 4, 64, 64},          Shape{9, 3, 64, 64},
-                             Shape{2, 1, 80, 136},         Shape{40, 1, 8, 8},
-                             Shape{34, 34, 16, 16},        Shape{4, 2, 128, 128}, // Qwen 3
-                             Shape{2, 1, 256, 256, 5},                            // Gemma 2
-                             Shape{8, 1, 64, 64, 0, true},                        // gpt-oss
-                             Shape{2, 2, 24, 24, 3, true}};
+constexpr std::array kShapes{Shape{4, 4, 64, 64},
+                             Shape{9, 3, 64, 64},
+                             Shape{2, 1, 80, 136},
+                             Shape{40, 1, 8, 8},
+                             Shape{34, 34, 16, 16},
+                             Shape{4, 2, 128, 128},        // Qwen 3
+                             Shape{2, 1, 256, 256, 5},     // Gemma 2
+                             Shape{8, 1, 64, 64, 0, true}, // gpt-oss
+                             Shape{2, 2, 24, 24, 3, true},
+                             Shape{2, 2, 64, 64, 0, false, GGML_TYPE_Q8_0},
+                             Shape{7, 1, 32, 96, 3, true, GGML_TYPE_Q8_0},
+                             Shape{2, 1, 576, 512, 0, false, GGML_TYPE_Q8_0}};
 
 // A trunk, then branches that take turns to grow, all seen through a sliding window.
 class Scene {
@@ -67,9 +74,9 @@ public:
       }
     }
 
-    const auto [heads, kv_heads, key_size, value_size, soft_cap, has_sinks] = shape_;
-    std::vector<ggml_fp16_t> key_memory;
-    std::vector<ggml_fp16_t> value_memory;
+    const auto [heads, kv_heads, key_size, value_size, soft_cap, has_sinks, type] = shape_;
+    std::vector<std::byte> key_memory;
+    std::vector<std::byte> value_memory;
     const Cache keys = store(keys_, cell_of, threads, key_memory);
     const Cache values = store(values_, cell_of, threads, value_memory);
     std::vector<float> out(count * heads * value_size, NAN);
@@ -93,7 +100,7 @@ public:
   }
 
   [[nodiscard]] std::vector<double> exact(int token, std::size_t head) const {
-    const auto [heads, kv_heads, key_size, value_size, soft_cap, has_sinks] = shape_;
+    const auto [heads, kv_heads, key_size, value_size, soft_cap, has_sinks, type] = shape_;
     const auto row = [&](int other) {
       return other * shape_.kv_heads + head / (shape_.heads / shape_.kv_heads);
     };
@@ -103,13 +110,13 @@ public:
       double score = 0;
       for (std::size_t i = 0; i < key_size; ++i) {
         score += static_cast<double>(queries_[(token * heads + head) * key_size + i]) *
-                 rounded(keys_[row(other) * key_size + i]);
+                 rounded_keys_[row(other) * key_size + i];
       }
       score = soft_cap > 0 ? soft_cap * std::tanh(score * scale_ / soft_cap) : score * scale_;
       const double weight = sees(token, other) ? std::exp(score) : 0;
       total += weight;
       for (std::size_t i = 0; i < value_size; ++i) {
-        out[i] += weight * rounded(values_[row(other) * value_size + i]);
+        out[i] += weight * rounded_values_[row(other) * value_size + i];
       }
     }
     for (double& value : out) {
@@ -119,16 +126,24 @@ public:
   }
 
 private:
-  static double rounded(float value) { return ggml_fp16_to_fp32(ggml_fp32_to_fp16(value)); }
+  // As llama.cpp would store them.
+  [[nodiscard]] std::vector<float> rounded(std::vector<float> values) const {
+    std::vector<std::byte> stored(ggml_row_size(shape_.type, std::ssize(values)));
+    const ggml_type_traits& traits = *ggml_get_type_traits(shape_.type);
+    traits.from_float_ref(values.data(), stored.data(), std::ssize(values));
+    traits.to_float(stored.data(), values.data(), std::ssize(values));
+    return values;
+  }
 
   Cache store(const std::vector<float>& rows, std::span<const std::int64_t> cell_of, int threads,
-              std::vector<ggml_fp16_t>& memory) const {
+              std::vector<std::byte>& memory) const {
     const std::size_t width = rows.size() / kTokens;
-    memory.assign(width * kCells, ggml_fp32_to_fp16(NAN));
+    memory.assign(ggml_row_size(shape_.type, static_cast<int>(width)) * kCells, std::byte{0xFF});
     Cache cache({.data = memory.data(),
                  .heads = static_cast<int>(shape_.kv_heads),
                  .cells = kCells,
-                 .size = static_cast<int>(width / shape_.kv_heads)});
+                 .size = static_cast<int>(width / shape_.kv_heads),
+                 .type = shape_.type});
     Stages stages;
     stages.push_back(
         std::make_unique<CacheWrite>(kernels_, cache, cell_of.first(kTokens), rows.data(), width));
@@ -143,6 +158,8 @@ private:
   std::vector<float> keys_;
   std::vector<float> values_;
   std::vector<float> sinks_;
+  std::vector<float> rounded_keys_ = rounded(keys_);
+  std::vector<float> rounded_values_ = rounded(values_);
 };
 
 template <class Test> void for_each_shape(Test test) {

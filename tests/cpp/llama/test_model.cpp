@@ -109,6 +109,40 @@ TEST_CASE("padding repeats shapes and changes no bit" * needs_kernels()) {
   REQUIRE(same_bits(logits[0], logits[1]));
 }
 
+TEST_CASE("a smaller proposal keeps the held shape and plain decoding has none") {
+  const auto [model, why_stock] = load(nullptr, true);
+  KvTree kv(*model);
+  std::vector<Token> text{100, 200};
+  const auto size_for = [&, &model = model](const std::vector<Path>& tree) {
+    text.push_back(300);
+    kv.evaluate(text, tree, kNever);
+    return model->held_size();
+  };
+  REQUIRE(size_for({{}}) == 0);
+  REQUIRE(size_for({{}}) == 0);
+  REQUIRE(size_for({{}, {1}, {2}, {3}}) == 8);
+  const int before = model->repeated_shapes();
+  REQUIRE(size_for({{}, {1}}) == 8);
+  REQUIRE(size_for({{}}) == 8);
+  REQUIRE(model->repeated_shapes() - before == 2);
+}
+
+// Simulated: the line is the one that Metal logs, from the thread that waits for it.
+TEST_CASE("a failure that is only logged fails the pass") {
+  const auto [model, why_stock] = load(nullptr);
+  ggml_log_callback log = nullptr;
+  void* data = nullptr;
+  llama_log_get(&log, &data);
+  const auto fail = [&] {
+    log(GGML_LOG_LEVEL_ERROR,
+        "ggml_metal_synchronize: error: command buffer 0 failed with status 5\n", data);
+    return false;
+  };
+  model->set_threads({.count = 1});
+  KvTree kv(*model);
+  REQUIRE_THROWS_WITH(kv.evaluate_last(Path{1, 2}, 1, fail), doctest::Contains("the GPU failed"));
+}
+
 const kernels::MatrixKernels& right_matrix() {
   return *kernels::native_kernels()->matrix(GGML_TYPE_Q4_0);
 }

@@ -1,12 +1,8 @@
 #include <doctest/doctest.h>
 
-#include <sched.h>
-
-#include <filesystem>
-#include <set>
-
 #include "decode/cache/kv_tree.h"
 #include "llama/load.h"
+#include "platform/threads.h"
 
 namespace ssd::test {
 namespace {
@@ -25,41 +21,22 @@ TEST_CASE("two models divide all of the cores") {
   REQUIRE(cpus_for({4, 2}, true, cores).size() == 8);
 }
 
-// Empty where threads cannot be pinned.
-Cpus cpus_of([[maybe_unused]] int thread) {
-  Cpus cpus;
-#ifdef __linux__
-  cpu_set_t set{};
-  sched_getaffinity(thread, sizeof set, &set);
-  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-    if (CPU_ISSET(cpu, &set)) {
-      cpus.push_back(cpu);
-    }
-  }
-#endif
-  return cpus;
-}
-
 TEST_CASE("threads are pinned beside another model and freed afterwards" *
-          doctest::skip(cpus_of(0).size() < 2)) {
-  const Cpus allowed = cpus_of(0);
+          doctest::skip(cpus_of_this_thread().size() < 2)) {
+  const Cpus allowed = cpus_of_this_thread();
   const char* path = std::getenv("SSD_TEST_MODEL");
   REQUIRE(path != nullptr);
   const auto [model, why_stock] = llama::load_model(
       {.path = path, .context = 64, .is_draft = true, .cores = {{allowed[0]}, {allowed[1]}}},
       nullptr);
   KvTree kv(*model);
-  const auto masks_after_a_pass = [&, &model = model](PassThreads threads) {
+  const auto cpus_after_a_pass = [&, &model = model](PassThreads threads) {
     model->set_threads(threads);
     kv.evaluate_last(Path{1, 2}, 2, [] { return false; });
-    std::set<Cpus> masks;
-    for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
-      masks.insert(cpus_of(std::stoi(task.path().filename())));
-    }
-    return masks;
+    return cpus_of_this_thread();
   };
-  REQUIRE(masks_after_a_pass({1, 1}).contains({allowed[1]}));
-  REQUIRE(!masks_after_a_pass({2, 0}).contains({allowed[1]}));
+  REQUIRE(cpus_after_a_pass({1, 1}) == Cpus{allowed[1]});
+  REQUIRE(cpus_after_a_pass({2, 0}) == Cpus({allowed[0], allowed[1]}));
 }
 
 } // namespace

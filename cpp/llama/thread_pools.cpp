@@ -1,8 +1,9 @@
-#include "llama/pinning.h"
+#include "llama/thread_pools.h"
 
 #include <ggml-cpu.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "llama/devices.h"
 #include "platform/threads.h"
@@ -37,7 +38,7 @@ std::vector<int> cpus_for(PassThreads threads, bool is_draft, std::span<const Co
   return cpus;
 }
 
-Pinning::Pinning(std::vector<Core> cores, bool is_draft)
+ThreadPools::ThreadPools(std::vector<Core> cores, bool is_draft)
     : cores_(std::move(cores)), is_draft_(is_draft) {
   const auto fits_a_mask = [](int cpu) { return cpu >= 0 && cpu < GGML_MAX_N_THREADS; };
   if (!std::ranges::all_of(cpus_for({}, is_draft, cores_), fits_a_mask)) {
@@ -45,17 +46,36 @@ Pinning::Pinning(std::vector<Core> cores, bool is_draft)
   }
 }
 
-void Pinning::apply(PassThreads threads, llama_context& context) {
-  if (cores_.empty()) {
-    return;
-  }
+kernels::Team& ThreadPools::prepare(PassThreads threads, int stock_threads,
+                                    llama_context& context) {
+  abandon_if_forked();
   const std::vector<int> cpus = cpus_for(threads, is_draft_, cores_);
-  Pool& pool = pools_[threads];
-  if (!pool) {
-    pool = make_pool(threads.count, cpus);
-  }
-  llama_attach_threadpool(&context, pool.get(), pool.get());
   pin_this_thread(cpus); // llama.cpp pins a pool's threads, but not one that works alone
+  Pool& pool = pools_[{threads, stock_threads}];
+  if (!pool.stock) {
+    pool.stock = make_pool(stock_threads, cpus);
+  }
+  if (!pool.team) {
+    pool.team = std::make_unique<kernels::Team>(threads.count);
+  }
+  // With no pool and no OpenMP, as on macOS, llama.cpp would make and join threads in every pass.
+  llama_attach_threadpool(&context, pool.stock.get(), pool.stock.get());
+  llama_set_n_threads(&context, stock_threads, stock_threads);
+  return *pool.team;
+}
+
+void ThreadPools::end_helpers() {
+  abandon_if_forked();
+  for (auto& [threads, pool] : pools_) {
+    pool.team.reset();
+  }
+}
+
+// They are overwritten and not destroyed, which would wait for threads that the child lacks.
+void ThreadPools::abandon_if_forked() {
+  if (const int now = process_id(); std::exchange(process_, now) != now) {
+    std::construct_at(&pools_);
+  }
 }
 
 } // namespace ssd::llama

@@ -1,0 +1,25 @@
+#include "platform/pages.h"
+
+#include <windows.h>
+
+#include <new>
+
+namespace ssd {
+
+void Unmap::operator()(std::byte* data) const { VirtualFree(data, 0, MEM_RELEASE); }
+
+// Large pages need a privilege that ordinary accounts lack.
+Pages allocate_pages(std::size_t bytes) {
+  void* data = VirtualAlloc(nullptr, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+  if (data == nullptr) {
+    throw std::bad_alloc();
+  }
+  return Pages(static_cast<std::byte*>(data), Unmap{bytes});
+}
+
+// Unlocking pages that were never locked takes them out of the working set.
+void release_pages(std::span<const std::byte> memory) {
+  VirtualUnlock(const_cast<std::byte*>(memory.data()), memory.size());
+}
+
+} // namespace ssd
