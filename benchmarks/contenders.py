@@ -143,6 +143,9 @@ def _load_library(target: Path, threads: int, flash: bool, lookup: int) -> Answe
     from llama_cpp.llama_chat_format import Jinja2ChatFormatter
     from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
+    from ssd_local._native import core
+
+    core.backends()  # withdraws llama.cpp's AMX code, if that would crash
     model = Llama(
         str(target),
         n_ctx=CONTEXT,

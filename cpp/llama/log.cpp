@@ -6,6 +6,8 @@
 #include <mutex>
 #include <utility>
 
+#include "llama/amx.h"
+
 namespace ssd::llama {
 namespace {
 
@@ -51,6 +53,7 @@ void initialize() {
   std::call_once(once, [] {
     llama_log_set(on_log, nullptr);
     llama_backend_init();
+    withdraw_miscompiled_amx();
   });
 }
 

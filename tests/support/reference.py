@@ -20,6 +20,7 @@ needs_our_kernels = pytest.mark.skipif(not HAS_OUR_KERNELS, reason="our kernels 
 
 
 def llama(path, **options):
+    core.backends()  # starting llama.cpp through us withdraws its AMX code, if that would crash
     return llama_cpp.Llama(
         str(path), **{"n_ctx": 1024, "verbose": False, "op_offload": False, **options}
     )
