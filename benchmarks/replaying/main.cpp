@@ -117,7 +117,9 @@ struct Replay {
       all.cache_hits += summary.cache_hits;
       all.cache_misses += summary.cache_misses;
     }
-    const auto ratio = [](double a, std::int64_t b) { return a / std::max<double>(1, b); };
+    const auto ratio = [](double a, std::int64_t b) {
+      return a / std::max(1.0, static_cast<double>(b));
+    };
     std::printf("%-20s  %8.1f  %8.2f  %8.2f  %8.2f\n", variant.name, tokens / seconds,
                 ratio(tokens, all.rounds),
                 ratio(static_cast<double>(all.drafted_tokens), all.rounds),

@@ -189,14 +189,18 @@ template <class Action> void Team::guarded(Action action) {
 void Team::serve(int thread) {
   while (duty_ != Duty::Quit) {
     work_until(thread, [&] { return duty_ != Duty::Help; });
-    duty_.wait(Duty::Rest);
+    std::unique_lock lock(duty_mutex_);
+    duty_changed_.wait(lock, [&] { return duty_ != Duty::Rest; });
   }
 }
 
 void Team::set_duty(Duty duty) {
-  duty_ = duty;
+  {
+    const std::scoped_lock lock(duty_mutex_);
+    duty_ = duty;
+  }
   ++epoch_;
-  duty_.notify_all();
+  duty_changed_.notify_all();
 }
 
 void run_alone(const Stages& stages) {

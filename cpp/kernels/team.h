@@ -6,11 +6,13 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <thread>
 #include <vector>
@@ -74,8 +76,7 @@ private:
   struct alignas(64) Share {
     std::atomic<Range> left;
   };
-  // NOLINTNEXTLINE(performance-enum-size): the system waits on a whole word
-  enum class Duty : int { Rest, Help, Quit };
+  enum class Duty : std::uint8_t { Rest, Help, Quit };
 
   template <class Done> void work_until(int thread, Done done);
   Range take(int thread);
@@ -101,6 +102,9 @@ private:
   alignas(64) std::atomic<unsigned> epoch_{0};
   std::atomic<bool> done_{false};
   std::atomic<Duty> duty_{Duty::Rest};
+  // Where there is no futex, as on Windows, GCC 12's atomic wait can miss its notice.
+  std::mutex duty_mutex_;
+  std::condition_variable duty_changed_;
 };
 
 // On the calling thread only.

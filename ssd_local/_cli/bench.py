@@ -45,7 +45,7 @@ _LONGEST_PASS_MS = 10_000
     "--simulate-target-ms",
     "simulated_ms",
     type=float,
-    help="SimulatedTarget the target's tokens at this time a pass, as if it ran on another device.",
+    help="Replay the target's tokens at this time a pass, as if it ran on another device.",
 )
 @click.option(
     "--report",

@@ -4,7 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from .._native import core
 from .system import core_ranks, cpu_quotas
 
 
@@ -57,6 +56,8 @@ class ThreadLayouts:
 
 
 def available_cores(root: Path = Path("/")) -> Cores:
+    from .._native import core  # `--help` imports this module, and must not load llama.cpp
+
     ranks = {tuple(each.cpus): each.rank for each in core.processor_cores()} or core_ranks(root)
     # With three kinds, only the slowest is left out: the fastest may be a single core.
     slowest = min(ranks.values()) if len(set(ranks.values())) > 1 else None

@@ -34,8 +34,8 @@ THEIR_Q8 = {**dict.fromkeys(["type_k", "type_v"], llama_cpp.GGML_TYPE_Q8_0), "fl
 WIDE_HEADS = {"llama.attention.head_count": 2, "llama.attention.head_count_kv": 1}
 
 
-def reply_is_right(engine, target, rounding=ROUNDING):
-    for mode in ("ar", "sd", "ssd"):
+def reply_is_right(engine, target, rounding=ROUNDING, modes=("ar", "sd", "ssd")):
+    for mode in modes:
         result = engine.generate(TOKENS[:40], max_tokens=40, mode=mode, **GREEDY)
         assert shortfall(target, TOKENS[:40], result.tokens) <= rounding
     return result.stats
@@ -93,23 +93,18 @@ def test_experts_that_stay_in_ram_are_not_sent_and_run_on_our_kernels(tmp_path, 
     experts = footprint_of(Header(path), 512, "target").experts
     sent = {}
     with running_worker() as worker:
-        for kept in (0, 3):
+        for kept in (1, 4):
             carried = []
             with (
                 listener(cable(worker, 2**40, carried)) as address,
                 Hardware([DeviceRequest()], [address]) as hardware,
             ):
                 remote = [core.Offload(hardware.handle(hardware.machine.devices[-1]), 500)]
-                model, _ = core.load(
-                    os.fsencode(path),
-                    *(512, False, 2, kept > 0, remote),
-                    cpu_experts=kept,
-                    progress=lambda _, kept=kept, carried=carried: sent.update(
-                        {kept: sum(carried)}
-                    ),
-                )
+                arguments = os.fsencode(path), 512, False, 2, True, remote
+                model, _ = core.load(*arguments, cpu_experts=kept)
+                sent[kept] = sum(carried)
                 logits = model.logits(TOKENS, batch=5)
-    assert sent[0] - sent[3] == pytest.approx(sum(experts[:3]), rel=0.2)
+    assert sent[1] - sent[4] == pytest.approx(sum(experts[1:4]), rel=0.2)
     assert model.kernels == (core.native_kernels() or "stock")
     assert divergence(logits, reference_logits(path, TOKENS)) < 1e-4
 
@@ -131,4 +126,4 @@ def test_a_model_larger_than_the_ram_runs_only_on_request(tmp_path, monkeypatch)
     with pytest.raises(ModelError, match="--from-disk on"):
         Engine(path)
     with Engine(path, from_disk=True) as engine:
-        assert not reply_is_right(engine, path).reproducible
+        assert not reply_is_right(engine, path, modes=("ar", "sd")).reproducible

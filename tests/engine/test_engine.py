@@ -68,10 +68,11 @@ def test_every_strategy_gives_the_same_tokens(engine, fallback):
 
 def test_top_k_acceptance_changes_the_reply_and_says_so_once(engine, caplog):
     options = {"temperature": 0, "max_tokens": 120, "mode": "sd"}
-    exact = engine.generate("Hello", **options)
-    strict, lenient = (
-        engine.generate("Hello", acceptance="top-k", accept_top_k=k, **options) for k in (1, 5)
+    # The lenient reply is first, or the earlier ones would be remembered and proposed whole.
+    lenient, strict = (
+        engine.generate("Hello", acceptance="top-k", accept_top_k=k, **options) for k in (5, 1)
     )
+    exact = engine.generate("Hello", **options)
     assert strict.tokens == exact.tokens != lenient.tokens
     assert not lenient.stats.reproducible
     assert caplog.text.count("changes the output") == 1

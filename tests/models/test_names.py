@@ -17,7 +17,7 @@ DRAFT = "HuggingFaceTB/SmolLM2-135M-Instruct"
         ("smollm2", None, Pair(TARGET, DRAFT)),
         ("smollm2", "none", Pair(TARGET, None)),
         (None, "d.gguf", Pair(TARGET, "d.gguf")),
-        ("t.gguf", None, Pair("t.gguf", None)),
+        ("t.gguf", None, Pair("t.gguf", None, takes_own_head=True)),
         ("t.gguf", "smollm2", Pair("t.gguf", DRAFT)),
     ],
 )

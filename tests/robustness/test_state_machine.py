@@ -163,8 +163,8 @@ def check_rest(stream, expected):
 
 @pytest.mark.parametrize("kind", [GGMLQuantizationType.Q4_0, GGMLQuantizationType.Q8_0], ids=str)
 def test_any_sequence_of_calls(tmp_path, monkeypatch, kind):
-    def load_and_keep(*arguments):
-        model, why_stock = load(*arguments)
+    def load_and_keep(*arguments, **options):
+        model, why_stock = load(*arguments, **options)
         loaded.append(model)
         return model, why_stock
 

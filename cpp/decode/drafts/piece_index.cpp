@@ -16,7 +16,8 @@ PieceIndex::PieceIndex(const Vocabulary& vocabulary)
       sorted_.push_back(token);
     }
   }
-  std::ranges::stable_sort(sorted_, {}, [&](Token token) -> auto& { return piece(token); });
+  std::ranges::sort(sorted_, {},
+                    [&](Token token) { return std::pair(std::string_view(piece(token)), token); });
   adds_space_ = bytes_of(usual_tokens("\n")) == " \n";
 }
 

@@ -43,7 +43,7 @@ struct Row {
 
   void add(Token token, float weight) {
     total += weight;
-    if (const auto known = std::ranges::find(successors, token, &Successor::token);
+    if (auto* const known = std::ranges::find(successors, token, &Successor::token);
         known != successors.end()) {
       known->weight += weight;
     } else if (weight > successors.back().weight) {

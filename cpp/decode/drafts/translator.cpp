@@ -15,7 +15,7 @@ constexpr DraftKind kKind{.name = "translated",
                           .weights = {-0.3, 0.8, 0, 0.25},
                           .stiffness = {6, 14, 1, 30}};
 
-constexpr float kImpossible = -std::numeric_limits<float>::infinity();
+template <class Number> constexpr Number kImpossible = -std::numeric_limits<Number>::infinity();
 constexpr int kMostLookaheads = 4; // for one guess
 constexpr int kMostHealed = 4;     // of the draft's tokens, at the end of the text
 // Off a logit, where the target would usually have made one token of this and the one before.
@@ -26,7 +26,7 @@ double log_sum(double a, double b) {
 }
 
 double log_total(std::span<const Candidate> candidates) {
-  double total = kImpossible;
+  double total = kImpossible<double>;
   for (const Candidate& candidate : candidates) {
     total = log_sum(total, candidate.score);
   }
@@ -43,7 +43,7 @@ double logit_of(Token token, std::span<const Candidate> candidates) {
 
 Translator::Translator(const PieceIndex& target, const PieceIndex& draft, Sampler sampler)
     : target_(target), draft_(draft), sampler_(std::move(sampler)),
-      logits_(target.size(), kImpossible) {}
+      logits_(target.size(), kImpossible<float>) {}
 
 Translator::Result Translator::translate(Tokens history, const Path& tail,
                                          const DraftLogits& known) {
@@ -59,7 +59,7 @@ Translator::Result Translator::translate(Tokens history, const Path& tail,
       return {};
     }
     const auto likeliest = std::ranges::max_element(all, {}, [&](const Continuation& each) {
-      return each.token == guess->token() ? each.logit : kImpossible;
+      return each.token == guess->token() ? each.logit : kImpossible<double>;
     });
     if (!likeliest->open || lookaheads == kMostLookaheads) {
       return {.guess = std::move(guess), .needs = std::nullopt};
@@ -157,7 +157,7 @@ std::optional<Guess> Translator::sample(std::span<const Continuation> all, Token
   std::optional<Guess> guess = guess_or_end_branch(
       kKind, [&] { return guess_with_shared_noise(sampler_, logits_, history); });
   for (const Continuation& each : all) {
-    logits_[each.token] = kImpossible;
+    logits_[each.token] = kImpossible<float>;
   }
   return guess;
 }

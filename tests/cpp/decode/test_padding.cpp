@@ -29,13 +29,12 @@ TEST_CASE("a planner that knows of padding fills it and seldom changes its size"
     fixture.target.pads = true;
     fixture.target.tells_of_padding = tells;
     const Fixture::Run run = fixture.run(request_for(kPrompt, 1500, Mode::Sd));
-    return std::pair(run.seconds(), 1.0 * fixture.target.changes_of_size / run.summary.rounds);
+    return std::pair(run.seconds(),
+                     fixture.target.changes_of_size / static_cast<double>(run.summary.rounds));
   };
   const auto [knowing, changes] = reply(true);
-  const auto [unknowing, unknowing_changes] = reply(false);
-  MESSAGE(knowing, " ", changes, " ", unknowing, " ", unknowing_changes);
   REQUIRE(changes < 0.1);
-  REQUIRE(knowing < unknowing);
+  REQUIRE(knowing < reply(false).first);
 }
 
 } // namespace

@@ -55,9 +55,9 @@ TEST_CASE("a head drafts what llama-server drafts with the same files") {
     const Path expected(tokens.begin() + length, tokens.end());
     for (const kernels::KernelSet* kernels : {kernels::native_kernels(), {}}) {
       llama::ModelSettings settings{
-          .path = folder / target_name, .context = 512, .with_mtp_layers = true};
+          .path = (folder / target_name).string(), .context = 512, .with_mtp_layers = true};
       settings.target = llama::load_model(settings, kernels).model;
-      settings.path = folder / head_name;
+      settings.path = (folder / head_name).string();
       settings.is_draft = true;
       const auto [head, why_stock] = llama::load_model(settings, kernels);
       INFO(line, " on ", head->kernels_name());

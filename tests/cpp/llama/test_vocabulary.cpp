@@ -15,7 +15,7 @@ llama_model_ptr load_vocabulary(const std::filesystem::path& path) {
   const LogCapture log;
   llama_model_params params = llama_model_default_params();
   params.vocab_only = true;
-  llama_model_ptr model(llama_model_load_from_file(path.c_str(), params));
+  llama_model_ptr model(llama_model_load_from_file(path.string().c_str(), params));
   REQUIRE(model);
   return model;
 }

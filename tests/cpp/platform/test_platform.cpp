@@ -18,6 +18,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// NOLINTNEXTLINE(misc-no-recursion): it is meant to use up stack
 int recurse(int depth) {
   std::array<volatile char, 1024> frame{};
   frame.back() = 1;

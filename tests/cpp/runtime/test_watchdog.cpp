@@ -23,7 +23,9 @@ struct StallingFixture {
   }
 
   std::string draft_failure_in(Mode mode) {
-    const Fixture::Run run = Fixture::run_on(decoder, request_for(kPrompt, 60, mode), 0, 0, kNever);
+    Request request = request_for(kPrompt, 60, mode);
+    request.speculation.lookup = false; // or a repeated reply would need no draft
+    const Fixture::Run run = Fixture::run_on(decoder, request, 0, 0, kNever);
     REQUIRE(run.tokens == expected_reply({}, kPrompt, 60, 0, 0));
     return run.summary.draft_failure;
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <latch>
 #include <thread>
 
 #include "kernels/team.h"
@@ -87,19 +86,22 @@ TEST_CASE("nothing waits for a thread that comes late") {
 TEST_CASE("the share of a stalled thread is taken over") {
   constexpr int kItems = 100;
   constexpr int kMostHeld = 3;
-  std::latch helper_began(1);
-  std::latch the_rest(kItems - kMostHeld);
+  std::atomic<bool> helper_began = false;
+  std::atomic<int> by_caller = 0;
   int by_helper = 0;
+  const auto await = [](auto condition) {
+    while (!condition()) {
+      std::this_thread::yield();
+    }
+  };
   Stages stages;
   stages.push_back(std::make_unique<Scripted>(kItems, [&](int /*item*/, int thread) {
     if (thread == 0) {
-      helper_began.wait();
-      if (!the_rest.try_wait()) {
-        the_rest.count_down();
-      }
+      await([&] { return helper_began.load(); });
+      ++by_caller;
     } else if (++by_helper == 1) {
-      helper_began.count_down();
-      the_rest.wait();
+      helper_began = true;
+      await([&] { return by_caller >= kItems - kMostHeld; });
     }
   }));
   Team team(2);

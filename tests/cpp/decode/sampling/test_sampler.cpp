@@ -10,16 +10,16 @@ namespace {
 
 TEST_CASE("the ranking is that of adding noise to every token") {
   const std::vector<Token> history{-1};
-  std::mt19937 random(1);
+  std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): it must repeat
   std::vector<float> logits(3000);
   for (std::uint64_t seed = 0; seed < 60; ++seed) {
     const double temperature = seed % 2 == 0 ? 0.3 : 2;
     std::normal_distribution<float> spread(0, seed % 3 == 0 ? 0.01F : 3);
     std::ranges::generate(logits, [&] { return spread(random); });
 
-    std::vector<Candidate> all;
+    std::vector<Candidate> all(logits.size());
     for (Token token = 0; token < std::ssize(logits); ++token) {
-      all.push_back({token, logits[token] + temperature * gumbel_noise(seed, 1, token)});
+      all[token] = {token, logits[token] + temperature * gumbel_noise(seed, 1, token)};
     }
     std::ranges::sort(all, std::greater{}, &Candidate::score);
 
