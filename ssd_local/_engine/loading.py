@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from .._devices.footprint import footprint_of
@@ -186,6 +187,10 @@ class Loader:
             head_for=target if path in self._heads else None,
         )
 
+    @cached_property
+    def _prefers_ours(self) -> bool:
+        return prefer_our_kernels()
+
     def _load(
         self,
         path: Path,
@@ -202,7 +207,7 @@ class Loader:
         report(0)
         options = self._options
         from_disk = options.from_disk and not as_draft
-        ours = kernels == "auto" and split.uses_cpu and not from_disk and prefer_our_kernels()
+        ours = kernels == "auto" and split.uses_cpu and not from_disk and self._prefers_ours
         at_once = (options.threads or 0) + (options.draft_threads or 0)
         # llama.cpp may count more layers than the file shows, and would leave those to the CPU.
         scale = 1 if split.cpu_layers else 100
