@@ -16,7 +16,7 @@ from .._devices.report import describe
 from .._devices.threads import ThreadLayouts, thread_layouts
 from .._errors import DeviceError, ModelError
 from .._models.header import Header
-from .._models.heads import is_head_for, misfit, shares_weights
+from .._models.heads import is_head_for, is_own_head, misfit, shares_weights
 from .._native import core, forwarding_log
 from .._options import Loading, Speculation
 from .._progress import OnProgress, Progress, ignore_progress
@@ -82,7 +82,7 @@ class Loader:
         others = [read_model(path, header) for path in drafts]
         self._heads = {other.path for other in others if is_head_for(other, header)}
         self._sharing = {other.path for other in others if shares_weights(other, header)}
-        self._own_heads = {path for path in self._heads if path.samefile(target)}
+        self._own_heads = {other.path for other in others if is_own_head(other, header)}
         context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
         self._prefix_cache = (
             context if options.prefix_cache == "auto" else int(options.prefix_cache)

@@ -1,7 +1,6 @@
 """MTP and EAGLE-3 heads: drafts of one layer that read their own target's hidden states."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from .._errors import ModelError
 from . import locate_here
@@ -10,22 +9,30 @@ from .names import Pair
 
 
 def with_own_head(pair: Pair) -> Pair:
-    """Makes the model its own draft, if none was named and its file is here and has a head."""
+    """Makes the model its own draft, if none was named and its file is here and has a head.
+
+    Once the file has been read the question is closed, so that nobody reads it again for this.
+    """
     if pair.takes_own_head:
         with suppress(ModelError):  # loading will say what is wrong
-            if (path := locate_here(pair.model)) and Header(path).has_own_head:
-                return replace(pair, draft=pair.model, takes_own_head=False)
+            if path := locate_here(pair.model):
+                return Pair(pair.model, pair.model if Header(path).has_own_head else None)
     return pair
+
+
+def is_own_head(draft: Header, target: Header) -> bool:
+    """Whether it is the target's file, standing for the head in it."""
+    return draft.has_own_head and draft.path.samefile(target.path)
 
 
 def is_head_for(draft: Header, target: Header) -> bool:
     """Whether it drafts as a head, and not as a whole model."""
-    return bool(draft.head) or (draft.has_own_head and draft.path.samefile(target.path))
+    return bool(draft.head) or is_own_head(draft, target)
 
 
 def shares_weights(head: Header, target: Header) -> bool:
     borrows = head.head == "EAGLE-3" and {"token_embd.weight", "output.weight"} - {*head.tensors}
-    return bool(borrows) or (head.has_own_head and head.path.samefile(target.path))
+    return bool(borrows) or is_own_head(head, target)
 
 
 def misfit(head: Header, target: Header) -> str | None:
