@@ -1,12 +1,15 @@
 #include "decode/speculation/speculator.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 #include "decode/speculation/fallback.h"
 
 namespace ssd {
 namespace {
+
+constexpr auto kUnranked = std::numeric_limits<std::ptrdiff_t>::max();
 
 SteppedDrafter* stepped_among(std::span<const std::unique_ptr<Drafter>> drafters) {
   for (const auto& drafter : drafters) {
@@ -158,9 +161,14 @@ Origin Speculator::origin_of(Tokens path, Token token) {
   const Lock lock = runner_.lock();
   const Node& parent = *tree_.find(path);
   const auto& [stepped, instant] = parent.evidence;
-  const auto found = std::ranges::find(instant, token, &Guess::token);
-  if (found != instant.end() && (!stepped || stepped->token() != token)) {
-    return found->kind->origin;
+  const auto rank_in = [&](const Guess& guess) {
+    const auto found = std::ranges::find(guess.ranked, token, &Candidate::token);
+    return found != guess.ranked.end() ? found - guess.ranked.begin() : kUnranked;
+  };
+  // The draft that ranked it highest, and of equals the stepped one.
+  const auto best = std::ranges::min_element(instant, {}, rank_in);
+  if (best != instant.end() && (!stepped || rank_in(*best) < rank_in(*stepped))) {
+    return best->kind->origin;
   }
   return parent.drafted_ahead ? Origin::Branch : Origin::Draft;
 }
