@@ -7,12 +7,12 @@ from pathlib import Path
 import click
 
 from ssd_local._cli import main
-from ssd_local._options import Loading, Sampling, Speculation
+from ssd_local._options import Chat, Loading, Sampling, Speculation
 from ssd_local._options.checks import LARGEST_COUNT, Choice, Integer, Number
 from ssd_local._options.declaration import Option
 
 PAGES = [Path(__file__).with_name(f"{name}.md") for name in ("command-line", "python", "server")]
-GROUPS = {"loading": Loading, "speculation": Speculation, "sampling": Sampling}
+GROUPS = {"loading": Loading, "speculation": Speculation, "sampling": Sampling, "chat": Chat}
 _GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -55,7 +55,9 @@ def section(name: str) -> str:
         rows = [option_row(*item) for item in GROUPS[name].declared.items()]
         return table(["Keyword", "Takes", "Default", "Meaning"], rows)
     if name == "fields":
-        served = [name for name, option in Sampling.declared.items() if option.served]
+        served = [
+            name for name, option in (Sampling.declared | Chat.declared).items() if option.served
+        ]
         return ", ".join(f"`{name}`" for name in served) + "\n"
     return command_section(name)
 

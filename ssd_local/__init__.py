@@ -4,9 +4,16 @@ import importlib
 import logging
 from typing import TYPE_CHECKING
 
-from ._errors import DeviceError, Error, GenerationError, ModelError, PromptError
+from ._errors import (
+    DeviceError,
+    Error,
+    GenerationError,
+    ModelError,
+    PromptError,
+    SchemaMismatchError,
+)
 from ._progress import Progress
-from ._result import Chunk, Logprob, Result, Stats
+from ._result import Chunk, Logprob, Result, Stats, ToolCall
 
 if TYPE_CHECKING:
     from ._engine.async_stream import AsyncStream
@@ -25,8 +32,10 @@ __all__ = [
     "Progress",
     "PromptError",
     "Result",
+    "SchemaMismatchError",
     "Stats",
     "Stream",
+    "ToolCall",
 ]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

@@ -74,9 +74,11 @@ class Worker:
 class Offload:
     def __init__(self, device: Device, layers: int) -> None: ...
 
-class ControlToken:
+class SpecialToken:
     token: int
     spelling: str
+    is_control: bool
+    ends_turn: bool
     strips_left: bool
     strips_right: bool
 
@@ -90,7 +92,18 @@ class Vocabulary:
     def longest_spelling(self) -> int: ...
     def matches(self, other: Vocabulary) -> bool: ...
     def tokenize(self, text: bytes, control_tokens: bool) -> list[int]: ...
-    def control_tokens(self) -> list[ControlToken]: ...
+    def piece(self, token: int) -> bytes: ...
+    def special_tokens(self) -> list[SpecialToken]: ...
+
+class PieceIndex:
+    def __init__(self, vocabulary: Vocabulary) -> None: ...
+    def tokenize(self, text: bytes) -> list[int]: ...
+
+class Grammar: ...
+
+class GrammarCompiler:
+    def __init__(self, vocabulary: Vocabulary, find_symbol: Callable[[str], int]) -> None: ...
+    def compile(self, lark: str, forces_tokens: bool) -> Grammar: ...
 
 class Model:
     context: int
@@ -100,6 +113,7 @@ class Model:
     is_head: bool
     vocabulary: Vocabulary
     chat_template: str | None
+    def metadata(self, key: str) -> str | None: ...
     def cached_lengths(self) -> list[int]: ...
     def logits(self, tokens: Sequence[int], batch: int, start: int = 0) -> NDArray[np.float32]: ...
 
@@ -155,6 +169,8 @@ class Request:
         logprobs: int | None,
         wants_logits: bool,
         draft_prompt: DraftPrompt,
+        grammar: Grammar | None,
+        spellings: Mapping[int, str],
     ) -> None: ...
 
 class Sampling:
@@ -163,8 +179,6 @@ class Sampling:
         numbers: Mapping[str, float],
         seed: int,
         biases: Sequence[tuple[int, float]],
-        grammar: str,
-        grammar_names_tokens: bool,
     ) -> None: ...
 
 class Origin:

@@ -1,4 +1,8 @@
 import reprlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ._result import Result
 
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 80
@@ -31,3 +35,10 @@ class PromptTooLongError(PromptError, ValueError):
 
 class GenerationError(Error):
     """The target failed during a reply."""
+
+
+class SchemaMismatchError(GenerationError):
+    """A finished reply breaks a rule of its schema that no grammar can enforce."""
+
+    result: "Result"
+    """The reply, such as it is."""

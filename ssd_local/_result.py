@@ -1,5 +1,6 @@
+import json
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,6 +21,20 @@ class Logprob:
 
 
 @dataclass(frozen=True)
+class ToolCall:
+    """A whole call of one of the tools that were offered."""
+
+    id: str
+    name: str
+    arguments: dict[str, Any]
+
+    def to_openai(self) -> dict[str, Any]:
+        """As it stands in a message's `tool_calls`."""
+        function = {"name": self.name, "arguments": json.dumps(self.arguments, ensure_ascii=False)}
+        return {"id": self.id, "type": "function", "function": function}
+
+
+@dataclass(frozen=True)
 class Chunk:
     """New tokens, and the text that they settle. Either may be empty."""
 
@@ -33,6 +48,11 @@ class Chunk:
     logprobs: list[Logprob] | None = None
     logits: "NDArray[np.float32] | None" = field(default=None, compare=False)
     """With `logits=True`, the target's row for each token."""
+    reasoning: str = ""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    """Those that these tokens complete."""
+    raw: str = field(default="", compare=False)
+    """The text as the model wrote it, with its thinking and all markup."""
 
 
 @dataclass(frozen=True)
@@ -69,10 +89,26 @@ class Result:
     text: str
     tokens: list[int]
     """Without the end-of-turn token, and through the token that completed a stop string."""
-    finish_reason: Literal["stop", "length", "cancelled"]
+    finish_reason: Literal["stop", "length", "cancelled", "tool_calls"]
     seed: int
     stats: Stats
     logprobs: list[Logprob] | None = None
     """One for each token, if they were asked for."""
     logits: "NDArray[np.float32] | None" = field(default=None, compare=False)
     """From `generate(logits=True)`. A stream hands them out in its chunks, and keeps none."""
+    reasoning: str = ""
+    """The thinking, if it is separated from the text."""
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    """Without any that was cut short."""
+    raw: str = field(default="", compare=False)
+    """The text as the model wrote it, with its thinking and all markup."""
+
+    @property
+    def message(self) -> dict[str, Any]:
+        """The reply as a message, to append to the conversation."""
+        message: dict[str, Any] = {"role": "assistant", "content": self.text}
+        if self.reasoning:
+            message["reasoning_content"] = self.reasoning
+        if self.tool_calls:
+            message["tool_calls"] = [call.to_openai() for call in self.tool_calls]
+        return message

@@ -1,4 +1,8 @@
+import os
+import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -33,6 +37,22 @@ def real_target():
 @pytest.fixture(scope="session")
 def real_draft():
     return locate(choose_pair(None, None).draft)
+
+
+@pytest.fixture(scope="session")
+def llama_source():
+    """Fetched once, for its chat templates and vocabularies."""
+    script = Path(__file__).parents[1] / ".ci" / "llama-source"
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    return Path(
+        subprocess.check_output([script], env=os.environ | {"PATH": path}, text=True).strip()
+    )
+
+
+@pytest.fixture(scope="session")
+def templates(llama_source):
+    files = sorted((llama_source / "models" / "templates").glob("*.jinja"))
+    return {file.stem: file.read_text("utf-8") for file in files}
 
 
 @pytest.fixture(scope="session")

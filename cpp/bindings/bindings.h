@@ -9,6 +9,7 @@ namespace ssd::bindings {
 void bind_devices(pybind11::module_& module);
 void bind_header(pybind11::module_& module);
 void bind_model(pybind11::module_& module);
+void bind_grammar(const pybind11::module_& module);
 void bind_engine(const pybind11::module_& module);
 
 // Text from a model file, which need not be valid UTF-8.

@@ -46,13 +46,14 @@ void bind_request(const py::module_& module) {
       .def(py::init<std::vector<Token>, int>(), "tokens"_a, "stands_for"_a);
   py::class_<Request>(module, "Request")
       .def(py::init<std::vector<Token>, int, std::vector<std::string>, SpeculationOptions,
-                    ThreadLayouts, bool, std::optional<int>, bool, DraftPrompt>(),
+                    ThreadLayouts, bool, std::optional<int>, bool, DraftPrompt,
+                    std::shared_ptr<Grammar>, std::map<Token, std::string>>(),
            "prompt"_a, "max_tokens"_a, "stop"_a, "speculation"_a, "threads"_a, "wants_timeline"_a,
-           "logprobs"_a, "wants_logits"_a, "draft_prompt"_a);
+           "logprobs"_a, "wants_logits"_a, "draft_prompt"_a, "grammar"_a, "spellings"_a);
   py::class_<llama::Sampling>(module, "Sampling")
       .def(py::init<std::map<std::string, double>, std::uint64_t,
-                    std::vector<std::pair<Token, float>>, std::string, bool>(),
-           "numbers"_a, "seed"_a, "biases"_a, "grammar"_a, "grammar_names_tokens"_a);
+                    std::vector<std::pair<Token, float>>>(),
+           "numbers"_a, "seed"_a, "biases"_a);
 }
 
 void bind_chunks(const py::module_& module) {

@@ -79,13 +79,19 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
   return logits;
 }
 
+py::object text_or_none(const std::optional<std::string>& text) {
+  return text ? py::object(lenient_text(*text)) : py::none();
+}
+
 void bind_vocabulary(const py::module_& module) {
-  py::class_<llama::ControlToken>(module, "ControlToken")
-      .def_readonly("token", &llama::ControlToken::token)
+  py::class_<llama::SpecialToken>(module, "SpecialToken")
+      .def_readonly("token", &llama::SpecialToken::token)
       .def_property_readonly(
-          "spelling", [](const llama::ControlToken& self) { return lenient_text(self.spelling); })
-      .def_readonly("strips_left", &llama::ControlToken::strips_left)
-      .def_readonly("strips_right", &llama::ControlToken::strips_right);
+          "spelling", [](const llama::SpecialToken& self) { return lenient_text(self.spelling); })
+      .def_readonly("is_control", &llama::SpecialToken::is_control)
+      .def_readonly("ends_turn", &llama::SpecialToken::ends_turn)
+      .def_readonly("strips_left", &llama::SpecialToken::strips_left)
+      .def_readonly("strips_right", &llama::SpecialToken::strips_right);
 
   py::class_<LlamaVocabulary>(module, "Vocabulary")
       .def_property_readonly("bos", &LlamaVocabulary::bos)
@@ -94,13 +100,15 @@ void bind_vocabulary(const py::module_& module) {
       .def_property_readonly("adds_eos", &LlamaVocabulary::adds_eos)
       .def("spelling", [](const LlamaVocabulary& self,
                           Token token) { return lenient_text(self.spelling(token)); })
+      .def("piece",
+           [](const LlamaVocabulary& self, Token token) { return py::bytes(self.piece(token)); })
       .def_property_readonly("size", &LlamaVocabulary::size)
       .def("longest_spelling", &LlamaVocabulary::longest_spelling)
       .def("matches", &LlamaVocabulary::matches, "other"_a)
       .def("tokenize",
            py::overload_cast<std::string_view, bool>(&LlamaVocabulary::tokenize, py::const_),
            "text"_a, "control_tokens"_a, WithoutGil())
-      .def("control_tokens", &LlamaVocabulary::control_tokens);
+      .def("special_tokens", &LlamaVocabulary::special_tokens);
 }
 
 } // namespace
@@ -118,11 +126,15 @@ void bind_model(py::module_& module) {
           "is_head", [](const LlamaModel& self) { return self.limits().head != Head::None; })
       .def_property_readonly("kernels", &LlamaModel::kernels_name)
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
-      .def_property_readonly("chat_template",
-                             [](const LlamaModel& self) -> py::object {
-                               const auto text = self.chat_template();
-                               return text ? py::object(lenient_text(*text)) : py::none();
-                             })
+      .def_property_readonly(
+          "chat_template",
+          [](const LlamaModel& self) { return text_or_none(self.chat_template()); })
+      .def(
+          "metadata",
+          [](const LlamaModel& self, const std::string& key) {
+            return text_or_none(self.metadata(key));
+          },
+          "key"_a)
       .def("cached_lengths", &LlamaModel::cached_lengths)
       .def("logits", all_logits, "tokens"_a, "batch"_a, "start"_a = 0);
   py::class_<SimulatedTarget, std::shared_ptr<SimulatedTarget>>(module, "SimulatedTarget")

@@ -5,10 +5,11 @@
 
 #include "bindings/bindings.h"
 #include "bindings/reply_threads.h"
+#include "decode/sampling/sampler.h"
+#include "guidance/grammar.h"
 #include "llama/kernel_trial.h"
 #include "llama/live_models.h"
 #include "llama/log.h"
-#include "llama/logits_processor.h"
 #include "llama/quantize.h"
 #include "platform/process.h"
 #include "rpc/worker.h"
@@ -43,7 +44,7 @@ PYBIND11_MODULE(_core, module) {
       throw;
     } catch (const rpc::WorkerLost& lost) {
       py::set_error(PyExc_ConnectionError, lost.what());
-    } catch (const llama::BadGrammar& bad) {
+    } catch (const guidance::BadGrammar& bad) {
       py::set_error(PyExc_ValueError, bindings::lenient_text(bad.what()));
     } catch (const ConstraintError& broken) {
       py::set_error(PyExc_LookupError, broken.what());
@@ -89,5 +90,6 @@ PYBIND11_MODULE(_core, module) {
   bindings::bind_devices(module);
   bindings::bind_header(module);
   bindings::bind_model(module);
+  bindings::bind_grammar(module);
   bindings::bind_engine(module);
 }

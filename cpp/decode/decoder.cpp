@@ -28,9 +28,11 @@ OutputToken describe(Token token, std::span<const float> logits, const Request& 
                      const Vocabulary& vocabulary) {
   OutputToken described;
   described.token = token;
-  described.piece = vocabulary.piece(token);
+  const auto spelt = request.spellings.find(token);
+  described.piece = spelt != request.spellings.end() ? spelt->second : vocabulary.piece(token);
   if (request.logprobs) {
     described.logprobs = log_probabilities(logits, token, *request.logprobs, vocabulary);
+    described.logprobs.front().piece = described.piece;
   }
   if (request.wants_logits) {
     described.logits.assign(logits.begin(), logits.end());

@@ -4,11 +4,14 @@
 #include <compare>
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "decode/model.h"
+#include "decode/sampling/grammar.h"
 
 namespace ssd {
 
@@ -68,6 +71,8 @@ struct Request {
   std::optional<int> logprobs; // how many of the likeliest tokens to report with each token
   bool wants_logits = false;
   DraftPrompt draft_prompt;
+  std::shared_ptr<const Grammar> grammar; // or null; the samplers must be bound to it too
+  std::map<Token, std::string> spellings; // of the control tokens that the reply's text shows
 };
 
 // Throws std::invalid_argument for a request that cannot be run.

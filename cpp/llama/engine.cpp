@@ -33,9 +33,10 @@ struct Engine::QueuedRequest {
   RequestQueue::Ticket ticket;
 };
 
-std::unique_ptr<ReplyThread> Engine::start(Request request, const Sampling& sampling) {
+std::unique_ptr<ReplyThread> Engine::start(Request request, Sampling sampling) {
+  sampling.grammar = request.grammar;
   const SamplerFactory make_sampler =
-      sampler_factory(sampling, target_->vocabulary(), request.prompt.size());
+      sampler_factory(std::move(sampling), target_->vocabulary(), request.prompt.size());
   std::shared_ptr<QueuedRequest> queued(
       new QueuedRequest{.engine = shared_from_this(),
                         .waiting = {},

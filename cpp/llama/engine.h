@@ -20,8 +20,8 @@ public:
   Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
          std::shared_ptr<Model> verifier);
 
-  // The thread keeps the engine alive until it ends. Throws BadGrammar.
-  std::unique_ptr<ReplyThread> start(Request request, const Sampling& sampling);
+  // The thread keeps the engine alive until it ends.
+  std::unique_ptr<ReplyThread> start(Request request, Sampling sampling);
   // Waits for earlier requests first. `cancelled` is polled meanwhile, and may throw.
   void reset(const Interrupt& cancelled);
 

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t kPenaltyWindow = 64;
 constexpr std::size_t kGrammarsMargin = 4;
+constexpr std::size_t kMostTokensChecked = 1024; // one by one, against a grammar
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 constexpr auto kRanksBefore = [](const llama_token_data& a, const llama_token_data& b) {
@@ -35,12 +36,10 @@ LlamaLogitsProcessor::LlamaLogitsProcessor(const Sampling& sampling,
     : top_k_(sampling.get<double>("temperature") > 0 ? std::max(0, sampling.get<int>("top_k")) : 1),
       prompt_length_(prompt_length),
       penalized_from_(sampling.get<bool>("penalize_prompt") ? 0 : prompt_length),
-      biases_(sampling.biases), truncation_(llama_sampler_chain_init({.no_perf = true})) {
+      biases_(sampling.biases), matcher_(sampling.grammar ? sampling.grammar->matcher() : nullptr),
+      truncation_(llama_sampler_chain_init({.no_perf = true})) {
   for (const Token token : vocabulary.suppressed()) {
     biases_.emplace_back(token, -kInfinity);
-  }
-  if (!sampling.grammar.empty()) {
-    grammar_.emplace(sampling.grammar, sampling.grammar_names_tokens, vocabulary);
   }
   const float repeat = sampling.get("repeat_penalty");
   const float frequency = sampling.get("frequency_penalty");
@@ -59,9 +58,9 @@ LogitsProcessor::Result LlamaLogitsProcessor::apply(std::span<const float> logit
   const std::span<const float> adjusted = adjust(logits, history);
   const std::size_t count = top_k_ > 0 ? std::max<std::size_t>(top_k_, wanted) : logits.size();
   // Only a draft is asked about a history that breaks the grammar, and its answer is never used.
-  if (grammar_ && history.size() >= prompt_length_ &&
-      grammar_->follow(history.subspan(prompt_length_))) {
-    shortlist_within(*grammar_, adjusted, count);
+  if (matcher_ && history.size() >= prompt_length_ &&
+      matcher_->follow(history.subspan(prompt_length_))) {
+    shortlist_allowed(adjusted, count);
   } else {
     shortlist(adjusted, count);
   }
@@ -165,25 +164,25 @@ void LlamaLogitsProcessor::shortlist(std::span<const float> logits, std::size_t 
 
 // Asking the grammar about every token is slow. If it allows many, checking the best few is enough;
 // if it allows few, it can list them quickly.
-void LlamaLogitsProcessor::shortlist_within(const Grammar& grammar, std::span<const float> logits,
-                                            std::size_t count) {
+void LlamaLogitsProcessor::shortlist_allowed(std::span<const float> logits, std::size_t count) {
   shortlist(logits, std::min(logits.size(), kGrammarsMargin * count));
-  const bool whole = kGrammarsMargin * count >= logits.size();
-  if (!whole) {
-    grammar.keep_allowed(shortlist_);
-  }
-  if (whole || shortlist_.size() < count) {
-    shortlist_ = grammar.allowed();
-    for (llama_token_data& token : shortlist_) {
-      token.logit = token.id < length_of(logits) ? logits[token.id] : -kInfinity;
-    }
+  if (shortlist_.size() <= kMostTokensChecked) {
     std::erase_if(shortlist_,
-                  [](const llama_token_data& token) { return token.logit == -kInfinity; });
-    if (shortlist_.size() > count) {
-      std::ranges::nth_element(shortlist_, shortlist_.begin() + static_cast<std::ptrdiff_t>(count),
-                               kRanksBefore);
-      shortlist_.resize(count);
+                  [&](const llama_token_data& token) { return !matcher_->allows(token.id); });
+    if (shortlist_.size() >= count) {
+      return;
     }
+  }
+  shortlist_.clear();
+  for (const Token token : matcher_->allowed()) {
+    if (token < length_of(logits) && logits[token] != -kInfinity) {
+      shortlist_.push_back({.id = token, .logit = logits[token], .p = 0});
+    }
+  }
+  if (shortlist_.size() > count) {
+    std::ranges::nth_element(shortlist_, shortlist_.begin() + static_cast<std::ptrdiff_t>(count),
+                             kRanksBefore);
+    shortlist_.resize(count);
   }
 }
 

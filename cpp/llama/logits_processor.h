@@ -5,13 +5,15 @@
 
 #include <cstdint>
 #include <map>
-#include <optional>
+#include <memory>
+#include <stdexcept>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "decode/sampling/grammar.h"
 #include "decode/sampling/sampler.h"
-#include "llama/grammar.h"
+#include "llama/vocabulary.h"
 
 namespace ssd::llama {
 
@@ -21,9 +23,8 @@ struct Sampling {
   std::uint64_t seed = 0; // apart, because a double cannot hold it
   // NOLINTBEGIN(readability-redundant-member-init): they spare callers a GCC warning
   std::vector<std::pair<Token, float>> biases = {}; // minus infinity bans a token
-  std::string grammar = {};                         // GBNF, if any
+  std::shared_ptr<const Grammar> grammar = {};
   // NOLINTEND(readability-redundant-member-init)
-  bool grammar_names_tokens = false;
 
   // Throws std::invalid_argument if there is no such option.
   template <class T = float> [[nodiscard]] T get(const std::string& name) const {
@@ -38,7 +39,7 @@ struct Sampling {
 // Depends on nothing but the history that it is given, so it serves any number of branches.
 class LlamaLogitsProcessor final : public LogitsProcessor {
 public:
-  // Every history begins with a prompt of `prompt_length` tokens. Throws BadGrammar.
+  // Every history begins with a prompt of `prompt_length` tokens.
   LlamaLogitsProcessor(const Sampling& sampling, const LlamaVocabulary& vocabulary,
                        std::size_t prompt_length);
 
@@ -49,14 +50,14 @@ private:
   std::size_t truncate(std::size_t wanted);
   void penalize(Tokens recent);
   void shortlist(std::span<const float> logits, std::size_t count);
-  void shortlist_within(const Grammar& grammar, std::span<const float> logits, std::size_t count);
+  void shortlist_allowed(std::span<const float> logits, std::size_t count);
 
   std::size_t top_k_; // zero for all
   std::size_t prompt_length_;
   std::size_t penalized_from_;
   std::vector<std::pair<Token, float>> biases_;
-  std::optional<Grammar> grammar_;
-  llama_sampler_ptr penalties_; // null without any
+  std::unique_ptr<Matcher> matcher_; // null without a grammar
+  llama_sampler_ptr penalties_;      // null without any
   llama_sampler_ptr truncation_;
   std::vector<float> adjusted_;
   std::vector<llama_token_data> shortlist_;
@@ -64,7 +65,7 @@ private:
   std::vector<Candidate> candidates_;
 };
 
-// `vocabulary` must outlive it. Calling it throws BadGrammar.
+// `vocabulary` must outlive it.
 SamplerFactory sampler_factory(Sampling sampling, const LlamaVocabulary& vocabulary,
                                std::size_t prompt_length);
 

@@ -293,6 +293,16 @@ std::vector<int> LlamaModel::cached_lengths() const {
   return lengths;
 }
 
+std::optional<std::string> LlamaModel::metadata(const std::string& key) const {
+  const int size = llama_model_meta_val_str(weights_.get(), key.c_str(), nullptr, 0);
+  if (size < 0) {
+    return std::nullopt;
+  }
+  std::string text(size, '\0');
+  llama_model_meta_val_str(weights_.get(), key.c_str(), text.data(), text.size() + 1);
+  return text;
+}
+
 std::optional<std::string> LlamaModel::chat_template() const {
   const char* text = llama_model_chat_template(weights_.get(), nullptr);
   return text != nullptr ? std::optional<std::string>(text) : std::nullopt;

@@ -58,6 +58,8 @@ public:
 
   [[nodiscard]] const LlamaVocabulary& vocabulary() const { return vocabulary_; }
   [[nodiscard]] std::optional<std::string> chat_template() const;
+  // A value of the file's header that is not a list, as text.
+  [[nodiscard]] std::optional<std::string> metadata(const std::string& key) const;
 
   // Any thread may call these two. They do nothing during a pass, which may have stalled.
   void end_helpers();

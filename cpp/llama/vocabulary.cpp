@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <limits>
 #include <stdexcept>
-#include <unordered_map>
 
 #include "llama/aborts.h"
 #include "platform/deep_stack.h"
@@ -29,23 +28,6 @@ template <class Buffer, class Fill> Buffer filled(std::size_t guess, Fill fill) 
   }
   buffer.resize(size);
   return buffer;
-}
-
-PrefixTree arrange(const std::vector<std::string>& pieces) {
-  std::unordered_map<std::string_view, Token> tokens;
-  for (Token token = 0; token < length_of(pieces); ++token) {
-    tokens.emplace(pieces[token], token);
-  }
-  PrefixTree tree{.roots = {}, .children = std::vector<std::vector<Token>>(pieces.size())};
-  for (Token token = 0; token < length_of(pieces); ++token) {
-    const std::string_view piece = pieces[token];
-    auto parent = tokens.end();
-    for (int length = length_of(piece) - 1; length > 0 && parent == tokens.end(); --length) {
-      parent = continues_a_character(piece[length]) ? parent : tokens.find(piece.substr(0, length));
-    }
-    (parent == tokens.end() ? tree.roots : tree.children[parent->second]).push_back(token);
-  }
-  return tree;
 }
 
 } // namespace
@@ -100,12 +82,15 @@ std::vector<Token> LlamaVocabulary::tokenize(std::string_view text, bool control
   return tokens;
 }
 
-std::vector<ControlToken> LlamaVocabulary::control_tokens() const {
-  std::vector<ControlToken> found;
+std::vector<SpecialToken> LlamaVocabulary::special_tokens() const {
+  std::vector<SpecialToken> found;
   for (Token token = 0; token < size(); ++token) {
-    if (has(token, LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) {
+    const bool is_control = has(token, LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN);
+    if (is_control || has(token, LLAMA_TOKEN_ATTR_USER_DEFINED)) {
       found.push_back({.token = token,
                        .spelling = spelling(token),
+                       .is_control = is_control,
+                       .ends_turn = ends_turn(token),
                        .strips_left = has(token, LLAMA_TOKEN_ATTR_LSTRIP),
                        .strips_right = has(token, LLAMA_TOKEN_ATTR_RSTRIP)});
     }
@@ -117,21 +102,6 @@ Tokens LlamaVocabulary::suppressed() const {
   int count = 0;
   const Token* tokens = llama_vocab_get_suppress_tokens(vocab_, &count);
   return {tokens, static_cast<std::size_t>(count)};
-}
-
-bool LlamaVocabulary::is_silent(Token token) const {
-  return has(token, LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN) && !ends_turn(token);
-}
-
-const PrefixTree& LlamaVocabulary::prefix_tree() const {
-  std::call_once(tree_built_, [&] {
-    std::vector<std::string> pieces(size());
-    for (Token token = 0; token < size(); ++token) {
-      pieces[token] = ends_turn(token) ? "" : piece(token);
-    }
-    tree_ = arrange(pieces);
-  });
-  return tree_;
 }
 
 std::optional<Token> LlamaVocabulary::bos() const { return unless_null(llama_vocab_bos(vocab_)); }

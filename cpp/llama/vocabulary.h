@@ -3,7 +3,6 @@
 
 #include <llama.h>
 
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,18 +12,14 @@
 
 namespace ssd::llama {
 
-struct ControlToken {
+// One that the tokenizer finds by its spelling, before it splits the rest into words.
+struct SpecialToken {
   Token token;
   std::string spelling;
+  bool is_control; // it adds nothing to the text, and plain text never becomes it
+  bool ends_turn;
   bool strips_left; // white space beside it is dropped
   bool strips_right;
-};
-
-// A token's parent is the longest other token whose text is a prefix of its own, in whole
-// characters.
-struct PrefixTree {
-  std::vector<Token> roots;
-  std::vector<std::vector<Token>> children;
 };
 
 // A view into a model, which must outlive it.
@@ -46,12 +41,8 @@ public:
   [[nodiscard]] int longest_spelling() const; // in bytes
   // Adds no token of its own.
   [[nodiscard]] std::vector<Token> tokenize(std::string_view text, bool control_tokens) const;
-  [[nodiscard]] std::vector<ControlToken> control_tokens() const;
+  [[nodiscard]] std::vector<SpecialToken> special_tokens() const;
   [[nodiscard]] Tokens suppressed() const;
-  // It neither adds to the text nor ends it.
-  [[nodiscard]] bool is_silent(Token token) const;
-  // Built on first use.
-  [[nodiscard]] const PrefixTree& prefix_tree() const;
 
   [[nodiscard]] std::optional<Token> bos() const;
   [[nodiscard]] std::optional<Token> eos() const;
@@ -62,8 +53,6 @@ private:
   [[nodiscard]] bool has(Token token, int attributes) const;
 
   const llama_vocab* vocab_;
-  mutable std::once_flag tree_built_;
-  mutable PrefixTree tree_;
 };
 
 } // namespace ssd::llama

@@ -18,7 +18,8 @@ from .._native import core
 from .._options import Loading, Sampling
 from .._progress import ignore_progress
 from .._result import Result
-from .._text.prompt import Message, PromptEncoder
+from .._text.chat.template import Message
+from .._text.prompt import PromptEncoder
 from .settings import Setting
 
 
@@ -62,7 +63,7 @@ class Engines:
     def check_fits(self, setting: Setting, prompt: str) -> None:
         """Raises `PromptError` if it leaves no room for a reply."""
         target, encoder = self._target(setting)
-        room_after(encoder.encode(_chat(prompt)), target.context, setting.loading.ctx_size)
+        room_after(encoder.encode(_chat(prompt)).tokens, target.context, setting.loading.ctx_size)
 
     def reply(
         self,

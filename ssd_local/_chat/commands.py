@@ -9,7 +9,7 @@ from typing import Any
 from .._cli.options import parse_value
 from .._directories import expand_home
 from .._errors import Error
-from .._options import Sampling, Speculation
+from .._options import Chat, Sampling, Speculation
 from .._options.checks import to_utf8
 from .._options.speculation import MODES
 from . import saved
@@ -20,13 +20,16 @@ from .session import Session
 _COMMAND = re.compile(r"(/[a-z?]+!?)(?:\s+(.*))?", re.DOTALL)
 _NOT_FOR_A_CHAT = ("logprobs", "logits", "json_schema", "grammar")
 _SETTINGS = [
-    name for name in (*Sampling.declared, *Speculation.declared) if name not in _NOT_FOR_A_CHAT
+    *(name for name in Sampling.declared if name not in _NOT_FOR_A_CHAT),
+    *(name for name, option in Chat.declared.items() if option.flag),
+    *Speculation.declared,
 ]
 _LEAVING = ("/exit", "/quit", "/bye")
 _HELP = f"""\
 /system [TEXT]        Show or set the system message; 'none' removes it
 /mode MODE            {", ".join(MODES)}
 /set [NAME [VALUE]]   Show the settings, or change one, as /set temperature 0
+/think on|off         Whether a model that can think does
 /template NAME VALUE  Set an option of the chat template, as enable_thinking false
 /retry                Answer the last message anew
 /undo                 Take back the last message and its reply
@@ -48,6 +51,7 @@ class Commands:
             "/help": lambda _: session.note(_HELP, "none"),
             "/system": self._system,
             "/mode": lambda mode: self._set(f"mode {mode}".strip()),
+            "/think": lambda switch: self._set(f"think {switch}".strip()),
             "/set": self._set,
             "/template": self._template,
             "/retry": self._retry,
@@ -61,7 +65,7 @@ class Commands:
 
     def completions(self) -> dict[str, set[str] | None]:
         names: dict[str, set[str] | None] = dict.fromkeys([*self._actions, _LEAVING[0]])
-        return names | {"/mode": set(MODES), "/set": set(_SETTINGS)}
+        return names | {"/mode": set(MODES), "/think": {"on", "off"}, "/set": set(_SETTINGS)}
 
     def run(self, lines: Iterable[str]) -> bool:
         """Returns whether every line was carried out. One that fails does not end the chat."""
@@ -113,11 +117,11 @@ class Commands:
         if name and name not in _SETTINGS:
             raise Error(f"There is no setting {name}. There are {', '.join(_SETTINGS)}.")
         options = _changed(session.options, name, *value) if value else session.options
-        sampling, speculation = session.engine._settings(
+        sampling, chat, speculation = session.engine._settings(
             {key: value for key, value in options.items() if key != "template_options"}
         )
         session.options = options
-        current = {**sampling, **speculation}
+        current = {**sampling, **chat, **speculation}
         shown = [name] if name else _SETTINGS
         session.note(", ".join(f"{key} {_spelt(current[key])}" for key in shown))
 

@@ -39,8 +39,8 @@ class Conversation:
     def forgotten_turns(self) -> int:
         return bisect_left(self.turns, self.start)
 
-    def plus(self, role: str, content: str) -> "Conversation":
-        return Conversation((*self.messages, {"role": role, "content": content}), self.start)
+    def plus(self, message: Message) -> "Conversation":
+        return Conversation((*self.messages, message), self.start)
 
     def with_system(self, content: str) -> "Conversation":
         first = [{"role": "system", "content": content}] if content else []

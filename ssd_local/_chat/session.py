@@ -7,11 +7,13 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from .._cli.output import printable
 from .._cli.progress import ProgressDisplay
 from .._engine.engine import Engine
+from .._options import Chat
 from .._result import Result
 from .conversation import Conversation, Message
-from .views import OriginsView, PlainView, RichView, View, printable
+from .views import OriginsView, PlainView, RichView, ThinkingView, View
 
 Stoppable = Callable[[Callable[[], None]], AbstractContextManager[object]]
 
@@ -39,7 +41,7 @@ class Session:
 
     def ask(self, text: str) -> None:
         self.unanswered = text
-        self.answer(self.conversation.plus("user", text))
+        self.answer(self.conversation.plus({"role": "user", "content": text}))
 
     def answer(self, question: Conversation) -> None:
         """The conversation becomes `question` and its reply, but only if there is a reply."""
@@ -47,7 +49,8 @@ class Session:
         reserve = min(self.options.get("max_tokens", context), context // _REPLY_SHARE)
         fitted = question.fitted(self._count, context - max(1, reserve))
         with ProgressDisplay() as progress:
-            stream = self.engine.stream(fitted.seen, on_progress=progress, **self.options)
+            usual: dict[str, Any] = {"reasoning": "separate"} if self.out.is_terminal else {}
+            stream = self.engine.stream(fitted.seen, on_progress=progress, **usual | self.options)
             if fitted.forgotten_turns > question.forgotten_turns:
                 self.note(
                     "The context is full, so the model no longer sees the first "
@@ -67,7 +70,7 @@ class Session:
         if result.finish_reason == "cancelled" and not result.text:
             self.note("Stopped before the reply began. /retry asks again.")
             return
-        self.conversation, self.unanswered = fitted.plus("assistant", result.text), None
+        self.conversation, self.unanswered = fitted.plus(result.message), None
         self.note(_summary(result, context) + "\n" * self.out.is_terminal)
 
     def note(self, text: str, style: str = "dim") -> None:
@@ -75,16 +78,16 @@ class Session:
         self._notes.print(Text(printable(text), style), soft_wrap=not self._notes.is_terminal)
 
     def _count(self, messages: Sequence[Message]) -> int:
-        options = self.options.get("template_options")
-        return len(self.engine.encode(messages, template_options=options))
+        names = self.options.keys() & {"template_options", *Chat.declared}
+        return len(self.engine.encode(messages, **{name: self.options[name] for name in names}))
 
     def _view(self) -> View:
         if not self.out.is_interactive:
-            return PlainView(self.out)
+            return ThinkingView(self._notes, PlainView(self.out))
         if self.shows_origins:
             return OriginsView(self.out)
         is_data = "json_schema" in self.options or "grammar" in self.options
-        return PlainView(self.out) if is_data else RichView(self.out)
+        return ThinkingView(self.out, PlainView(self.out) if is_data else RichView(self.out))
 
 
 def _summary(result: Result, context: int) -> str:

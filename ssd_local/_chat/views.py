@@ -1,13 +1,13 @@
 """Ways to show a reply as it comes."""
 
 import codecs
-import re
 from collections import deque
 from typing import Protocol
 
 from rich.console import Console
 from rich.text import Text
 
+from .._cli.output import printable
 from .._result import Chunk, Origin
 from .markdown import MarkdownView
 
@@ -18,12 +18,6 @@ _ORIGINS: dict[Origin, tuple[str, str, str]] = {
     "lookup": ("lookup", "magenta", "reverse"),
     "target": ("target", "default", "none"),
 }
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """A model's text, or a file's, must not command the terminal."""
-    return _CONTROL.sub(lambda match: "" if match[0] == "\r" else "\ufffd", text)
 
 
 class View(Protocol):
@@ -57,6 +51,32 @@ class RichView:
         self._markdown.close()
 
 
+class ThinkingView:
+    """Shows the thinking dimmed, and leaves the answer to another view."""
+
+    def __init__(self, console: Console, answer: View) -> None:
+        self._console = console
+        self._answer = answer
+        self._is_thinking = False
+
+    def add(self, chunk: Chunk) -> None:
+        if chunk.reasoning:
+            self._console.print(Text(printable(chunk.reasoning), "dim"), end="", soft_wrap=True)
+            self._is_thinking = True
+        if chunk.text:
+            self._end_thinking("\n\n")
+            self._answer.add(chunk)
+
+    def close(self) -> None:
+        self._end_thinking("\n")
+        self._answer.close()
+
+    def _end_thinking(self, gap: str) -> None:
+        if self._is_thinking:
+            self._console.print(gap, end="")
+        self._is_thinking = False
+
+
 class OriginsView:
     """Marks each token by who proposed it."""
 
@@ -69,7 +89,7 @@ class OriginsView:
         for piece, origin in zip(chunk.pieces, chunk.origins, strict=True):
             self._origins += [origin] * len(self._decoder.decode(piece))
         runs: list[tuple[str, str]] = []
-        for character in chunk.text:
+        for character in chunk.raw:
             style = self._style(self._origins.popleft() if self._origins else "target")
             before = runs.pop()[0] if runs and runs[-1][1] == style else ""
             runs.append((before + printable(character), style))

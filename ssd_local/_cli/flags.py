@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
-from .._options import Loading, Sampling, Speculation
+from .._options import Chat, Loading, Sampling, Speculation
 from .._options.checks import Check, Choice, Integer, Number, Switch
 from .._options.declaration import Options
 
@@ -50,6 +50,9 @@ def _flag(defaults: Options, name: str, as_list: bool) -> Decorator:
     option, value = defaults.declared[name], defaults[name]
     flag = option.flag
     assert flag is not None
+    if flag.long and "/" in flag.long:
+        help = f"{option.help}  [default: {option.default_means}]"
+        return click.option(flag.long, name, default=None, help=help)
     kind = click.Path(path_type=Path) if flag.names_a_file else _type_for(option.check)
     text = option.help + " On or off." * (kind is click.BOOL) + " Repeatable." * flag.repeats
     text += " Read from a file." * flag.names_a_file
@@ -114,6 +117,7 @@ ENGINE = (
         metavar="NAME=VALUE",
         help="For the chat template, as enable_thinking=false. Repeatable.",
     ),
+    *flags_for(Chat()),
     *flags_for(Speculation()),
 )
 SAMPLING = flags_for(Sampling())

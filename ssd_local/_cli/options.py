@@ -13,7 +13,6 @@ from .._models import ModelName, Pair, choose_pair, locate
 from .._options import Loading, Sampling, Speculation
 from .._progress import OnProgress
 from .._text.files import read_text
-from .._text.grammar import grammar_of
 
 INTERRUPTED = 130
 
@@ -59,12 +58,25 @@ def read_sampling(defaults: Sampling, options: Mapping[str, Any]) -> Sampling:
     with as_usage_error():
         sampling = defaults.updated({**options, **texts})
     try:
-        grammar_of(sampling)
+        _check_constraint(sampling)
     except ValueError as error:
         raise click.ClickException(
             f"{files.get('json_schema') or files['grammar']}: {error}"
         ) from error
     return sampling
+
+
+def _check_constraint(sampling: Sampling) -> None:
+    if not sampling.constrains:
+        return
+    from .._text.grammar.gbnf import add_gbnf
+    from .._text.grammar.lark import Lark
+    from .._text.grammar.schema import Schema
+
+    if sampling.grammar is not None:
+        add_gbnf(Lark({}), sampling.grammar)
+    else:
+        Schema(sampling.json_schema).raise_first_fault()
 
 
 def parse_value(text: str) -> Any:

@@ -15,7 +15,7 @@ from .flags import (
     with_flags,
 )
 from .options import as_usage_error, show_progress
-from .output import write
+from .output import write, write_thinking
 from .startup import Startup
 
 
@@ -37,7 +37,8 @@ def run(
     """Answer PROMPT, or the prompt in a file or on standard input."""
     if raw and system is not None:
         raise click.UsageError("--raw has no place for a system message; drop --raw or --system")
-    if raw and (options["chat_template"] or options["template_option"]):
+    for_template = ("chat_template", "template_option", "think", "reasoning_effort")
+    if raw and any(options[name] not in (None, ()) for name in for_template):
         raise click.UsageError("--raw uses no template; drop it, or the flag for the template")
     startup = Startup(options)
     with as_usage_error():
@@ -52,12 +53,18 @@ def run(
             stream = engine.stream(
                 text if raw else messages, on_progress=on_progress, **startup.call_options
             )
+        is_thinking = False
         for chunk in stream:
-            if not as_json:
-                write(chunk.text)
+            if as_json:
+                continue
+            if chunk.reasoning or (is_thinking and chunk.text):
+                write_thinking(chunk.reasoning + "\n\n" * bool(chunk.text))
+                is_thinking = not chunk.text
+            write(chunk.text)
     assert stream.result is not None
     fields = dataclasses.asdict(stream.result)
-    shown = {name: value for name, value in fields.items() if value is not None}
+    unused = ("raw", "tool_calls", *["reasoning"] * (not stream.result.reasoning))
+    shown = {name: each for name, each in fields.items() if each is not None and name not in unused}
     write(json.dumps(shown) + "\n" if as_json else "\n")
     click.echo(_summarize(stream.result), err=True)
 

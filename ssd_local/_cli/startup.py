@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from .._options import Sampling
+from .._options import Chat, Sampling
 from .._text.files import read_text
 from .options import as_usage_error, engine_options, parse_value, read_sampling, show_progress
 
@@ -33,6 +33,7 @@ class Startup:
         given = (name for name in Sampling.declared if options.get(name) not in (None, ()))
         self.call_options: dict[str, Any] = {name: getattr(sampling, name) for name in given}
         with as_usage_error():
+            self.call_options |= Chat().updated(options).changed()
             if template_options := dict(map(_assignment, options["template_option"])):
                 self.call_options["template_options"] = template_options
 

@@ -33,14 +33,14 @@ class AsyncStream:
         self._stream._abandon()
         async for _ in self:
             # Thousands of chunks may be unread, and each wait is a trip to another thread.
-            while not self._stream._ended and self._take() is not None:
+            while not self._ended and self._take() is not None:
                 pass
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Chunk:
-        while not self._stream._ended:
+        while not self._ended:
             await self._await_output(_POLL_SECONDS)
             if (chunk := self._take()) is not None:
                 return chunk
@@ -52,6 +52,10 @@ class AsyncStream:
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
+
+    @property
+    def _ended(self) -> bool:
+        return self._stream._ended
 
     async def _await_output(self, seconds: float) -> None:
         """Only the waiting leaves the loop's thread, so no chunk is ever lost on the way."""

@@ -8,7 +8,8 @@ from .._openai.arguments import chat_logprobs, check_echo, engine_options, plain
 from .._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
 from .._options import CallOptions, CompletionOptions
 from .._progress import OnProgress
-from .._text.prompt import Message, Prompt, TemplateOptions
+from .._text.chat.template import Message
+from .._text.prompt import Prompt, TemplateOptions
 from .stream import Stream
 
 # The two mirostat settings do nothing while its mode is 0, and any other mode is refused.
@@ -74,8 +75,8 @@ class Completions(ABC):
         messages: Sequence[Message],
         functions: object = None,
         function_call: object = None,
-        tools: object = None,
-        tool_choice: object = None,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        tool_choice: str | Mapping[str, Any] | None = None,
         temperature: float = 0.2,
         top_p: float = 0.95,
         top_k: int = 40,

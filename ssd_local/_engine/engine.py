@@ -12,12 +12,23 @@ from .._devices.hardware import Hardware
 from .._errors import Error
 from .._models import ModelName, Pair, choose_pair, is_automatic, locate
 from .._models.heads import with_own_head
+from .._models.sampling_defaults import recommended_sampling
 from .._native import core
-from .._options import CallOptions, EngineOptions, Loading, Sampling, Speculation, reject_unknown
+from .._options import (
+    CallOptions,
+    Chat,
+    ChatOptions,
+    EngineOptions,
+    Loading,
+    Sampling,
+    Speculation,
+    reject_unknown,
+)
 from .._platform import run_after_fork
 from .._progress import OnProgress, checked_callback
 from .._result import Result
 from .._text.prompt import Prompt, TemplateOptions
+from .._text.reply import ReplyRules
 from .async_stream import AsyncStream
 from .completions import Completions
 from .loading import Loader, Models
@@ -33,6 +44,7 @@ _engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
 class _Loaded(NamedTuple):
     models: Models
     native: core.Engine
+    rules: ReplyRules
 
 
 class Engine(Completions):
@@ -86,7 +98,10 @@ class Engine(Completions):
             self._stop_all()
             raise
         self.model_path = str(models.path)
-        self._loaded = _Loaded(models, native)
+        self._sampling = recommended_sampling(models.target.metadata)
+        self._loaded = _Loaded(
+            models, native, ReplyRules(models.target.vocabulary, models.encoder.markers)
+        )
 
     @property
     def ctx_size(self) -> int:
@@ -94,10 +109,16 @@ class Engine(Completions):
         return self._open().models.target.context
 
     def encode(
-        self, prompt: Prompt, *, template_options: TemplateOptions | None = None
+        self,
+        prompt: Prompt,
+        *,
+        template_options: TemplateOptions | None = None,
+        **options: Unpack[ChatOptions],
     ) -> list[int]:
         """The tokens that the model would read for this prompt."""
-        return self._open().models.encoder.encode(prompt, template_options)
+        reject_unknown(options, Chat)
+        encoder = self._open().models.encoder
+        return encoder.encode(prompt, template_options, chat=Chat().updated(options)).tokens
 
     def generate(
         self,
@@ -140,16 +161,17 @@ class Engine(Completions):
 
         `on_progress` is called while the prompt is read, by whoever iterates over the stream.
 
-        The options are those of sampling, and those of speculation.
+        The options are those of sampling, of a chat, and of speculation.
         """
         called = time.perf_counter()
         on_progress = checked_callback(on_progress)
-        sampling, speculation = self._settings(options)
-        models = self._open().models
+        sampling, chat, speculation = self._settings(options)
+        models, _, rules = self._open()
         if self._has_draft and models.draft is None:
             speculation = speculation.without_draft()
         context, vocabulary = models.target.context, models.target.vocabulary
-        tokens = models.encoder.encode(prompt, template_options, context)
+        encoded = models.encoder.encode(prompt, template_options, context, chat)
+        tokens = encoded.tokens
         room = room_after(tokens, context, self._loading.ctx_size)
         if speculation.acceptance == "top-k" and self._warns_of_top_k:
             self._warns_of_top_k = False
@@ -160,9 +182,17 @@ class Engine(Completions):
 
         threads = models.threads_for(speculation.mode)
         draft_encoder = None if speculation.mode == "ar" else models.draft_encoder
-        for_draft = draft_prompt(draft_encoder, prompt, tokens)
+        for_draft = draft_prompt(draft_encoder, prompt, chat, tokens)
         request = native_request(
-            tokens, for_draft, room, sampling, speculation, threads, self._is_benchmarked
+            tokens,
+            for_draft,
+            room,
+            sampling,
+            speculation,
+            threads,
+            self._is_benchmarked,
+            rules.grammar(encoded, sampling, chat),
+            rules.spellings(encoded, sampling, chat),
         )
         seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
         sampler = native_sampling(sampling, seed, vocabulary)
@@ -172,6 +202,7 @@ class Engine(Completions):
             vocabulary_size=vocabulary.size,
             sampling=sampling,
             seed=seed,
+            text=rules.text(encoded, sampling, chat, seed),
             prompt_tokens=len(tokens),
             preparation_seconds=time.perf_counter() - called,
             reports_an_idle_draft=may_draft and not self._is_benchmarked,
@@ -244,15 +275,18 @@ class Engine(Completions):
                 "Make a new one in the child."
             )
 
+    def _has_option(self, name: str) -> bool:
+        return self._open().models.encoder.has_option(name)
+
     def _try_template_options(self, options: TemplateOptions) -> None:
         """Raises now what the first reply would."""
         self.encode([{"role": "user", "content": ""}], template_options=options)
 
-    def _settings(self, options: Mapping[str, Any]) -> tuple[Sampling, Speculation]:
-        reject_unknown(options, Sampling, Speculation)
+    def _settings(self, options: Mapping[str, Any]) -> tuple[Sampling, Chat, Speculation]:
+        reject_unknown(options, Sampling, Chat, Speculation)
         speculation = self._speculation.updated(options)
         speculation.check_draft(self._has_draft)
-        return Sampling().updated(options), speculation
+        return self._sampling.updated(options), Chat().updated(options), speculation
 
 
 def _stop(replies: "weakref.WeakSet[core.ReplyThread]", devices: ExitStack) -> None:

@@ -5,9 +5,8 @@ from contextlib import suppress
 from .._devices.threads import ThreadLayouts
 from .._errors import PromptError, PromptTooLongError
 from .._native import core
-from .._options import Sampling, Speculation
+from .._options import Chat, Sampling, Speculation
 from .._options.speculation import MAX_BRANCHES, MAX_LOOKAHEAD, USUAL_ACCEPT_TOP_K
-from .._text.grammar import grammar_of
 from .._text.prompt import Prompt, PromptEncoder, is_token_ids
 
 
@@ -27,15 +26,15 @@ def room_after(prompt: list[int], context: int, ctx_size: int) -> int:
 
 
 def draft_prompt(
-    encoder: PromptEncoder | None, prompt: Prompt, target_tokens: list[int]
+    encoder: PromptEncoder | None, prompt: Prompt, chat: Chat, target_tokens: list[int]
 ) -> core.DraftPrompt:
     """For a draft with another vocabulary. It reads the prompt in its own template, if it can."""
     if encoder is None:
         return core.DraftPrompt([], 0)
     if not is_token_ids(prompt):
         with suppress(PromptError):
-            return core.DraftPrompt(encoder.encode(prompt), len(target_tokens))
-    return core.DraftPrompt(encoder.encode("\n"), 0)
+            return core.DraftPrompt(encoder.encode(prompt, chat=chat).tokens, len(target_tokens))
+    return core.DraftPrompt(encoder.encode("\n").tokens, 0)
 
 
 def native_request(
@@ -46,6 +45,8 @@ def native_request(
     speculation: Speculation,
     threads: ThreadLayouts,
     wants_timeline: bool,
+    grammar: core.Grammar | None,
+    spellings: dict[int, str],
 ) -> core.Request:
     options = core.SpeculationOptions(
         mode=core.Mode.__members__[speculation.mode],
@@ -70,6 +71,8 @@ def native_request(
         logprobs=sampling.logprobs,
         wants_logits=sampling.logits,
         draft_prompt=for_draft,
+        grammar=grammar,
+        spellings=spellings,
     )
 
 
@@ -79,14 +82,8 @@ def native_sampling(sampling: Sampling, seed: int, vocabulary: core.Vocabulary) 
             raise ValueError(
                 f"logit_bias names token {token}, and this model's ids end at {vocabulary.size - 1}"
             )
-    grammar = grammar_of(sampling)
-    for name in grammar.named_tokens if grammar else ():
-        if name[1] != "[" and len(vocabulary.tokenize(name.encode(), control_tokens=True)) != 1:
-            raise ValueError(f"grammar names {name}, which is not one token; put it in quotes")
     return core.Sampling(
         numbers={name: value for name, value in sampling.items() if isinstance(value, int | float)},
         seed=seed,
         biases=sampling.logit_bias,
-        grammar=grammar.text if grammar else "",
-        grammar_names_tokens=bool(grammar and grammar.named_tokens),
     )

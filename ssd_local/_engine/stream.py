@@ -7,11 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from .._errors import GenerationError
+from .._errors import GenerationError, SchemaMismatchError
 from .._native import core, forwarding_log
 from .._options import Sampling
 from .._progress import OnProgress, Progress, ignore_progress
 from .._result import Chunk, Logprob, Result, Stats
+from .._text.reply import ReplyText
 
 _POLL_SECONDS = 0.05  # Python handles Ctrl-C only between native calls
 _REMEDIES: dict[type[Exception], str] = {
@@ -31,6 +32,7 @@ class Call:
     vocabulary_size: int
     sampling: Sampling
     seed: int
+    text: ReplyText
     prompt_tokens: int
     preparation_seconds: float
     reports_an_idle_draft: bool
@@ -48,10 +50,11 @@ class Stream:
         self._call = call
         self._reading = threading.RLock()
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._texts: list[str] = []
+        self._mismatch: SchemaMismatchError | None = None
         self._tokens: list[int] = []
         self._logprobs: list[Logprob] | None = None if call.sampling.logprobs is None else []
         self._on_progress = call.on_progress
+        self._abandoned = False
         self._ended = False
         self.result: Result | None = None
         """Set once the stream has ended."""
@@ -95,10 +98,16 @@ class Stream:
 
     def _abandon(self) -> None:
         self._on_progress = ignore_progress
+        self._abandoned = True
         self.cancel()
 
     def _take(self) -> Chunk | None:
         """The next chunk if there is one, without waiting."""
+        if self._mismatch is not None:  # it has waited for the last chunk to be read
+            self._ended = True
+            if self._abandoned:
+                return None
+            raise self._mismatch
         while (chunk := self._thread.next()) is not None:
             if chunk.prompt_tokens_read is None:
                 return self._keep(self._decoder.decode(chunk.text), chunk.tokens)
@@ -106,13 +115,14 @@ class Stream:
             self._on_progress(Progress("prompt", "", chunk.prompt_tokens_read, total))
         if (summary := self._summary()) is None:
             return None
-        last = self._keep(self._decoder.decode(b"", final=True), [])
+        is_cut = summary.end_of_turn is None
+        last = self._keep(self._decoder.decode(b"", final=True), [], is_cut)
         self._finish(summary)
-        return last if last.text else None
+        return last if last.raw or last.text or last.reasoning or last.tool_calls else None
 
-    def _keep(self, text: str, output: list[core.OutputToken]) -> Chunk:
+    def _keep(self, raw: str, output: list[core.OutputToken], is_cut: bool | None = None) -> Chunk:
         tokens = [each.token for each in output]
-        self._texts.append(text)
+        text, reasoning, calls = self._call.text.add(raw, is_cut)
         self._tokens += tokens
         logprobs = logits = None
         if self._logprobs is not None:
@@ -122,7 +132,8 @@ class Stream:
             logits = np.array([each.logits for each in output], np.float32)
             logits = logits.reshape(len(output), self._call.vocabulary_size)
         pieces = [each.piece for each in output]
-        return Chunk(text, tokens, pieces, [each.origin.name for each in output], logprobs, logits)
+        origins = [each.origin.name for each in output]
+        return Chunk(text, tokens, pieces, origins, logprobs, logits, reasoning, calls, raw)
 
     def _summary(self) -> core.Summary | None:
         try:
@@ -134,7 +145,6 @@ class Stream:
             raise GenerationError(f"The reply failed: {error}.{remedy}") from error
 
     def _finish(self, summary: core.Summary) -> None:
-        self._ended = True
         if summary.draft_failure:
             logger.warning(
                 "The draft failed, so the target went on alone: %s", summary.draft_failure
@@ -158,10 +168,23 @@ class Stream:
             target_evaluations=summary.target_evaluations,
             draft_evaluations=summary.draft_evaluations,
         )
-        text = "".join(self._texts)
+        written = self._call.text
+        has_called = written.calls and summary.end_of_turn is not None
         self.result = Result(
-            text, self._tokens, summary.finish.name, self._call.seed, stats, self._logprobs
+            text="".join(written.text),
+            tokens=self._tokens,
+            finish_reason="tool_calls" if has_called else summary.finish.name,
+            seed=self._call.seed,
+            stats=stats,
+            logprobs=self._logprobs,
+            reasoning="".join(written.reasoning),
+            tool_calls=written.calls,
+            raw="".join(written.raw),
         )
+        if summary.end_of_turn is not None and (fault := written.mismatch()):
+            self._mismatch = SchemaMismatchError(f"{fault}. Ask again, or loosen the schema.")
+            self._mismatch.result = self.result
+        self._ended = self._mismatch is None
 
 
 def _logprob(own: core.Logprob, *top: core.Logprob) -> Logprob:

@@ -7,16 +7,13 @@ from .._options.checks import to_utf8
 
 # Arguments that we do not support, with the values at which they change nothing.
 _HARMLESS: dict[str, tuple[object, ...]] = {
-    "tools": ([],),
     "functions": ([],),
-    "tool_choice": ("none", "auto"),
     "function_call": ("none", "auto"),
     "n": (1,),
     "best_of": (1,),
     "suffix": ("",),
     "modalities": (["text"],),
     "store": (False,),
-    "reasoning_effort": (),
     "verbosity": ("medium",),
     "typical_p": (1,),
     "tfs_z": (1,),
@@ -24,7 +21,7 @@ _HARMLESS: dict[str, tuple[object, ...]] = {
     "logits_processor": ([],),
     "stopping_criteria": ([],),
 }
-_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"developer": "system"}
 _FRESH_SEEDS = (-1, 2**32 - 1)  # llama.cpp's
 
 
@@ -78,7 +75,7 @@ def _plain(message: object, where: str) -> dict[str, Any]:
         raise ValueError(f"{where} needs a role: {', '.join(_ROLES)}")
     if role not in _ROLES:
         raise ValueError(f"{where} has the role {role!r}; only {', '.join(_ROLES)} are supported")
-    for name in ("tool_calls", "function_call", "audio"):
+    for name in ("function_call", "audio"):
         if message.get(name):
             raise ValueError(f"{where} has {name}, which is not supported; leave it out")
     content = message.get("content")

@@ -5,6 +5,7 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from collections import deque
+from itertools import count
 from typing import Any
 
 from .._errors import GenerationError
@@ -15,6 +16,7 @@ Placed = tuple[int, Logprob]
 """With its offset in the reply's text."""
 
 _IMPOSSIBLE = -9999.0  # JSON has no infinity
+_NOTHING = Chunk("", [])
 
 
 class ResponseBuilder(ABC):
@@ -36,21 +38,21 @@ class ResponseBuilder(ABC):
         self._held: deque[Placed] = deque()
 
     def whole(self, result: Result) -> Json:
-        logprobs = self._settle(result.text, result.logprobs)
-        choice = self._choice(result.text, logprobs, _finish_reason(result), streamed=False)
+        logprobs = self._settle(result.raw, result.logprobs)
+        choice = self._choice(result, logprobs, _finish_reason(result), streamed=False)
         return {**self._head, "object": self._WHOLE, "choices": [choice], "usage": _usage(result)}
 
     @abstractmethod
     def opening(self) -> list[Json]: ...
 
     def event(self, chunk: Chunk) -> Json | None:
-        logprobs = self._settle(chunk.text, chunk.logprobs)
-        if not chunk.text and not logprobs:
+        logprobs = self._settle(chunk.raw, chunk.logprobs)
+        if not (chunk.text or chunk.reasoning or chunk.tool_calls or logprobs):
             return None
-        return self._event(self._choice(chunk.text, logprobs, None, streamed=True))
+        return self._event(self._choice(chunk, logprobs, None, streamed=True))
 
     def closing(self, result: Result) -> Json:
-        return self._event(self._choice("", None, _finish_reason(result), streamed=True))
+        return self._event(self._choice(_NOTHING, None, _finish_reason(result), streamed=True))
 
     def usage(self, result: Result) -> Json:
         return {**self._event(), "usage": _usage(result)}
@@ -73,7 +75,11 @@ class ResponseBuilder(ABC):
 
     @abstractmethod
     def _choice(
-        self, text: str, logprobs: list[Placed] | None, finish: str | None, streamed: bool
+        self,
+        said: Chunk | Result,
+        logprobs: list[Placed] | None,
+        finish: str | None,
+        streamed: bool,
     ) -> Json: ...
 
 
@@ -87,13 +93,18 @@ class TextResponse(ResponseBuilder):
         self._echo = self._prompt if echo else ""
 
     def opening(self) -> list[Json]:
-        return [self._event(self._choice(self._echo, None, None, True))] if self._echo else []
+        echo = self._choice(Chunk(self._echo, []), None, None, streamed=True)
+        return [self._event(echo)] if self._echo else []
 
     def _choice(
-        self, text: str, logprobs: list[Placed] | None, finish: str | None, streamed: bool
+        self,
+        said: Chunk | Result,
+        logprobs: list[Placed] | None,
+        finish: str | None,
+        streamed: bool,
     ) -> Json:
         return {
-            "text": text if streamed else self._echo + text,
+            "text": said.text if streamed else self._echo + said.text,
             "index": 0,
             "logprobs": None if logprobs is None else self._table(logprobs),
             "finish_reason": finish,
@@ -119,20 +130,37 @@ class ChatResponse(ResponseBuilder):
     _WHOLE = "chat.completion"
     _EVENT = "chat.completion.chunk"
 
+    def __init__(self, model: str) -> None:
+        super().__init__(model)
+        self._calls_sent = count()
+
     def opening(self) -> list[Json]:
-        return [self._event(self._choice("", None, None, True) | {"delta": {"role": "assistant"}})]
+        choice = self._choice(_NOTHING, None, None, streamed=True)
+        return [self._event(choice | {"delta": {"role": "assistant"}})]
 
     def _choice(
-        self, text: str, logprobs: list[Placed] | None, finish: str | None, streamed: bool
+        self,
+        said: Chunk | Result,
+        logprobs: list[Placed] | None,
+        finish: str | None,
+        streamed: bool,
     ) -> Json:
-        said: Json = {"message": {"role": "assistant", "content": text}}
+        parts: Json = {"reasoning_content": said.reasoning} if said.reasoning else {}
+        calls = [call.to_openai() for call in said.tool_calls]
         if streamed:
-            said = {"delta": {} if finish else {"content": text}}
+            calls = [{"index": next(self._calls_sent), **call} for call in calls]
+        parts |= {"tool_calls": calls} if calls else {}
+        if not streamed:
+            content = None if calls and not said.text else said.text
+            parts = {"role": "assistant", "content": content, **parts}
+        elif said.text or not (parts or finish):
+            parts["content"] = said.text
         entries = [
             _entry(own) | {"top_logprobs": list(map(_entry, own.top))} for _, own in logprobs or ()
         ]
         table = None if logprobs is None else {"content": entries, "refusal": None}
-        return {"index": 0, **said, "logprobs": table, "finish_reason": finish}
+        key = "delta" if streamed else "message"
+        return {"index": 0, key: parts, "logprobs": table, "finish_reason": finish}
 
 
 def _entry(logprob: Logprob) -> Json:

@@ -3,6 +3,7 @@
 The checks, the flags, the server's fields and the manual's tables all come from these declarations.
 """
 
+from .chat import Chat, ChatOptions
 from .keywords import CallOptions, CompletionOptions, EngineOptions, reject_unknown
 from .loading import DeviceRequest, Loading
 from .sampling import Sampling
@@ -10,6 +11,8 @@ from .speculation import Speculation
 
 __all__ = [
     "CallOptions",
+    "Chat",
+    "ChatOptions",
     "CompletionOptions",
     "DeviceRequest",
     "EngineOptions",

@@ -15,7 +15,7 @@ from .checks import Check
 class Flag:
     short: str | None = None
     long: str | None = None
-    """If it is not the option's name, with dashes."""
+    """If it is not the option's name, with dashes. Two with a slash between turn it on and off."""
     metavar: str | None = None
     repeats: bool = False
     names_a_file: bool = False

@@ -4,23 +4,26 @@ import difflib
 from collections.abc import Mapping
 from typing import Any
 
+from .chat import Chat, ChatOptions, OwnChatOptions
 from .declaration import Option, Options
 from .loading import Loading, LoadingOptions
 from .sampling import OwnSamplingOptions, Sampling, SamplingOptions
 from .speculation import Speculation, SpeculationOptions
 
-DECLARED: dict[str, Option] = Loading.declared | Speculation.declared | Sampling.declared
+DECLARED: dict[str, Option] = (
+    Loading.declared | Speculation.declared | Sampling.declared | Chat.declared
+)
 
 
 class EngineOptions(LoadingOptions, SpeculationOptions, total=False):
     pass
 
 
-class CallOptions(SamplingOptions, SpeculationOptions, total=False):
+class CallOptions(SamplingOptions, ChatOptions, SpeculationOptions, total=False):
     pass
 
 
-class CompletionOptions(OwnSamplingOptions, SpeculationOptions, total=False):
+class CompletionOptions(OwnSamplingOptions, OwnChatOptions, SpeculationOptions, total=False):
     """Those that llama-cpp-python's methods do not already name."""
 
 
@@ -31,7 +34,7 @@ def reject_unknown(options: Mapping[str, Any], *groups: type[Options]) -> None:
             continue
         if name in Loading.declared:
             raise TypeError(f"{name} is fixed when the models load; give it to Engine()")
-        if name in Sampling.declared:
+        if name in Sampling.declared | Chat.declared:
             raise TypeError(f"{name} belongs to one reply; give it to generate() or stream()")
         similar = difflib.get_close_matches(name, known, n=1)
         hint = f"did you mean {similar[0]}?" if similar else f"there are {', '.join(known)}"

@@ -39,7 +39,10 @@ def _stops(given: Any) -> tuple[str, ...]:
 def _biases(given: Any) -> tuple[tuple[int, float], ...]:
     try:
         # JSON has only strings for keys.
-        biases = {int(str(token)): float(bias) for token, bias in dict(given).items()}
+        biases = {
+            int(str(token)): -math.inf if bias is False else float(bias)
+            for token, bias in dict(given).items()
+        }
     except (TypeError, ValueError, OverflowError):
         raise ValueError("logit_bias must map token ids to numbers, as in {15: -2.5}") from None
     for token, bias in biases.items():
@@ -123,7 +126,7 @@ class CommonSamplingOptions(TypedDict, total=False):
         Option(
             (),
             Custom(_biases, "a dict"),
-            "Token ids, and what to add to their logits. Minus infinity bans one.",
+            "Token ids, and what to add to their logits. Minus infinity, or false, bans one.",
             flag=None,
         ),
     ]
@@ -184,6 +187,10 @@ class SamplingOptions(CommonSamplingOptions, OwnSamplingOptions, total=False):
 
 
 class Sampling(Options, keywords=SamplingOptions):
+    @property
+    def constrains(self) -> bool:
+        return self.json_schema is not None or self.grammar is not None
+
     def _check_together(self) -> None:
         if self.json_schema is not None and self.grammar is not None:
             raise ValueError("json_schema and grammar both constrain the reply; give only one")

@@ -18,11 +18,11 @@ from .._engine.engine import Engine
 from .._errors import Error, PromptError, PromptTooLongError
 from .._openai.responses import Json
 from .access import Access, SiteGuard
-from .errors import RefusalError, json_response
-from .requests import CompletionRequest, parse_chat, parse_completion
+from .errors import RefusalError, json_response, refusal_for
+from .requests import CompletionRequest, Served, parse_chat, parse_completion
 from .responses import server_sent_events, whole_response
 
-RequestParser = Callable[[bytes, str, Mapping[str, Any]], CompletionRequest]
+RequestParser = Callable[[bytes, Served], CompletionRequest]
 
 _UPLOAD_SECONDS = 60
 _ROUTES = "POST /v1/chat/completions, POST /v1/completions, GET /v1/models and GET /health"
@@ -93,7 +93,7 @@ class Service:
 
     def _start(self, body: bytes, read: RequestParser) -> tuple[CompletionRequest, AsyncStream]:
         try:
-            completion = read(body, self.model, self.defaults)
+            completion = read(body, Served(self.model, self.defaults, self.engine._has_option))
             return completion, self.engine.astream(completion.prompt, **completion.options)
         except PromptTooLongError as error:
             raise RefusalError(400, str(error), "context_length_exceeded") from error
@@ -163,4 +163,4 @@ async def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         message = f"{error.detail}. This server has {_ROUTES}."
         error = RefusalError(error.status_code, message, headers=error.headers)
-    return (error if isinstance(error, RefusalError) else RefusalError(500, str(error))).response()
+    return refusal_for(error).response()

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from fastapi import Response
 
+from .._errors import SchemaMismatchError
 from .._openai.responses import Json
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -27,6 +28,14 @@ class RefusalError(Exception):
 
     def response(self) -> Response:
         return json_response(self.body, self._status, self._headers)
+
+
+def refusal_for(error: Exception) -> RefusalError:
+    if not isinstance(error, SchemaMismatchError):
+        return error if isinstance(error, RefusalError) else RefusalError(500, str(error))
+    refusal = RefusalError(422, str(error), "schema_mismatch")
+    refusal.body["error"]["reply"] = error.result.message
+    return refusal
 
 
 def json_response(

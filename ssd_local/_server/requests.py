@@ -1,23 +1,39 @@
 """From a request's body to what the engine is asked. Raises `ValueError`."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._errors import quoted
 from .._openai.arguments import chat_logprobs, check_echo, engine_options, plain_messages
 from .._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
-from .._options import Sampling
+from .._openai.thinking import take_thinking_options
+from .._options import Chat, Sampling
+from .._text.chat.dialect import SWITCHES
 from .._text.prompt import Prompt
 
-_OPTIONS = {name for name, option in Sampling.declared.items() if option.served}
+_OPTIONS = {name for name, option in (Sampling.declared | Chat.declared).items() if option.served}
+_SWITCHES = {name for name, *_ in SWITCHES}
+_THINKING = {"think", "reasoning_effort"}
 # These fields have no bearing on the reply. There is one model, whatever name a request gives.
 _BOOKKEEPING = (
-    *("model", "user", "metadata", "safety_identifier", "service_tier", "parallel_tool_calls"),
+    *(
+        "model",
+        "user",
+        "metadata",
+        "safety_identifier",
+        "service_tier",
+    ),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "prediction"),
 )
 _USUAL_COMPLETION_TOKENS = 16  # OpenAI's
+
+
+class Served(NamedTuple):
+    model: str
+    defaults: Mapping[str, Any]
+    has_template_option: Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -29,7 +45,7 @@ class CompletionRequest:
     wants_usage: bool
 
 
-def parse_chat(body: bytes, model: str, defaults: Mapping[str, Any]) -> CompletionRequest:
+def parse_chat(body: bytes, served: Served) -> CompletionRequest:
     fields = _fields(body)
     messages = plain_messages(fields.pop("messages", None))
     fields["logprobs"] = chat_logprobs(fields.get("logprobs"), fields.pop("top_logprobs", None))
@@ -38,13 +54,24 @@ def parse_chat(body: bytes, model: str, defaults: Mapping[str, Any]) -> Completi
     given = fields.pop("chat_template_kwargs", {})
     if not isinstance(given, dict):
         raise ValueError("chat_template_kwargs must be an object")
-    template_options = {**defaults.get("template_options", {}), **given}
-    return _parse(
-        messages, fields, ChatResponse(model), {**defaults, "template_options": template_options}
-    )
+    for name in given.keys() & {"enable_thinking", "thinking"}:
+        if not served.has_template_option(name):
+            fields.setdefault(name, given.pop(name))
+    fields |= take_thinking_options(fields)
+    if fields.pop("add_generation_prompt", None) is bool(fields.get("continue_final_message")):
+        raise ValueError("add_generation_prompt must be the opposite of continue_final_message")
+
+    defaults, usual = dict(served.defaults), served.defaults.get("template_options", {})
+    if fields.keys() & _THINKING or given.keys() & _SWITCHES:  # in whichever way, the request wins
+        defaults = {name: value for name, value in defaults.items() if name not in _THINKING}
+        usual = {name: value for name, value in usual.items() if name not in _SWITCHES}
+    defaults["template_options"] = usual | given
+    return _parse(messages, fields, ChatResponse(served.model), defaults)
 
 
-def parse_completion(body: bytes, model: str, defaults: Mapping[str, Any]) -> CompletionRequest:
+def parse_completion(body: bytes, served: Served) -> CompletionRequest:
+    for_chats = {"template_options", *Chat.declared}
+    defaults = {name: value for name, value in served.defaults.items() if name not in for_chats}
     fields = _fields(body)
     prompt = fields.pop("prompt", None)
     if isinstance(prompt, list) and len(prompt) == 1 and isinstance(prompt[0], str | list):
@@ -55,8 +82,7 @@ def parse_completion(body: bytes, model: str, defaults: Mapping[str, Any]) -> Co
     echo = _switch(fields, "echo")
     check_echo(echo, prompt, fields.get("logprobs"))
     fields.setdefault("max_tokens", defaults.get("max_tokens", _USUAL_COMPLETION_TOKENS))
-    response = TextResponse(model, prompt, echo)
-    return _parse(prompt, fields, response, {**defaults, "template_options": None})
+    return _parse(prompt, fields, TextResponse(served.model, prompt, echo), defaults)
 
 
 def _fields(body: bytes) -> Json:

@@ -9,7 +9,7 @@ from .._engine.async_stream import AsyncStream
 from .._errors import Error
 from .._openai.responses import Json
 from .._result import Result
-from .errors import RefusalError
+from .errors import refusal_for
 from .requests import CompletionRequest
 
 _KEEP_ALIVE_SECONDS = 2.0
@@ -36,7 +36,7 @@ async def server_sent_events(
         yield data(opening)
     try:
         due = time.monotonic() + _KEEP_ALIVE_SECONDS
-        while stream.result is None:
+        while not stream._ended:
             await stream._await_output(max(0, due - time.monotonic()))
             if (chunk := stream._take()) and (event := response.event(chunk)):
                 yield data(event)
@@ -45,12 +45,13 @@ async def server_sent_events(
             else:
                 continue
             due = time.monotonic() + _KEEP_ALIVE_SECONDS
+        assert stream.result is not None
         yield data(_with_statistics(response.closing(stream.result), stream.result))
         if completion.wants_usage:
             yield data(_with_statistics(response.usage(stream.result), stream.result))
         yield "data: [DONE]\n\n"
     except Error as error:  # too late for a status code, so it becomes an event
-        yield _data(RefusalError(500, str(error)).body)
+        yield _data(refusal_for(error).body)
 
 
 def _with_statistics(body: Json, result: Result) -> Json:

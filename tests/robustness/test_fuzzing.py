@@ -11,6 +11,7 @@ import jsonschema
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ssd_local._text.grammar.values import BOUNDS
 
 from ssd_local import Engine, Error, GenerationError, ModelError, PromptError
 from ssd_local._bench.prompts import read_tasks
@@ -20,7 +21,6 @@ from ssd_local._models.names import Repository, parse_name
 from ssd_local._models.store import converted_path
 from ssd_local._server.requests import parse_chat, parse_completion
 from ssd_local._text.files import decode_text
-from ssd_local._text.grammar.values import BOUNDS
 
 TEXT = st.text(st.characters(), max_size=8)
 SCALARS = st.none() | st.booleans() | st.integers(-2, 5) | st.integers() | st.floats() | TEXT

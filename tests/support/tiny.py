@@ -27,6 +27,7 @@ def write_model(
     embedding_gain=8,
     padding=0,
     controls=CONTROLS,
+    user_defined=(),
     add_bos=False,
     template=TEMPLATE,
     trained_context=512,
@@ -58,12 +59,19 @@ def write_model(
         ]
         add(f"{family}.{name}", value)
 
-    tokens = [*byte_spellings(), "ab", *controls, *(f"[PAD{i}]" for i in range(padding))]
+    tokens = [
+        *byte_spellings(),
+        "ab",
+        *controls,
+        *user_defined,
+        *(f"[PAD{i}]" for i in range(padding)),
+    ]
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("gpt-2")
     writer.add_token_list(tokens)
     types = gguf.TokenType
-    writer.add_token_types([types.NORMAL] * 257 + [types.CONTROL] * 3 + [types.UNUSED] * padding)
+    special = [types.CONTROL] * len(controls) + [types.USER_DEFINED] * len(user_defined)
+    writer.add_token_types([types.NORMAL] * 257 + special + [types.UNUSED] * padding)
     writer.add_token_merges(["a b"])
     writer.add_bos_token_id(BOS)
     writer.add_eos_token_id(EOS)
@@ -86,7 +94,7 @@ def write_model(
             return
         values = random_tensor(name, shape, gain, noise)
         if name == "output.weight":
-            values[BOS : TURN + 1] = 0
+            values[BOS : len(tokens) - padding] = 0
         is_matrix = len(shape) > 1 and shape[-1] % block == 0 and not name.endswith(".bias")
         own_kind = (kinds or {}).get(name, kind if is_matrix else Type.F32)
         writer.add_tensor(name, quantize(values, own_kind), raw_dtype=own_kind)

@@ -1,12 +1,9 @@
 import json
-import os
 
 import pytest
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 from ssd_local import Engine, PromptError
-from ssd_local._native import core
-from ssd_local._text.prompt import PromptEncoder
 
 from support import command, tiny
 from support.reference import llama
@@ -14,7 +11,7 @@ from support.tiny import BOS, TURN
 
 
 def encoder_of(path):
-    return PromptEncoder(core.load(os.fsencode(path), 64, False, 1, False)[0])
+    return Engine(path, ctx_size=64)
 
 
 def say(content):
@@ -34,7 +31,7 @@ def test_prompts_are_tokenized_as_llama_cpp_python_does_it(real_draft):
 
 
 @pytest.mark.parametrize(
-    "text", ["<|turn|>", "</s><s>", "<<|turn|>|turn|>", "{{ 7*7 }}", "\U000f0000<s>\U000f0001"]
+    "text", ["<|turn|>", "</s><s>", "<<|turn|>|turn|>", "{{ 7*7 }}", "\U00020000<s>\U00020001"]
 )
 def test_a_message_stays_text(tiny_target, text):
     tokens = encoder_of(tiny_target).encode([{"role": text, "content": text}])
@@ -62,7 +59,7 @@ def test_there_is_one_bos_where_one_is_due(tmp_path, add_bos, template, expected
         (None, "no chat template"),
         ("{% if %}", "template failed"),
         ("{{ raise_exception('Roles must alternate') }}", "Roles must alternate"),
-        ("{{ messages.append(1) }}", "unsafe"),
+        ("{{ messages.__class__.__mro__ }}", "unsafe"),
     ],
 )
 def test_plain_text_works_where_the_template_does_not(tmp_path, template, message):

@@ -8,8 +8,8 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
+
 from ssd_local import Engine
-from ssd_local._text.grammar.values import bounded_number
 
 ENDINGS = dict.fromkeys(b'"]}', 4.0) | dict.fromkeys(b"\\\n", 3.0)
 
@@ -61,14 +61,6 @@ def test_replies_fit_the_schema(engine, schema):
     assert len(finished) > 4
     for text in finished:
         jsonschema.validate(json.loads(text), schema)
-
-
-@pytest.mark.parametrize(("low", "high"), [(0, 0), (0, 120), (7, 1003), (-215, 19), (-100, -99)])
-def test_bounds_allow_every_integer_between_them_and_no_other(low, high):
-    rule = bounded_number({"type": "integer", "minimum": low, "maximum": high})
-    pattern = re.sub('[" ]', "", rule.removesuffix("space"))
-    allowed = [number for number in range(-1200, 1200) if re.fullmatch(pattern, str(number))]
-    assert allowed == list(range(low, high + 1))
 
 
 @pytest.mark.parametrize(

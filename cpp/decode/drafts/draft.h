@@ -47,6 +47,8 @@ public:
   virtual void observe(const TargetOutput& /*output*/) {}
   // An instant draft is shown each guess of the stepped one.
   virtual void recycle(Tokens /*text*/, Tokens /*path*/, const Guess& /*guess*/) {}
+  // An instant draft may take tokens that the target cannot pick out of another's guess.
+  virtual void rule_out(Tokens /*text*/, Tokens /*path*/, Guess& /*guess*/) {}
 };
 
 // A drafter whose guesses cost a pass of a model, called a step. The planner decides which steps

@@ -14,6 +14,7 @@ std::unique_ptr<Draft> make_draft_model(Model& model, const ModelLimits& target)
 std::unique_ptr<Draft> make_cross_vocabulary_draft(Model& model,
                                                    const VocabularyPair& vocabularies);
 std::unique_ptr<Draft> make_head(Model& head);
+std::unique_ptr<Draft> make_forced_tokens();
 std::unique_ptr<Draft> make_lookup();
 std::unique_ptr<Draft> make_successors();
 
@@ -28,6 +29,7 @@ inline Drafts make_drafts(const Model& target, Model* draft_model,
   } else if (draft_model != nullptr) {
     drafts.push_back(make_draft_model(*draft_model, target.limits()));
   }
+  drafts.push_back(make_forced_tokens());
   drafts.push_back(make_lookup());
   drafts.push_back(make_successors());
   return drafts;

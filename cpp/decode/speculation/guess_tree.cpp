@@ -88,7 +88,12 @@ void GuessTree::expand(Node& node, Tokens path) {
     const std::array paths{Path(path.begin(), path.end())};
     for (Drafter* drafter : instant_drafters_) {
       if (auto guess = std::move(drafter->guess(text_, paths, [] { return false; }).front())) {
-        node.evidence.instant.push_back(std::move(*guess));
+        for (Drafter* other : instant_drafters_) {
+          other->rule_out(text_, path, *guess);
+        }
+        if (!guess->ranked.empty()) {
+          node.evidence.instant.push_back(std::move(*guess));
+        }
       }
     }
   }

@@ -1,242 +1,245 @@
-"""llama-cpp-python's schema converter, corrected so that its grammars allow only valid JSON."""
+"""The part of a JSON schema that a grammar can enforce, in the form that llguidance takes."""
 
 import json
-import math
-import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from urllib.parse import unquote
 
-from llama_cpp.llama_grammar import PRIMITIVE_RULES, STRING_FORMAT_RULES, SchemaConverter
+from llguidance import LLMatcher
 
-from . import values
-from .values import UnsupportedError
+from ..._errors import quoted
+from ..._limits import MOST_SCHEMA_PARTS
+from .patterns import enforceable_pattern
 
-# The keywords that we can enforce, by type. On a value of another type they have no effect.
+Node = dict[str, Any]
+
+# By the type that each implies where none is given.
 _KEYWORDS = {
-    "object": ("properties", "required", "additionalProperties"),
+    "object": ("properties", "required", "additionalProperties", "patternProperties"),
     "array": ("items", "prefixItems", "minItems", "maxItems"),
     "string": ("pattern", "minLength", "maxLength"),
-    "number": values.BOUNDS,
+    "number": ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"),
 }
-_CHOICES = ("$ref", "const", "enum", "anyOf", "oneOf", "allOf")
-_UNSUPPORTED = (
-    *("not", "if", "multipleOf", "uniqueItems", "contains", "unevaluatedItems", "$dynamicRef"),
-    *("patternProperties", "propertyNames", "minProperties", "maxProperties", "dependencies"),
-    *("dependentRequired", "dependentSchemas"),
+_COPIED = (
+    *("type", "const", "enum", "format", "multipleOf", "minLength", "maxLength"),
+    *("minItems", "maxItems", "minProperties", "maxProperties", *_KEYWORDS["number"]),
 )
-_TYPES: dict[str, tuple[type, ...]] = {
-    "object": (dict,),
-    "array": (list,),
-    "string": (str,),
-    "number": (int, float),
-    "integer": (int,),
-    "boolean": (bool,),
-    "null": (type(None),),
-}
-_MOST_RULES = 10_000
-
-Schema = Mapping[str, Any]
+_JOINS = ("$ref", "anyOf", "oneOf", "allOf")
+_OTHER_PROPERTIES = ("additionalProperties", "patternProperties", "unevaluatedProperties")
+_LARGEST_INTEGER = 10**18  # unless one is given: a small model may otherwise write digits for ever
 
 
-def schema_to_gbnf(text: str) -> str:
-    try:
-        return _Converter(json.loads(text, parse_constant=_refuse_constant)).convert()
-    except UnsupportedError as error:
-        raise ValueError(
-            f"json_schema has {error}, which cannot be enforced; take it out"
-        ) from None
-    except RecursionError:
-        raise ValueError("json_schema is nested too deeply; flatten it") from None
-    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, re.error) as error:
-        raise ValueError(f"json_schema is not a valid JSON schema: {error}") from None
+class Schema:
+    """`root` and `definitions` refer only to the latter, as `#/$defs/NAME`. Raises `ValueError`."""
 
-
-def _refuse_constant(name: str) -> None:
-    raise ValueError(f"JSON has no {name}")
-
-
-class _Converter(SchemaConverter):
-    # Nothing in the base class is annotated.
-    _rules: dict[str, str]
-    _add_rule: Any
-    _add_primitive: Any
-
-    def __init__(self, document: Schema) -> None:
-        base: Any = super()
-        base.__init__(prop_order={}, allow_fetch=False, dotall=False, raw_pattern=False)
-        self._document = document
+    def __init__(self, text: str, name: str = "json_schema") -> None:
+        self.text = text
+        self.name = name
+        self.definitions: dict[str, Node | bool] = {}
+        self._references: dict[tuple[str, frozenset[str] | None], str] = {}
+        self._pending: list[tuple[str, frozenset[str] | None]] = []
+        self._parts: list[tuple[str, Node]] = []
         self._visits = 0
-        self._referred: dict[tuple[str, ...], str] = {}
-        self._rules["char"] = values.CHARACTER  # theirs allows a raw line break
+        try:
+            with self._naming("#"):
+                self._document = json.loads(text, parse_constant=_refuse_constant)
+            self.root = self._enforced(self._document, "#")
+            while self._pending:
+                reference, shared = key = self._pending.pop()
+                enforced = self._enforced(self._follow(reference), reference, shared)
+                self.definitions[self._references[key]] = enforced
+        except RecursionError:
+            raise ValueError(f"{name} is nested too deeply; flatten it") from None
 
-    def convert(self) -> str:
-        self._rules["root"] = self.visit(self._document)
-        return "\n".join(f"{name} ::= {rule}" for name, rule in self._rules.items())
+    def lark(self, node: Node | bool, space: str = " ") -> str:
+        """For the root or a part of it. `space` is a pattern for what follows `,` and `:`."""
+        style = {"item_separator": "," + space, "key_separator": ":" + space}
+        options = style | {"whitespace_flexible": False, "lenient": True}
+        own = node if isinstance(node, dict) else {"allOf": [node]}
+        used = {"$defs": self.definitions} if '"$ref"' in json.dumps(own) else {}
+        return f"%json {json.dumps(own | used | {'x-guidance': options}, ensure_ascii=False)}"
 
-    def visit(self, schema: Any, name: str = "") -> str:
-        """Rules are numbered, because the names of properties could collide with others."""
-        self._visits += 1
-        if self._visits > _MOST_RULES:
-            raise UnsupportedError(f"more than {_MOST_RULES} parts")
-        name = f"part{self._visits}"
-        return str(self._add_rule(name, self._rule({} if schema is True else schema, name)))
+    def raise_first_fault(self) -> None:
+        """After llguidance has refused the whole, finds a part that it refuses alone."""
+        for where, part in self._parts:
+            own = {name: part[name] for name in (*_COPIED, "pattern") if name in part}
+            if fault := LLMatcher.validate_grammar(f"start: {self.lark(own)}"):
+                raise ValueError(f"{self.name} at {where}: {reason_in(fault)}. Mend that part")
 
-    def _rule(self, schema: Any, name: str) -> str:
-        if not isinstance(schema, dict):
-            raise ValueError(f"{json.dumps(schema)[:40]} stands where an object should")
-        for keyword in _UNSUPPORTED:
-            if schema.get(keyword, False) is not False:
-                raise UnsupportedError(repr(keyword))
-        limits = [key for keywords in _KEYWORDS.values() for key in keywords if key in schema]
-        if choices := [key for key in _CHOICES if key in schema]:
-            if others := choices[1:] + limits:
-                raise UnsupportedError(f"{others[0]!r} beside {choices[0]!r}")
-            return self._choice(schema, choices[0])
+    def _enforced(self, given: Any, where: str, shared: frozenset[str] | None = None) -> Any:
+        """With `shared`, it is one of several schemas for the same value, and they have those
+        properties in common."""
+        if isinstance(given, bool):
+            return given
+        with self._naming(where):
+            self._count(given)
+            joins = [keyword for keyword in _JOINS if keyword in given]
+            sources = len(joins) + any(keyword in given for keyword in _KEYWORDS["object"])
+            stands_alone = shared is None
+            combines = stands_alone and (sources > 1 or len(given.get("allOf", ())) > 1)
+            group = list(self._with_joined(given)) if combines else [given]
+            names = Counter(name for each in group for name in each.get("properties", {}))
+            if combines:
+                shared = frozenset(name for name, count in names.items() if count > 1)
 
-        implied = (kind for kind, keywords in _KEYWORDS.items() if set(keywords) & set(limits))
-        kind = schema.get("type") or next(implied, None)
-        if isinstance(kind, list):
-            return " | ".join(self.visit({**schema, "type": each}) for each in kind)
-        if kind is None:
-            return str(self._add_primitive("value", PRIMITIVE_RULES["value"]))
-        if kind not in _TYPES:
-            raise ValueError(f"there is no type {kind!r}")
-        return self._typed({**schema, "type": kind}, name)
+            node = self._limits(given) | self._object(given, where, shared)
+            node |= self._array(given, where)
+            self._parts.append((where, node))
+            if stands_alone and not joins:
+                _narrow(node)
+            parts = [self._join(given, keyword, where, shared) for keyword in joins]
+            if stands_alone and (closing := _closing(group, names)):
+                if not combines:
+                    return _merged(node, closing)
+                parts.append(closing | ({} if "type" in node else {"type": "object"}))
+            if not parts:
+                return node
+            return parts[0] if not node and len(parts) == 1 else {"allOf": [node, *parts]}
 
-    def _choice(self, schema: Schema, keyword: str) -> str:
-        given, kinds = schema[keyword], _kinds(schema)
-        if keyword == "$ref":
-            if (key := (given, *kinds)) not in self._referred:
-                name = self._referred[key] = f"ref{len(self._referred)}"
-                self._rules[name] = self._any_of([self._follow(given)], kinds)
-            return self._referred[key]
-        given = [given] if keyword == "const" else given
-        if not isinstance(given, list) or not given:
-            raise ValueError(f"{keyword!r} needs a list that is not empty")
-        if keyword == "allOf" and len(given) > 1:
-            given = [self._merged(given)]
-        if keyword not in ("const", "enum"):
-            return self._any_of(given, kinds)
-        classes = [each for kind in kinds for each in _TYPES[kind]]
-        if not (fitting := [each for each in given if type(each) in classes]):
-            raise ValueError(f"no value in {keyword!r} has its type")
-        return " | ".join(self._format_literal(json.dumps(each)) for each in fitting)
+    def _limits(self, given: Node) -> Node:
+        node = {name: given[name] for name in _COPIED if name in given}
+        for bound in ("minimum", "maximum"):  # draft 4 has switches for these
+            exclusive = f"exclusive{bound.title()}"
+            if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:
+                node[exclusive] = node.pop(bound)
+        if "pattern" in given and (pattern := enforceable_pattern(given["pattern"])) is not None:
+            node["pattern"] = pattern
+        return node
 
-    def _any_of(self, parts: list[Any], kinds: list[str]) -> str:
-        """Those of their values that have one of these types."""
-        if kinds == [*_TYPES]:
-            return " | ".join(map(self.visit, parts))
-        narrowed = []
-        for given in parts:
-            part: dict[str, Any] = {} if given is True else given
-            common = [kind for kind in _kinds(part) if kind in kinds]
-            if "number" in common:
-                common.remove("integer")
-            if common:
-                narrowed.append(part | {"type": common})
-        if not narrowed:
-            raise ValueError("its types contradict each other")
-        return " | ".join(map(self.visit, narrowed))
+    def _object(self, given: Node, where: str, shared: frozenset[str] | None) -> Node:
+        node: Node = {}
+        for keyword in ("properties", "patternProperties"):
+            for name, part in given.get(keyword, {}).items():
+                also = frozenset[str]() if shared and name in shared else None
+                enforced = self._enforced(part, f"{where}/{keyword}/{name}", also)
+                node.setdefault(keyword, {})[name] = enforced
+        if "required" in given:
+            if not isinstance(given["required"], list):
+                raise TypeError("'required' needs a list of names")
+            node["required"] = given["required"]
+        if "additionalProperties" not in given:
+            return node
+        others = self._enforced(given["additionalProperties"], f"{where}/additionalProperties")
+        keys = given.get("propertyNames")
+        keys = self._follow(keys["$ref"]) if isinstance(keys, dict) and "$ref" in keys else keys
+        match keys:
+            case {"enum": list(names)}:
+                node["properties"] = dict.fromkeys(names, others) | node.get("properties", {})
+            case {"pattern": pattern} if not node and enforceable_pattern(pattern) == pattern:
+                node["patternProperties"] = {pattern: others}
+            case _:
+                return node | {"additionalProperties": others}
+        return node | {"additionalProperties": False}
 
-    def _typed(self, schema: Schema, name: str) -> str:
-        kind = schema["type"]
-        for count in ("Items", "Length"):
-            if schema.get(f"min{count}", 0) > schema.get(f"max{count}", math.inf):
-                raise ValueError(f"'min{count}' is above 'max{count}'")
-        if kind == "array":
-            return self._array(schema)
-        if kind in ("integer", "number") and schema.keys() & values.BOUNDS:
-            return values.bounded_number(schema)
-        if kind == "string" and schema.keys() & _KEYWORDS["string"]:
-            return self._string(schema)
-        if kind == "object" and schema.keys() & _KEYWORDS["object"]:
-            schema = _plain_object(schema)
-        elif (
-            f"{schema.get('format')}-string" in STRING_FORMAT_RULES
-            or schema.get("format") == "uuid"
-        ):
-            schema = {"type": kind, "format": schema["format"]}
-        else:
-            schema = {"type": kind}
-        base: Any = super()
-        return str(base.visit(schema, name))
+    def _array(self, given: Node, where: str) -> Node:
+        is_older = isinstance(given.get("items"), list)
+        first, rest = ("items", "additionalItems") if is_older else ("prefixItems", "items")
+        node: Node = {}
+        if first in given:
+            listed = node["prefixItems"] = self._each(given, first, where)
+            # A tuple is written whole and no longer, unless its schema says otherwise.
+            node["minItems"] = given.get("minItems", min(len(listed), given.get("maxItems", 1e9)))
+            if node["minItems"] <= len(listed):
+                node["items"] = False
+        if rest in given:
+            node["items"] = self._enforced(given[rest], f"{where}/{rest}")
+        return node
 
-    def _string(self, schema: Schema) -> str:
-        if "pattern" not in schema:
-            lengths = schema.get("minLength", 0), schema.get("maxLength")
-            return values.in_quotes(values.repeated("char", *lengths))
-        if schema.get("minLength") or "maxLength" in schema:
-            raise UnsupportedError("a length beside 'pattern'")
-        return values.matching(schema["pattern"])
+    def _join(self, given: Node, keyword: str, where: str, shared: frozenset[str] | None) -> Node:
+        if keyword != "$ref":
+            parts = self._each(given, keyword, where, shared)
+            return {"allOf" if keyword == "allOf" else "anyOf": parts}
+        self._follow(given["$ref"])
+        if (key := (given["$ref"], shared)) not in self._references:
+            self._references[key] = f"part{len(self._references)}"
+            self._pending.append(key)
+        return {"$ref": f"#/$defs/{self._references[key]}"}
 
-    def _array(self, schema: Schema) -> str:
-        items = schema.get("prefixItems", schema.get("items", {}))
-        least, most = schema.get("minItems", 0), schema.get("maxItems")
-        if isinstance(items, list):
-            if least > len(items):
-                raise UnsupportedError("'minItems' beyond the items listed")
-            inside = ' "," space '.join(map(self.visit, items[:most]))
-        elif most == 0:
-            inside = ""
-        else:
-            item = self.visit(items)
-            further = self._add_rule(f"{item}-further", f'"," space {item}')
-            rest = values.repeated(further, max(0, least - 1), most and most - 1)
-            inside = f"({item} {rest})" + "?" * (least == 0)
-        return f'"[" space {inside} "]" space'
+    def _each(
+        self, given: Node, keyword: str, where: str, shared: frozenset[str] | None = None
+    ) -> list[Any]:
+        if not isinstance(parts := given[keyword], list):
+            raise TypeError(f"{keyword!r} needs a list")
+        return [
+            self._enforced(part, f"{where}/{keyword}/{index}", shared)
+            for index, part in enumerate(parts)
+        ]
+
+    def _with_joined(self, given: Node) -> Iterator[Node]:
+        """It, and every schema that it applies to the same value."""
+        waiting, seen = [given], set()
+        for node in waiting:
+            if isinstance(node, dict) and id(node) not in seen:
+                seen.add(id(node))
+                self._count(node)
+                yield node
+                waiting += [self._follow(node["$ref"])] if "$ref" in node else []
+                waiting += [part for keyword in _JOINS[1:] for part in node.get(keyword, ())]
 
     def _follow(self, reference: str) -> Any:
         if reference != "#" and not reference.startswith("#/"):
-            raise UnsupportedError(f"a reference to {reference!r}, outside itself")
-        found: Any = self._document
+            raise TypeError(f"it refers to {quoted(reference)}, outside itself")
+        found = self._document
         try:
             for step in unquote(reference).split("/")[1:]:
                 key = step.replace("~1", "/").replace("~0", "~")
                 found = found[int(key) if isinstance(found, list) else key]
-        except LookupError:
-            raise ValueError(f"it has nothing at {reference!r}") from None
+        except (LookupError, TypeError, ValueError):
+            raise TypeError(f"it has nothing at {quoted(reference)}") from None
         return found
 
-    def _merged(self, parts: list[Schema]) -> Schema:
-        properties: dict[str, Any] = {}
-        required = []
-        plain = {"type", "properties", "required", "title", "description"}
-        for part in (self._follow(part["$ref"]) if "$ref" in part else part for part in parts):
-            own = part.get("properties", {})
-            if part.keys() - plain or not own or own.keys() & properties.keys():
-                raise UnsupportedError("an 'allOf' of more than separate properties")
-            properties |= own
-            required += part.get("required", [])
-        return {"type": "object", "properties": properties, "required": required}
+    def _count(self, given: object) -> None:
+        if not isinstance(given, dict):
+            raise TypeError(f"{quoted(given)} stands where an object should")
+        self._visits += 1
+        if self._visits > MOST_SCHEMA_PARTS:
+            raise ValueError(f"{self.name} has over {MOST_SCHEMA_PARTS} parts; simplify it")
 
-    def _format_literal(self, literal: str) -> str:
-        """Quotes a JSON text for GBNF. The base class's version loses backslashes."""
-        text = json.dumps(json.loads(literal), ensure_ascii=False)
-        return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
-
-
-def _kinds(schema: Schema) -> list[str]:
-    """The types that it allows. Integers are numbers too."""
-    given = schema.get("type", [*_TYPES])
-    named = given if isinstance(given, list) else [given]
-    return [kind for kind in _TYPES if kind in named or (kind == "integer" and "number" in named)]
+    @contextmanager
+    def _naming(self, where: str) -> Iterator[None]:
+        try:
+            yield
+        except (TypeError, AttributeError, json.JSONDecodeError) as error:
+            raise ValueError(
+                f"{self.name} is not a valid JSON schema at {where}: {error}"
+            ) from None
 
 
-def _plain_object(schema: Schema) -> Schema:
-    """Where properties are listed, no others are written: one might repeat a listed name."""
-    others = schema.get("additionalProperties", True)
-    if not isinstance(required := schema.get("required", []), list):
-        raise ValueError("'required' needs a list of names")
-    properties = dict(schema.get("properties", {}))
-    for key in required:
-        properties.setdefault(key, others)
-    if not properties and others is True:
-        return {"type": "object"}
-    if "*" in properties:
-        raise UnsupportedError("a property called '*'")
-    return {
-        "properties": properties,
-        "required": required,
-        "additionalProperties": not properties and others,
-    }
+def reason_in(complaint: str) -> str:
+    """llguidance's first line, without the position in a grammar that the user never saw."""
+    return complaint.partition("\n")[0].rpartition("JSON schema: ")[2][:200]
+
+
+def _refuse_constant(name: str) -> None:
+    raise TypeError(f"JSON has no {name}")
+
+
+def _narrow(node: Node) -> None:
+    """To the values that whoever wrote it had in mind."""
+    if node.keys() & {"const", "enum"}:
+        return
+    for kind, keywords in _KEYWORDS.items():
+        if node.keys() & keywords:
+            node.setdefault("type", kind)
+    bounds = [node[name] for name in _KEYWORDS["number"] if name in node]
+    if node.get("type") == "integer" and all(abs(each) < _LARGEST_INTEGER for each in bounds):
+        node.setdefault("minimum", -_LARGEST_INTEGER)
+        node.setdefault("maximum", _LARGEST_INTEGER)
+
+
+def _closing(group: list[Node], names: Counter[str]) -> Node | None:
+    """Where properties are listed, no others are written unless the schema provides for them."""
+    required = [name for each in group for name in each.get("required", ())]
+    others = [each[name] for each in group for name in _OTHER_PROPERTIES if name in each]
+    needs_more = any(each.get("minProperties", 0) > len(names) for each in group)
+    if any(each is not False for each in others) or needs_more or not (names or required or others):
+        return None
+    return {"properties": dict.fromkeys([*names, *required], True), "additionalProperties": False}
+
+
+def _merged(node: Node, closing: Node) -> Node:
+    if "additionalProperties" in node:
+        return node
+    return node | closing | {"properties": closing["properties"] | node.get("properties", {})}

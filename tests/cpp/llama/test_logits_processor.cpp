@@ -98,43 +98,52 @@ TEST_CASE("the processor keeps what llama.cpp's whole chain keeps") {
   }
 }
 
-// Each step of a random walk through the grammar, against llama.cpp on the whole vocabulary.
+// It allows the multiples of `step`, whatever came before.
+class Multiples final : public Grammar, public Matcher {
+public:
+  Multiples(int step, int vocabulary) : step_(step), vocabulary_(vocabulary) {}
+
+  [[nodiscard]] std::unique_ptr<Matcher> matcher() const override {
+    return std::make_unique<Multiples>(*this);
+  }
+  [[nodiscard]] std::unique_ptr<Matcher> forcing_matcher() const override { return matcher(); }
+  [[nodiscard]] bool forces_tokens() const override { return true; }
+
+  bool follow(Tokens /*reply*/) override { return true; }
+  bool allows(Token token) override { return token % step_ == 0; }
+  std::optional<Token> forced() override { return std::nullopt; }
+  std::vector<Token> allowed() override {
+    std::vector<Token> tokens;
+    for (Token token = 0; token < vocabulary_; token += step_) {
+      tokens.push_back(token);
+    }
+    return tokens;
+  }
+
+private:
+  int step_;
+  int vocabulary_;
+};
+
 TEST_CASE("a grammar and biases apply before the truncation") {
   const llama_model_ptr model = load_vocabulary();
   const llama::LlamaVocabulary vocabulary(*model);
-  const std::array grammars{R"(root ::= "{" " "? "\"name\": \"" [^"]{2,30} "\", " [0-9]{1,3} "}")",
-                            R"(root ::= ([^é a-y] | "日本" | " the" [a-z]*){1,9})",
-                            R"(root ::= <|im_start|> [a-z]{1,9} <[900-999]> !<[5]>)"};
-  for (unsigned seed = 0; seed < 9; ++seed) {
-    Sampling sampling = sampling_with(
-        {{"temperature", 1}, {"top_k", std::array{1, 40, 0}[seed / 3]}, {"min_p", 0.001}});
-    sampling.biases = {{260, 4}, {261, -INFINITY}};
-    sampling.grammar = grammars[seed % 3];
-    sampling.grammar_names_tokens = seed % 3 == 2;
-    const llama_sampler_ptr theirs(
-        llama_sampler_init_grammar(vocabulary.handle(), sampling.grammar.c_str(), "root"));
-    std::vector<Token> history{7, 7};
-    llama::LlamaLogitsProcessor processor(sampling, vocabulary, history.size());
-    while (!vocabulary.ends_turn(history.back())) {
-      const std::vector<float> logits = random_floats(vocabulary.size(), seed + history.size());
-      std::vector<llama_token_data> tokens = with_ids(logits);
-      llama_token_data_array array{tokens.data(), tokens.size(), -1, false};
-      llama_sampler_apply(theirs.get(), &array);
-      std::vector<float> masked(logits.size());
-      for (const llama_token_data& token : tokens) {
-        const bool unseen = !sampling.grammar_names_tokens && vocabulary.is_silent(token.id);
-        masked[token.id] = unseen || token.id == 261 ? -INFINITY : token.logit;
+  for (const int step : {2, 10, 9000}) {
+    for (const int top_k : {1, 40, 0}) {
+      Sampling sampling = sampling_with({{"temperature", 1}, {"top_k", top_k}, {"min_p", 0.001}});
+      sampling.biases = {{9000, 4}, {18000, -INFINITY}};
+      sampling.grammar = std::make_shared<Multiples>(step, vocabulary.size());
+      const std::vector<float> logits = random_floats(vocabulary.size(), step + top_k);
+      std::vector<float> masked(logits.size(), -INFINITY);
+      for (Token token = 0; token < vocabulary.size(); token += step) {
+        masked[token] = token == 18000 ? -INFINITY : logits[token];
       }
-      masked[260] += 4;
-
-      // As a draft might ask: about a history that breaks the grammar, or runs past its end.
-      processor.apply(logits, joined(history, Path{2, 2, 2}), 12);
-      const std::span<const Candidate> kept = processor.apply(logits, history, 12).kept;
-      REQUIRE(by_token(kept) == kept_by_llama(sampling, masked, history));
-      history.push_back(kept[seed % kept.size()].token);
-      llama_sampler_accept(theirs.get(), history.back());
+      masked[9000] += 4;
+      const Path history{7, 7};
+      llama::LlamaLogitsProcessor processor(sampling, vocabulary, history.size());
+      REQUIRE(by_token(processor.apply(logits, history, 12).kept) ==
+              kept_by_llama(sampling, masked, history));
     }
-    REQUIRE(history.size() > 3);
   }
 }
 

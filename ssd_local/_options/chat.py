@@ -1,0 +1,163 @@
+"""The options of a reply to messages."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, Literal, TypedDict
+
+from .._errors import quoted
+from .._limits import MOST_TOOL_CHARACTERS, MOST_TOOLS
+from .checks import Choice, Custom, Switch, to_utf8
+from .declaration import Flag, Option, Options
+
+Reasoning = Literal["separate", "inline"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+ToolChoice = Literal["auto", "required", "none"]
+
+_NAME = re.compile(r"[\w./:-]{1,128}")
+_A_TOOL = '{"type": "function", "function": {"name": ..., "parameters": ...}}'
+
+
+def _tools(given: object) -> list[dict[str, Any]] | None:
+    if not isinstance(given, list | tuple):
+        raise ValueError(f"tools must be a list, like [{_A_TOOL}]")
+    if len(given) > MOST_TOOLS:
+        raise ValueError(f"there are {len(given)} tools, and the limit is {MOST_TOOLS}; give fewer")
+    try:
+        text = json.dumps(given, ensure_ascii=False, allow_nan=False, default=dict)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ValueError(f"tools cannot be written as JSON: {error}") from None
+    if len(text) > MOST_TOOL_CHARACTERS:
+        raise ValueError(f"tools have over {MOST_TOOL_CHARACTERS} characters; give fewer")
+    tools = [_tool(tool, index) for index, tool in enumerate(json.loads(to_utf8(text, "a tool")))]
+    names = [tool["function"]["name"] for tool in tools]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two tools are called {twice[0]}; rename one")
+    return tools or None
+
+
+def _tool(given: object, index: int) -> dict[str, Any]:
+    match given:
+        case {"type": "function", "function": {"name": str(name)} as function}:
+            own = {key: value for key, value in function.items() if value is not None}
+        case _:
+            raise ValueError(f"tools[{index}] must be a function, like {_A_TOOL}")
+    if not _NAME.fullmatch(name):
+        raise ValueError(
+            f"tools[{index}] is called {quoted(name)}; use up to 128 letters, digits and _ - . / :"
+        )
+    if not isinstance(own.setdefault("description", ""), str):
+        raise ValueError(f"the description of the tool {name} must be a string")
+    own["parameters"] = own.get("parameters") or {"type": "object", "properties": {}}
+    if not isinstance(own["parameters"], dict):
+        raise ValueError(f"the parameters of the tool {name} must be a JSON schema, as a dict")
+    return {"type": "function", "function": own}
+
+
+def _tool_choice(given: object) -> object:
+    match given:
+        case "auto" | "required" | "none":
+            return given
+        case {"type": "function", "function": {"name": str(name)}}:
+            return {"type": "function", "function": {"name": name}}
+    raise ValueError(
+        "tool_choice must be 'auto', 'required', 'none', or "
+        f'{{"type": "function", "function": {{"name": ...}}}}, not {quoted(given)}'
+    )
+
+
+class CommonChatOptions(TypedDict, total=False):
+    """Those that llama-cpp-python's method has too."""
+
+    tools: Annotated[
+        Sequence[Mapping[str, Any]] | None,
+        Option(
+            None,
+            Custom(_tools, "a list"),
+            "Functions that the model may call, in OpenAI's shape.",
+            flag=None,
+        ),
+    ]
+    tool_choice: Annotated[
+        ToolChoice | Mapping[str, Any] | None,
+        Option(
+            "auto",
+            Custom(_tool_choice, "'auto', 'required', 'none' or a dict"),
+            "Whether it must call a tool, or a certain one.",
+            flag=None,
+        ),
+    ]
+
+
+class OwnChatOptions(TypedDict, total=False):
+    parallel_tool_calls: Annotated[
+        bool | None, Option(True, Switch(), "A reply may have several calls.", flag=None)
+    ]
+    think: Annotated[
+        bool | None,
+        Option(
+            None,
+            Switch(),
+            "Turn thinking on or off, for a model that can think.",
+            "the template's",
+            Flag(long="--think/--no-think"),
+        ),
+    ]
+    reasoning: Annotated[
+        Reasoning | None,
+        Option(
+            None,
+            Choice(Reasoning),
+            "Take the thinking out of the text, so that a schema binds only the answer, or not.",
+            "separate with tools or think, otherwise inline",
+        ),
+    ]
+    reasoning_effort: Annotated[
+        Effort | None,
+        Option(
+            None,
+            Choice(Effort),
+            "How much to think, if the template asks. Otherwise it only turns thinking on or off.",
+            "the template's",
+        ),
+    ]
+    continue_final_message: Annotated[
+        bool | None,
+        Option(
+            False,
+            Switch(),
+            "The last message is the assistant's, and the reply goes on from its end.",
+            flag=None,
+        ),
+    ]
+
+
+class ChatOptions(CommonChatOptions, OwnChatOptions, total=False):
+    pass
+
+
+class Chat(Options, keywords=ChatOptions):
+    @property
+    def thinks(self) -> bool | None:
+        """`None` leaves it to the template."""
+        think: bool | None = self.think
+        return think if self.reasoning_effort is None else self.reasoning_effort != "none"
+
+    @property
+    def separates(self) -> bool:
+        if self.reasoning is not None:
+            return bool(self.reasoning == "separate")
+        return self.tools is not None or self.thinks is not None
+
+    @property
+    def named_tool(self) -> str | None:
+        return self.tool_choice["function"]["name"] if isinstance(self.tool_choice, dict) else None
+
+    def _check_together(self) -> None:
+        if self.think not in (None, self.thinks):
+            raise ValueError("think contradicts reasoning_effort; give only one")
+        names = [tool["function"]["name"] for tool in self.tools or ()]
+        if self.tool_choice == "required" and not names:
+            raise ValueError("tool_choice is 'required', but there are no tools; give some")
+        if self.named_tool not in (None, *names):
+            raise ValueError(f"tool_choice names {quoted(self.named_tool)}, which is not a tool")

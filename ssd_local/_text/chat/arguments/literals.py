@@ -1,0 +1,92 @@
+"""Reads a value that is written in JSON, as in Python, or with bare keys and other quotes."""
+
+import ast
+import json
+import math
+import warnings
+from typing import Any
+
+import regex
+
+from .syntax import UnreadableError
+
+_WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
+_SPACE = regex.compile(r"\s*")
+_SCALAR = regex.compile(rf"{'|'.join(_WORDS)}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?")
+_STRING = regex.compile(r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """, regex.X | regex.S)
+_BARE_KEY = regex.compile(r"[^:=,{}()\[\]]+")
+
+
+class Literals:
+    def __init__(self, text: str, at: int = 0, quote: str | None = None) -> None:
+        """Between two of `quote` stands a string with no escapes."""
+        self.at = at
+        self._text = text
+        self._quote = quote
+
+    def value(self) -> Any:
+        if self.takes("{"):
+            return self.pairs(":", "}")
+        if self.takes("["):
+            items: list[Any] = []
+            while not self.takes("]"):
+                if items:
+                    self.expect(",")
+                items.append(self.value())
+            return items
+        if (string := self._string()) is not None:
+            return string
+        word = self._match(_SCALAR)
+        value = _WORDS[word] if word in _WORDS else json.loads(word)
+        if isinstance(value, float) and not math.isfinite(value):
+            raise UnreadableError
+        return value
+
+    def pairs(self, joiner: str, end: str) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        while not self.takes(end):
+            if found:
+                self.expect(",")
+            if (key := self._string()) is None:
+                key = self._match(_BARE_KEY).strip()
+            self.expect(joiner)
+            found[key] = self.value()
+        return found
+
+    def takes(self, mark: str) -> bool:
+        self._match(_SPACE)
+        if found := self._text.startswith(mark, self.at):
+            self.at += len(mark)
+        return found
+
+    def expect(self, mark: str) -> None:
+        if not self.takes(mark):
+            raise UnreadableError
+
+    def _string(self) -> str | None:
+        self._match(_SPACE)
+        if self._quote and self.takes(self._quote):
+            if (end := self._text.find(self._quote, self.at)) < 0:
+                raise UnreadableError
+            string, self.at = self._text[self.at : end], end + len(self._quote)
+            return string
+        if not self._text.startswith(("'", '"'), self.at):
+            return None
+        return _unquoted(self._match(_STRING))
+
+    def _match(self, pattern: regex.Pattern[str]) -> str:
+        if not (match := pattern.match(self._text, self.at)):
+            raise UnreadableError
+        self.at = match.end()
+        return match[0]
+
+
+def _unquoted(string: str) -> str:
+    try:
+        return str(json.loads(string, strict=False))
+    except ValueError:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of an escape that Python lacks
+                return str(ast.literal_eval(string.replace("\n", r"\n")))
+        except SyntaxError:
+            raise UnreadableError from None

@@ -1,0 +1,194 @@
+"""What one template takes, and how its model replies. Each fact is learnt when first needed."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any
+
+import regex
+
+from . import known_formats
+from .arguments import JsonArguments
+from .call_probes import BOTH, learn_calls
+from .markup import TAG, after_space, common_start
+from .probes import ANSWER, ASKED, IDS, NAMES, RESULT, THOUGHT, Prober, calling, probe_tools
+from .reply_format import CallSyntax, ReplyFormat, Section
+from .template import ChatTemplate
+
+THINKING_FIELDS = ("reasoning_content", "thinking", "reasoning")
+# Variables, each with its values for on and off. The first that a template heeds is its switch.
+SWITCHES: tuple[tuple[str, Any, Any], ...] = (
+    ("enable_thinking", True, False),
+    ("thinking", True, False),
+    ("reasoning", True, False),
+    ("disable_reasoning", False, True),
+    ("thinking_mode", "enabled", "disabled"),
+    ("thinking_mode", "thinking", "chat"),
+    ("thinking_budget", -1, 0),
+    ("reasoning_effort", "high", "no_think"),
+    ("reasoning_effort", "high", "none"),
+    ("reasoning_effort", "high", "low"),
+)
+# A prompt's last tag, a word between its last two, or a last line of plain words.
+_OPENED_THINKING = regex.compile(
+    rf"(?:{TAG.pattern}(?<=think[^<]*)|{TAG.pattern}think{TAG.pattern}|(?<=\n)[\w ]+:)\s*$"
+)
+
+
+class Dialect:
+    def __init__(
+        self, template: ChatTemplate, ends_of_turn: Collection[str], special: Collection[str]
+    ) -> None:
+        """The two collections are spellings of the vocabulary's tokens."""
+        self.template = template
+        self._special = special
+        self._probe = Prober(template, ends_of_turn)
+
+    @cached_property
+    def has_system_role(self) -> bool:
+        text = self._probe.render({"role": "system", "content": ANSWER}, ASKED)
+        return ANSWER in text or not self._probe.render(ASKED)
+
+    def switched(self, on: bool) -> Mapping[str, Any]:
+        """The variables that turn thinking on or off."""
+        return self._switch[on]
+
+    @cached_property
+    def thinking_field(self) -> str | None:
+        """The key of an assistant's message under which the template takes its thinking."""
+        for field in (each for each in THINKING_FIELDS if each in self.template.words):
+            if THOUGHT in self._thinking_turn(field) + self._thinking_call(field):
+                return field
+        return None
+
+    @cached_property
+    def needs_thinking_field(self) -> bool:
+        return not self._probe.render(ASKED, {"role": "assistant", "content": ANSWER}, ASKED)
+
+    @cached_property
+    def takes_text_with_thinking_and_calls(self) -> bool:
+        message = self._calling(BOTH) | {self.thinking_field or "": THOUGHT, "content": ANSWER}
+        return bool(self._probe.turn(message))
+
+    @cached_property
+    def shows_tools(self) -> bool:
+        return NAMES[0] in self._probe.render(ASKED, tools=probe_tools())
+
+    @cached_property
+    def writes_calls(self) -> bool:
+        calls = self._learnt_calls
+        # Tools that we describe ourselves come with an example, which we write in JSON.
+        return calls is not None and (self.shows_tools or calls.arguments == JsonArguments())
+
+    @cached_property
+    def takes_arguments_as_text(self) -> bool:
+        given = self._probe.turn(calling(BOTH) | self._blank_thinking)
+        return NAMES[0] not in given or repr(BOTH) in given
+
+    @cached_property
+    def shows_results(self) -> bool:
+        return (self.shows_tools or self.writes_calls) and RESULT in self._round_trip(IDS[0])
+
+    @cached_property
+    def needs_short_ids(self) -> bool:
+        return self.shows_results and not self._round_trip("call_with_a_longer_id")
+
+    @cached_property
+    def format(self) -> ReplyFormat:
+        """Without calls."""
+        thinking, opening = self._learnt_thinking or (self._usual_thinking(), None)
+        if opening is None:
+            opening = _after(self._plain_answer.opening, *(thinking or ()))
+        answer = Section(opening if opening.strip() else "", self._plain_answer.closing.strip())
+        return ReplyFormat(thinking, answer)
+
+    @cached_property
+    def format_with_calls(self) -> ReplyFormat:
+        calls = self._learnt_calls if self.writes_calls else None
+        calls = calls or known_formats.unwritten_calls(self.template.source)
+        return known_formats.with_variants(
+            ReplyFormat(self.format.thinking, self.format.answer, calls)
+        )
+
+    @cached_property
+    def _switch(self) -> dict[bool, dict[str, Any]]:
+        usual = self._probe.render(ASKED)
+        for name, on, off in SWITCHES:
+            is_named = regex.search(f"['\"]{off}['\"]", self.template.source) or off == "low"
+            if name not in self.template.words or (isinstance(off, str) and not is_named):
+                continue
+            when_on, when_off = (self._probe.render(ASKED, **{name: each}) for each in (on, off))
+            if when_on and when_off and when_on != when_off:
+                keeps_its_effort = name == "reasoning_effort" and usual != when_off
+                return {True: {} if keeps_its_effort else {name: on}, False: {name: off}}
+        return {True: {}, False: {}}
+
+    @cached_property
+    def _learnt_thinking(self) -> tuple[Section, str] | None:
+        """With the opening of the answer that follows."""
+        if (field := self.thinking_field) is None:
+            return None
+        opening, found, rest = self._thinking_turn(field).partition(THOUGHT)
+        between, _, _ = rest.partition(ANSWER)
+        if not (found and TAG.search(between)):
+            return None
+        # It ends where the answer's own markup begins, or where a call's would.
+        before_call = self._thinking_call(field).partition(THOUGHT)[2]
+        ends = between.removesuffix(self._plain_answer.opening), common_start(between, before_call)
+        closing = min(filter(TAG.search, [*ends, between]), key=len)
+        if not opening.strip():
+            prompt = self._probe.opened_turn(**self.switched(True))
+            if not (opened := _OPENED_THINKING.search(prompt)):
+                return None
+            opening = opened[0]
+        return Section(opening.lstrip(), closing), between.removeprefix(closing)
+
+    @cached_property
+    def _plain_answer(self) -> Section:
+        plain = {"role": "assistant", "content": ANSWER} | self._blank_thinking
+        before, found, after = self._probe.turn(plain).partition(ANSWER)
+        return Section(before, after) if found else Section()
+
+    def _usual_thinking(self) -> Section | None:
+        source = self.template.source
+        in_template = known_formats.usual_thinking(lambda marker: marker in source)
+        return in_template or known_formats.usual_thinking(
+            lambda marker: marker in self._special or marker.replace("/", "") in source
+        )
+
+    @cached_property
+    def _learnt_calls(self) -> CallSyntax | None:
+        def write(*arguments: Mapping[str, Any]) -> str:
+            text = _after(self._probe.turn(self._calling(*arguments)), *(thinking or ()))
+            is_empty_answer = all(answer) and after_space("".join(answer)).match(text)
+            return _after(text, *answer) if is_empty_answer else text
+
+        thinking, answer = self.format.thinking, self.format.answer
+        return learn_calls(write)
+
+    @property
+    def _blank_thinking(self) -> dict[str, str]:
+        return dict.fromkeys(THINKING_FIELDS[: self.needs_thinking_field], "")
+
+    def _calling(self, *arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return calling(*arguments, as_text=self.takes_arguments_as_text) | self._blank_thinking
+
+    def _thinking_turn(self, field: str) -> str:
+        message = {"role": "assistant", "content": ANSWER, field: THOUGHT}
+        return self._probe.turn(message, **self.switched(True))
+
+    def _thinking_call(self, field: str) -> str:
+        return self._probe.turn(self._calling(BOTH) | {field: THOUGHT}, **self.switched(True))
+
+    def _round_trip(self, id: str) -> str:
+        message = self._calling(BOTH)
+        message["tool_calls"][0]["id"] = id
+        result = {"role": "tool", "content": RESULT, "tool_call_id": id, "name": NAMES[0]}
+        return self._probe.render(ASKED, message, result, tools=probe_tools())
+
+
+def _after(text: str, *markups: str) -> str:
+    """Without each of them that comes next, in turn."""
+    for markup in filter(str.strip, markups):
+        if match := after_space(markup).match(text):
+            text = text[match.end() :]
+    return text

@@ -1,0 +1,93 @@
+import json
+import re
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2.sandbox import SandboxedEnvironment
+from llama_cpp.llama_chat_format import Jinja2ChatFormatter
+
+from ..._errors import PromptError
+
+Message = Mapping[str, Any]
+
+OUR_VARIABLES = (
+    *("self", "messages", "bos_token", "eos_token", "add_generation_prompt"),
+    *("raise_exception", "strftime_now"),
+)
+_UNSET = dict.fromkeys(["tools", "tool_choice", "functions", "function_call"])
+_USE_RAW = (
+    "Give a template as chat_template (--chat-template), or the prompt as plain text: "
+    "a str in Python, --raw on the command line."
+)
+
+
+class ChatTemplate:
+    """A Jinja template. It may change the values that it is given, so those must be copies."""
+
+    def __init__(self, source: str | None, bos: str = "", eos: str = "") -> None:
+        self.source = source or ""
+        self.words = frozenset(re.findall(r"\w+", self.source))
+        self._tokens = {"bos_token": bos, "eos_token": eos}
+
+    def render(self, messages: Sequence[Message], asks: bool = True, /, **variables: Any) -> str:
+        """With `asks`, it ends by opening the assistant's turn."""
+        if not self.source:
+            raise PromptError(f"The model has no chat template. {_USE_RAW}")
+        given = variables | {"messages": messages, "add_generation_prompt": asks}
+        try:
+            try:
+                return self._compiled.render(_UNSET | given)
+            except TypeError:  # one that was written for tools takes them for granted
+                return self._compiled.render({"tools": []} | given)
+        except Exception as error:  # a template is a program, and may fail in any way
+            raise PromptError(f"The chat template failed: {error}. {_USE_RAW}") from error
+
+    @cached_property
+    def _compiled(self) -> jinja2.Template:
+        environment = SandboxedEnvironment(
+            trim_blocks=True,
+            lstrip_blocks=True,
+            undefined=_Blank,
+            extensions=[Jinja2ChatFormatter.IgnoreGenerationTags, "jinja2.ext.loopcontrols"],
+        )
+        environment.filters["tojson"] = _to_json
+        helpers = {"raise_exception": _raise, "strftime_now": _now}
+        return environment.from_string(self.source, helpers | self._tokens)
+
+
+class _Blank(jinja2.Undefined):
+    """Templates join a parameter's description to their text, though it need not have one."""
+
+    def __add__(self, other: Any) -> Any:
+        return other
+
+    __radd__ = __add__
+
+
+def _to_json(
+    value: Any,
+    ensure_ascii: bool = False,
+    indent: int | None = None,
+    separators: tuple[str, str] | None = None,
+    sort_keys: bool = False,
+) -> str:
+    """Unlike Jinja's own, it escapes nothing for HTML."""
+    return json.dumps(
+        value,
+        ensure_ascii=ensure_ascii,
+        indent=indent,
+        separators=separators,
+        sort_keys=sort_keys,
+        default=list,  # what `map` and `select` return
+    )
+
+
+def _raise(message: str) -> NoReturn:
+    raise ValueError(message)
+
+
+def _now(form: str) -> str:
+    return datetime.now().strftime(form)

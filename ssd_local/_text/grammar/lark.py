@@ -1,0 +1,100 @@
+"""Writes a grammar in llguidance's dialect of Lark.
+
+Its lexer is greedy and never goes back: a terminal ends only at a byte that no terminal in
+progress can take. A lazy terminal ends at its first match, and ends all the others with it.
+"""
+
+import json
+import re
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain, count
+
+ANY_TEXT = "/(?s:.*)/"
+SOME_TEXT = "/(?s:.+)/"
+ANY_SPACE = r"/[ \t\r\n]*/"
+SPACE = r"/[ \t\r\n]/{0,4}"
+NOTHING = '""'
+NEVER = r"/[^\s\S]/"
+
+
+def quoted_text(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def either(choices: Iterable[str]) -> str:
+    return f"({' | '.join(dict.fromkeys(choices)) or NEVER})"
+
+
+class Lark:
+    """Each method returns an expression. `controls` has the ids of control tokens by spelling."""
+
+    def __init__(self, controls: Mapping[str, int]) -> None:
+        self._controls = controls
+        self._lines: list[str] = []
+        self._names: dict[tuple[str, str], str] = {}
+        self._numbers = count()
+
+    def text(self, start: str) -> str:
+        return "\n".join([f"start: {start}", *self._lines, ""])
+
+    def rule(self, body: str) -> str:
+        return self._named("rule{}", "", body)
+
+    def terminal(self, body: str) -> str:
+        return self._named("TERMINAL{}", "", body)
+
+    def lazy(self, body: str) -> str:
+        return self._named("lazy{}", "[lazy]", body)
+
+    def define(self, name: str, body: str) -> None:
+        """For a rule that is named before it is written, as a recursive one must be."""
+        self._lines.append(f"{name}: {body}")
+
+    def new_name(self) -> str:
+        return f"named{next(self._numbers)}"
+
+    def literal(self, text: str) -> str:
+        """A control token's spelling stands for that token.
+
+        Each character is a terminal, or the lexer could follow a longer literal to a dead end.
+        """
+        pieces = ([each] if each in self._controls else each for each in self._pieces(text))
+        return " ".join(map(self._piece, chain.from_iterable(pieces))) or NOTHING
+
+    def up_to(self, marker: str, before: str = ANY_TEXT) -> str:
+        """A match of the terminal `before`, and then `marker`, as tokens or spelt out."""
+        spelt = self.lazy(f"{before} {quoted_text(marker)}")
+        pieces = self._pieces(marker)
+        if not any(piece in self._controls for piece in pieces):
+            return spelt
+        lead = "" if pieces[0] in self._controls else quoted_text(pieces.pop(0))
+        *middle, last = pieces
+        end = self._piece(last) if last in self._controls else self.lazy(quoted_text(last))
+        parts = [self.terminal(f"{before} {lead}"), *map(self._piece, middle), end]
+        return self.rule(f"{spelt} | {' '.join(parts)}")
+
+    def controls_but(self, markers: Collection[str]) -> str:
+        """Any run of texts that each end in a control token, other than a marker's last piece."""
+        last_pieces = {self._pieces(marker)[-1] for marker in markers}
+        ranges: list[list[int]] = []
+        for token in sorted(id for name, id in self._controls.items() if name not in last_pieces):
+            if ranges and ranges[-1][1] == token - 1:
+                ranges[-1][1] = token
+            else:
+                ranges.append([token, token])
+        listed = ",".join(f"{first}-{last}" for first, last in ranges)
+        return self.rule(f"({SOME_TEXT}? <[{listed}]>)*") if ranges else NOTHING
+
+    def _pieces(self, text: str) -> list[str]:
+        present = sorted((name for name in self._controls if name in text), key=len, reverse=True)
+        pattern = "|".join(map(re.escape, present)) or "(?!)"
+        return [piece for piece in re.split(f"({pattern})", text) if piece]
+
+    def _piece(self, piece: str) -> str:
+        return f"<[{self._controls[piece]}]>" if piece in self._controls else quoted_text(piece)
+
+    def _named(self, pattern: str, attributes: str, body: str) -> str:
+        if (pattern, body) not in self._names:
+            name = self._names[pattern, body] = pattern.format(len(self._names))
+            self.define(name + attributes, body)
+        return self._names[pattern, body]

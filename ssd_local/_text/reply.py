@@ -1,0 +1,156 @@
+"""What one reply is held to, and how its text is read."""
+
+import json
+import logging
+from functools import cached_property
+
+from .._native import core
+from .._options import Chat, Sampling
+from .._result import ToolCall
+from .chat.call_ids import new_id
+from .chat.reader import Parts, Place, ReplyReader
+from .chat.reply_format import ReplyFormat
+from .chat.reply_grammar import reply_grammar
+from .grammar.compiler import GrammarCompiler
+from .grammar.gbnf import add_gbnf
+from .grammar.lark import Lark
+from .grammar.schema import Schema, reason_in
+from .markers import Markers
+from .prompt import EncodedPrompt
+
+logger = logging.getLogger("ssd_local")
+
+
+class ReplyRules:
+    """Makes the grammar and the `ReplyText` of each reply of one model."""
+
+    def __init__(self, vocabulary: core.Vocabulary, markers: Markers) -> None:
+        self._controls = markers.controls
+        self._vocabulary = vocabulary
+        self._compiler = GrammarCompiler(vocabulary)
+
+    def grammar(self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat) -> core.Grammar | None:
+        if not (sampling.constrains or prompt.tools):
+            return None
+        ids = {name: each.token for name, each in self._controls.items() if not each.ends_turn}
+        lark, answer = Lark(ids), None
+        schemas = list(prompt.tools.schemas.values()) if prompt.tools else []
+        if sampling.json_schema is not None:
+            schemas.append(schema := Schema(sampling.json_schema))
+            answer = lark.rule(schema.lark(schema.root))
+        elif sampling.grammar is not None:
+            answer = add_gbnf(lark, sampling.grammar, self._token_named)
+        start = reply_grammar(
+            lark, _format(prompt, sampling, chat), prompt.place, answer, prompt.tools
+        )
+        try:
+            # llama.cpp lets a model spell a GBNF grammar's fixed text with any tokens.
+            return self._compiler.compile(lark.text(start), sampling.grammar is None)
+        except ValueError as error:
+            for schema in schemas:
+                schema.raise_first_fault()
+            what = "tools" if answer is None else "grammar" if sampling.grammar else "json_schema"
+            raise ValueError(
+                f"{what} cannot be enforced: {reason_in(str(error))}. Simplify it"
+            ) from None
+
+    def text(self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat, seed: int) -> "ReplyText":
+        drops_a_space = prompt.opens_a_turn and not sampling.constrains and self._adds_a_space
+        return ReplyText(prompt, sampling, chat, seed, drops_a_space)
+
+    def spellings(self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat) -> dict[int, str]:
+        """The control tokens that the reply's text must show, to be read or to stop it."""
+        markup = [*_format(prompt, sampling, chat).markup(), *sampling.stop]
+        if not (chat.separates or prompt.tools or sampling.constrains):
+            markup += prompt.format.thinking or ()
+        every = "\0".join(markup)
+        return {each.token: name for name, each in self._controls.items() if name in every}
+
+    def _token_named(self, name: str) -> int | None:
+        tokens = self._vocabulary.tokenize(name.encode(), control_tokens=True)
+        return tokens[0] if len(tokens) == 1 else None
+
+    @cached_property
+    def _adds_a_space(self) -> bool:
+        """SentencePiece begins a text with one."""
+        tokens = self._vocabulary.tokenize(b"\n", control_tokens=False)
+        return b"".join(map(self._vocabulary.piece, tokens)) == b" \n"
+
+
+class ReplyText:
+    def __init__(
+        self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat, seed: int, drops_a_space: bool
+    ) -> None:
+        self.text, self.reasoning, self.raw = (list[str]() for _ in range(3))
+        self.calls: list[ToolCall] = []
+        self._prompt = prompt
+        self._schema = sampling.json_schema
+        self._seed = seed
+        self._drops_a_space = drops_a_space
+        format = _format(prompt, sampling, chat)
+        self._reader = None
+        if format != ReplyFormat():
+            self._reader = ReplyReader(
+                format,
+                prompt.place if format.thinking or prompt.place is Place.ANSWER else Place.START,
+                prompt.tools.schemas if prompt.tools else None,
+                inline=not chat.separates,
+                is_data=sampling.constrains,
+            )
+        self._opening = ""
+        thinks = prompt.place is Place.THINKING and not _binds_at_once(prompt, sampling)
+        if thinks and prompt.opens_a_turn and not chat.separates and prompt.format.thinking:
+            self._opening = prompt.format.thinking.opening
+
+    def add(self, raw: str, is_cut: bool | None = None) -> tuple[str, str, list[ToolCall]]:
+        """What is new of the text, the thinking and the calls. `is_cut` is given at the end."""
+        self.raw.append(raw)
+        if raw and self._drops_a_space:
+            raw, self._drops_a_space = raw.removeprefix(" "), False
+        parts = [self._reader.add(raw) if self._reader else Parts(raw)]
+        if self._reader and is_cut is not None:
+            parts.append(self._reader.finish(is_cut))
+        text = "".join(each.text for each in parts)
+        if text:
+            text, self._opening = self._opening + text, ""
+        self.text.append(text)
+        self.reasoning.append("".join(each.reasoning for each in parts))
+        before = len(self.calls)
+        for name, arguments, id in (call for each in parts for call in each.calls):
+            if id is None or any(call.id == id for call in self.calls):
+                id = new_id(self._prompt.tokens, self._seed, len(self.calls))
+            self.calls.append(ToolCall(id, name, arguments))
+        return text, self.reasoning[-1], self.calls[before:]
+
+    def mismatch(self) -> str | None:
+        """Of a finished reply, with the parts of its schemas that no grammar can enforce."""
+        if self._schema is None and not self.calls:
+            return None
+        from .grammar.validation import mismatch  # jsonschema is slow to import
+
+        tools = self._prompt.tools
+        for call in self.calls:
+            assert tools is not None
+            schema = tools.schemas.get(call.name)
+            fault = mismatch(schema.text, json.dumps(call.arguments)) if schema else "it is unknown"
+            if fault and tools.is_strict(call.name):
+                return f"The call of {call.name} does not fit its schema: {fault}"
+            if fault:
+                logger.warning("The call of %s does not fit its schema.", call.name)
+        if not self.calls and (fault := mismatch(self._schema, "".join(self.text))):
+            return f"The reply does not fit its schema: {fault}"
+        return None
+
+
+def _binds_at_once(prompt: EncodedPrompt, sampling: Sampling) -> bool:
+    return sampling.constrains or bool(prompt.tools and prompt.tools.required)
+
+
+def _format(prompt: EncodedPrompt, sampling: Sampling, chat: Chat) -> ReplyFormat:
+    """The markup that this reply may have, and that is looked for in it."""
+    if chat.separates:
+        return prompt.format
+    if prompt.tools is None:
+        return ReplyFormat()
+    thinking = None if _binds_at_once(prompt, sampling) else prompt.format.thinking
+    return ReplyFormat(thinking, prompt.format.answer, prompt.format.calls, prompt.format.asides)
