@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -52,8 +52,10 @@ def take_turns(fronts: Mapping[str, Front], prompts: list[str], repeats: int) ->
 
 
 @contextmanager
-def serving(*flags: str) -> Iterator[tuple[openai.OpenAI, psutil.Process]]:
-    command = [*COMMAND, "serve", "--port", "0", *flags]
+def serving(
+    *flags: str, program: Sequence[str] = COMMAND
+) -> Iterator[tuple[openai.OpenAI, psutil.Process]]:
+    command = [*program, "serve", "--port", "0", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(line for line in server.stderr if line.startswith("Listening")).split()[-1]
@@ -110,27 +112,41 @@ def overhead(repeats: int, mode: str) -> None:
 
 
 @main.command()
-@click.option("--repeats", default=2)
-def options(repeats: int) -> None:
-    """Decoding with a schema, and with log-probabilities."""
+@click.option("--repeats", default=3)
+@click.option("--other", help="The ssd-local command of another installation, to compare with.")
+@click.argument("flags", nargs=-1)
+def schema(repeats: int, other: str | None, flags: tuple[str, ...]) -> None:
+    """Decoding JSON with a schema and without, through the server."""
     person = {"name": {"type": "string"}, "age": {"type": "integer"}, "job": {"type": "string"}}
-    schema = {"items": {"properties": person, "required": [*person]}, "minItems": 4}
+    people = {"items": {"properties": person, "required": [*person]}, "minItems": 4}
     places = ("a ship", "a hospital", "a farm", "a theatre", "a bank", "a school")
     lists = [f"List four people in {at} as JSON, with name, age and job." for at in places]
+
+    def front(client: openai.OpenAI, **given: Any) -> Front:
+        request = {"model": "", "seed": 1, "max_tokens": 96, "extra_body": given}
+        create = client.chat.completions.create
+        return lambda text: create(messages=ask(text), **request).ssd_local["tokens_per_second"]
+
+    with ExitStack() as stack:
+        ours, _ = stack.enter_context(serving(*flags))
+        fronts = {"schema": front(ours, json_schema=people), "free": front(ours)}
+        if other:
+            theirs, _ = stack.enter_context(serving(*flags, program=[other]))
+            fronts["other, schema"] = front(theirs, json_schema=people)
+        take_turns(fronts, lists, repeats)
+
+
+@main.command()
+@click.option("--repeats", default=2)
+def logprobs(repeats: int) -> None:
+    """Decoding with log-probabilities and without."""
     with Engine() as engine:
 
         def front(**given: Any) -> Front:
             given |= {"seed": 1, "max_tokens": 96}
             return lambda text: engine.generate(ask(text), **given).stats.tokens_per_second
 
-        constrained = {
-            "ar": front(mode="ar"),
-            "ar, schema": front(mode="ar", json_schema=schema),
-            "auto": front(),
-            "auto, schema": front(json_schema=schema),
-        }
-        take_turns(constrained, lists, repeats)
-        take_turns({"auto": front(), "auto, logprobs": front(logprobs=5)}, PROMPTS, repeats)
+        take_turns({"without": front(), "with": front(logprobs=5)}, PROMPTS, repeats)
 
 
 @main.command()

@@ -21,19 +21,27 @@ constexpr Limits kLimits{.items_in_a_row = 25'000,
                          .precomputes_large_lexemes = true,
                          .verbose_errors = false};
 // Those do not bound the parser's work on one token, which in an ambiguous grammar keeps growing.
-constexpr double kLongestStep = 0.5; // seconds
+constexpr double kSecondsForAToken = 0.01;
+constexpr double kMostSecondsBehind = 0.3;
 // The compiler recurses along references from rule to rule.
 constexpr std::size_t kStackForAByte = 2048;
+
+// Forced text is worked out to its very end, again after every rollback.
+constexpr Limits limits_for_guessing() {
+  Limits limits = kLimits;
+  limits.items_for_a_mask = 50'000;
+  return limits;
+}
 
 using Handle = std::unique_ptr<LlgMatcher, void (*)(LlgMatcher*)>;
 
 // A matcher at the start of a reply, which is only ever cloned.
 struct Compiled {
-  Compiled(std::shared_ptr<const Tokenizer> given, const std::string& lark)
+  Compiled(std::shared_ptr<const Tokenizer> given, const std::string& lark, const Limits& limits)
       : tokenizer(std::move(given)), start(nullptr, tokenizer->library().free_matcher) {
     MatcherSettings settings{};
     settings.tokenizer = tokenizer->handle();
-    settings.limits = kLimits;
+    settings.limits = limits;
     const Library& library = tokenizer->library();
     run_on_deep_stack(lark.size() * kStackForAByte,
                       [&] { start.reset(library.new_matcher(&settings, "lark", lark.c_str())); });
@@ -62,7 +70,6 @@ public:
       followed_.resize(shared);
       knows_forced_ = false;
     }
-    begin_step();
     return std::ranges::all_of(reply.subspan(followed_.size()),
                                [&](Token token) { return advance(token); });
   }
@@ -93,8 +100,9 @@ public:
   std::optional<Token> forced() override {
     if (!knows_forced_) {
       std::uint32_t token = 0;
-      const bool has_one = !library_.is_stopped(handle_.get()) &&
-                           checked(library_.forced_tokens(handle_.get(), &token, 1)) > 0;
+      const bool has_one =
+          !library_.is_stopped(handle_.get()) &&
+          timed([&] { return library_.forced_tokens(handle_.get(), &token, 1); }) > 0;
       forced_ = has_one ? std::optional(static_cast<Token>(token)) : std::nullopt;
       knows_forced_ = true;
     }
@@ -102,28 +110,37 @@ public:
   }
 
 private:
+  int timed(const auto& parse) {
+    if (seconds_behind_ > kMostSecondsBehind) {
+      throw ConstraintError(
+          "the grammar or schema matches the reply in too many ways. Simplify it");
+    }
+    const double began = thread_seconds();
+    const int result = parse();
+    seconds_behind_ += thread_seconds() - began;
+    return checked(result);
+  }
+
   // llguidance cannot go on after it is told of a token that it would not have allowed.
   bool advance(Token token) {
     if (pieces_.ends_turn(token) || !fits(token)) {
       return false;
     }
-    checked(library_.consume(handle_.get(), token));
+    timed([&] { return library_.consume(handle_.get(), token); });
     followed_.push_back(token);
     knows_forced_ = false;
-    begin_step();
+    if (furthest_ < followed_.size()) {
+      furthest_ = followed_.size();
+      seconds_behind_ = std::max(0.0, seconds_behind_ - kSecondsForAToken);
+    }
     return true;
   }
 
   bool fits(Token token) {
-    if (thread_seconds() - step_began_ > kLongestStep) {
-      throw ConstraintError(
-          "the grammar or schema matches the reply in too many ways. Simplify it");
-    }
     const auto id = static_cast<std::uint32_t>(token);
-    return token < pieces_.size() && checked(library_.validate(handle_.get(), &id, 1)) == 1;
+    return token < pieces_.size() &&
+           timed([&] { return library_.validate(handle_.get(), &id, 1); }) == 1;
   }
-
-  void begin_step() { step_began_ = thread_seconds(); }
 
   // After an error it starts again, because the error may belong to one branch alone.
   int checked(int result) {
@@ -148,17 +165,20 @@ private:
   std::vector<Token> followed_;
   bool knows_forced_ = false;
   std::optional<Token> forced_;
-  double step_began_ = 0;
+  std::size_t furthest_ = 0;
+  double seconds_behind_ = 0;
 };
 
 class GuidanceGrammar final : public Grammar {
 public:
   GuidanceGrammar(const std::shared_ptr<const Tokenizer>& tokenizer, const std::string& lark,
                   bool forces_tokens)
-      : forcing_(std::make_shared<Compiled>(tokenizer, lark)),
-        binding_(forces_tokens ? forcing_
-                               : std::make_shared<Compiled>(
-                                     tokenizer, "%llguidance {\"no_forcing\": true}\n" + lark)) {}
+      : forcing_(std::make_shared<Compiled>(tokenizer, lark,
+                                            forces_tokens ? kLimits : limits_for_guessing())),
+        binding_(forces_tokens
+                     ? forcing_
+                     : std::make_shared<Compiled>(
+                           tokenizer, "%llguidance {\"no_forcing\": true}\n" + lark, kLimits)) {}
 
   [[nodiscard]] std::unique_ptr<Matcher> matcher() const override {
     return std::make_unique<GuidanceMatcher>(binding_);

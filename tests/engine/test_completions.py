@@ -1,6 +1,7 @@
 """The methods that llama-cpp-python has too, beside its own on a real model."""
 
 import inspect
+import json
 
 import llama_cpp
 import pytest
@@ -80,13 +81,19 @@ def test_a_prompt_of_token_ids(both):
     [
         {"max_tokens": 7},
         {"max_tokens": 3, "logprobs": True, "top_logprobs": 1},
-        {"response_format": {"type": "json_object", "schema": CITY}, "stop": "}"},
+        {"stop": " is"},
     ],
 )
 def test_a_chat_completion(both, arguments):
     check_alike(
         *(each.create_chat_completion(QUESTION, temperature=0, **arguments) for each in both)
     )
+
+
+def test_a_schema_gives_the_same_value(both):
+    options = {"response_format": {"type": "json_object", "schema": CITY}, "temperature": 0}
+    replies = [each.create_chat_completion(QUESTION, **options)["choices"][0] for each in both]
+    assert [json.loads(each["message"]["content"]) for each in replies] == [{"city": "Paris"}] * 2
 
 
 def test_streams(both):

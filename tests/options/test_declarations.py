@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import ssd_local
-from ssd_local._options import Loading, Sampling, Speculation
+from ssd_local._options import Chat, Loading, Sampling, Speculation
 from ssd_local._options.keywords import DECLARED
 
 from support import command
@@ -27,12 +27,12 @@ sys.modules["ssd_local._core"] = extension
 
 from ssd_local import Engine
 from ssd_local._cli import main
-from ssd_local._server.requests import parse_completion
+from ssd_local._server.requests import Served, parse_completion
 real = extension.Sampling
 extension.Sampling = lambda **given: print(given["numbers"]["heat"]) or real(**given)
 engine = Engine(sys.argv[2])
 engine.generate("Hi", max_tokens=1)
-engine.generate("Hi", **parse_completion(b'{"prompt": "Hi", "heat": 0.5}', "", {}).options)
+engine.generate("Hi", **parse_completion(b'{"prompt": "Hi", "heat": 0.5}', Served("", {}, bool)).options)
 try:
     engine.generate("Hi", heat=2)
 except ValueError as error:
@@ -52,8 +52,8 @@ def test_a_new_sampling_option_gets_its_check_flag_and_field(tiny_target, tmp_pa
 
 
 def test_every_default_passes_its_own_check_and_no_name_is_in_two_groups():
-    groups = (Loading, Speculation, Sampling)
-    assert [group(**group()).changed() for group in groups] == [{}, {}, {}]
+    groups = (Loading, Speculation, Sampling, Chat)
+    assert [group(**group()).changed() for group in groups] == [{}] * len(groups)
     assert len(DECLARED) == sum(len(group.declared) for group in groups)
 
 
@@ -63,7 +63,7 @@ def test_the_type_checker_knows_every_keyword(tmp_path):
     lines = [
         "from ssd_local import Engine",
         f"engine = Engine({', '.join(f'{name}=None' for name in (*Loading(), *Speculation()))})",
-        f"engine.generate('', {', '.join(f'{name}=None' for name in Sampling())}, mode='sd')",
+        f"engine.generate('', {', '.join(f'{name}=None' for name in (*Sampling(), *Chat()))}, mode='sd')",
         "Engine(ctx_sise=9)",
         "engine.generate('', temperature='hot')",
         "engine.stream('', mode='fast')",

@@ -10,7 +10,8 @@ def public(thing):
 
 def test_the_package():
     errors = {"Error", "DeviceError", "GenerationError", "ModelError", "PromptError"}
-    data = {"Chunk", "Logprob", "Progress", "Result", "Stats"}
+    errors |= {"SchemaMismatchError"}
+    data = {"Chunk", "Logprob", "Progress", "Result", "Stats", "ToolCall"}
     assert set(ssd_local.__all__) == {"Engine", "Stream", "AsyncStream"} | errors | data
     assert all(getattr(ssd_local, name).__doc__ for name in ssd_local.__all__)
 

@@ -112,14 +112,14 @@ def test_a_long_word_does_not_overflow_a_small_stack(tmp_path, splitter):
     assert lengths == [len(text) for text in texts]
 
 
-def test_a_grammar_with_ever_more_ways_to_match(engine):
-    doubling = 'root ::= a\nb ::= "x" a\nc ::= [x] a\na ::= b "y" | c "z"'
+@pytest.mark.parametrize("mode", ["ar", "ssd"])
+def test_a_grammar_with_ever_more_ways_to_match(engine, mode):
+    options = {"mode": mode, "seed": 1, "logit_bias": {tiny.EOS: -50}}
+    fourfold = 'root ::= s\ns ::= c s "1" | c s "2" | c s "3" | c s "4" | c\nc ::= [a-zA-Z ]'
+    assert len(engine.generate("Hi", grammar=fourfold, max_tokens=40, **options).text) >= 40
     with pytest.raises(GenerationError, match="in too many ways"):
-        engine.generate("Hi", grammar=doubling, mode="ar")
-
-    rules = (f'r{n} ::= r{n + 1} "y" | (r{n + 1} | "w") "z"' for n in range(40))
-    with pytest.raises(ValueError, match="over 20000 beginnings"):
-        engine.generate("Hi", grammar="\n".join(["root ::= r0", *rules, 'r40 ::= "x"']))
+        engine.generate("Hi", grammar="root ::= s\ns ::= s s | s s s | [a-z]", **options)
+    assert engine.generate("Hi", grammar='root ::= "x"', mode=mode).text == "x"
 
 
 @pytest.mark.parametrize(
@@ -128,7 +128,7 @@ def test_a_grammar_with_ever_more_ways_to_match(engine):
         "cycler.__init__.__globals__.os.mkdir(PATH)",
         "raise_exception.__globals__['__builtins__']['open'](PATH, 'w')",
         "strftime_now.__self__.__class__.__mro__[-1].__subclasses__()",
-        "messages.append(1)",
+        "messages.__class__.__base__",
     ],
 )
 def test_a_models_template_runs_in_a_sandbox(tmp_path, escape):

@@ -11,7 +11,6 @@ import jsonschema
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from ssd_local._text.grammar.values import BOUNDS
 
 from ssd_local import Engine, Error, GenerationError, ModelError, PromptError
 from ssd_local._bench.prompts import read_tasks
@@ -19,9 +18,10 @@ from ssd_local._chat import saved
 from ssd_local._chat.conversation import Conversation
 from ssd_local._models.names import Repository, parse_name
 from ssd_local._models.store import converted_path
-from ssd_local._server.requests import parse_chat, parse_completion
+from ssd_local._server.requests import Served, parse_chat, parse_completion
 from ssd_local._text.files import decode_text
 
+BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 TEXT = st.text(st.characters(), max_size=8)
 SCALARS = st.none() | st.booleans() | st.integers(-2, 5) | st.integers() | st.floats() | TEXT
 
@@ -156,7 +156,7 @@ VALUES = documents(
 FIELDS = (
     "messages prompt max_tokens max_completion_tokens temperature top_k seed stop logit_bias "
     "logprobs top_logprobs response_format stream stream_options echo n tools grammar json_schema "
-    "chat_template_kwargs"
+    "chat_template_kwargs tool_choice think thinking reasoning continue_final_message"
 )
 
 
@@ -167,7 +167,9 @@ def test_requests_to_the_server(engine):
         fields, chat = drawn
         usual = {"messages": [{"role": "user", "content": "Hi"}]} if chat else {"prompt": "Hi"}
         parse = parse_chat if chat else parse_completion
-        completion = parse(json.dumps(usual | fields).encode(), "model", {"max_tokens": 2})
+        completion = parse(
+            json.dumps(usual | fields).encode(), Served("model", {"max_tokens": 2}, bool)
+        )
         result = engine.generate(completion.prompt, **completion.options)
         answers.append((completion.response, result))
 

@@ -107,11 +107,11 @@ def test_what_clients_really_send_is_taken(server, engine):
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}
 REFUSED = [
     ({"messages": [{"role": "user", "content": [IMAGE]}]}, "image_url"),
-    ({"messages": [{"role": "tool", "content": "7"}]}, "role 'tool'"),
+    ({"messages": [{"role": "function", "content": "7"}]}, "role 'function'"),
     ({"messages": [{"role": "user", "content": "\ud800"}]}, "not a character"),
     ({"messages": []}, "empty"),
     ({"messages": "Hello"}, "must be a list"),
-    ({"tools": [{"type": "function", "function": {"name": "f"}}]}, "tools"),
+    ({"tools": [{"type": "web_search"}]}, "must be a function"),
     ({"tool_choice": "required"}, "tool_choice"),
     ({"max_tokens": 0}, "at least 1"),
     ({"stop": {"a": 1}}, "stop takes strings"),
@@ -124,7 +124,10 @@ REFUSED = [
     ({"logit_bias": {"9999": 1}}, "logit_bias"),
     ({"stream": "yes"}, "true or false"),
     ({"response_format": {"type": "yaml"}}, "response_format"),
-    ({"response_format": {"type": "json_schema", "json_schema": {"schema": {"not": {}}}}}, "'not'"),
+    (
+        {"response_format": {"type": "json_schema", "json_schema": {"schema": {"type": 5}}}},
+        "json_schema",
+    ),
 ]
 
 

@@ -28,6 +28,7 @@ def write_model(
     padding=0,
     controls=CONTROLS,
     user_defined=(),
+    vocabulary=None,
     add_bos=False,
     template=TEMPLATE,
     trained_context=512,
@@ -41,6 +42,7 @@ def write_model(
 
     None ever ends its turn. `kinds` has the types of some tensors. `header` replaces values, or
     with None removes them. `add_tensors` is given `put` (see `Layer`), after those `left_out`.
+    `vocabulary` is a GGUF file whose tokenizer takes the place of ours.
     """
     add_layer, own_settings = (FAMILIES | VARIANTS | {"eagle3": (None, {})})[family]
     writer = gguf.GGUFWriter(path, family, split_max_tensors=tensors_per_shard)
@@ -76,6 +78,8 @@ def write_model(
     writer.add_bos_token_id(BOS)
     writer.add_eos_token_id(EOS)
     writer.add_add_bos_token(add_bos)
+    if vocabulary:
+        tokens = _copy_tokenizer(vocabulary, writer)
     if template:
         writer.add_chat_template(template)
     for key, value in (header or {}).items():
@@ -93,7 +97,7 @@ def write_model(
             writer.add_tensor(name, np.full(shape, norm if gain is None else gain, precision))
             return
         values = random_tensor(name, shape, gain, noise)
-        if name == "output.weight":
+        if name == "output.weight" and not vocabulary:
             values[BOS : len(tokens) - padding] = 0
         is_matrix = len(shape) > 1 and shape[-1] % block == 0 and not name.endswith(".bias")
         own_kind = (kinds or {}).get(name, kind if is_matrix else Type.F32)
@@ -110,6 +114,16 @@ def write_model(
     if add_tensors:
         add_tensors(put)
     return finish(writer)
+
+
+def _copy_tokenizer(path, writer):
+    for key in [key for key in writer.kv_data[0] if key.startswith("tokenizer.")]:
+        del writer.kv_data[0][key]
+    fields = gguf.GGUFReader(path).fields
+    for key, field in fields.items():
+        if key.startswith("tokenizer."):
+            writer.add_key_value(key, field.contents(), *field.types)
+    return fields["tokenizer.ggml.tokens"].data
 
 
 def random_tensor(name, shape, gain, noise=0.0):

@@ -1,4 +1,5 @@
 import math
+import re
 
 import llama_cpp
 import pytest
@@ -45,6 +46,22 @@ def test_llama_cpps_own_grammars_are_taken(engine, name):
     assert engine.generate("Hi", grammar=getattr(llama_grammar, name), max_tokens=5).tokens
 
 
+@pytest.mark.parametrize(
+    ("grammar", "pattern"),
+    [
+        ('root ::= [a-z]+ "s"', "[a-z]+s"),  # which a greedy lexer could never end
+        ('root ::= root "a" | "b"', "ba*"),
+        ('root ::= ("a"{0,100}){100} "s"', "a*s"),
+        ("root ::= " + " | ".join(f'"v{n}"' for n in range(15_000)), r"v\d+"),
+    ],
+    ids=range(4),
+)
+def test_a_grammar_means_what_it_says(engine, grammar, pattern):
+    result = engine.generate("Hi", grammar=grammar, seed=1, logit_bias={115: 4, tiny.EOS: 9})
+    assert result.finish_reason == "stop"
+    assert re.fullmatch(pattern, result.text)
+
+
 def test_a_grammar_may_name_tokens(engine):
     result = engine.generate("Hi", grammar='root ::= "a" <|turn|> <[98]> "<"', mode="sd")
     assert result.tokens == [97, tiny.TURN, 98, 60]
@@ -60,18 +77,14 @@ def test_a_grammar_may_name_tokens(engine):
         (r'root ::= "\d"', "line 1"),
         ('root ::= ("a"', r"'\)' in line 1, at its end"),
         ('root ::= "a"{3,2}', "repetitions"),
-        ('root ::= ("a"{0,100}){100}', "repetitions"),
-        ('root ::= "a"{0,5000}', "repetitions"),
+        ('root ::= "a"{0,500000}', "repetitions"),
         ("root ::= <nothing>", "not one token"),
         ("root ::= <[9-5]>", "range"),
         ('root ::= "a"\0', "NUL"),
-        ('root ::= root "a" | "b"', "left recursion"),
-        ('root ::= a root "x" | "y"\na ::= b\nb ::= "z"?', "left recursion"),
-        ('root ::= gap*\ngap ::= " " |', "left recursion"),
         ("root ::= " + "(" * 999 + '"a"' + ")" * 999, "parentheses"),
         (b"root", "GBNF text"),
     ],
-    ids=range(17),
+    ids=range(13),
 )
 def test_a_bad_grammar_is_explained_and_nothing_is_printed(engine, capfd, grammar, message):
     with pytest.raises(ValueError, match=message):
@@ -85,6 +98,8 @@ def test_a_banned_token_never_comes(engine, mode):
     banned = set(engine.generate("Hello", **options).tokens)
     bias = dict.fromkeys(banned, -math.inf)
     assert not banned & set(engine.generate("Hello", logit_bias=bias, mode=mode, **options).tokens)
+    by_false = dict.fromkeys(banned, False)  # as llama-server takes it
+    assert not banned & set(engine.generate("Hello", logit_bias=by_false, **options).tokens)
     assert engine.generate("Hello", logit_bias={"65": 100}, mode=mode, **options).text == "A" * 60
 
 

@@ -146,3 +146,35 @@ def test_a_second_system_message_is_never_lost(tiny_target, later, expected):
 def test_token_ids_are_checked(engine, tokens):
     with pytest.raises(ValueError, match="from 0 to 259"):
         engine.stream(tokens)
+
+
+def test_a_template_with_no_system_role_has_it_in_the_first_message(tiny_target, templates):
+    said = [("system", "One"), ("user", "Hi"), ("system", "Two")]
+    messages = [{"role": role, "content": text} for role, text in said]
+    with Engine(tiny_target, chat_template=templates["google-gemma-2-2b-it"]) as engine:
+        assert "<start_of_turn>user\nOne\n\nTwo\n\nHi<end_of_turn>" in spelt(engine, messages)
+    keeps_the_last = templates["deepseek-ai-DeepSeek-R1-Distill-Llama-8B"]
+    with Engine(tiny_target, chat_template=keeps_the_last) as engine:
+        assert "One\n\nTwo" in spelt(engine, messages)
+
+
+@pytest.fixture(scope="module")
+def sentencepiece(llama_source, tmp_path_factory):
+    vocabulary = llama_source / "models" / "ggml-vocab-llama-spm.gguf"
+    path = tmp_path_factory.mktemp("spm") / "m.gguf"
+    template = "{{ bos_token }}{% for m in messages %}{{ m.content }}{% endfor %}"
+    with Engine(tiny.write_model(path, vocabulary=vocabulary, template=template)) as engine:
+        yield engine
+
+
+def test_a_text_that_spells_the_bos_gets_no_second_one(sentencepiece):
+    assert sentencepiece.encode("<s>Hello") == sentencepiece.encode("Hello") == [1, 15043]
+
+
+def test_a_reply_does_not_begin_with_the_tokenizers_space(sentencepiece):
+    options = {"logit_bias": {15043: 1000}, "max_tokens": 2}
+    begun = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Oh"}]
+    assert sentencepiece.generate(begun[:1], **options).text == "Hello Hello"
+    assert sentencepiece.generate("Oh", **options).text == " Hello Hello"
+    continued = sentencepiece.generate(begun, continue_final_message=True, **options)
+    assert continued.text == " Hello Hello"

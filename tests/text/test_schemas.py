@@ -9,9 +9,12 @@ import pytest
 from pydantic import BaseModel, Field
 
 
-from ssd_local import Engine
+from ssd_local import Engine, SchemaMismatchError
 
-ENDINGS = dict.fromkeys(b'"]}', 4.0) | dict.fromkeys(b"\\\n", 3.0)
+from support.pydantic_models import MODELS, STRICTER_THAN_THEIR_SCHEMAS
+from support.tiny import EOS
+
+ENDINGS = dict.fromkeys(b'"]}', 4.0) | dict.fromkeys(b"\\,", 3.0) | {EOS: 9.0}
 
 
 class Pet(BaseModel):
@@ -43,6 +46,12 @@ SCHEMAS = {
     "all of": {"allOf": [{"properties": {key: {"const": key}}, "required": [key]} for key in "ab"]},
     "typed enum": {"type": "integer", "enum": ["a", 1, None, True]},
     "typed choice": {"type": "integer", "anyOf": [{"type": "string"}, {"type": "number"}]},
+    "fraction": {"type": "number", "minimum": 0.5, "maximum": 0.75},
+    "bound beside a choice": {"anyOf": [{"type": "integer"}], "minimum": 3, "maximum": 9},
+    "long": {"type": "string", "maxLength": 10**6},
+    "many values": {"enum": [f"value {n}" for n in range(15_000)]},
+    "lazy pattern": {"type": "string", "pattern": r"^\d+?$"},
+    "unevaluated": {"properties": {"a": {"const": 1}}, "unevaluatedProperties": False},
     "typed reference": {"type": "null", "$ref": "#/$defs/any", "$defs": {"any": {}}},
 }
 
@@ -63,32 +72,89 @@ def test_replies_fit_the_schema(engine, schema):
         jsonschema.validate(json.loads(text), schema)
 
 
+def replies(engine, schema, count=6):
+    options = {"json_schema": schema, "logit_bias": ENDINGS, "temperature": 2, "mode": "ar"}
+    results = (engine.generate("Hi", seed=seed, **options) for seed in range(count))
+    return [json.loads(result.text) for result in results if result.finish_reason == "stop"]
+
+
+def test_draft_4_has_switches_for_its_bounds(engine):
+    schema = {"type": "integer", "minimum": 1, "exclusiveMinimum": True, "maximum": 2}
+    assert set(replies(engine, schema)) == {2}
+
+
+@pytest.mark.parametrize(("pattern", "prefix"), [("^https?://", 8), ("^[A-Z]", 1)])
+def test_a_pattern_is_a_search(engine, pattern, prefix):
+    found = replies(engine, {"type": "string", "pattern": pattern})
+    assert all(re.search(pattern, text) for text in found)
+    assert any(len(text) > prefix for text in found)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.__name__)
+def test_a_pydantic_models_reply_validates_or_is_reported(engine, model):
+    options = {"json_schema": model.model_json_schema(), "logit_bias": ENDINGS, "mode": "ar"}
+    finished = 0
+    for seed in range(4):
+        try:
+            result = engine.generate("Hi", seed=seed, temperature=1.5, **options)
+        except SchemaMismatchError as error:
+            with pytest.raises(jsonschema.ValidationError):
+                jsonschema.validate(json.loads(error.result.text), options["json_schema"])
+            finished += 1
+        else:
+            if result.finish_reason == "stop":
+                jsonschema.validate(json.loads(result.text), options["json_schema"])
+                if model.__name__ not in STRICTER_THAN_THEIR_SCHEMAS:
+                    model.model_validate_json(result.text)
+                finished += 1
+    assert finished
+
+
+TWINS = {"type": "array", "items": {"const": 1}, "minItems": 2, "maxItems": 2, "uniqueItems": True}
+
+
 @pytest.mark.parametrize(
     ("schema", "message"),
     [
-        ({"type": "array", "uniqueItems": True}, "'uniqueItems', which cannot be enforced"),
-        ({"anyOf": [{"type": "integer"}], "minimum": 3}, "'minimum' beside 'anyOf'"),
-        ({"type": "number", "maximum": 0.5}, "not a whole number"),
-        ({"type": "integer", "minimum": 3, "maximum": 2}, "no number between"),
-        ({"type": "string", "pattern": r"^(?=a)b$"}, "in a pattern"),
-        ({"type": "string", "maxLength": 10**6}, "2000 or more"),
+        (TWINS, "non-unique"),
+        ({"const": "ab", "pattern": "^(?!a)"}, "does not match"),
+        ({"properties": {"n": {"const": 1, "not": {"const": 1}}}, "required": ["n"]}, "at $.n"),
+    ],
+    ids=range(3),
+)
+def test_what_no_grammar_can_enforce_is_checked_afterwards(engine, schema, message):
+    stream, texts = engine.stream("Hi", json_schema=schema), []
+    with pytest.raises(SchemaMismatchError, match=re.escape(message)) as mismatch:
+        texts.extend(chunk.text for chunk in stream)
+    assert mismatch.value.result == stream.result
+    assert json.loads(stream.result.text) == json.loads("".join(texts))
+    assert engine.generate("Hi", json_schema=schema, max_tokens=1).finish_reason == "length"
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ({"properties": {"n": {"minimum": 3, "maximum": 2}}, "required": ["n"]}, "#/properties/n"),
+        ({"type": "string", "format": "date", "maxLength": 5}, "at #"),
+        ({"type": "string", "pattern": "("}, "the pattern '(' is wrong"),
+        ({"minItems": 10**6}, "minItems over 100000"),
         ({"$ref": "https://example.com/schema"}, "outside itself"),
         ({"$ref": "#/$defs/missing"}, "nothing at"),
-        ({"$ref": "#"}, "begin with itself"),
-        ({"type": "text"}, "no type 'text'"),
+        ({"type": "text"}, "Invalid type: text"),
         ({"properties": 5}, "not a valid JSON schema"),
         ({"required": "name"}, "list of names"),
         ({"const": float("nan")}, "no NaN"),
-        ({"type": "object", "const": None}, "no value in 'const' has its type"),
-        ({"type": "null", "allOf": [{"type": "string"}]}, "contradict"),
-        ({"minItems": 1, "maxItems": 0}, "'minItems' is above 'maxItems'"),
-        ({"enum": []}, "not empty"),
+        ({"type": "object", "const": None}, "incompatible types"),
+        ({"type": "null", "allOf": [{"type": "string"}]}, "incompatible types"),
+        ({"minItems": 1, "maxItems": 0}, "greater than maxItems"),
+        ({"enum": []}, "is empty"),
+        ({"anyOf": [{}] * 10_001}, "over 10000 parts"),
         ('{"items":' * 5000 + "{}" + "}" * 5000, "nested too deeply"),
         ("{", "not a valid JSON schema"),
         ([], "a dict or JSON text"),
     ],
-    ids=range(20),
+    ids=range(18),
 )
-def test_what_cannot_be_enforced_is_refused(engine, schema, message):
+def test_a_wrong_schema_is_refused(engine, schema, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         engine.stream("Hi", json_schema=schema)

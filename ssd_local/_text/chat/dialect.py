@@ -95,19 +95,24 @@ class Dialect:
     @cached_property
     def format(self) -> ReplyFormat:
         """Without calls."""
-        thinking, opening = self._learnt_thinking or (self._usual_thinking(), None)
-        if opening is None:
-            opening = _after(self._plain_answer.opening, *(thinking or ()))
-        answer = Section(opening if opening.strip() else "", self._plain_answer.closing.strip())
-        return ReplyFormat(thinking, answer)
+        thinking, (opening, closing) = self._sections
+        return ReplyFormat(thinking, Section(opening if TAG.search(opening) else "", closing))
 
     @cached_property
     def format_with_calls(self) -> ReplyFormat:
         calls = self._learnt_calls if self.writes_calls else None
         calls = calls or known_formats.unwritten_calls(self.template.source)
-        return known_formats.with_variants(
-            ReplyFormat(self.format.thinking, self.format.answer, calls)
-        )
+        answer = self._sections[1] if self.writes_calls else self.format.answer
+        return known_formats.with_variants(ReplyFormat(self.format.thinking, answer, calls))
+
+    @cached_property
+    def _sections(self) -> tuple[Section | None, Section]:
+        """Of the thinking, and of the answer."""
+        thinking, opening = self._learnt_thinking or (self._usual_thinking(), None)
+        if opening is None:
+            opening = _after(self._plain_answer.opening, *(thinking or ()))
+        closing = self._plain_answer.closing.strip()
+        return thinking, Section(opening if opening.strip() else "", closing)
 
     @cached_property
     def _switch(self) -> dict[bool, dict[str, Any]]:
@@ -162,7 +167,7 @@ class Dialect:
             is_empty_answer = all(answer) and after_space("".join(answer)).match(text)
             return _after(text, *answer) if is_empty_answer else text
 
-        thinking, answer = self.format.thinking, self.format.answer
+        thinking, answer = self._sections
         return learn_calls(write)
 
     @property

@@ -36,6 +36,7 @@ def before_slots(markup: str) -> str:
     return "".join(takewhile(lambda character: character not in SLOTS, markup))
 
 
+@lru_cache(maxsize=1024)
 def loosely(markup: str) -> str:
     """A pattern for it that does not mind white space, and takes none at either end."""
     parts = (_FILLINGS.get(atom) or regex.escape(atom) for atom in atoms(markup) if atom.strip())

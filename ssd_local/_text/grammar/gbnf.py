@@ -129,8 +129,8 @@ class _Parser:
             if max(first, least) <= min(last, most)
         )
         if inverse:
-            return self._lark.terminal(rf"/[^\x00{listed}]/")
-        return self._lark.terminal(f"/[{listed}]/" if listed else NEVER)
+            return self._lark.character(rf"/[^\x00{listed}]/")
+        return self._lark.character(f"/[{listed}]/" if listed else NEVER)
 
     def _repeated(self, item: str, repeat: re.Match[str]) -> str:
         counts = repeat[0]

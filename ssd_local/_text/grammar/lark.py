@@ -43,6 +43,10 @@ class Lark:
     def terminal(self, body: str) -> str:
         return self._named("TERMINAL{}", "", body)
 
+    def character(self, body: str) -> str:
+        """As a rule, since llguidance makes a symbol for each mention of a terminal."""
+        return self.rule(body)
+
     def lazy(self, body: str) -> str:
         return self._named("lazy{}", "[lazy]", body)
 
@@ -91,7 +95,8 @@ class Lark:
         return [piece for piece in re.split(f"({pattern})", text) if piece]
 
     def _piece(self, piece: str) -> str:
-        return f"<[{self._controls[piece]}]>" if piece in self._controls else quoted_text(piece)
+        is_control = piece in self._controls
+        return self.character(f"<[{self._controls[piece]}]>" if is_control else quoted_text(piece))
 
     def _named(self, pattern: str, attributes: str, body: str) -> str:
         if (pattern, body) not in self._names:

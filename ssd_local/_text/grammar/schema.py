@@ -10,7 +10,7 @@ from urllib.parse import unquote
 from llguidance import LLMatcher
 
 from ..._errors import quoted
-from ..._limits import MOST_SCHEMA_PARTS
+from ..._limits import MOST_REPEATS, MOST_SCHEMA_PARTS
 from .patterns import enforceable_pattern
 
 Node = dict[str, Any]
@@ -100,6 +100,8 @@ class Schema:
 
     def _limits(self, given: Node) -> Node:
         node = {name: given[name] for name in _COPIED if name in given}
+        if node.get("minItems", 0) > MOST_REPEATS:
+            raise ValueError(f"{self.name} has a minItems over {MOST_REPEATS}; lower it")
         for bound in ("minimum", "maximum"):  # draft 4 has switches for these
             exclusive = f"exclusive{bound.title()}"
             if isinstance(node.get(exclusive), bool) and node.pop(exclusive) and bound in node:

@@ -123,4 +123,4 @@ def test_each_renders_a_chat_and_a_random_model_calls_a_tool_through_it(template
             tokens = engine.encode([*chat, result.message, answer], tools=TOOLS)
             spelt = bytes(token for token in tokens if token < 256).decode(errors="ignore")
             assert "1.8 m" in spelt.partition("Third?")[2].partition("get_tide")[2], name
-    assert failed.keys() == NOT_FOR_CHAT | {"Qwen3-ASR"}
+    assert failed.keys() == NOT_FOR_CHAT

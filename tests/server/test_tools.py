@@ -1,0 +1,102 @@
+"""Thinking and tools, through the `openai` client."""
+
+import openai
+import pytest
+from openai.types.chat import ChatCompletion
+
+from support.chat_formats import tool
+from support.script import Actor
+from support.server import HELLO, serving
+
+TOOLS = [tool("clock", zone={"enum": ["UTC"]})]
+CALLS = [
+    '<tool_call>\n{"name": "clock", "arguments": {"zone": "UTC"}}\n</tool_call>',
+    '\n<tool_call>\n{"name": "clock", "arguments": {"zone":"UTC"}}\n</tool_call>',
+]
+THOUGHT = ["<think>", "Hmm.", "</think>"]
+
+
+@pytest.fixture(scope="module")
+def actor(templates, tmp_path_factory):
+    path = tmp_path_factory.mktemp("tools") / "actor.gguf"
+    return Actor(path, templates["Qwen-Qwen3-0.6B"], ["Hmm.", "Noon", *CALLS], as_controls=False)
+
+
+@pytest.fixture(scope="module")
+def chats(actor):
+    with serving("-m", actor.path) as server, server.client() as client:
+        yield client.chat.completions
+
+
+def saying(actor, *lines):
+    options = actor.saying(*lines)
+    # The server's penalties count the prompt's last tokens too.
+    padded = [{"role": "user", "content": "Time?" + "." * 70}]
+    del options["penalize_prompt"]
+    return {"model": "any", "messages": padded, **options}
+
+
+def test_a_round_trip_whole_and_streamed(actor, chats):
+    request = saying(actor, *THOUGHT, *CALLS) | {"tools": TOOLS, "seed": 1}
+    whole = ChatCompletion.model_validate(chats.create(**request).to_dict())
+    message = whole.choices[0].message
+    assert (message.content, message.reasoning_content) == (None, "Hmm.")
+    assert [call.function.arguments for call in message.tool_calls] == ['{"zone": "UTC"}'] * 2
+
+    with chats.stream(**request) as stream:
+        streamed = stream.get_final_completion().choices[0]
+    assert streamed.finish_reason == whole.choices[0].finish_reason == "tool_calls"
+    assert streamed.message.reasoning_content == "Hmm."
+    assert [(call.id, call.function.arguments) for call in streamed.message.tool_calls] == [
+        (call.id, call.function.arguments) for call in message.tool_calls
+    ]
+
+    results = [
+        {"role": "tool", "tool_call_id": call.id, "content": "12"} for call in message.tool_calls
+    ]
+    messages = [*request["messages"], message, *results]
+    answer = chats.create(**saying(actor, "Noon") | {"messages": messages, "tools": TOOLS})
+    assert (answer.choices[0].message.content, answer.choices[0].finish_reason) == ("Noon", "stop")
+    assert answer.usage.prompt_tokens_details.cached_tokens >= whole.usage.prompt_tokens
+
+
+@pytest.mark.parametrize(
+    ("on", "off"),
+    [
+        ({"reasoning_effort": "high"}, {"reasoning_effort": "none"}),
+        ({"reasoning": {"effort": "low"}}, {"reasoning": {"enabled": False}}),
+        ({"think": "medium"}, {"think": False}),
+        ({"thinking": {"type": "enabled"}}, {"thinking": {"type": "disabled"}}),
+        ({"reasoning_format": "deepseek"}, {"enable_thinking": False}),
+    ],
+    ids=range(5),
+)
+def test_each_clients_field_for_thinking(actor, chats, on, off):
+    request = saying(actor, *THOUGHT, "Noon")
+    thought = chats.create(**request, extra_body=on)
+    message = thought.choices[0].message
+    assert (message.reasoning_content, message.content) == ("Hmm.", "Noon")
+    at_once = chats.create(**request, extra_body=off)
+    assert at_once.usage.prompt_tokens > thought.usage.prompt_tokens  # by the empty thinking
+
+
+def test_a_released_request_has_it_inline(actor, chats):
+    switch = {"chat_template_kwargs": {"enable_thinking": True}}
+    reply = chats.create(**saying(actor, *THOUGHT, "Noon"), extra_body=switch)
+    assert reply.choices[0].message.content == "<think>Hmm.</think>Noon"
+
+
+def test_the_switch_is_taken_for_a_model_that_cannot_think(client):
+    switch = {"chat_template_kwargs": {"enable_thinking": False}}
+    assert client.chat.completions.create(model="", messages=HELLO, max_tokens=1, extra_body=switch)
+
+
+def test_a_mismatch_is_an_error_that_holds_the_reply(chats):
+    schema = {"items": {"const": 1}, "minItems": 2, "maxItems": 2, "uniqueItems": True}
+    format = {"type": "json_schema", "json_schema": {"name": "twins", "schema": schema}}
+    request = {"model": "any", "messages": HELLO, "response_format": format}
+    with pytest.raises(openai.UnprocessableEntityError, match="non-unique") as refusal:
+        chats.create(**request)
+    assert refusal.value.body["reply"]["content"] == "[1, 1]"
+    with pytest.raises(openai.APIError, match="non-unique"):
+        list(chats.create(**request, stream=True))
