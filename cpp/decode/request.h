@@ -50,9 +50,10 @@ struct Layout {
 };
 
 struct ThreadLayouts {
-  std::vector<Layout> layouts{Layout{}}; // `Auto` chooses among them; other modes take the first
-  int target_alone = 1;                  // its threads for the prompt, or if the draft drops out
-  bool draft_reads_early = false;        // the draft has cores to read the prompt at the same time
+  // `Auto` chooses among them; other modes take the first.
+  std::vector<Layout> layouts = std::vector<Layout>(1);
+  int target_alone = 1;           // its threads for the prompt, or if the draft drops out
+  bool draft_reads_early = false; // the draft has cores to read the prompt at the same time
 };
 
 // The prompt for a draft with another vocabulary, in its own chat template.

@@ -24,6 +24,8 @@ constexpr double kHysteresis = 1.04; // by which another choice must beat the pr
 constexpr double kReviewShare = 0.008;
 constexpr double kTrialShare = 0.003;
 constexpr double kSecondsBetweenTrials = 4;
+// A slow spell of the whole machine is seen only in the layout in use, which then seems the worse.
+constexpr double kSecondsToSecondChance = 0.5;
 
 // For the draft to read a token costs about twice what it then saves on a token of the reply,
 // times its size relative to the target's.
@@ -144,12 +146,18 @@ Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& d
   });
 
   const Choice& best = choices.front();
+  if (best_layout_ != best.layout) {
+    overtaken_ = std::exchange(best_layout_, best.layout);
+  }
   const auto due = std::ranges::find_if(
       choices, [&](const Choice& choice) { return is_due_a_trial(choice, best); });
   if (due == choices.end()) {
     return best;
   }
   tried_at_ = seconds_;
+  if (due->layout == overtaken_) {
+    overtaken_.reset();
+  }
   return *due;
 }
 
@@ -189,9 +197,13 @@ bool Tuner::is_due_a_trial(const Choice& choice, const Choice& best) const {
   const Costs& costs = costs_.at(choice.layout);
   const double loss =
       choice.round_seconds * (1 - choice.tokens_per_second / best.tokens_per_second);
-  return choice.layout != best.layout && (best.drafts || !choice.drafts) &&
-         seconds_ - tried_at_ > kSecondsBetweenTrials &&
-         (!costs.target.measured() || (seconds_ - costs.used_at) * kTrialShare > loss);
+  if (choice.layout == best.layout || (choice.drafts && !best.drafts)) {
+    return false;
+  }
+  const double unused = seconds_ - costs.used_at;
+  return (choice.layout == overtaken_ && unused > kSecondsToSecondChance) ||
+         (seconds_ - tried_at_ > kSecondsBetweenTrials &&
+          (!costs.target.measured() || unused * kTrialShare > loss));
 }
 
 double Tuner::verifying_seconds(const CostCurve& target, int tokens) const {

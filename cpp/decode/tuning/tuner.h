@@ -70,6 +70,8 @@ private:
   Layout target_measured_in_; // the layouts in which each model was last timed
   std::optional<Layout> draft_measured_in_;
   Choice current_;
+  std::optional<Layout> best_layout_;
+  std::optional<Layout> overtaken_; // the best before that, until it has had a second chance
   std::optional<int> held_size_;
   bool speculating_ = false;
   MovingAverage tokens_per_pass_{1.3, 6, 0.95}; // made in the time of a one-token pass

@@ -125,6 +125,22 @@ TEST_CASE("auto gives up threads that another program has taken") {
   }
 }
 
+TEST_CASE("auto soon goes back to a layout that only met a slow spell") {
+  Fixture fixture(kTarget, kDraft);
+  int narrow_passes = 0;
+  fixture.draft.slowdown = [](int threads) { return 1.0 / threads; };
+  // The spell ends just as the tuner gives way to it.
+  fixture.target.slowdown = [&](int threads) {
+    const bool has_begun = fixture.target.passes >= 100;
+    narrow_passes += threads == 1 && has_begun ? 1 : 0;
+    return (has_begun && narrow_passes == 0 ? 3.0 : 1.0) / threads;
+  };
+  fixture.run(on_cores(2, 500, Mode::Auto));
+  REQUIRE(fixture.target.passes > 160);
+  REQUIRE(narrow_passes > 0);
+  REQUIRE(narrow_passes < 12);
+}
+
 TEST_CASE("the draft reads a long prompt only for enough reply") {
   Fixture fixture(kTarget, kDraft);
   Request request = on_cores(2, 20, Mode::Auto);
