@@ -34,6 +34,8 @@ struct Guess {
   const DraftKind* kind = nullptr;
   // Of a stepped draft: the rest is empty, and it has to be asked again in another step.
   bool unfinished = false;
+  // Of an instant draft: the target can pick no other token.
+  bool is_certain = false;
 
   [[nodiscard]] Token token() const { return ranked.front().token; }
 };

@@ -5,11 +5,11 @@
 namespace ssd {
 namespace {
 
-// Its one signal says that the target's sampler is bound to the same token.
+// For a grammar that lets the target spell the same text with other tokens.
 constexpr DraftKind kKind{.name = "forced",
                           .origin = Origin::Lookup,
-                          .weights = {1.5, 4, 0, 0},
-                          .stiffness = {4, 12, 1, 1}};
+                          .weights = {1.5, 0, 0, 0},
+                          .stiffness = {4, 1, 1, 1}};
 constexpr double kSupport = 4;
 
 class ForcedTokensDrafter final : public Drafter {
@@ -25,9 +25,9 @@ public:
       after(text, path, [&] {
         if (const std::optional<Token> token = matcher_->forced()) {
           guess = Guess{.ranked = {{.token = *token, .score = 0}},
-                        .signals = {is_certain_ ? 1.0 : 0.0},
                         .support = kSupport,
-                        .kind = &kKind};
+                        .kind = &kKind,
+                        .is_certain = is_certain_};
         }
       });
     }

@@ -12,6 +12,11 @@ constexpr double kDecay = 0.99;
 constexpr double kFirstTrust = 10; // at first, at least one guess in this many is expected to fail
 constexpr double kSpread = 1.3;    // of the acceptance rate, between sure and doubtful guesses
 
+const Guess* certain_among(std::span<const Guess> instant) {
+  const auto found = std::ranges::find_if(instant, &Guess::is_certain);
+  return found != instant.end() ? &*found : nullptr;
+}
+
 } // namespace
 
 Coefficients features_of(const Guess& guess, std::span<const Guess> instant) {
@@ -54,6 +59,9 @@ double AcceptanceEstimate::misses(int count) const {
 
 Distribution Calibration::predict(const Evidence& evidence) const {
   const auto& [stepped, instant] = evidence;
+  if (const Guess* certain = certain_among(instant)) {
+    return {{certain->token(), 1}};
+  }
   Distribution tokens;
   double rejection = 1;
   if (stepped) {
@@ -91,6 +99,9 @@ Distribution Calibration::predict(const Evidence& evidence) const {
 
 void Calibration::observe(const Evidence& evidence, Token truth) {
   const auto& [stepped, instant] = evidence;
+  if (certain_among(instant) != nullptr) {
+    return; // every draft is right here, and would seem better than it is
+  }
   for (const Guess& guess : instant) {
     learn(guess, guess.token() == truth);
   }
