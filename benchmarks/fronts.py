@@ -123,9 +123,15 @@ def schema(repeats: int, other: str | None, flags: tuple[str, ...]) -> None:
     lists = [f"List four people in {at} as JSON, with name, age and job." for at in places]
 
     def front(client: openai.OpenAI, **given: Any) -> Front:
-        request = {"model": "", "seed": 1, "max_tokens": 96, "extra_body": given}
-        create = client.chat.completions.create
-        return lambda text: create(messages=ask(text), **request).ssd_local["tokens_per_second"]
+        seeds = itertools.count()  # so that no reply is one that the drafts have seen
+
+        def speed(text: str) -> float:
+            reply = client.chat.completions.create(
+                model="", messages=ask(text), seed=next(seeds), max_tokens=96, extra_body=given
+            )
+            return reply.ssd_local["tokens_per_second"]
+
+        return speed
 
     with ExitStack() as stack:
         ours, _ = stack.enter_context(serving(*flags))

@@ -16,6 +16,7 @@ Node take_child(Node& node, Token token) {
   Node* known = child_of(node, token);
   Node child = known != nullptr ? std::move(*known) : Node();
   child.token = token;
+  child.evidence.after_forced = node.evidence.next_after_forced();
   return child;
 }
 

@@ -160,7 +160,7 @@ std::optional<Guess> Speculator::guess_after(Tokens path) {
 Origin Speculator::origin_of(Tokens path, Token token) {
   const Lock lock = runner_.lock();
   const Node& parent = *tree_.find(path);
-  const auto& [stepped, instant] = parent.evidence;
+  const auto& [stepped, instant, after_forced] = parent.evidence;
   const auto rank_in = [&](const Guess& guess) {
     const auto found = std::ranges::find(guess.ranked, token, &Candidate::token);
     return found != guess.ranked.end() ? found - guess.ranked.begin() : kUnranked;

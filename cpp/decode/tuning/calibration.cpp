@@ -11,13 +11,21 @@ namespace {
 constexpr double kDecay = 0.99;
 constexpr double kFirstTrust = 10; // at first, at least one guess in this many is expected to fail
 constexpr double kSpread = 1.3;    // of the acceptance rate, between sure and doubtful guesses
+constexpr int kPositionsAfterForced = 3;
 
-const Guess* certain_among(std::span<const Guess> instant) {
+} // namespace
+
+const Guess* Evidence::certain() const {
   const auto found = std::ranges::find_if(instant, &Guess::is_certain);
   return found != instant.end() ? &*found : nullptr;
 }
 
-} // namespace
+int Evidence::next_after_forced() const {
+  if (certain() != nullptr) {
+    return 1;
+  }
+  return after_forced > 0 && after_forced < kPositionsAfterForced ? after_forced + 1 : 0;
+}
 
 Coefficients features_of(const Guess& guess, std::span<const Guess> instant) {
   double support = 0;
@@ -58,14 +66,16 @@ double AcceptanceEstimate::misses(int count) const {
 }
 
 Distribution Calibration::predict(const Evidence& evidence) const {
-  const auto& [stepped, instant] = evidence;
-  if (const Guess* certain = certain_among(instant)) {
+  const std::optional<Guess>& stepped = evidence.stepped;
+  const std::vector<Guess>& instant = evidence.instant;
+  const int after_forced = evidence.after_forced;
+  if (const Guess* certain = evidence.certain()) {
     return {{certain->token(), 1}};
   }
   Distribution tokens;
   double rejection = 1;
   if (stepped) {
-    rejection -= probability(*stepped, instant);
+    rejection -= probability(*stepped, after_forced, instant);
     for (const Candidate& candidate : std::span(stepped->ranked).subspan(1)) {
       tokens.push_back({candidate.token, std::exp(candidate.score - stepped->ranked[1].score)});
     }
@@ -85,7 +95,7 @@ Distribution Calibration::predict(const Evidence& evidence) const {
     }
   };
   for (const Guess& guess : instant) {
-    const double of_pick = probability(guess);
+    const double of_pick = probability(guess, after_forced);
     for (const Candidate& candidate : guess.ranked) {
       offer(candidate.token, of_pick * std::exp(candidate.score - guess.ranked.front().score));
     }
@@ -98,17 +108,17 @@ Distribution Calibration::predict(const Evidence& evidence) const {
 }
 
 void Calibration::observe(const Evidence& evidence, Token truth) {
-  const auto& [stepped, instant] = evidence;
-  if (certain_among(instant) != nullptr) {
+  const auto& [stepped, instant, after_forced] = evidence;
+  if (evidence.certain() != nullptr) {
     return; // every draft is right here, and would seem better than it is
   }
   for (const Guess& guess : instant) {
-    learn(guess, guess.token() == truth);
+    learn(guess, after_forced, guess.token() == truth);
   }
   if (stepped) {
     const auto found = std::ranges::find(stepped->ranked, truth, &Candidate::token);
     const auto rank = found - stepped->ranked.begin();
-    learn(*stepped, rank == 0, instant);
+    learn(*stepped, after_forced, rank == 0, instant);
     acceptance_.add(rank == 0 ? 1 : 0);
     if (rank > 0) {
       among_runners_up_.add(found != stepped->ranked.end() ? 1 : 0);
@@ -129,14 +139,16 @@ AcceptanceEstimate Calibration::optimistic_acceptance() const {
   return {.rate = clamp_probability(rate + error), .exponent = exponent};
 }
 
-double Calibration::probability(const Guess& guess, std::span<const Guess> instant) const {
-  const auto fitted = regressions_.find(guess.kind);
+double Calibration::probability(const Guess& guess, int after_forced,
+                                std::span<const Guess> instant) const {
+  const auto fitted = regressions_.find({guess.kind, after_forced});
   return (fitted != regressions_.end() ? fitted->second : LogisticRegression(*guess.kind))
       .probability(features_of(guess, instant));
 }
 
-void Calibration::learn(const Guess& guess, bool accepted, std::span<const Guess> instant) {
-  regressions_.try_emplace(guess.kind, *guess.kind)
+void Calibration::learn(const Guess& guess, int after_forced, bool accepted,
+                        std::span<const Guess> instant) {
+  regressions_.try_emplace({guess.kind, after_forced}, *guess.kind)
       .first->second.observe(features_of(guess, instant), accepted);
 }
 

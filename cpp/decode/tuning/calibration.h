@@ -51,6 +51,12 @@ struct AcceptanceEstimate {
 struct Evidence {
   std::optional<Guess> stepped;
   std::vector<Guess> instant;
+  // One for the first position after text that a grammar forced, and so on; otherwise zero. A value
+  // begins there, which is harder to guess than a long match before it suggests.
+  int after_forced = 0;
+
+  [[nodiscard]] const Guess* certain() const;
+  [[nodiscard]] int next_after_forced() const;
 };
 
 class Calibration {
@@ -68,10 +74,12 @@ public:
 
 private:
   // These two take the instant guesses that may support `guess`.
-  [[nodiscard]] double probability(const Guess& guess, std::span<const Guess> instant = {}) const;
-  void learn(const Guess& guess, bool accepted, std::span<const Guess> instant = {});
+  [[nodiscard]] double probability(const Guess& guess, int after_forced,
+                                   std::span<const Guess> instant = {}) const;
+  void learn(const Guess& guess, int after_forced, bool accepted,
+             std::span<const Guess> instant = {});
 
-  std::map<const DraftKind*, LogisticRegression> regressions_;
+  std::map<std::pair<const DraftKind*, int>, LogisticRegression> regressions_;
   // The priors are from benchmarks/replay.
   MovingAverage acceptance_{0.68, 1, 0.97};
   // After a rejection: how often the target's token was a runner-up, and how often a poor one.

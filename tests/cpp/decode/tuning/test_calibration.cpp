@@ -23,6 +23,25 @@ TEST_CASE("calibration learns that a confident draft is wrong") {
   REQUIRE(tokens[1].probability < 0.01);
 }
 
+TEST_CASE("a forced token is certain and the value after it is judged apart") {
+  const Evidence free{.stepped = guess_of({{4, 9.0}, {5, 3.0}}, 0.98), .instant = {}};
+  Evidence forced = free;
+  forced.instant = {guess_of({{4, 0.0}}, 0.5)};
+  forced.instant[0].is_certain = true;
+  Evidence value = free;
+  value.after_forced = forced.next_after_forced();
+
+  Calibration calibration;
+  const double at_first = calibration.predict(free).front().probability;
+  for (int i = 0; i < 100; ++i) {
+    calibration.observe(forced, 4);
+    calibration.observe(value, 9);
+  }
+  REQUIRE(calibration.predict(forced).front().probability == 1);
+  REQUIRE(calibration.predict(free).front().probability == at_first);
+  REQUIRE(calibration.predict(value).front().probability < 0.2);
+}
+
 TEST_CASE("acceptance and the exponent are estimated") {
   std::vector<Candidate> ranked(12);
   for (Token token = 0; token < length_of(ranked); ++token) {
