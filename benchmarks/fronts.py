@@ -24,7 +24,7 @@ from scipy.stats import bootstrap
 from ssd_local import Engine
 from ssd_local._bench.prompts import BUILT_IN
 
-COMMAND = [sys.executable, "-m", "ssd_local"]
+COMMAND = [sys.executable, "-P", "-m", "ssd_local"]
 PROMPTS = [task.prompt for task in BUILT_IN]
 
 Front = Callable[[str], float]

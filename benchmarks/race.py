@@ -109,7 +109,7 @@ def random_pair(size: str, folder: Path) -> list[Path]:
 
 def ssd_local(*arguments: object) -> str:
     """A check that fails still prints its figures, and they belong in the report."""
-    command = [sys.executable, "-m", "ssd_local", *map(str, arguments)]
+    command = [sys.executable, "-P", "-m", "ssd_local", *map(str, arguments)]
     done = subprocess.run(command, stdout=subprocess.PIPE, encoding="utf-8", check=False)
     if not done.stdout:
         sys.exit(done.returncode)
