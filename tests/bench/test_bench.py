@@ -45,6 +45,7 @@ def arguments(tiny_target, tiny_draft, tmp_path):
     return ["bench", "-m", tiny_target, "-d", tiny_draft, "-f", tmp_path / "p.jsonl", "-n", 24]
 
 
+@pytest.mark.slow
 def test_the_command_sweeps_and_its_recommendation_runs(arguments):
     figures = json.loads(succeed(*arguments, "--mode", "ar,sd", "-k", "1,3", "--json"))
     baseline, plain, short, long = figures["settings"]
@@ -97,6 +98,7 @@ def test_the_margin_is_the_targets_own(tiny_target):
     assert found.logit_margin == pytest.approx(logits.max() - logits[7], rel=0.05)
 
 
+@pytest.mark.slow
 def test_the_report_is_whole_labelled_and_keeps_text_as_text(arguments, tmp_path):
     report = tmp_path / "a report.html"
     printed = succeed(*arguments, "--simulate-target-ms", 1, "--report", report)

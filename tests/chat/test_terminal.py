@@ -1,5 +1,6 @@
 """The chat on a pseudo-terminal, seen through a terminal emulator."""
 
+import io
 import json
 import os
 import time
@@ -105,3 +106,22 @@ def test_origins_are_told_apart_with_and_without_colour(tiny_target, tmp_path, n
     assert (reply[0], set(reply)) == (plain, {plain, styles[1]})
     assert ({style.fg for style in styles} == {"default"}) == bool(no_color)
     assert not (tmp_path / "chat").exists()
+
+
+def test_thinking_is_dimmed_and_saved_apart(tiny_target, templates, tmp_path):
+    (tmp_path / "r1.jinja").write_text(
+        templates["deepseek-ai-DeepSeek-R1-Distill-Llama-8B"], "utf-8"
+    )
+    flags = ["-m", tiny_target, "--chat-template", "r1.jinja", "-n", 4]
+    with chatting(tmp_path, *flags) as terminal:
+        terminal.type('/set logit_bias {"122":1000}\r', "logit_bias")
+        terminal.child.logfile_read = written = io.BytesIO()
+        terminal.type("Hi\r", "4 tokens")
+        assert b"\x1b[2mz" in written.getvalue()
+        terminal.type("/think off\r", "think False")
+        terminal.type("Again\r", "4 tokens")
+        assert saved(terminal, tmp_path / "chat.json") == ["Hi", "", "Again", "zzzz"]
+    assert (
+        json.loads((tmp_path / "chat.json").read_text())["messages"][1]["reasoning_content"]
+        == "zzzz"
+    )

@@ -23,6 +23,7 @@ def on_small_random_weights(monkeypatch, tmp_path):
     assert not list(tmp_path.rglob("*.gguf"))
 
 
+@pytest.mark.slow
 def test_every_placement_is_run(on_small_random_weights):
     with running_worker() as first, running_worker() as second:
         done = on_small_random_weights("--rpc", f"{first.address},{second.address}", "--json")

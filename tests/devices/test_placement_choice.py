@@ -88,6 +88,7 @@ def test_a_damaged_record_is_measured_again(workers, pair, known_speeds, tmp_pat
     assert len(tried) == 4
 
 
+@pytest.mark.slow
 def test_a_distant_device_loses_to_the_cpu(workers, pair, caplog):
     """It is the first guess, and each of its steps takes as long as a whole reply on the CPU."""
     stages = set()

@@ -172,6 +172,7 @@ def test_a_lost_target_fails_the_reply_and_a_new_engine_works(models):
         reply_is_right(engine, models[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("remote", ["device", "draft_device"])
 def test_a_cable_may_break_at_any_byte(models, caplog, remote):
     options = {"device": "cpu", "draft_device": "cpu", remote: "RPC0", "mode": "sd"}

@@ -56,6 +56,7 @@ def test_every_mode_gives_the_same_tokens(pair, temperature):
     assert misses > 0
 
 
+@pytest.mark.slow
 @needs_our_kernels
 def test_the_lookup_alone_speeds_through_a_copy(real_target):
     chat = ask(f"Repeat this exactly, and say nothing else:\n\n{PASSAGE}")
@@ -119,6 +120,7 @@ def test_characters_split_across_tokens_arrive_whole(pair):
     assert "".join(chunk.text for chunk in chunks).startswith("🦜鸚鵡🦜鸚鵡")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["real_target", "real_draft"])
 def test_our_logits_agree_with_llama_cpps_and_with_themselves(request, model):
     path = request.getfixturevalue(model)

@@ -20,6 +20,7 @@ def pull(hub, name):
     return Path(succeed("pull", name, env=hub.env).strip())
 
 
+@pytest.mark.slow
 def test_smollm2_converts_as_llama_cpp_converts_it(tmp_path, monkeypatch):
     monkeypatch.setenv("SSD_LOCAL_HOME", str(tmp_path))
     converted = locate("HuggingFaceTB/SmolLM2-135M-Instruct:BF16")

@@ -161,6 +161,7 @@ def check_rest(stream, expected):
     assert tokens == (expected.tokens[: len(tokens)] if cancelled else expected.tokens)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", [GGMLQuantizationType.Q4_0, GGMLQuantizationType.Q8_0], ids=str)
 def test_any_sequence_of_calls(tmp_path, monkeypatch, kind):
     def load_and_keep(*arguments, **options):
@@ -175,6 +176,7 @@ def test_any_sequence_of_calls(tmp_path, monkeypatch, kind):
     run_state_machine_as_test(lambda: Use(*files, loaded))
 
 
+@pytest.mark.slow
 def test_ten_thousand_rounds_with_cancellations(engine, tiny_target):
     load_on_our_kernels(tiny_target)
     chance = random.Random(1)

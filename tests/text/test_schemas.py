@@ -8,7 +8,6 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, Field
 
-
 from ssd_local import Engine, SchemaMismatchError
 
 from support.pydantic_models import MODELS, STRICTER_THAN_THEIR_SCHEMAS

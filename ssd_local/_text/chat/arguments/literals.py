@@ -3,7 +3,7 @@
 import ast
 import json
 import math
-import warnings
+from contextlib import suppress
 from typing import Any
 
 import regex
@@ -12,8 +12,9 @@ from .syntax import UnreadableError
 
 _WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "None": None}
 _SPACE = regex.compile(r"\s*")
-_SCALAR = regex.compile(rf"{'|'.join(_WORDS)}|-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?")
+_SCALAR = regex.compile(rf"{'|'.join(_WORDS)}|-?(?:0|[1-9]\d{{0,999}})(?:\.\d+)?(?:[eE][+-]?\d+)?")
 _STRING = regex.compile(r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """, regex.X | regex.S)
+_ESCAPE = regex.compile(r"""\\(?:(?P<known>[\\'"abfnrtvxuU])|.)""")
 _BARE_KEY = regex.compile(r"[^:=,{}()\[\]]+")
 
 
@@ -82,11 +83,11 @@ class Literals:
 
 
 def _unquoted(string: str) -> str:
-    try:
+    with suppress(ValueError):
         return str(json.loads(string, strict=False))
-    except ValueError:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # of an escape that Python lacks
-                return str(ast.literal_eval(string.replace("\n", r"\n")))
-        except SyntaxError:
-            raise UnreadableError from None
+    # Python keeps the backslash of an escape that it lacks, but with a warning.
+    escaped = _ESCAPE.sub(lambda match: match[0] if match["known"] else "\\" + match[0], string)
+    try:
+        return str(ast.literal_eval(escaped.replace("\n", r"\n")))
+    except (SyntaxError, ValueError):
+        raise UnreadableError from None
