@@ -32,7 +32,8 @@ real = extension.Sampling
 extension.Sampling = lambda **given: print(given["numbers"]["heat"]) or real(**given)
 engine = Engine(sys.argv[2])
 engine.generate("Hi", max_tokens=1)
-engine.generate("Hi", **parse_completion(b'{"prompt": "Hi", "heat": 0.5}', Served("", {}, bool)).options)
+request = parse_completion(b'{"prompt": "Hi", "heat": 0.5}', Served("", {}, bool))
+engine.generate("Hi", **request.options)
 try:
     engine.generate("Hi", heat=2)
 except ValueError as error:
@@ -60,10 +61,11 @@ def test_every_default_passes_its_own_check_and_no_name_is_in_two_groups():
 @pytest.mark.slow
 def test_the_type_checker_knows_every_keyword(tmp_path):
     pytest.importorskip("mypy")
+    of_a_reply = (*Sampling(), *Chat())
     lines = [
         "from ssd_local import Engine",
         f"engine = Engine({', '.join(f'{name}=None' for name in (*Loading(), *Speculation()))})",
-        f"engine.generate('', {', '.join(f'{name}=None' for name in (*Sampling(), *Chat()))}, mode='sd')",
+        f"engine.generate('', {', '.join(f'{name}=None' for name in of_a_reply)}, mode='sd')",
         "Engine(ctx_sise=9)",
         "engine.generate('', temperature='hot')",
         "engine.stream('', mode='fast')",
