@@ -78,7 +78,7 @@ void Fit::listen_to(Drafts& drafts) {
 
 void Fit::end_reply(Tokens text) {
   for (int length = 1; length < length_of(text); ++length) {
-    const auto& [stepped, instant] = notes_[hash_of(text.first(length))];
+    const auto& [stepped, instant, after_forced] = notes_[hash_of(text.first(length))];
     for (const Guess& guess : instant) {
       add(guess, {}, text[length]);
     }
