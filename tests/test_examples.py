@@ -70,6 +70,7 @@ except ModelError as error:
     # An editable install is not on the path.
     source = Path(ssd_local.__file__).parents[1]
     options = ["--additional-hooks-dir", EXAMPLES / "pyinstaller", "--paths", source]
+    options += ["--exclude-module", "matplotlib"]  # which tqdm mentions, and which brings in Qt
     command = [sys.executable, "-m", "PyInstaller", "--log-level=WARN", *options, "program.py"]
     subprocess.run(command, cwd=tmp_path, check=True)
     moved = shutil.move(tmp_path / "dist" / "program", tmp_path / "un autre côté")

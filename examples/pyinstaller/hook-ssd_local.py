@@ -23,4 +23,4 @@ binaries = [(str(path), "llama_cpp/lib") for path in _libraries if path.suffix !
 binaries += [(str(_origin("ssd_local._core")), "ssd_local")]
 
 datas = [(str(resources.files("ssd_local") / "catalogue.toml"), "ssd_local")]
-datas += copy_metadata("ssd-local")
+datas += copy_metadata("ssd-local") + copy_metadata("llguidance")

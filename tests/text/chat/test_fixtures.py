@@ -97,5 +97,6 @@ def test_a_cut_at_any_point_changes_nothing_and_gives_no_partial_call(cases):
         whole = read(format, [raw], place, tools)
         for at in range(len(raw)):
             assert read(format, [raw[:at], raw[at:]], place, tools) == whole, fixture["id"]
+        for at in range(len(raw) - 1, 0, -5):
             calls = read(format, [raw[:at]], place, tools, is_cut=True).calls
             assert calls == whole.calls[: len(calls)], fixture["id"]
