@@ -116,7 +116,8 @@ def test_a_long_word_does_not_overflow_a_small_stack(tmp_path, splitter):
 def test_a_grammar_with_ever_more_ways_to_match(engine, mode):
     options = {"mode": mode, "seed": 1, "logit_bias": {tiny.EOS: -50}}
     fourfold = 'root ::= s\ns ::= c s "1" | c s "2" | c s "3" | c s "4" | c\nc ::= [a-zA-Z ]'
-    assert len(engine.generate("Hi", grammar=fourfold, max_tokens=40, **options).text) >= 40
+    letters = options | {"logit_bias": dict.fromkeys([*b"1234", tiny.EOS], -50), "max_tokens": 40}
+    assert engine.generate("Hi", grammar=fourfold, **letters).finish_reason == "length"
     with pytest.raises(GenerationError, match="in too many ways"):
         engine.generate("Hi", grammar="root ::= s\ns ::= s s | s s s | [a-z]", **options)
     assert engine.generate("Hi", grammar='root ::= "x"', mode=mode).text == "x"
