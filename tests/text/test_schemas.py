@@ -9,11 +9,13 @@ import pytest
 from pydantic import BaseModel, Field
 
 from ssd_local import Engine, SchemaMismatchError
+from ssd_local._text.grammar.validation import mismatch
 
 from support.pydantic_models import MODELS, STRICTER_THAN_THEIR_SCHEMAS
 from support.tiny import EOS
 
 ENDINGS = dict.fromkeys(b'"]}', 4.0) | dict.fromkeys(b"\\,", 3.0) | {EOS: 9.0}
+ENDINGS |= dict.fromkeys(b"eE", -30.0)  # no exponents, which a random model makes absurd
 
 
 class Pet(BaseModel):
@@ -77,6 +79,10 @@ def replies(engine, schema, count=6):
     return [json.loads(result.text) for result in results if result.finish_reason == "stop"]
 
 
+def test_a_number_too_large_to_check_is_reported():
+    assert "exponent is too large" in mismatch("{}", "1e" + "9" * 30)
+
+
 def test_draft_4_has_switches_for_its_bounds(engine):
     schema = {"type": "integer", "minimum": 1, "exclusiveMinimum": True, "maximum": 2}
     assert set(replies(engine, schema)) == {2}
@@ -123,9 +129,9 @@ TWINS = {"type": "array", "items": {"const": 1}, "minItems": 2, "maxItems": 2, "
 )
 def test_what_no_grammar_can_enforce_is_checked_afterwards(engine, schema, message):
     stream, texts = engine.stream("Hi", json_schema=schema), []
-    with pytest.raises(SchemaMismatchError, match=re.escape(message)) as mismatch:
+    with pytest.raises(SchemaMismatchError, match=re.escape(message)) as raised:
         texts.extend(chunk.text for chunk in stream)
-    assert mismatch.value.result == stream.result
+    assert raised.value.result == stream.result
     assert json.loads(stream.result.text) == json.loads("".join(texts))
     assert engine.generate("Hi", json_schema=schema, max_tokens=1).finish_reason == "length"
 

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 import regex
@@ -25,6 +25,8 @@ def mismatch(schema: str, text: str) -> str | None:
             document.pop("$schema", None)  # which would choose another validator
         # With an empty registry, no reference is ever fetched.
         error = next(_Validator(document, registry=Registry()).iter_errors(value), None)
+    except InvalidOperation:
+        return "a number's exponent is too large to work with"
     except Exception as failure:  # a keyword that the grammar ignored may hold anything
         return f"it could not be checked ({failure})"
     return None if error is None else f"at {error.json_path}, {error.message[-300:]}"
