@@ -12,7 +12,6 @@ from .._devices.hardware import Hardware
 from .._errors import Error
 from .._models import ModelName, Pair, choose_pair, is_automatic, locate
 from .._models.heads import with_own_head
-from .._models.sampling_defaults import recommended_sampling
 from .._native import core
 from .._options import (
     CallOptions,
@@ -32,6 +31,7 @@ from .._text.reply import ReplyRules
 from .async_stream import AsyncStream
 from .completions import Completions
 from .loading import Loader, Models
+from .recommended_sampling import recommended_sampling
 from .request import draft_prompt, native_request, native_sampling, room_after
 from .stream import Call, Stream
 

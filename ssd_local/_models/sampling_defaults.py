@@ -1,12 +1,9 @@
 """How the sampling settings that a checkpoint recommends are spelt in GGUF."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import gguf
-
-from .._options import Sampling
 
 SAMPLING_FILE = "generation_config.json"
 
@@ -26,25 +23,6 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "mirostat_tau": ("mirostat_tau", float),
     "mirostat_eta": ("mirostat_eta", float),
 }
-# Our options, by their GGUF keys.
-_OPTIONS = {
-    "temp": "temperature",
-    "top_k": "top_k",
-    "top_p": "top_p",
-    "min_p": "min_p",
-    "penalty_repeat": "repeat_penalty",
-}
-
-
-def recommended_sampling(metadata: Callable[[str], str | None]) -> Sampling:
-    """A value that is out of range leaves our own default."""
-    sampling = Sampling()
-    for key, name in _OPTIONS.items():
-        if (text := metadata(f"general.sampling.{key}")) is not None:
-            with suppress(ValueError):
-                value = max(0, int(text)) if name == "top_k" else float(text)
-                sampling = sampling.replace(**{name: value})
-    return sampling
 
 
 class SamplingDefaults:

@@ -145,22 +145,28 @@ class ChatResponse(ResponseBuilder):
         finish: str | None,
         streamed: bool,
     ) -> Json:
-        parts: Json = {"reasoning_content": said.reasoning} if said.reasoning else {}
-        calls = [call.to_openai() for call in said.tool_calls]
-        if streamed:
-            calls = [{"index": next(self._calls_sent), **call} for call in calls]
-        parts |= {"tool_calls": calls} if calls else {}
-        if not streamed:
-            content = None if calls and not said.text else said.text
-            parts = {"role": "assistant", "content": content, **parts}
-        elif said.text or not (parts or finish):
-            parts["content"] = said.text
+        parts = _message(said) if isinstance(said, Result) else self._delta(said, finish)
         entries = [
             _entry(own) | {"top_logprobs": list(map(_entry, own.top))} for _, own in logprobs or ()
         ]
         table = None if logprobs is None else {"content": entries, "refusal": None}
         key = "delta" if streamed else "message"
         return {"index": 0, key: parts, "logprobs": table, "finish_reason": finish}
+
+    def _delta(self, chunk: Chunk, finish: str | None) -> Json:
+        delta: Json = {"reasoning_content": chunk.reasoning} if chunk.reasoning else {}
+        if chunk.tool_calls:
+            delta["tool_calls"] = [
+                {"index": next(self._calls_sent), **call.to_openai()} for call in chunk.tool_calls
+            ]
+        if chunk.text or not (delta or finish):
+            delta["content"] = chunk.text
+        return delta
+
+
+def _message(result: Result) -> Json:
+    only_calls = result.tool_calls and not result.text
+    return result.message | {"content": None} if only_calls else result.message
 
 
 def _entry(logprob: Logprob) -> Json:

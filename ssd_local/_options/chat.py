@@ -14,7 +14,8 @@ Reasoning = Literal["separate", "inline"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 ToolChoice = Literal["auto", "required", "none"]
 
-_NAME = re.compile(r"[\w./:-]{1,128}")
+TOOL_NAME_CHARACTER = r"[\w./:-]"
+_NAME = re.compile(TOOL_NAME_CHARACTER + "{1,128}")
 _A_TOOL = '{"type": "function", "function": {"name": ..., "parameters": ...}}'
 
 

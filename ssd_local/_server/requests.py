@@ -18,13 +18,7 @@ _SWITCHES = {name for name, *_ in SWITCHES}
 _THINKING = {"think", "reasoning_effort"}
 # These fields have no bearing on the reply. There is one model, whatever name a request gives.
 _BOOKKEEPING = (
-    *(
-        "model",
-        "user",
-        "metadata",
-        "safety_identifier",
-        "service_tier",
-    ),
+    *("model", "user", "metadata", "safety_identifier", "service_tier"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "prediction"),
 )
 _USUAL_COMPLETION_TOKENS = 16  # OpenAI's

@@ -1,7 +1,7 @@
 """A vocabulary's special tokens, and how text is kept from becoming one."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ from .._errors import PromptError
 from .._limits import DEEPEST_MESSAGE
 from .._native import core
 from .._options.checks import to_utf8
+from .spellings import pattern_of
 
 _STAND_INS = range(0x20000, 0x2A6D7)  # rare, and printable, so that `repr` leaves them alone
 _WHITE_SPACE = " \t\n\v\f\r"
@@ -18,11 +19,6 @@ _HTML = re.compile(
     r"</?(table|caption|thead|tbody|tfoot|t[rhd]|h[1-6]|blockquote|strong|em|[abiups]|su[bp]|code"
     r"|html|body|img|span|div|[uod]l|li|br|iframe|footer)>"
 )
-
-
-def pattern_of(spellings: Iterable[str]) -> re.Pattern[str]:
-    longest_first = sorted(spellings, key=len, reverse=True)
-    return re.compile(f"({'|'.join(map(re.escape, longest_first)) or '(?!)'})")
 
 
 class Markers:
@@ -41,6 +37,15 @@ class Markers:
             and not _HTML.fullmatch(token.spelling)
         ]
         self._control_pattern = pattern_of(self.controls)
+        self._starts: dict[tuple[bool, tuple[str, ...]], re.Pattern[str]] = {}
+
+    def starts(self, user_defined: bool, spared: Collection[str]) -> re.Pattern[str]:
+        """Matches the first character of each marker that `Disguise.hide` is to hide."""
+        if (key := (user_defined, tuple(spared))) not in self._starts:
+            spellings = [*self.controls, *self.user_defined * user_defined]
+            hidden = (each for each in spellings if not any(each in text for text in spared))
+            self._starts[key] = re.compile(f"(?={pattern_of(hidden).pattern}).", re.DOTALL)
+        return self._starts[key]
 
     def tokenize(self, text: str, disguise: "Disguise") -> list[int]:
         # Even parts are text, and odd parts the template's own control tokens.
@@ -77,15 +82,10 @@ class Disguise:
         taken = set("".join(_strings_in(everything, depth=-1)))
         self._free = (char for char in map(chr, _STAND_INS) if char not in taken)
         self._stand_ins: dict[tuple[str, bool], str] = {}
-        self._patterns: dict[tuple[bool, tuple[str, ...]], re.Pattern[str]] = {}
 
     def hide(self, value: Any, user_defined: bool = False, spared: Collection[str] = ()) -> Any:
         """A copy with its control tokens hidden, but for those that are part of `spared` texts."""
-        if (key := (user_defined, tuple(spared))) not in self._patterns:
-            spellings = [*self._markers.controls, *self._markers.user_defined * user_defined]
-            hidden = (each for each in spellings if not any(each in text for text in spared))
-            self._patterns[key] = re.compile(f"(?={pattern_of(hidden).pattern}).", re.DOTALL)
-        return self._hidden(value, self._patterns[key])
+        return self._hidden(value, self._markers.starts(user_defined, spared))
 
     def reveal(self, text: str) -> list[str]:
         """In parts, which break each user-defined marker so that no tokenizer sees it whole."""

@@ -81,7 +81,7 @@ class PromptEncoder:
                 tokens.append(vocabulary.eos)
             tokens = self._with_bos(tokens)
         else:
-            tokens = self.check_ids(prompt, "the prompt")
+            tokens = self._check_ids(prompt)
         format = self._dialect().format
         end = "".join(map(self._spelt, tokens[-16:]))
         return EncodedPrompt(tokens, format, place_after(end, format.thinking))
@@ -99,12 +99,12 @@ class PromptEncoder:
         format = dialect.format if tools is None else dialect.format_with_calls
         return EncodedPrompt(tokens, format, place, tools, not chat.continue_final_message)
 
-    def check_ids(self, tokens: Sequence[Any], what: str) -> list[int]:
+    def _check_ids(self, tokens: Sequence[Any]) -> list[int]:
         size = self._vocabulary.size
         for token in tokens:
             if not isinstance(token, Integral) or not 0 <= int(token) < size:
                 raise ValueError(
-                    f"{what} holds {quoted(token)}; token ids are from 0 to {size - 1}"
+                    f"the prompt holds {quoted(token)}; token ids are from 0 to {size - 1}"
                 )
         return [int(token) for token in tokens]
 
@@ -122,8 +122,9 @@ class PromptEncoder:
 
     def _with_bos(self, tokens: list[int]) -> list[int]:
         bos = self._vocabulary.bos
-        is_due = self._vocabulary.adds_bos and bos is not None and tokens[:1] != [bos]
-        return [bos, *tokens] if is_due and bos is not None else tokens
+        if not self._vocabulary.adds_bos or bos is None or tokens[:1] == [bos]:
+            return tokens
+        return [bos, *tokens]
 
     def _spelt(self, token: int) -> str:
         piece = self._vocabulary.piece(token)

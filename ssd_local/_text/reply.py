@@ -2,6 +2,7 @@
 
 import json
 import logging
+from dataclasses import replace
 from functools import cached_property
 
 from .._native import core
@@ -152,5 +153,6 @@ def _format(prompt: EncodedPrompt, sampling: Sampling, chat: Chat) -> ReplyForma
         return prompt.format
     if prompt.tools is None:
         return ReplyFormat()
-    thinking = None if _binds_at_once(prompt, sampling) else prompt.format.thinking
-    return ReplyFormat(thinking, prompt.format.answer, prompt.format.calls, prompt.format.asides)
+    return (
+        replace(prompt.format, thinking=None) if _binds_at_once(prompt, sampling) else prompt.format
+    )

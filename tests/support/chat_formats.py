@@ -9,7 +9,7 @@ from ssd_local._text.chat.reader import Parts, Place, ReplyReader
 from ssd_local._text.chat.reply_grammar import reply_grammar
 from ssd_local._text.chat.template import ChatTemplate
 from ssd_local._text.grammar.lark import Lark
-from ssd_local._text.markers import pattern_of
+from ssd_local._text.spellings import pattern_of
 
 from . import tiny
 

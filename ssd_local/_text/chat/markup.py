@@ -6,13 +6,14 @@ from itertools import takewhile
 
 import regex
 
+from ..._options.chat import TOOL_NAME_CHARACTER
+
 NAME, ID, INDEX, KEY = SLOTS = "\ue000\ue001\ue002\ue003"
-TOOL_NAME = r"[\w./:-]+"
 TAG = regex.compile(rf"(?:<[^<>\s{SLOTS}]{{1,60}}>|\[/?[A-Z][A-Z_ ]{{1,30}}])")
 
 _ATOM = regex.compile(rf"{TAG.pattern}|\w+|.", regex.DOTALL)
 _FILLINGS = {
-    NAME: f"(?P<name>{TOOL_NAME})",
+    NAME: f"(?P<name>{TOOL_NAME_CHARACTER}+)",
     ID: r"(?P<id>[\w-]+)",
     INDEX: r"\d+",
     KEY: "(?P<key>.+?)",

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..._errors import PromptError
-from ..markers import pattern_of
+from ..spellings import pattern_of
 from .markup import TAG, atoms, common_end, common_start
 from .template import ChatTemplate, Message
 
@@ -64,16 +64,13 @@ class Prober:
         text = self._from_start(message, variables)
         plain = {key: value for key, value in message.items() if key != "tool_calls"}
         ending = self._from_start(plain | {"content": ANSWER}, variables).partition(ANSWER)[2]
-        if end := self._ends_of_turn.search(ending):  # some templates add to every conversation
-            text = text.removesuffix(ending[end.end() :])
+        usual_end = self._ends_of_turn.search(ending)
+        if usual_end:  # some templates add to every conversation
+            text = text.removesuffix(ending[usual_end.end() :])
         last = max(text.rfind(mark) for mark in (ANSWER, THOUGHT, *NAMES, *KEYS))
         if end := self._ends_of_turn.search(text, max(0, last)):
             return text[: end.start()]
-        return (
-            text.removesuffix(common_end(text, ending))
-            if not self._ends_of_turn.search(ending)
-            else text
-        )
+        return text if usual_end else text.removesuffix(common_end(text, ending))
 
     def _from_start(self, message: Message, variables: Mapping[str, Any]) -> str:
         variables = {"tools": probe_tools(), **variables} if "tool_calls" in message else variables

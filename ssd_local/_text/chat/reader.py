@@ -73,7 +73,7 @@ class ReplyReader:
         self._parts = Parts()
         steps = {Place.THINKING: self._read_thinking, Place.ANSWER: self._read_answer}
         self._step: Callable[[], bool] = steps.get(place, self._read_start)
-        self._has_thought = place is Place.THINKING and inline
+        self._has_thought = False
         self._ended = False
 
     @property

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from ..._limits import MOST_TOOLS
 from ..._options import Chat
 from ..grammar.schema import Schema
 from ..grammar.shapes import choices
@@ -54,7 +55,7 @@ def instructions(definitions: list[dict[str, Any]], calls: CallSyntax) -> str:
     return _INSTRUCTIONS.format(tools=tools, example=calls.write([("NAME", {"KEY": "VALUE"})]))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=MOST_TOOLS)
 def _schema(name: str, text: str) -> Schema:
     given = json.loads(text)
     if given.get("properties") == {} and "patternProperties" not in given:

@@ -5,9 +5,10 @@ progress can take. A lazy terminal ends at its first match, and ends all the oth
 """
 
 import json
-import re
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, count
+
+from ..spellings import pattern_of
 
 ANY_TEXT = "/(?s:.*)/"
 SOME_TEXT = "/(?s:.+)/"
@@ -90,9 +91,8 @@ class Lark:
         return self.rule(f"({SOME_TEXT}? <[{listed}]>)*") if ranges else NOTHING
 
     def _pieces(self, text: str) -> list[str]:
-        present = sorted((name for name in self._controls if name in text), key=len, reverse=True)
-        pattern = "|".join(map(re.escape, present)) or "(?!)"
-        return [piece for piece in re.split(f"({pattern})", text) if piece]
+        present = pattern_of(name for name in self._controls if name in text)
+        return [piece for piece in present.split(text) if piece]
 
     def _piece(self, piece: str) -> str:
         is_control = piece in self._controls

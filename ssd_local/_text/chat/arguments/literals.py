@@ -26,13 +26,13 @@ class Literals:
         self._quote = quote
 
     def value(self) -> Any:
-        if self.takes("{"):
-            return self.pairs(":", "}")
-        if self.takes("["):
+        if self._takes("{"):
+            return self._pairs(":", "}")
+        if self._takes("["):
             items: list[Any] = []
-            while not self.takes("]"):
+            while not self._takes("]"):
                 if items:
-                    self.expect(",")
+                    self._expect(",")
                 items.append(self.value())
             return items
         if (string := self._string()) is not None:
@@ -43,30 +43,35 @@ class Literals:
             raise UnreadableError
         return value
 
-    def pairs(self, joiner: str, end: str) -> dict[str, Any]:
+    def enclosed(self, start: str, joiner: str, end: str) -> tuple[dict[str, Any], int]:
+        """Keys and values between brackets, and where those end."""
+        self._expect(start)
+        return self._pairs(joiner, end), self.at
+
+    def _pairs(self, joiner: str, end: str) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        while not self.takes(end):
+        while not self._takes(end):
             if found:
-                self.expect(",")
+                self._expect(",")
             if (key := self._string()) is None:
                 key = self._match(_BARE_KEY).strip()
-            self.expect(joiner)
+            self._expect(joiner)
             found[key] = self.value()
         return found
 
-    def takes(self, mark: str) -> bool:
+    def _takes(self, mark: str) -> bool:
         self._match(_SPACE)
         if found := self._text.startswith(mark, self.at):
             self.at += len(mark)
         return found
 
-    def expect(self, mark: str) -> None:
-        if not self.takes(mark):
+    def _expect(self, mark: str) -> None:
+        if not self._takes(mark):
             raise UnreadableError
 
     def _string(self) -> str | None:
         self._match(_SPACE)
-        if self._quote and self.takes(self._quote):
+        if self._quote and self._takes(self._quote):
             if (end := self._text.find(self._quote, self.at)) < 0:
                 raise UnreadableError
             string, self.at = self._text[self.at : end], end + len(self._quote)

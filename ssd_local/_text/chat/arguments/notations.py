@@ -26,9 +26,7 @@ _PYTHON_STRING = r"""/'([^'\\\n]|\\['"\\nrt])*'/"""
 @dataclass(frozen=True)
 class JsonArguments(ArgumentSyntax):
     def read(self, text: str, at: int, schema: Schema | None) -> tuple[Arguments, int]:
-        literals = Literals(text, at)
-        literals.expect("{")
-        return literals.pairs(":", "}"), literals.at
+        return Literals(text, at).enclosed("{", ":", "}")
 
     def grammar(self, lark: Lark, schema: Schema) -> str:
         return lark.rule(schema.lark(schema.root, FREE_SPACE))
@@ -39,9 +37,7 @@ class PythonArguments(ArgumentSyntax):
     """`(city="Oslo", days=2)`"""
 
     def read(self, text: str, at: int, schema: Schema | None) -> tuple[Arguments, int]:
-        literals = Literals(text, at)
-        literals.expect("(")
-        return literals.pairs("=", ")"), literals.at
+        return Literals(text, at).enclosed("(", "=", ")")
 
     def write(self, arguments: Mapping[str, Any]) -> str:
         def spelt(value: Any) -> str:
@@ -72,9 +68,7 @@ class GemmaArguments(ArgumentSyntax):
     quote: str
 
     def read(self, text: str, at: int, schema: Schema | None) -> tuple[Arguments, int]:
-        literals = Literals(text, at, self.quote)
-        literals.expect("{")
-        return literals.pairs(":", "}"), literals.at
+        return Literals(text, at, self.quote).enclosed("{", ":", "}")
 
     def markup(self) -> list[str]:
         return [self.quote]

@@ -1,0 +1,26 @@
+"""The sampling settings that a model's file recommends."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from .._options import Sampling
+
+# Our options, by their GGUF keys.
+_OPTIONS = {
+    "temp": "temperature",
+    "top_k": "top_k",
+    "top_p": "top_p",
+    "min_p": "min_p",
+    "penalty_repeat": "repeat_penalty",
+}
+
+
+def recommended_sampling(metadata: Callable[[str], str | None]) -> Sampling:
+    """A value that is out of range leaves our own default."""
+    sampling = Sampling()
+    for key, name in _OPTIONS.items():
+        if (text := metadata(f"general.sampling.{key}")) is not None:
+            with suppress(ValueError):
+                value = max(0, int(text)) if name == "top_k" else float(text)
+                sampling = sampling.replace(**{name: value})
+    return sampling
