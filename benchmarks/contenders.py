@@ -8,7 +8,7 @@ import socket
 import subprocess
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass
@@ -193,40 +193,47 @@ def _in_subprocess(load: Callable[..., Answer], *arguments: object) -> Iterator[
         yield Running(lambda *request: process.submit(_answer_here, *request).result(), pid)
 
 
+def _call(url: str, body: object = None) -> Any:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with direct.open(url, None if body is None else json.dumps(body).encode()) as response:
+        return json.load(response)
+
+
 @contextmanager
-def _serving(flags: list[object]) -> Iterator[Running]:
+def llama_server(flags: Sequence[object]) -> Iterator[tuple[str, int]]:
+    """Gives its URL and its process's id."""
     if not SERVER.exists():
         raise SystemExit(f"{SERVER} is missing. Run: benchmarks/build llama-server")
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def call(route: str, body: object = None) -> Any:
-        data = None if body is None else json.dumps(body).encode()
-        with direct.open(f"http://127.0.0.1:{port}/{route}", data) as response:
-            return json.load(response)
-
-    def answer(prompt: Prompt, max_tokens: int) -> Timing:
-        request: dict[str, object] = {"max_tokens": max_tokens, "temperature": 0}
-        if _is_ids(prompt):
-            reply = call("v1/completions", request | {"prompt": prompt, "cache_prompt": False})
-        else:
-            reply = call("v1/chat/completions", request | {"messages": prompt})
-        timings = reply["timings"]
-        later, read = timings["predicted_n"] - 1, timings["prompt_n"]
-        return Timing(timings["prompt_ms"] / 1e3, later, timings["predicted_ms"] / 1e3, read)
-
+    url = f"http://127.0.0.1:{port}/v1"
     command = [str(part) for part in (SERVER, "--host", "127.0.0.1", "--port", port, *flags)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
             while True:
                 try:
-                    call("health")
+                    _call(f"{url}/health")
                     break
                 except OSError:
                     if process.poll() is not None:
                         raise SystemExit(f"This did not start: {' '.join(command)}") from None
                     time.sleep(0.01)
-            yield Running(answer, process.pid)
+            yield url, process.pid
         finally:
             process.terminate()
+
+
+@contextmanager
+def _serving(flags: list[object]) -> Iterator[Running]:
+    def answer(prompt: Prompt, max_tokens: int) -> Timing:
+        request: dict[str, object] = {"max_tokens": max_tokens, "temperature": 0}
+        if _is_ids(prompt):
+            reply = _call(f"{url}/completions", request | {"prompt": prompt, "cache_prompt": False})
+        else:
+            reply = _call(f"{url}/chat/completions", request | {"messages": prompt})
+        timings = reply["timings"]
+        later, read = timings["predicted_n"] - 1, timings["prompt_n"]
+        return Timing(timings["prompt_ms"] / 1e3, later, timings["predicted_ms"] / 1e3, read)
+
+    with llama_server(flags) as (url, pid):
+        yield Running(answer, pid)

@@ -10,7 +10,6 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -51,6 +50,11 @@ def take_turns(fronts: Mapping[str, Front], prompts: list[str], repeats: int) ->
         print(line)
 
 
+def client_for(url: str) -> openai.OpenAI:
+    direct = openai.DefaultHttpxClient(trust_env=False)
+    return openai.OpenAI(base_url=url, api_key="-", max_retries=0, http_client=direct)
+
+
 @contextmanager
 def serving(
     *flags: str, program: Sequence[str] = COMMAND
@@ -59,11 +63,11 @@ def serving(
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(line for line in server.stderr if line.startswith("Listening")).split()[-1]
-            direct = openai.DefaultHttpxClient(trust_env=False)
-            client = openai.OpenAI(base_url=url, api_key="-", max_retries=0, http_client=direct)
-            yield client, psutil.Process(server.pid)
+            threading.Thread(target=server.stderr.read, daemon=True).start()  # its log
+            yield client_for(url), psutil.Process(server.pid)
         finally:
             server.terminate()
+            server.wait()
 
 
 @click.group()
@@ -185,27 +189,6 @@ def stopping(kernels: str) -> None:
     for name, times in (("4,000-token prompt", reading), ("reply", [*filter(None, writing)])):
         middle = statistics.median(times)
         print(f"{name}: median {middle:.0f} ms, longest {max(times):.0f} ms, of {len(times)}")
-
-
-@main.command()
-@click.option("--waves", default=3)
-@click.argument("flags", nargs=-1)
-def crowd(waves: int, flags: tuple[str, ...]) -> None:
-    """Waves of 200 requests from 8 clients. One in five is dropped after its first token."""
-
-    def request(number: int) -> bool:
-        messages = ask(f"{number}. {PROMPTS[number % 8]}")
-        with client.chat.completions.create(model="", messages=messages, stream=True) as chunks:
-            if number % 5 == 0:
-                return len(list(itertools.islice(chunks, 2))) == 2
-            return list(chunks)[-1].choices[0].finish_reason in ("stop", "length")
-
-    with serving("-n", "8", *flags) as (client, server), ThreadPoolExecutor(8) as pool:
-        for wave in range(waves):
-            ended = sum(pool.map(request, range(200 * wave, 200 * (wave + 1))))
-            time.sleep(1)
-            megabytes = server.memory_info().rss / 1e6
-            print(f"{ended} of 200 ended well; {megabytes:.0f} MB, {server.num_threads()} threads")
 
 
 @main.command()

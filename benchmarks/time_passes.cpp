@@ -65,7 +65,8 @@ Work work_of(const std::string& path) {
 class Runner {
 public:
   Runner(const llama::ModelSettings& settings, const kernels::KernelSet* kernels)
-      : model_(llama::load_model(settings, kernels).model), kv_(*model_), text_(settings.context) {
+      : model_(llama::load_model(settings, kernels).model), cache_(*model_),
+        text_(settings.context) {
     std::iota(text_.begin(), text_.end(), 0); // NOLINT(modernize-use-ranges): C++23
   }
 
@@ -81,7 +82,8 @@ public:
 
 private:
   std::unique_ptr<llama::LlamaModel> model_;
-  KvTree kv_;
+  KvCache cache_;
+  KvTree kv_{cache_};
   std::vector<Token> text_;
 };
 

@@ -34,6 +34,7 @@ def load(
     q8_cache: bool = False,
     cpu_experts: int = 0,
     from_disk: bool = False,
+    parallel: int = 1,
 ) -> tuple[Model, str]: ...
 def read_header(path: bytes) -> Header: ...
 def backends() -> dict[str, list[str]]: ...
@@ -215,6 +216,7 @@ class Summary:
     mode: Mode
     timeline: list[Pass]
     end_of_turn: int | None
+    stop_string: str | None
     finish: Finish
     reproducible: bool
     cached_prompt_tokens: int
@@ -242,5 +244,7 @@ class Engine:
     def __init__(
         self, target: Model, draft: Model | None, simulated_target: SimulatedTarget | None
     ) -> None: ...
+    @property
+    def parallel(self) -> int: ...
     def start(self, request: Request, sampling: Sampling) -> ReplyThread: ...
     def reset(self) -> None: ...

@@ -102,6 +102,8 @@ class Result:
     """Without any that was cut short."""
     raw: str = field(default="", compare=False)
     """The text as the model wrote it, with its thinking and all markup."""
+    stop_string: str | None = None
+    """The one of `stop` that ended the reply, if one did."""
 
     @property
     def message(self) -> dict[str, Any]:

@@ -37,9 +37,9 @@ public:
   NotingDraft(std::unique_ptr<Draft> draft, Fit::Notes& notes)
       : draft_(std::move(draft)), notes_(notes) {}
 
-  std::unique_ptr<Drafter> start(const Request& request,
-                                 const SamplerFactory& make_sampler) override {
-    std::unique_ptr<Drafter> drafter = draft_->start(request, make_sampler);
+  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
+                                 int slot) override {
+    std::unique_ptr<Drafter> drafter = draft_->start(request, make_sampler, slot);
     return drafter ? std::make_unique<NotingDrafter>(std::move(drafter), notes_) : nullptr;
   }
 

@@ -25,7 +25,7 @@ RecordedLogits::Best best_of(std::span<const float> logits) {
 } // namespace
 
 RecordedLogits::RecordedLogits(Model& draft, const std::filesystem::path& file)
-    : limits_(draft.limits()), kv_(draft), file_(file, std::ios::binary | std::ios::app) {
+    : limits_(draft.limits()), cache_(draft), file_(file, std::ios::binary | std::ios::app) {
   std::ifstream saved(file, std::ios::binary);
   for (Record record{}; saved.read(reinterpret_cast<char*>(&record), sizeof record);) {
     known_.emplace(record.text, record.best);

@@ -37,7 +37,8 @@ public:
 
 private:
   ModelLimits limits_;
-  KvTree kv_;
+  KvCache cache_;
+  KvTree kv_{cache_};
   std::unordered_map<std::uint64_t, Best> known_;
   std::ofstream file_;
 };

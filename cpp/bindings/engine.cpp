@@ -101,6 +101,7 @@ void bind_summary(const py::module_& module) {
       .def_readonly("mode", &Summary::mode)
       .def_readonly("timeline", &Summary::timeline)
       .def_readonly("end_of_turn", &Summary::end_of_turn)
+      .def_readonly("stop_string", &Summary::stop_string)
       .def_readonly("finish", &Summary::finish)
       .def_readonly("reproducible", &Summary::reproducible)
       .def_readonly("cached_prompt_tokens", &Summary::cached_prompt_tokens)
@@ -135,6 +136,7 @@ void bind_engine(const py::module_& module) {
       .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>,
                     std::shared_ptr<SimulatedTarget>>(),
            "target"_a.none(false), "draft"_a, "simulated_target"_a)
+      .def_property_readonly("parallel", &llama::Engine::parallel)
       .def(
           "start",
           [](llama::Engine& self, Request request, const llama::Sampling& sampling) {

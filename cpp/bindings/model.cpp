@@ -21,7 +21,8 @@ std::pair<std::shared_ptr<LlamaModel>, std::string>
 load(std::string path, int context, bool as_draft, int threads, bool our_kernels,
      std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes,
      int prefix_cache, const py::object& on_progress, bool with_mtp_layers,
-     std::shared_ptr<LlamaModel> target, bool q8_cache, int cpu_experts, bool from_disk) {
+     std::shared_ptr<LlamaModel> target, bool q8_cache, int cpu_experts, bool from_disk,
+     int parallel) {
   ReleasedGil without_gil;
   const auto progress = [&](float share) {
     if (!on_progress.is_none()) {
@@ -41,6 +42,7 @@ load(std::string path, int context, bool as_draft, int threads, bool our_kernels
                          .cpu_experts = cpu_experts,
                          .from_disk = from_disk,
                          .with_mtp_layers = with_mtp_layers,
+                         .replies = parallel,
                          .target = std::move(target)},
                         our_kernels ? kernels::native_kernels() : nullptr, progress);
   if (our_kernels && kernels::native_kernels() == nullptr) {
@@ -64,7 +66,8 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
   // On a thread of its own, so that OpenMP's team ends with it (see reply_thread.h).
   const ReleasedGil without_gil;
   std::async(std::launch::async, [&] {
-    KvTree kv(model);
+    KvCache cache(model);
+    KvTree kv(cache);
     for (int done = start; done < length_of(text);) {
       const int count = std::min(std::clamp(batch, 1, most), length_of(text) - done);
       done += count;
@@ -148,8 +151,8 @@ void bind_model(py::module_& module) {
   module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
              "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,
              "prefix_cache"_a = 0, "progress"_a = py::none(), "with_mtp_layers"_a = false,
-             "target"_a = nullptr, "q8_cache"_a = false, "cpu_experts"_a = 0,
-             "from_disk"_a = false);
+             "target"_a = nullptr, "q8_cache"_a = false, "cpu_experts"_a = 0, "from_disk"_a = false,
+             "parallel"_a = 1);
 }
 
 } // namespace ssd::bindings

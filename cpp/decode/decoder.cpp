@@ -2,12 +2,13 @@
 
 #include <algorithm>
 #include <array>
-
-#include "decode/output/logprobs.h"
-#include "decode/sampling/acceptance.h"
+#include <stdexcept>
 
 namespace ssd {
 namespace {
+
+// While other replies wait for their next round, a prompt is read in this part of a batch.
+constexpr int kPiecesInABatch = 4;
 
 double parameters_of(const Drafts& drafts) {
   double total = 0;
@@ -17,194 +18,247 @@ double parameters_of(const Drafts& drafts) {
   return total;
 }
 
-Mode mode_of(const RoundSettings& round, const Proposal& proposal) {
-  if (round.drafting == Drafting::On) {
+int slots_of(const ModelLimits& target, const Drafts& drafts) {
+  int slots = target.replies;
+  for (const auto& draft : drafts) {
+    slots = std::min(slots, draft->slots());
+  }
+  return slots;
+}
+
+std::vector<Speculation*> speculations_of(Replies replies) {
+  std::vector<Speculation*> speculations(replies.size());
+  std::ranges::transform(replies, speculations.begin(),
+                         [](Reply* reply) { return &reply->speculation; });
+  return speculations;
+}
+
+Mode mode_of(const Reply& reply, const RoundSettings& round, const Proposal& proposal) {
+  if (reply.speculation.drafts) {
     return round.layout.overlapped ? Mode::Ssd : Mode::Sd;
   }
   return proposal.size() > 1 ? Mode::Sd : Mode::Ar;
 }
 
-OutputToken describe(Token token, std::span<const float> logits, const Request& request,
-                     const Vocabulary& vocabulary) {
-  OutputToken described;
-  described.token = token;
-  const auto spelt = request.spellings.find(token);
-  described.piece = spelt != request.spellings.end() ? spelt->second : vocabulary.piece(token);
-  if (request.logprobs) {
-    described.logprobs = log_probabilities(logits, token, *request.logprobs, vocabulary);
-    described.logprobs.front().piece = described.piece;
-  }
-  if (request.wants_logits) {
-    described.logits.assign(logits.begin(), logits.end());
-  }
-  return described;
-}
-
-bool has_read_prompt(const Reply& reply) {
-  return reply.prompt_tokens_read == length_of(reply.request.prompt);
-}
-
 } // namespace
 
 Decoder::Decoder(Model& target, Drafts drafts, const Vocabulary& vocabulary, Clock& clock)
-    : target_(target), vocabulary_(vocabulary), clock_(clock), kv_(target),
-      drafts_(std::move(drafts)), draft_size_(parameters_of(drafts_) / target.limits().parameters),
-      tuner_(draft_size_, target.limits()) {
-  kv_.send_states_to([this](Tokens history, SharedState state) {
-    active_.lock()->speculator.observe(
-        {.history = history, .logits = {}, .state = std::move(state)});
-  });
-}
+    : target_(target), limits_(target.limits()), vocabulary_(vocabulary), clock_(clock),
+      cache_(target), drafts_(std::move(drafts)), slots_(slots_of(limits_, drafts_)),
+      draft_size_(parameters_of(drafts_) / limits_.parameters), tuner_(draft_size_, limits_),
+      speculator_(drafts_, statistics_, clock), verifier_(limits_, vocabulary, speculator_) {}
 
-void Decoder::run_round(Reply& reply) {
-  const RoundSettings round =
-      tuner_.next_round(reply.request, reply.speculator.draft_state(), reply.output.tokens_left());
-  const Proposal proposal = reply.speculator.speculate(round);
+void Decoder::run_round(Replies replies) {
+  const std::vector<Speculation*> speculations = speculations_of(replies);
+  // Each reply needs a column for its last token, and each slot keeps a sequence.
+  const int most_proposed =
+      std::min(limits_.proposal + 1 - length_of(replies), kMaxSequences - limits_.replies);
+  const RoundSettings round = speculator_.next_round(speculations, tuner_);
+  const std::vector<Proposal> proposals = speculator_.speculate(speculations, round, most_proposed);
   target_.set_threads(round.layout.target());
-  const double begin = clock_.now();
-  auto [outcome, tokens] = verify(reply, proposal);
-  if (outcome.empty()) {
+  Pass pass{.kind = Pass::Kind::Verifying, .begin = clock_.now(), .end = 0, .tokens = 0};
+  std::vector<Outcome> outcomes = verifier_.verify(replies, proposals);
+  std::vector<Pass> passes = advance(replies, outcomes);
+  pass.end = clock_.now();
+  for (std::size_t index = 0; index < replies.size(); ++index) {
+    pass.tokens += length_of(proposals[index]);
+    pass.kept += length_of(outcomes[index].path);
+  }
+  if (pass.kept == 0) {
     return;
   }
-  std::vector<Pass> passes = reply.speculator.advance(outcome);
-  passes.push_back(
-      {Pass::Kind::Verifying, begin, clock_.now(), length_of(proposal), length_of(outcome)});
-  const int kept = reply.output.append(std::move(tokens));
+  passes.push_back(pass);
   tuner_.observe(passes, target_.held_size());
 
-  Summary& summary = reply.summary;
-  ++summary.rounds;
-  summary.drafted_tokens += length_of(proposal) - 1;
-  summary.accepted_tokens += std::min(kept, length_of(outcome) - 1);
-  reply.tokens_by_mode.at(static_cast<int>(mode_of(round, proposal))) += kept;
-  if (reply.request.wants_timeline) {
-    summary.timeline.insert(summary.timeline.end(), passes.begin(), passes.end());
-  }
-}
-
-// Evaluates the whole proposal in one pass, then follows it for as long as the target's token at
-// each node is one of that node's children.
-Decoder::Outcome Decoder::verify(Reply& reply, const Proposal& proposal) {
-  const SpeculationOptions& options = reply.request.speculation;
-  const Tokens text = reply.output.text();
-  if (!kv_.evaluate(text, proposal, reply.cancelled)) {
-    return {};
-  }
-  Path path;
-  std::vector<OutputToken> tokens;
-  for (auto node = proposal.begin(); node != proposal.end();
-       node = std::ranges::find(proposal, path)) {
-    std::optional<Guess> guess = reply.speculator.guess_after(path);
-    // Top-k acceptance changes the text to save a pass. A guess that was not proposed saves none.
-    if (guess && options.acceptance == Acceptance::TopK &&
-        std::ranges::count(proposal, joined(path, std::array{guess->token()})) == 0) {
-      guess.reset();
+  for (std::size_t index = 0; index < replies.size(); ++index) {
+    Reply& reply = *replies[index];
+    auto& [path, tokens] = outcomes[index];
+    if (path.empty()) {
+      continue;
     }
-    const auto index = static_cast<int>(node - proposal.begin());
-    const TargetOutput output{.history = reply.history.with(text, path),
-                              .logits = kv_.logits(index),
-                              .state = kv_.state(index)};
-    path.push_back(verify_token(options, reply.sampler, output.logits, output.history,
-                                guess ? &*guess : nullptr));
-    tokens.push_back(describe(path.back(), output.logits, reply.request, vocabulary_));
-    reply.speculator.observe(output);
+    const int kept = reply.output.append(std::move(tokens));
+    Summary& summary = reply.summary;
+    ++summary.rounds;
+    summary.drafted_tokens += length_of(proposals[index]) - 1;
+    summary.accepted_tokens += std::min(kept, length_of(path) - 1);
+    reply.tokens_by_mode.at(static_cast<int>(mode_of(reply, round, proposals[index]))) += kept;
+    if (reply.request.wants_timeline) {
+      summary.timeline.insert(summary.timeline.end(), passes.begin(), passes.end());
+    }
   }
-  const Tokens accepted = Tokens(path).first(path.size() - 1);
-  for (std::size_t i = 0; i < accepted.size(); ++i) {
-    tokens[i].origin = reply.speculator.origin_of(accepted.first(i), accepted[i]);
-  }
-  // A recurrent model may have to go back to a checkpoint and read the accepted tokens again. It
-  // does so here, so that the time counts as this proposal's cost.
-  if (target_.limits().recurrent) {
-    const std::vector<Token> whole = joined(text, accepted);
-    kv_.keep(whole);
-    kv_.read(whole, reply.cancelled);
-  }
-  return {.path = std::move(path), .tokens = std::move(tokens)};
 }
 
-void Decoder::read_prompt_batch(Reply& reply) {
+std::vector<Pass> Decoder::advance(Replies replies, std::span<const Outcome> outcomes) {
+  std::vector<Path> paths(outcomes.size());
+  std::ranges::transform(outcomes, paths.begin(), &Outcome::path);
+  return speculator_.advance(speculations_of(replies), paths);
+}
+
+void Decoder::read_piece(Reply& reply, bool others_wait) {
   const ThreadLayouts& threads = reply.request.threads;
   const Layout layout{.target_threads = threads.target_alone,
                       .draft_threads = threads.layouts.front().draft_threads,
-                      .overlapped =
-                          threads.draft_reads_early && reply.speculator.can_read_prompt()};
+                      .overlapped = threads.draft_reads_early && !others_wait &&
+                                    speculator_.can_read_prompt(reply.speculation)};
   if (layout.overlapped) {
-    reply.speculator.read_prompt_meanwhile(layout.draft());
+    speculator_.read_prompts_meanwhile(layout.draft());
   }
   target_.set_threads(layout.target());
 
-  const Tokens prompt = reply.request.prompt;
-  const auto report = [&](int tokens_read) {
-    reply.prompt_tokens_read = tokens_read;
-    reply.output.report_prompt(tokens_read);
-  };
-  if (!reply.prompt_tokens_read) {
-    report(reply.summary.cached_prompt_tokens);
+  const Tokens text = reply.output.text();
+  const int held = reply.kv.held();
+  const int end = held + (others_wait ? limits_.batch / kPiecesInABatch : limits_.batch);
+  if (reply.has_read_prompt()) {
+    reply.kv.read(text.first(std::min(end, length_of(text) - 1)), reply.cancelled);
+    return;
   }
-  const int end = reply.prompt_tokens_read.value_or(0) + target_.limits().batch;
-  if (end < length_of(prompt)) {
-    if (kv_.read(prompt.first(end), reply.cancelled)) {
+  const auto report = [&](int tokens_read) {
+    if (tokens_read > reply.prompt_tokens_read) {
+      reply.prompt_tokens_read = tokens_read;
+      reply.output.report_prompt(tokens_read);
+    }
+  };
+  reply.summary.cached_prompt_tokens += std::max(0, held - reply.prompt_tokens_read.value_or(0));
+  report(held);
+  if (end < length_of(text)) {
+    if (reply.kv.read(text.first(end), reply.cancelled)) {
       report(end);
     }
-  } else if (auto [first, tokens] = verify(reply, {Path()}); !first.empty()) {
-    report(length_of(prompt));
-    reply.output.append(std::move(tokens));
-    reply.speculator.advance(first);
+    return;
   }
+  const std::array alone{&reply};
+  std::vector<Outcome> first = verifier_.verify(alone, std::array{Proposal{Path()}});
+  if (!first.front().path.empty()) {
+    report(length_of(text));
+    advance(alone, first);
+    reply.output.append(std::move(first.front().tokens));
+  }
+}
+
+// The replies that run, the oldest first. One whose text does not fit beside the older ones' is set
+// aside, and gives up cells as they need them.
+std::vector<Reply*> Decoder::schedule() {
+  for (const auto& reply : replies_) {
+    reply->kv.release();
+  }
+  std::vector<Reply*> running;
+  for (const auto& reply : replies_) {
+    const Tokens text = reply->output.text();
+    const Tokens evaluated = all_but_last(text); // the next pass needs the last for logits
+    const bool wants_to_run = !reply->ended() && !reply->paused();
+    if (wants_to_run && !std::exchange(reply->has_begun, true)) {
+      reply->kv.switch_to(evaluated);
+    } else if (wants_to_run && !reply->has_read_prompt()) {
+      reply->kv.borrow(evaluated); // another reply may have read further meanwhile
+    }
+    if (wants_to_run && reply->kv.reserve(text)) {
+      running.push_back(reply.get());
+    } else if (reply->has_begun) {
+      reply->kv.keep(text);
+    }
+  }
+  return running;
+}
+
+// Pieces and rounds alternate, and the replies that read take turns.
+bool Decoder::step() {
+  std::vector<Reply*> involved;
+  try {
+    const std::vector<Reply*> running = schedule();
+    speculator_.set_batch(speculations_of(running));
+    Reply* reader = nullptr;
+    for (Reply* reply : running) {
+      if (!reply->must_read()) {
+        involved.push_back(reply);
+      } else if (reader == nullptr || reply->read_at < reader->read_at) {
+        reader = reply;
+      }
+    }
+    const bool others_wait = !involved.empty();
+    has_just_read_ = reader != nullptr && !(has_just_read_ && others_wait);
+    if (has_just_read_) {
+      involved = {reader};
+      reader->read_at = ++steps_;
+      read_piece(*reader, others_wait);
+    } else if (others_wait) {
+      run_round(involved);
+    }
+    return !running.empty();
+  } catch (const std::runtime_error&) { // a pass failed, and the cache has taken it back
+    for (Reply* reply : involved) {
+      reply->error = std::current_exception();
+    }
+    if (!involved.empty()) {
+      return true;
+    }
+    fail_all();
+  } catch (...) {
+    fail_all();
+  }
+  return true;
 }
 
 // An allocation may fail between a change to a KV cache and the change to our record of it.
-template <class Action> auto Decoder::resetting_if_out_of_memory(Action action) {
-  try {
-    return action();
-  } catch (const std::bad_alloc&) {
-    reset();
-    throw;
+void Decoder::fail_all() {
+  for (const auto& reply : replies_) {
+    reply->error = std::current_exception();
   }
+  forget_texts();
 }
 
 Summary Decoder::run(ReplyInputs inputs) {
-  const std::shared_ptr<Reply> reply = start(std::move(inputs));
-  while (step(reply)) {
+  Reply& reply = start(std::move(inputs));
+  while (!reply.ended()) {
+    step();
   }
   return finish(reply);
 }
 
-std::shared_ptr<Reply> Decoder::start(ReplyInputs inputs) {
-  const ModelLimits limits = target_.limits();
+Reply& Decoder::start(ReplyInputs inputs) {
   Request& request = inputs.request;
-  check_request(request, limits, draft_size_ > 0);
-  request.speculation.lookahead = std::min(request.speculation.lookahead, limits.proposal);
-  request.speculation.tree_width = std::min(request.speculation.tree_width, limits.sequences);
+  check_request(request, limits_, draft_size_ > 0);
+  request.speculation.lookahead = std::min(request.speculation.lookahead, limits_.proposal);
+  request.speculation.tree_width = std::min(request.speculation.tree_width, limits_.sequences);
   const int length = length_of(request.prompt);
-  const int end = length + std::min(request.max_tokens, limits.context - length);
-  return std::make_shared<Reply>(std::move(inputs), end, vocabulary_, drafts_, statistics_, clock_);
-}
+  const int end = length + std::min(request.max_tokens, limits_.context - length);
 
-bool Decoder::step(const std::shared_ptr<Reply>& reply) {
-  if (reply->output.finished() || reply->cancelled()) {
-    return false;
+  int slot = 0;
+  while (std::ranges::any_of(replies_, [&](const auto& other) { return other->slot == slot; })) {
+    ++slot;
   }
-  resetting_if_out_of_memory([&] {
-    activate(reply);
-    has_read_prompt(*reply) ? run_round(*reply) : read_prompt_batch(*reply);
+  if (slot == slots_) {
+    throw std::logic_error("the decoder has no free slot");
+  }
+  speculator_.pause();
+  auto reply = std::make_unique<Reply>(std::move(inputs), end, slot, cache_, vocabulary_, drafts_,
+                                       statistics_, clock_);
+  reply->kv.send_states_to([this, &own = reply->speculation](Tokens history, SharedState state) {
+    speculator_.observe(own, {.history = history, .logits = {}, .state = std::move(state)});
   });
-  return true;
+  return *replies_.emplace_back(std::move(reply));
 }
 
-Summary Decoder::finish(const std::shared_ptr<Reply>& reply) {
+Summary Decoder::finish(Reply& ended) {
+  const auto place = std::ranges::find(replies_, &ended, &std::unique_ptr<Reply>::get);
+  const std::unique_ptr<Reply> reply = std::move(*place);
+  replies_.erase(place);
+  try {
+    speculator_.finish(reply->speculation, reply->output.text());
+    if (reply->has_begun) {
+      reply->kv.finish(reply->output.text());
+    }
+  } catch (...) {
+    forget_texts();
+    throw;
+  }
+  if (reply->error) {
+    std::rethrow_exception(reply->error);
+  }
+
   Summary& summary = reply->summary;
   reply->output.close(summary);
-  if (active_.lock() == reply) {
-    resetting_if_out_of_memory([&] {
-      reply->speculator.finish(reply->output.text());
-      kv_.keep(reply->output.text());
-    });
-    active_ = {};
-  }
-  reply->speculator.report(summary);
-  summary.target_evaluations = reply->evaluations->count;
+  reply->speculation.report(summary);
+  summary.target_evaluations = reply->kv.evaluations.count;
   const Mode asked = reply->request.speculation.mode;
   const auto busiest =
       std::ranges::max_element(reply->tokens_by_mode) - reply->tokens_by_mode.begin();
@@ -212,42 +266,15 @@ Summary Decoder::finish(const std::shared_ptr<Reply>& reply) {
   return std::move(summary);
 }
 
-// Points both models' caches at this reply's text.
-void Decoder::activate(const std::shared_ptr<Reply>& reply) {
-  if (active_.lock() == reply) {
-    return;
-  }
-  if (const std::shared_ptr<Reply> other = active_.lock()) {
-    kv_.keep(other->output.text()); // its accepted tokens may lie on a branch
-  }
-  deactivate();
-  active_ = reply;
-  const Tokens text = reply->output.text();
-  const Tokens evaluated = text.first(text.size() - 1); // the next pass needs the last for logits
-  const int cached = kv_.switch_to(evaluated);
-  kv_.count_into(reply->evaluations);
-  reply->speculator.resume();
-  if (!reply->prompt_tokens_read) {
-    reply->summary.cached_prompt_tokens = cached;
-  } else if (has_read_prompt(*reply)) {
-    kv_.read(evaluated, reply->cancelled); // now, or the tuner would take it for a slow round
-  }
-}
-
-void Decoder::deactivate() {
-  if (const std::shared_ptr<Reply> reply = std::exchange(active_, {}).lock()) {
-    reply->speculator.suspend();
-  }
+void Decoder::forget_texts() {
+  speculator_.clear();
+  cache_.clear();
 }
 
 void Decoder::reset() {
-  deactivate();
-  kv_.clear();
-  tuner_ = Tuner(draft_size_, target_.limits());
+  forget_texts();
   statistics_ = {};
-  for (const auto& draft : drafts_) {
-    draft->clear_cache();
-  }
+  tuner_ = Tuner(draft_size_, limits_);
 }
 
 } // namespace ssd

@@ -1,9 +1,10 @@
-// The decoding loop, the paper's Algorithm 1. It is the same in every mode.
+// The decoding loop, the paper's Algorithm 1. It is the same in every mode, and for any number of
+// replies: they share each pass, and join and leave between steps.
 #pragma once
 
 #include <memory>
 
-#include "decode/reply.h"
+#include "decode/verifier.h"
 
 namespace ssd {
 
@@ -15,43 +16,48 @@ public:
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
 
-  // A whole reply: start(), step() until it is false, and finish().
+  // The most replies that it can hold. Safe for any thread.
+  [[nodiscard]] int slots() const { return slots_; }
+
+  // A whole reply: start(), step() until it has ended, and finish().
   Summary run(ReplyInputs inputs);
 
-  // The reply must not outlive the decoder. Throws std::invalid_argument for a bad request.
-  std::shared_ptr<Reply> start(ReplyInputs inputs);
-  // Reads one batch of the prompt, or runs one round. False once the reply has ended. The steps of
-  // several replies may alternate; each switch reads again what the prefix cache could not keep.
-  bool step(const std::shared_ptr<Reply>& reply);
-  // Leaves the text cached, for a prompt that begins with it.
-  Summary finish(const std::shared_ptr<Reply>& reply);
+  // Needs a free slot. Throws std::invalid_argument for a bad request.
+  Reply& start(ReplyInputs inputs);
+  // Reads one piece of a prompt, or runs one round. False if no reply could run. A failure ends the
+  // replies that it touches.
+  bool step();
+  // Destroys the reply, and leaves its text cached for a prompt that begins with it. Throws what
+  // made it fail.
+  Summary finish(Reply& ended);
 
-  // Forgets what was cached and learnt.
+  // Forgets what was cached and learnt. Replies go on, and read their texts again.
   void reset();
 
 private:
-  // The accepted tokens, then the target's own. Empty if the reply was cancelled.
-  struct Outcome {
-    Path path;
-    std::vector<OutputToken> tokens;
-  };
-
-  void activate(const std::shared_ptr<Reply>& reply);
-  void deactivate();
-  void read_prompt_batch(Reply& reply);
-  void run_round(Reply& reply);
-  Outcome verify(Reply& reply, const Proposal& proposal);
-  template <class Action> auto resetting_if_out_of_memory(Action action);
+  std::vector<Reply*> schedule();
+  void read_piece(Reply& reply, bool others_wait);
+  void run_round(Replies replies);
+  std::vector<Pass> advance(Replies replies, std::span<const Outcome> outcomes);
+  // With the exception that is being handled.
+  void fail_all();
+  void forget_texts();
 
   Model& target_;
+  ModelLimits limits_;
   const Vocabulary& vocabulary_;
   Clock& clock_;
-  KvTree kv_;
+  KvCache cache_;
   Drafts drafts_;
+  int slots_;
   double draft_size_; // the stepped draft's parameters over the target's, or zero
   Tuner tuner_;
   DraftStatistics statistics_;
-  std::weak_ptr<Reply> active_; // the reply whose text the caches hold
+  std::vector<std::unique_ptr<Reply>> replies_; // the oldest first
+  Speculator speculator_;                       // after them, because its thread uses them
+  Verifier verifier_;
+  std::uint64_t steps_ = 0;
+  bool has_just_read_ = false;
 };
 
 } // namespace ssd

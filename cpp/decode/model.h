@@ -25,6 +25,7 @@ inline constexpr int kMaxBranches = 32;  // outcomes prepared in a round
 inline constexpr int kMaxDepth = 48;     // tokens in a path
 inline constexpr int kMaxSequences = 1 + kMaxLookahead;
 inline constexpr int kWidestStep = 16;          // guesses in one pass of the draft
+inline constexpr int kMaxReplies = 16;          // at once; a draft's step then has a guess for each
 inline constexpr int kPrefixCacheSequences = 9; // eight earlier texts, and a spare for the next
 
 template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
@@ -39,6 +40,8 @@ inline int common_prefix(Tokens a, Tokens b) {
   }
   return length;
 }
+
+inline Tokens all_but_last(Tokens text) { return text.first(text.size() - (text.empty() ? 0 : 1)); }
 
 inline std::vector<Token> joined(Tokens text, Tokens more) {
   std::vector<Token> whole(text.begin(), text.end());
@@ -82,14 +85,17 @@ struct ModelLimits {
   int sequences; // one, for a recurrent target
   int proposal;  // the most tokens that it can roll back after a pass
   double parameters;
-  // Cells for earlier texts. If there are any, kPrefixCacheSequences more sequences follow the
-  // others.
-  int prefix_cache = 0;
+  int prefix_cache = 0;    // cells for earlier texts, beside the context's
   double experts_used = 1; // by one token, as a share of a layer's; one for a dense model
   // It has a state, and so can share only the whole of a sequence.
   bool recurrent = false;
   Head head = Head::None;
+  int replies = 1; // whose texts it holds at once, within the same cells
 
+  // If so, kPrefixCacheSequences more sequences follow the others.
+  [[nodiscard]] bool keeps_earlier_texts() const {
+    return (prefix_cache > 0 || replies > 1) && !recurrent && head == Head::None;
+  }
   [[nodiscard]] bool knows(Tokens text) const {
     return std::ranges::all_of(text, [&](Token token) { return token >= 0 && token < vocabulary; });
   }

@@ -2,53 +2,70 @@
 #pragma once
 
 #include <array>
+#include <exception>
 #include <memory>
 #include <utility>
 
 #include "decode/cache/kv_tree.h"
 #include "decode/output/output.h"
-#include "decode/sampling/history_buffer.h"
-#include "decode/speculation/speculator.h"
+#include "decode/speculation/speculation.h"
 
 namespace ssd {
 
 // What the caller supplies for a reply.
 struct ReplyInputs {
   Request request;
-  Sampler sampler;             // the target's
-  SamplerFactory make_sampler; // for the drafts
-  ChunkSink sink;
-  Interrupt cancelled; // may be polled from several threads
+  Sampler sampler;                                     // the target's
+  SamplerFactory make_sampler;                         // for the drafts
+  ChunkSink sink;                                      // must not wait, or every reply would
+  Interrupt cancelled;                                 // may be polled from several threads
+  std::function<bool()> paused = [] { return false; }; // it sits out steps meanwhile
 };
 
 struct Reply : ReplyInputs {
   // `end` is the length that the prompt and the reply may reach together.
-  Reply(ReplyInputs inputs, int end, const Vocabulary& vocabulary, const Drafts& drafts,
-        DraftStatistics& statistics, Clock& clock)
-      : ReplyInputs(std::move(inputs)), output(request, end, vocabulary, sink, clock),
-        speculator(request, end, vocabulary, start_drafters(drafts), statistics, clock, cancelled) {
+  Reply(ReplyInputs inputs, int end, int own_slot, KvCache& cache, const Vocabulary& vocabulary,
+        const Drafts& drafts, DraftStatistics& statistics, Clock& clock)
+      : ReplyInputs(std::move(inputs)), slot(own_slot), kv(cache, slot),
+        output(request, end, vocabulary, sink, clock),
+        speculation(request, end, vocabulary, start_drafters(drafts), statistics, cancelled) {
+    kv.evaluations.first_position = length_of(request.prompt);
   }
 
+  [[nodiscard]] bool ended() const { return error || output.finished() || cancelled(); }
+  [[nodiscard]] bool has_read_prompt() const {
+    return prompt_tokens_read == length_of(request.prompt);
+  }
+  // Whether it must read before it can join a round: its prompt, or what it lost while set aside.
+  [[nodiscard]] bool must_read() const {
+    return !has_read_prompt() || kv.held() + 1 < length_of(output.text());
+  }
+
+  int slot; // in each model's cache
+  KvTree kv;
   Output output;
-  Speculator speculator;
+  Speculation speculation;
   HistoryBuffer history;
-  std::optional<int> prompt_tokens_read; // nothing before its first step
+  bool has_begun = false;
+  std::optional<int> prompt_tokens_read; // nothing before its first piece
+  std::uint64_t read_at = 0;             // the step in which it last read a piece
   std::array<int, 3> tokens_by_mode{};   // in `ar`, `sd` and `ssd` rounds
-  std::shared_ptr<EvaluationCounter> evaluations =
-      std::make_shared<EvaluationCounter>(length_of(request.prompt));
   Summary summary;
+  std::exception_ptr error;
 
 private:
   [[nodiscard]] std::vector<std::unique_ptr<Drafter>> start_drafters(const Drafts& drafts) const {
     std::vector<std::unique_ptr<Drafter>> drafters;
     if (request.speculation.mode != Mode::Ar) {
       for (const auto& draft : drafts) {
-        drafters.push_back(draft->start(request, make_sampler));
+        drafters.push_back(draft->start(request, make_sampler, slot));
       }
       std::erase(drafters, nullptr);
     }
     return drafters;
   }
 };
+
+using Replies = std::span<Reply* const>;
 
 } // namespace ssd

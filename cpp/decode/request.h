@@ -131,8 +131,9 @@ enum class Finish : std::uint8_t { Stop, Length, Cancelled };
 
 struct Summary {
   Finish finish = Finish::Cancelled;
-  std::optional<Token> end_of_turn; // the token that ended the reply, if one did
-  Mode mode = Mode::Ar;             // never `Auto`, which reports the one that made most tokens
+  std::optional<Token> end_of_turn;       // the token that ended the reply, if one did
+  std::optional<std::string> stop_string; // likewise
+  Mode mode = Mode::Ar; // never `Auto`, which reports the one that made most tokens
   int cached_prompt_tokens = 0;
   double first_token_seconds = 0; // both from the start of the reply
   double last_token_seconds = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <utility>
 
 namespace ssd::kernels {
 namespace {
@@ -19,8 +20,8 @@ const KernelSet& fitting(const KernelSet* kernels, int size, int other_size) {
   return fills_vectors ? *kernels : *kernels->narrower;
 }
 
-template <class Visit> void for_each_visible(const CellMask& mask, Visit visit) {
-  for (int token = 0; token < mask.tokens; ++token) {
+template <class Visit> void for_each_visible(const CellMask& mask, Range tokens, Visit visit) {
+  for (int token = tokens.begin; token < tokens.end; ++token) {
     const std::uint16_t* entries = mask.entries + static_cast<std::size_t>(token) * mask.columns;
     const auto slice = static_cast<std::size_t>(token / (mask.tokens / mask.slices));
     for (int column = 0; column < mask.columns; ++column) {
@@ -33,19 +34,46 @@ template <class Visit> void for_each_visible(const CellMask& mask, Visit visit) 
 
 } // namespace
 
-void AttentionPlan::update(const CellMask& mask, std::span<const std::uint64_t> written_at,
-                           int window) {
+// Every token of a run pays for all of the run's cells, but they are read once.
+std::vector<Range> similar_tokens(const CellMask& mask, int cache_cells) {
+  constexpr int kCellsAlwaysAllowed = 4 * kCellBlock;
+  std::vector<Range> runs{{.begin = 0, .end = mask.tokens}};
+  std::vector<int> seen_in(mask.tokens > 1 ? cache_cells : 0, kUnseen); // by the run's first token
+  int together = 0;
+  int fewest = std::numeric_limits<int>::max();
+  for (int token = 0; token < mask.tokens && mask.tokens > 1; ++token) {
+    int own = 0;
+    const auto count = [&](int /*token*/, int cell) {
+      ++own;
+      together += std::exchange(seen_in[cell], runs.back().begin) != runs.back().begin ? 1 : 0;
+    };
+    for_each_visible(mask, {.begin = token, .end = token + 1}, count);
+    fewest = std::min(fewest, own);
+    if (together > fewest + fewest / 4 + kCellsAlwaysAllowed) {
+      runs.back().end = token;
+      runs.push_back({.begin = token, .end = mask.tokens});
+      fewest = std::exchange(own, 0);
+      together = 0;
+      for_each_visible(mask, {.begin = token, .end = token + 1}, count);
+    }
+  }
+  return runs;
+}
+
+void AttentionPlan::update(const CellMask& mask, Range tokens,
+                           std::span<const std::uint64_t> written_at, int window) {
+  const int count = tokens.end - tokens.begin;
+  tokens_ = tokens;
   place_of_cell_.assign(written_at.size(), kUnseen);
   cells_.clear();
-  for_each_visible(mask, [&](int /*token*/, int cell) {
+  for_each_visible(mask, tokens, [&](int /*token*/, int cell) {
     if (place_of_cell_[cell] == kUnseen) {
       place_of_cell_[cell] = 0;
       cells_.push_back(cell);
     }
   });
   std::ranges::sort(cells_, {}, [&](int cell) { return written_at[cell]; });
-  if (const int latest = window + mask.tokens;
-      window > 0 && std::ssize(cells_) > kAlwaysSeen + latest) {
+  if (const int latest = window + count; window > 0 && std::ssize(cells_) > kAlwaysSeen + latest) {
     cells_.erase(cells_.begin() + kAlwaysSeen, cells_.end() - latest);
     std::ranges::fill(place_of_cell_, kUnseen);
   }
@@ -56,25 +84,26 @@ void AttentionPlan::update(const CellMask& mask, std::span<const std::uint64_t> 
   // Padding repeats a real cell: a stale one might hold NaN, which a zero weight would not hide.
   cells_.resize(cell_count_ + kCellsAhead, cells_.empty() ? 0 : cells_.back());
 
-  mask_.assign(static_cast<std::size_t>(mask.tokens) * cell_count_,
+  mask_.assign(static_cast<std::size_t>(count) * cell_count_,
                -std::numeric_limits<float>::infinity());
-  seen_.assign(mask.tokens, {.begin = cell_count_, .end = 0});
-  for_each_visible(mask, [&](int token, int cell) {
+  seen_.assign(count, {.begin = cell_count_, .end = 0});
+  for_each_visible(mask, tokens, [&](int token, int cell) {
     const int place = place_of_cell_[cell];
+    const int row = token - tokens.begin;
     if (place == kUnseen) {
       return;
     }
-    mask_[static_cast<std::size_t>(token) * cell_count_ + place] = 0;
-    seen_[token] = {.begin = std::min(seen_[token].begin, place),
-                    .end = std::max(seen_[token].end, place + 1)};
+    mask_[static_cast<std::size_t>(row) * cell_count_ + place] = 0;
+    seen_[row] = {.begin = std::min(seen_[row].begin, place),
+                  .end = std::max(seen_[row].end, place + 1)};
   });
 }
 
-AttentionPlan::Range AttentionPlan::seen_by(int first, int last) const {
+Range AttentionPlan::seen_by(int first, int last) const {
   Range all{.begin = cell_count_, .end = 0};
-  for (int token = first; token < last; ++token) {
-    all.begin = std::min(all.begin, seen_[token].begin);
-    all.end = std::max(all.end, seen_[token].end);
+  for (const Range& seen : std::span(seen_).subspan(first - tokens_.begin, last - first)) {
+    all.begin = std::min(all.begin, seen.begin);
+    all.end = std::max(all.end, seen.end);
   }
   return {.begin = std::min(all.begin, all.end) / kCellBlock * kCellBlock,
           .end = round_up(all.end, kCellBlock)};
@@ -110,62 +139,77 @@ void CacheWrite::run(int begin, int end, int /*thread*/) {
 
 void AttentionWorkspace::begin_pass(int window) {
   window_ = window;
-  for (Entry& entry : plans_) {
+  for (Entry& entry : entries_) {
     entry.mask = nullptr;
   }
 }
 
-const AttentionPlan& AttentionWorkspace::plan_for(const CellMask& mask, const Cache& keys) {
-  if (const auto known = std::ranges::find(plans_, mask.entries, &Entry::mask);
-      known != plans_.end()) {
-    return known->plan;
+std::span<const AttentionPlan> AttentionWorkspace::plans_for(const CellMask& mask,
+                                                             const Cache& keys) {
+  if (const auto known = std::ranges::find(entries_, mask.entries, &Entry::mask);
+      known != entries_.end()) {
+    return known->plans;
   }
-  const auto unused = std::ranges::find(plans_, nullptr, &Entry::mask);
-  Entry& entry = unused != plans_.end() ? *unused : plans_.emplace_back();
-  entry.plan.update(mask, keys.written_at, window_);
+  const auto unused = std::ranges::find(entries_, nullptr, &Entry::mask);
+  Entry& entry = unused != entries_.end() ? *unused : entries_.emplace_back();
+  const std::vector<Range> runs = similar_tokens(mask, keys.view.cells);
+  entry.plans.resize(runs.size());
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    entry.plans[run].update(mask, runs[run], keys.written_at, window_);
+  }
   entry.mask = mask.entries;
-  return entry.plan;
+  return entry.plans;
 }
 
 Attention::Attention(const KernelSet& kernels, const AttentionInputs& inputs,
                      AttentionWorkspace& workspace)
     : kernels_(fitting(&kernels, inputs.keys->view.size, inputs.values->view.size)), in_(inputs),
-      workspace_(workspace), group_(inputs.heads / inputs.keys->view.heads),
-      head_rows_(inputs.mask.tokens * group_) {}
+      workspace_(workspace), group_(inputs.heads / inputs.keys->view.heads) {}
 
-// An item is some of a KV head's rows: all that fit, unless a thread would then have none.
+// An item is one task on one KV head. A task has all the rows that fit, unless a thread would then
+// have none.
 Items Attention::begin(int /*thread*/, int threads) {
   constexpr int kMostScores = 1 << 15;
-  plan_ = &workspace_.plan_for(in_.mask, *in_.keys);
-  workspace_.scores.reserve(sizeof(float) * kTaskRows * plan_->cell_count() * threads);
   const int kv_heads = in_.keys->view.heads;
-  const int tasks = std::max(divide_up(head_rows_, kTaskRows), divide_up(threads, kv_heads));
-  task_rows_ = divide_up(head_rows_, tasks);
-  return {.count = kv_heads * divide_up(head_rows_, task_rows_),
-          .most_at_once = kMostScores / std::max(1, task_rows_ * plan_->cell_count())};
+  int most_scores = 1;
+  tasks_.clear();
+  most_cells_ = 0;
+  for (const AttentionPlan& plan : workspace_.plans_for(in_.mask, *in_.keys)) {
+    const int begin = plan.tokens().begin * group_;
+    const int end = plan.tokens().end * group_;
+    const int tasks = std::max(divide_up(end - begin, kTaskRows), divide_up(threads, kv_heads));
+    const int rows = divide_up(end - begin, tasks);
+    for (int row = begin; row < end; row += rows) {
+      tasks_.push_back({.plan = &plan, .first_row = row, .rows = std::min(rows, end - row)});
+    }
+    most_cells_ = std::max(most_cells_, plan.cell_count());
+    most_scores = std::max(most_scores, rows * plan.cell_count());
+  }
+  workspace_.scores.reserve(sizeof(float) * kTaskRows * most_cells_ * threads);
+  return {.count = kv_heads * static_cast<int>(tasks_.size()),
+          .most_at_once = kMostScores / most_scores};
 }
 
 void Attention::run(int begin, int end, int thread) {
   float* scores = reinterpret_cast<float*>(workspace_.scores.data()) +
-                  std::size_t{kTaskRows} * plan_->cell_count() * thread;
-  const int tasks = divide_up(head_rows_, task_rows_);
+                  std::size_t{kTaskRows} * most_cells_ * thread;
+  const int tasks = static_cast<int>(tasks_.size());
   for (int item = begin; item < end; ++item) {
-    const int first_row = item % tasks * task_rows_;
-    attend(item / tasks, first_row, std::min(task_rows_, head_rows_ - first_row), scores);
+    attend(item / tasks, tasks_[item % tasks], scores);
   }
 }
 
-void Attention::attend(int kv_head, int first_row, int count, float* scores) const {
+void Attention::attend(int kv_head, const Task& task, float* scores) const {
   const CacheView& keys = in_.keys->view;
   const CacheView& values = in_.values->view;
-  const auto [begin, end] =
-      plan_->seen_by(first_row / group_, (first_row + count - 1) / group_ + 1);
+  const auto [plan, first_row, count] = task;
+  const auto [begin, end] = plan->seen_by(first_row / group_, (first_row + count - 1) / group_ + 1);
   std::array<AttentionRow, kTaskRows> rows;
   for (int i = 0; i < count; ++i) {
     const int token = (first_row + i) / group_;
     const int head = kv_head * group_ + (first_row + i) % group_;
     rows[i] = {.query = in_.queries + token * in_.query_token_stride + head * in_.query_head_stride,
-               .mask = plan_->mask(token) + begin,
+               .mask = plan->mask(token) + begin,
                .sink =
                    in_.sinks != nullptr ? in_.sinks[head] : -std::numeric_limits<float>::infinity(),
                .out = in_.out + (static_cast<std::size_t>(token) * in_.heads + head) * values.size};
@@ -177,7 +221,7 @@ void Attention::attend(int kv_head, int first_row, int count, float* scores) con
                    .value_size = values.size,
                    .rows = rows.data(),
                    .row_count = count,
-                   .cells = plan_->cells() + begin,
+                   .cells = plan->cells() + begin,
                    .cell_count = end - begin,
                    .scale = in_.scale,
                    .soft_cap = in_.soft_cap,

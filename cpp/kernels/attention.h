@@ -21,27 +21,32 @@ struct CellMask {
   int slices;
 };
 
-// The cells that a batch sees, in the order in which they were written. Along any one sequence
-// that is the order of positions, wherever in the cache the cells happen to lie.
+struct Range {
+  int begin;
+  int end;
+};
+
+// Divides a batch into runs of tokens that see mostly the same cells, as those of one reply do.
+std::vector<Range> similar_tokens(const CellMask& mask, int cache_cells);
+
+// The cells that a run of tokens sees, in the order in which they were written. Along any one
+// sequence that is the order of positions, wherever in the cache the cells happen to lie.
 class AttentionPlan {
 public:
   // Models lean on their first few tokens, whatever those say.
   static constexpr int kAlwaysSeen = 32;
 
-  // With a `window`, the batch sees only the first cells, its own, and that many before its own.
-  void update(const CellMask& mask, std::span<const std::uint64_t> written_at, int window);
+  // With a `window`, the run sees only the first cells, its own, and that many before its own.
+  void update(const CellMask& mask, Range tokens, std::span<const std::uint64_t> written_at,
+              int window);
 
-  [[nodiscard]] int tokens() const { return static_cast<int>(seen_.size()); }
+  [[nodiscard]] Range tokens() const { return tokens_; }
   [[nodiscard]] int cell_count() const { return cell_count_; }
   [[nodiscard]] const std::int32_t* cells() const { return cells_.data(); }
   [[nodiscard]] const float* mask(int token) const {
-    return mask_.data() + static_cast<std::size_t>(token) * cell_count_;
+    return mask_.data() + static_cast<std::size_t>(token - tokens_.begin) * cell_count_;
   }
 
-  struct Range {
-    int begin;
-    int end;
-  };
   // The whole blocks of the list that tokens [first, last) look at.
   [[nodiscard]] Range seen_by(int first, int last) const;
 
@@ -50,6 +55,7 @@ private:
   std::vector<int> place_of_cell_;
   std::vector<float> mask_;
   std::vector<Range> seen_;
+  Range tokens_{};
   int cell_count_ = 0;
 };
 
@@ -99,17 +105,17 @@ public:
   // See AttentionPlan::update for the window.
   void begin_pass(int window);
   // Valid until the next call.
-  const AttentionPlan& plan_for(const CellMask& mask, const Cache& keys);
+  std::span<const AttentionPlan> plans_for(const CellMask& mask, const Cache& keys);
 
   Scratch scores;
 
 private:
   struct Entry {
     const std::uint16_t* mask = nullptr;
-    AttentionPlan plan;
+    std::vector<AttentionPlan> plans;
   };
 
-  std::vector<Entry> plans_;
+  std::vector<Entry> entries_;
   int window_ = 0;
 };
 
@@ -135,15 +141,21 @@ public:
   void run(int begin, int end, int thread) override;
 
 private:
-  void attend(int kv_head, int first_row, int count, float* scores) const;
+  // Queries that read one KV head together. A head's rows go token by token.
+  struct Task {
+    const AttentionPlan* plan;
+    int first_row;
+    int rows;
+  };
+
+  void attend(int kv_head, const Task& task, float* scores) const;
 
   const KernelSet& kernels_;
   AttentionInputs in_;
   AttentionWorkspace& workspace_;
-  int group_;     // query heads that share a KV head
-  int head_rows_; // queries that read a KV head, token by token
-  int task_rows_ = 0;
-  const AttentionPlan* plan_ = nullptr;
+  int group_; // query heads that share a KV head
+  std::vector<Task> tasks_;
+  int most_cells_ = 0;
 };
 
 } // namespace ssd::kernels

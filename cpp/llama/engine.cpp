@@ -22,15 +22,15 @@ Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaMo
       verifier_(verifier ? std::move(verifier) : target_),
       decoder_(*verifier_,
                make_drafts(*verifier_, draft_.get(), vocabularies_if_unlike(*target_, draft.get())),
-               target_->vocabulary(), clock_) {
+               target_->vocabulary(), clock_),
+      scheduler_(decoder_) {
   target_->give_states_for(draft.get());
 }
 
 struct Engine::QueuedRequest {
   std::shared_ptr<Engine> engine; // first, because the rest refers to it
-  Stopwatch waiting;
   ReplyInputs inputs;
-  RequestQueue::Ticket ticket;
+  Scheduler::Ticket ticket;
 };
 
 std::unique_ptr<ReplyThread> Engine::start(Request request, Sampling sampling) {
@@ -39,37 +39,24 @@ std::unique_ptr<ReplyThread> Engine::start(Request request, Sampling sampling) {
       sampler_factory(std::move(sampling), target_->vocabulary(), request.prompt.size());
   std::shared_ptr<QueuedRequest> queued(
       new QueuedRequest{.engine = shared_from_this(),
-                        .waiting = {},
                         .inputs = {std::move(request), make_sampler(), make_sampler, {}, {}},
-                        .ticket = RequestQueue::Ticket(queue_)});
-  const RequestQueue::Ticket& ticket = queued->ticket;
+                        .ticket = Scheduler::Ticket(scheduler_)});
   return std::make_unique<ReplyThread>(
-      [queued = std::move(queued)](const ChunkSink& sink, const Interrupt& cancelled) {
+      [queued = std::move(queued)](const ChunkSink& sink, const Interrupt& cancelled,
+                                   const std::function<bool()>& reader_is_behind) {
         queued->inputs.sink = sink;
         queued->inputs.cancelled = cancelled;
+        queued->inputs.paused = reader_is_behind;
         return queued->engine->run(*queued);
-      },
-      [&ticket] { return ticket.others_wait(); });
-}
-
-void Engine::reset(const Interrupt& cancelled) {
-  if (const RequestQueue::Ticket ticket(queue_); ticket.await(cancelled)) {
-    decoder_.reset();
-  }
+      });
 }
 
 Summary Engine::run(QueuedRequest& queued) {
-  if (!queued.ticket.await(queued.inputs.cancelled)) {
-    return {};
-  }
-  const double waited = queued.waiting.seconds();
   const bool coupled = queued.inputs.request.speculation.acceptance == Acceptance::Coupled;
   const auto end_helpers = [](LlamaModel* model) { model->end_helpers(); };
   const std::unique_ptr<LlamaModel, decltype(end_helpers)> target_helpers(target_.get());
   const std::unique_ptr<LlamaModel, decltype(end_helpers)> draft_helpers(draft_model_.get());
-  Summary summary = decoder_.run(std::move(queued.inputs));
-  summary.first_token_seconds += waited;
-  summary.last_token_seconds += waited;
+  Summary summary = scheduler_.run(queued.ticket, std::move(queued.inputs));
   summary.reproducible = coupled && target_->batch_invariant();
   return summary;
 }

@@ -3,11 +3,10 @@
 
 #include <memory>
 
-#include "decode/decoder.h"
 #include "llama/logits_processor.h"
 #include "llama/model.h"
 #include "runtime/reply_thread.h"
-#include "runtime/request_queue.h"
+#include "runtime/scheduler.h"
 #include "runtime/watchdog.h"
 
 namespace ssd::llama {
@@ -20,10 +19,11 @@ public:
   Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
          std::shared_ptr<Model> verifier);
 
+  // The most replies at once.
+  [[nodiscard]] int parallel() const { return decoder_.slots(); }
   // The thread keeps the engine alive until it ends.
   std::unique_ptr<ReplyThread> start(Request request, Sampling sampling);
-  // Waits for earlier requests first. `cancelled` is polled meanwhile, and may throw.
-  void reset(const Interrupt& cancelled);
+  void reset(const Interrupt& cancelled) { scheduler_.reset(cancelled); }
 
 private:
   struct QueuedRequest;
@@ -33,9 +33,9 @@ private:
   std::shared_ptr<LlamaModel> draft_model_;
   std::unique_ptr<Watchdog> draft_;
   std::shared_ptr<Model> verifier_;
-  RequestQueue queue_;
   Clock clock_;
   Decoder decoder_;
+  Scheduler scheduler_;
 };
 
 } // namespace ssd::llama

@@ -15,7 +15,8 @@ constexpr double kLeastCoverage = 0.1;
 // The hook sees a graph's nodes before they are computed, so a pass that stops at once will do. One
 // that is divided among devices is shown a piece at a time, and a head may have two.
 void show_graph(LlamaModel& model) {
-  KvTree kv(model);
+  KvCache cache(model);
+  KvTree kv(cache);
   kv.evaluate_last(Path(2, 0), 1,
                    [&] { return !model.is_offloaded() && model.limits().head == Head::None; });
   kv.keep({});
@@ -33,7 +34,8 @@ bool activate_and_check(LlamaModel& model) {
 // A GPU compiles or loads its kernels for each size on first use. A size or a draft that was timed
 // on such a pass would be judged too slow to run again.
 void warm_up(LlamaModel& model, bool is_draft) {
-  KvTree kv(model);
+  KvCache cache(model);
+  KvTree kv(cache);
   const auto pass = [&](int size, int outputs) {
     const int count = std::min(size, model.limits().context);
     kv.evaluate_last(Path(count, 0), std::min(count, outputs), [] { return false; });

@@ -34,7 +34,9 @@ BatchStyle style_for(const llama_model& weights, const ModelSettings& settings) 
           .ids_per_sequence = llama_model_n_swa(&weights) > 0 ? 2 : 1,
           .padding = settings.steady_shapes ? steady : Padding::None,
           .prefix_cache_sequences =
-              settings.prefix_cache > 0 && head == Head::None ? kPrefixCacheSequences : 0,
+              (settings.prefix_cache > 0 || settings.replies > 1) && head == Head::None
+                  ? kPrefixCacheSequences
+                  : 0,
           .head = head};
 }
 
@@ -143,6 +145,7 @@ void LlamaModel::create_context() {
   const int snapshots = static_cast<int>(llama_n_rs_seq(context_.get()));
   const int batch = std::min(static_cast<int>(llama_n_batch(context_.get())), longest_pass());
   const int widest = is_offloaded() && uses_cpu() ? kLongestKeptOnCpu : batch;
+  const bool is_recurrent = !settings_.target && has_state(*weights_);
   limits_ = {.vocabulary = vocabulary_.size(),
              .context = positions,
              .batch = batch,
@@ -153,8 +156,9 @@ void LlamaModel::create_context() {
                                settings_.target ? settings_.target->weights_.get() : nullptr),
              .prefix_cache = prefix_cache,
              .experts_used = experts_used(*weights_),
-             .recurrent = !settings_.target && has_state(*weights_),
-             .head = style_.head};
+             .recurrent = is_recurrent,
+             .head = style_.head,
+             .replies = is_recurrent ? 1 : std::clamp(settings_.replies, 1, kMaxReplies)};
 }
 
 bool LlamaModel::activate_kernels() {

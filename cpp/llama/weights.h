@@ -37,6 +37,7 @@ struct ModelSettings {
   int cpu_experts = 0;    // the first layers, whose routed experts are not offloaded with them
   bool from_disk = false; // the CPU's weights stay in the file's mapping; not for our kernels
   bool with_mtp_layers = false;
+  int replies = 1; // at once; a model with a recurrent state holds one
   // For a head, the model that it drafts for. If their paths are the same they share their weights.
   std::shared_ptr<LlamaModel> target = nullptr;
 };

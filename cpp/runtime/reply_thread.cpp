@@ -16,8 +16,7 @@ std::size_t bytes_of(const Chunk& chunk) {
 
 } // namespace
 
-ReplyThread::ReplyThread(Work work, std::function<bool()> others_wait)
-    : others_wait_(std::move(others_wait)), thread_(&ReplyThread::run, this, std::move(work)) {}
+ReplyThread::ReplyThread(Work work) : thread_(&ReplyThread::run, this, std::move(work)) {}
 
 ReplyThread::~ReplyThread() {
   cancel();
@@ -51,7 +50,6 @@ std::optional<Chunk> ReplyThread::next() {
   Chunk chunk = std::move(chunks_.front());
   chunks_.pop_front();
   unread_bytes_ -= bytes_of(chunk);
-  changed_.notify_all();
   return chunk;
 }
 
@@ -70,19 +68,16 @@ std::optional<Summary> ReplyThread::summary() {
 }
 
 void ReplyThread::enqueue(Chunk chunk) {
-  std::unique_lock lock(mutex_);
-  unread_bytes_ += bytes_of(chunk);
-  chunks_.push_back(std::move(chunk));
+  const std::scoped_lock lock(mutex_);
+  unread_bytes_ += bytes_of(chunks_.emplace_back(std::move(chunk)));
   changed_.notify_all();
-  while (unread_bytes_ > kMostUnreadBytes && !cancelled_ && !others_wait_()) {
-    changed_.wait_for(lock, std::chrono::milliseconds(50));
-  }
 }
 
 void ReplyThread::run(Work work) {
   try {
     summary_ = work([this](Chunk chunk) { enqueue(std::move(chunk)); },
-                    [this] { return cancelled_.load(std::memory_order_relaxed); });
+                    [this] { return cancelled_.load(std::memory_order_relaxed); },
+                    [this] { return unread_bytes_ > kMostUnreadBytes; });
   } catch (...) {
     error_ = std::current_exception();
   }

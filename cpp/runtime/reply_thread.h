@@ -19,15 +19,16 @@
 
 namespace ssd {
 
-// Safe for any thread. The work pauses when the reader is far behind, but not while another request
-// waits, because that may be the reader's own. The context's size then bounds the queue.
+// Safe for any thread.
 class ReplyThread {
 public:
-  using Work = std::function<Summary(const ChunkSink&, const Interrupt& cancelled)>;
+  // Its sink never waits. It should pause while the reader is far behind; if it does not, the
+  // context's size bounds the queue.
+  using Work = std::function<Summary(const ChunkSink&, const Interrupt& cancelled,
+                                     const std::function<bool()>& reader_is_behind)>;
 
   // `work` is destroyed, with whatever it keeps alive, before the reply counts as ended.
-  // `others_wait` is asked only while it runs.
-  ReplyThread(Work work, std::function<bool()> others_wait);
+  explicit ReplyThread(Work work);
   ReplyThread(const ReplyThread&) = delete;
   ReplyThread& operator=(const ReplyThread&) = delete;
   ~ReplyThread();
@@ -51,12 +52,11 @@ private:
   void run(Work work);
   void enqueue(Chunk chunk);
 
-  std::function<bool()> others_wait_;
   std::atomic<bool> cancelled_{false};
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Chunk> chunks_;
-  std::size_t unread_bytes_ = 0;
+  std::atomic<std::size_t> unread_bytes_{0};
   Summary summary_;
   std::exception_ptr error_;
   std::atomic<bool> ended_{false};

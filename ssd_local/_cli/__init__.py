@@ -45,7 +45,7 @@ def main() -> None:
     """Run a GGUF model faster, without changing what it says."""
     logger = logging.getLogger("ssd_local")
     handler = logging.StreamHandler()
-    handler.addFilter(lambda record: record.name == logger.name)  # not llama.cpp's own remarks
+    handler.addFilter(lambda record: record.name != "ssd_local.llama")  # llama.cpp's own remarks
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
 

@@ -107,10 +107,12 @@ PLACEMENT = flags_for(
 )
 THREAD_OPTIONS = ("threads", "draft_threads")
 THREADS = flags_for(Loading(), THREAD_OPTIONS)
+SERVING = {"prefix_cache": "auto", "parallel": 4}
+"""Only `serve` has flags for these, and these defaults."""
 ENGINE = (
     DRAFT,
     MODEL,
-    *flags_for(Loading(), [name for name in Loading.declared if name != "prefix_cache"]),
+    *flags_for(Loading(), [name for name in Loading.declared if name not in SERVING]),
     click.option(
         "--template-option",
         multiple=True,

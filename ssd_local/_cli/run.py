@@ -63,7 +63,7 @@ def run(
             write(chunk.text)
     assert stream.result is not None
     fields = dataclasses.asdict(stream.result)
-    unused = ("raw", "tool_calls", *["reasoning"] * (not stream.result.reasoning))
+    unused = ("raw", "tool_calls", "stop_string", *["reasoning"] * (not stream.result.reasoning))
     shown = {name: each for name, each in fields.items() if each is not None and name not in unused}
     write(json.dumps(shown) + "\n" if as_json else "\n")
     click.echo(_summarize(stream.result), err=True)

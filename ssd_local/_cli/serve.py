@@ -7,11 +7,7 @@ import click
 
 from .._errors import Error
 from .._options import Loading, Sampling
-from .flags import (
-    ENGINE,
-    flags_for,
-    with_flags,
-)
+from .flags import ENGINE, SERVING, flags_for, with_flags
 from .startup import Startup
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+")
@@ -42,7 +38,7 @@ _DEFAULTS_FOR_REQUESTS = [
 @click.option(
     "--max-body-bytes", type=click.IntRange(1), default=2 << 20, help="The largest request."
 )
-@with_flags(*flags_for(Loading(prefix_cache="auto"), ["prefix_cache"]))
+@with_flags(*flags_for(Loading().updated(SERVING), SERVING))
 @with_flags(*ENGINE, *flags_for(Sampling(), _DEFAULTS_FOR_REQUESTS))
 def serve(
     host: str,
@@ -54,21 +50,20 @@ def serve(
     max_body_bytes: int,
     **options: Any,
 ) -> None:
-    """Offer the OpenAI HTTP API. The sampling flags are defaults for requests."""
+    """Offer OpenAI's and Anthropic's HTTP APIs. The sampling flags are defaults for requests."""
     origins = tuple(origin.lower().rstrip("/") for origin in origins)
     for origin in origins:
         if not _ORIGIN.fullmatch(origin):
             raise click.UsageError(f"--allow-origin takes SCHEME://HOST[:PORT], not {origin!r}")
     if api_key is not None and not re.fullmatch(r"[!-~]+", api_key):
         raise click.UsageError("--api-key takes ASCII letters, digits and signs, with no spaces")
-    if options["prefix_cache"] is None:
-        options["prefix_cache"] = "auto"
+    options |= {name: value for name, value in SERVING.items() if options[name] is None}
     startup = Startup(options)
 
     try:
         from .._server.access import Access
-        from .._server.app import Service
         from .._server.listening import listen, run, url_of
+        from .._server.service import Service
     except ImportError as error:
         raise Error(
             f"The server needs FastAPI and uvicorn ({error}). Run: pip install 'ssd-local[server]'"
@@ -78,7 +73,8 @@ def serve(
         if api_key is None and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             click.echo("Anyone who can reach this address can use it; set --api-key.", err=True)
         click.echo(f"Listening on {url_of(listener)}", err=True)
-        logging.getLogger("ssd_local").setLevel(logging.WARNING)  # responses have statistics
+        logging.getLogger("ssd_local").setLevel(logging.WARNING)
+        logging.getLogger("ssd_local.server").setLevel(logging.INFO)
         service = Service(engine, startup.name, startup.call_options, max_queue, max_body_bytes)
         names = {name.lower().partition(":")[0] for name in (host, *hosts)}
         run(listener, service, Access(names, origins, api_key))

@@ -57,6 +57,10 @@ class AsyncStream:
     def _ended(self) -> bool:
         return self._stream._ended
 
+    @property
+    def _prompt_tokens(self) -> int:
+        return self._stream._call.prompt_tokens
+
     async def _await_output(self, seconds: float) -> None:
         """Only the waiting leaves the loop's thread, so no chunk is ever lost on the way."""
         try:

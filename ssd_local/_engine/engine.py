@@ -4,12 +4,12 @@ import secrets
 import threading
 import time
 import weakref
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, Self, Unpack
 
 from .._devices.hardware import Hardware
-from .._errors import Error
+from .._errors import Error, GenerationError, ModelError
 from .._models import ModelName, Pair, choose_pair, is_automatic, locate
 from .._models.heads import with_own_head
 from .._native import core
@@ -28,6 +28,7 @@ from .._progress import OnProgress, checked_callback
 from .._result import Result
 from .._text.prompt import Prompt, TemplateOptions
 from .._text.reply import ReplyRules
+from .._text.tokenizer import Tokenizer
 from .async_stream import AsyncStream
 from .completions import Completions
 from .loading import Loader, Models
@@ -47,6 +48,18 @@ class _Loaded(NamedTuple):
     rules: ReplyRules
 
 
+@contextmanager
+def _if_resources_run_out(kind: type[Error], what: str) -> Iterator[None]:
+    """The extension raises a plain `RuntimeError` when it gets no memory, or no thread."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        if type(error) not in (RuntimeError, MemoryError):
+            raise
+        reason = str(error) or "there is not enough memory"
+        raise kind(f"{what}: {reason}. Free some memory, or try a smaller context.") from error
+
+
 class Engine(Completions):
     """A target model, and optionally a draft that speeds it up without changing what it says.
 
@@ -61,7 +74,8 @@ class Engine(Completions):
 
     `on_progress` is called with a `Progress` while the models are fetched and loaded.
 
-    Any thread may call an engine. Replies run one at a time, in the order of the calls.
+    Any thread may call an engine. Up to `parallel` replies run at once, and the rest wait in the
+    order of the calls.
     """
 
     _is_benchmarked = False
@@ -93,21 +107,31 @@ class Engine(Completions):
         _engines.add(self)
         try:
             models = self._load(pair, on_progress)
-            native = core.Engine(models.target, models.draft, models.simulated_target)
+            with _if_resources_run_out(ModelError, "The models do not load"):
+                native = core.Engine(models.target, models.draft, models.simulated_target)
+                rules = ReplyRules(models.target.vocabulary, models.encoder)
         except BaseException:
             self._stop_all()
             raise
+        if native.parallel < self._loading.parallel:
+            logger.warning(
+                "Replies take turns, because a model with a recurrent state holds one at a time."
+            )
         self.model_path = str(models.path)
         self._sampling = recommended_sampling(models.target.metadata)
-        self._loaded = _Loaded(
-            models, native, ReplyRules(models.target.vocabulary, models.encoder.markers)
-        )
+        self._loaded = _Loaded(models, native, rules)
+
+    @property
+    def parallel(self) -> int:
+        """The most replies at once: as asked for, or 1 if a model has a recurrent state."""
+        return self._open().native.parallel
 
     @property
     def ctx_size(self) -> int:
         """Tokens of prompt plus reply: as asked for, but at most the trained length."""
         return self._open().models.target.context
 
+    @_if_resources_run_out(GenerationError, "The prompt could not be read")
     def encode(
         self,
         prompt: Prompt,
@@ -119,6 +143,10 @@ class Engine(Completions):
         reject_unknown(options, Chat)
         encoder = self._open().models.encoder
         return encoder.encode(prompt, template_options, chat=Chat().updated(options)).tokens
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        """The text of token ids, with control tokens spelt out, less those that `encode` adds."""
+        return self._tokenizer.decode(self._tokenizer.checked(tokens, "tokens"))
 
     def generate(
         self,
@@ -148,6 +176,7 @@ class Engine(Completions):
             )
         )
 
+    @_if_resources_run_out(GenerationError, "The reply could not start")
     def stream(
         self,
         prompt: Prompt,
@@ -274,6 +303,10 @@ class Engine(Completions):
                 "This engine was busy, or on a device, when the process forked. "
                 "Make a new one in the child."
             )
+
+    @property
+    def _tokenizer(self) -> Tokenizer:
+        return self._open().models.encoder.tokenizer
 
     def _has_option(self, name: str) -> bool:
         return self._open().models.encoder.has_option(name)

@@ -231,6 +231,7 @@ class Loader:
                     q8_cache=options.cache_type == "q8_0" and not as_draft,
                     cpu_experts=split.cpu_experts,
                     from_disk=from_disk,
+                    parallel=options.parallel,
                 )
         except ConnectionError as error:
             raise DeviceError(f"{path} does not load: {error}. Start it again.") from error

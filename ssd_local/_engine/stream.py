@@ -180,6 +180,7 @@ class Stream:
             reasoning="".join(written.reasoning),
             tool_calls=written.calls,
             raw="".join(written.raw),
+            stop_string=summary.stop_string,
         )
         if summary.end_of_turn is not None and (fault := written.mismatch()):
             self._mismatch = SchemaMismatchError(f"{fault}. Ask again, or loosen the schema.")

@@ -39,7 +39,7 @@ class ResponseBuilder(ABC):
 
     def whole(self, result: Result) -> Json:
         logprobs = self._settle(result.raw, result.logprobs)
-        choice = self._choice(result, logprobs, _finish_reason(result), streamed=False)
+        choice = self._choice(result, logprobs, finish_reason(result), streamed=False)
         return {**self._head, "object": self._WHOLE, "choices": [choice], "usage": _usage(result)}
 
     @abstractmethod
@@ -52,7 +52,7 @@ class ResponseBuilder(ABC):
         return self._event(self._choice(chunk, logprobs, None, streamed=True))
 
     def closing(self, result: Result) -> Json:
-        return self._event(self._choice(_NOTHING, None, _finish_reason(result), streamed=True))
+        return self._event(self._choice(_NOTHING, None, finish_reason(result), streamed=True))
 
     def usage(self, result: Result) -> Json:
         return {**self._event(), "usage": _usage(result)}
@@ -146,9 +146,7 @@ class ChatResponse(ResponseBuilder):
         streamed: bool,
     ) -> Json:
         parts = _message(said) if isinstance(said, Result) else self._delta(said, finish)
-        entries = [
-            _entry(own) | {"top_logprobs": list(map(_entry, own.top))} for _, own in logprobs or ()
-        ]
+        entries = [logprob_entry(own) for _, own in logprobs or ()]
         table = None if logprobs is None else {"content": entries, "refusal": None}
         key = "delta" if streamed else "message"
         return {"index": 0, key: parts, "logprobs": table, "finish_reason": finish}
@@ -169,6 +167,10 @@ def _message(result: Result) -> Json:
     return result.message | {"content": None} if only_calls else result.message
 
 
+def logprob_entry(own: Logprob) -> Json:
+    return _entry(own) | {"top_logprobs": list(map(_entry, own.top))}
+
+
 def _entry(logprob: Logprob) -> Json:
     return {"token": _text(logprob), "bytes": list(logprob.piece), "logprob": _value(logprob)}
 
@@ -181,7 +183,7 @@ def _value(logprob: Logprob) -> float:
     return max(_IMPOSSIBLE, logprob.logprob)
 
 
-def _finish_reason(result: Result) -> str:
+def finish_reason(result: Result) -> str:
     if result.finish_reason == "cancelled":  # OpenAI's API has no such reason
         raise GenerationError("The engine was closed during the reply. Ask again on a new one.")
     return result.finish_reason

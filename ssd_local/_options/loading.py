@@ -13,6 +13,7 @@ Kernels = Literal["auto", "stock"]
 CacheType = Literal["f16", "q8_0"]
 
 MOST_DEVICES = 14  # of a model: llama.cpp aborts beyond 16, and adds the CPU and BLAS
+MOST_REPLIES = 16  # kMaxReplies
 _PREFIXES = {"target": "", "draft": "draft_"}
 _ADDRESS = re.compile(r"(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})")
 _BY_CORES = "chosen from the cores"
@@ -42,6 +43,10 @@ class LoadingOptions(TypedDict, total=False):
             "Tokens of earlier conversations that stay cached; auto is the context's size.",
             flag=Flag(metavar="TOKENS"),
         ),
+    ]
+    parallel: Annotated[
+        int | None,
+        Option(1, Integer(1, MOST_REPLIES), "Most replies at once. They share the cache."),
     ]
     cache_type: Annotated[
         CacheType | None,

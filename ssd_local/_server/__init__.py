@@ -1,1 +1,1 @@
-"""The OpenAI HTTP API on an engine. It needs the `server` extra."""
+"""OpenAI's and Anthropic's HTTP APIs on an engine. It needs the `server` extra."""

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from .errors import RefusalError
+from .log import log_refusal
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,13 @@ class Access:
         if self.api_key is None:
             return
         scheme, _, key = headers.get("authorization", "").partition(" ")
-        matches = secrets.compare_digest(key.strip().encode(), self.api_key.encode())
-        if scheme.lower() != "bearer" or not matches:
+        given = (key if scheme.lower() == "bearer" else "", headers.get("x-api-key", ""))
+        wanted = self.api_key.encode()
+        if not any(secrets.compare_digest(each.strip().encode(), wanted) for each in given):
             raise RefusalError(
                 401,
-                "The API key is missing or wrong. Send it as 'Authorization: Bearer KEY'.",
+                "The API key is missing or wrong. "
+                "Send it as 'Authorization: Bearer KEY' or 'x-api-key: KEY'.",
                 "invalid_api_key",
                 {"WWW-Authenticate": "Bearer"},
             )
@@ -62,7 +66,8 @@ class SiteGuard:
         try:
             self._access.check_site(Headers(scope=scope))
         except RefusalError as refusal:
-            app = refusal.response()
+            log_refusal(Request(scope), refusal)
+            app = refusal.response(Request(scope))
         await app(scope, receive, send)
 
 

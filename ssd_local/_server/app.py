@@ -1,106 +1,35 @@
 """The routes."""
 
-import asyncio
-import time
-from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
-from typing import Annotated, Any
+from datetime import UTC, datetime
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import StreamingResponse
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 
-from .._engine.async_stream import AsyncStream
-from .._engine.engine import Engine
-from .._errors import Error, PromptError, PromptTooLongError
+from .._errors import Error
 from .._openai.responses import Json
 from .access import Access, SiteGuard
-from .errors import RefusalError, json_response, refusal_for
-from .requests import CompletionRequest, Served, parse_chat, parse_completion
-from .responses import server_sent_events, whole_response
+from .errors import RefusalError, refusal_for, speaks_anthropic
+from .log import log_refusal
+from .protocols.completions import parse_chat, parse_completion
+from .protocols.message_requests import parse_message, parse_prompt
+from .protocols.response_requests import NO_STORAGE, parse_response
+from .protocols.tokens import detokenize, tokenize
+from .requests import CompletionRequest, Served
+from .service import Parser, Service
 
-RequestParser = Callable[[bytes, Served], CompletionRequest]
-
-_UPLOAD_SECONDS = 60
-_ROUTES = "POST /v1/chat/completions, POST /v1/completions, GET /v1/models and GET /health"
-
-
-@dataclass
-class Service:
-    engine: Engine
-    model: str
-    """The name that clients see."""
-    defaults: Mapping[str, Any]
-    """Options for the requests that leave them out."""
-    max_queue: int
-    max_body_bytes: int
-    requests: int = 0
-    """The one being answered, and those that wait. The engine keeps them in order."""
-
-    async def admit(self) -> AsyncIterator[AsyncExitStack]:
-        """Holds a place, and what is put on the stack, until the response has been sent."""
-        if self.requests > self.max_queue:
-            raise RefusalError(
-                429,
-                f"The queue of {self.max_queue} is full. Try again soon, or raise --max-queue.",
-                "queue_full",
-                {"Retry-After": "1"},
-            )
-        self.requests += 1
-        try:
-            async with AsyncExitStack() as stack:
-                yield stack
-        finally:
-            self.requests -= 1
-
-    async def answer(
-        self, request: Request, read: RequestParser, stack: AsyncExitStack
-    ) -> Response:
-        completion, stream = await asyncio.to_thread(self._start, await self._body(request), read)
-        await stack.enter_async_context(stream)
-        stack.callback(asyncio.create_task(_stop_on_disconnect(request, stream)).cancel)
-        if not completion.streamed:
-            return json_response(await whole_response(stream, completion))
-        return StreamingResponse(
-            server_sent_events(stream, completion),
-            media_type="text/event-stream",
-            headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
-        )
-
-    async def _body(self, request: Request) -> bytes:
-        def check(size: int) -> None:
-            if size > self.max_body_bytes:
-                raise RefusalError(
-                    413,
-                    f"The body is over {self.max_body_bytes} bytes. "
-                    "Send less, or raise --max-body-bytes.",
-                    "request_too_large",
-                )
-
-        check(int(request.headers.get("content-length", 0)))
-        body = bytearray()
-        try:
-            async with asyncio.timeout(_UPLOAD_SECONDS):
-                async for part in request.stream():
-                    body += part
-                    check(len(body))
-        except (TimeoutError, ClientDisconnect):
-            raise RefusalError(408, "The body did not arrive in time. Send it again.") from None
-        return bytes(body)
-
-    def _start(self, body: bytes, read: RequestParser) -> tuple[CompletionRequest, AsyncStream]:
-        try:
-            completion = read(body, Served(self.model, self.defaults, self.engine._has_option))
-            return completion, self.engine.astream(completion.prompt, **completion.options)
-        except PromptTooLongError as error:
-            raise RefusalError(400, str(error), "context_length_exceeded") from error
-        except (ValueError, PromptError) as error:
-            raise RefusalError(400, str(error)) from error
-        except RecursionError as error:
-            raise RefusalError(400, "The body is nested too deeply. Flatten it.") from error
+_REPLIES: dict[str, Parser[CompletionRequest]] = {
+    "/v1/chat/completions": parse_chat,
+    "/v1/completions": parse_completion,
+    "/v1/responses": parse_response,
+    "/v1/messages": parse_message,
+}
+_ROUTES = (
+    f"POST {', '.join(_REPLIES)}, /v1/messages/count_tokens, /tokenize and /detokenize, "
+    "and GET /v1/models and /health"
+)
 
 
 def create_app(service: Service, access: Access) -> FastAPI:
@@ -108,32 +37,10 @@ def create_app(service: Service, access: Access) -> FastAPI:
         access.check_key(request.headers)
 
     app = FastAPI(openapi_url=None)
-    api = APIRouter(prefix="/v1", dependencies=[Depends(check_key)])
-    admitted = Depends(service.admit)
-    model = {
-        "id": service.model,
-        "object": "model",
-        "created": int(time.time()),
-        "owned_by": "ssd-local",
-    }
-
-    @api.post("/chat/completions")
-    async def chat(request: Request, stack: Annotated[AsyncExitStack, admitted]) -> Response:
-        return await service.answer(request, parse_chat, stack)
-
-    @api.post("/completions")
-    async def complete(request: Request, stack: Annotated[AsyncExitStack, admitted]) -> Response:
-        return await service.answer(request, parse_completion, stack)
-
-    @api.get("/models")
-    async def models() -> Json:
-        return {"object": "list", "data": [model]}
-
-    @api.get("/models/{name}")
-    async def one_model(name: str) -> Json:
-        if name != service.model:
-            raise RefusalError(404, f"The only model here is {service.model}.", "model_not_found")
-        return model
+    api = APIRouter(dependencies=[Depends(check_key)])
+    _add_replies(api, service)
+    _add_tokens(api, service)
+    _add_models(api, service.model)
 
     @app.get("/health")
     async def health() -> Json:
@@ -153,14 +60,64 @@ def create_app(service: Service, access: Access) -> FastAPI:
     return app
 
 
-async def _stop_on_disconnect(request: Request, stream: AsyncStream) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass
-    stream.cancel()
+def _add_replies(api: APIRouter, service: Service) -> None:
+    admitted = Depends(service.admit)
+
+    def add(path: str, parse: Parser[CompletionRequest]) -> None:
+        @api.post(path)
+        async def reply(request: Request, stack: Annotated[AsyncExitStack, admitted]) -> Response:
+            return await service.reply(request, parse, stack)
+
+    for path, parse in _REPLIES.items():
+        add(path, parse)
+
+    @api.api_route("/v1/responses/{id:path}", methods=["GET", "DELETE"])
+    async def stored_response() -> None:
+        raise RefusalError(404, f"There is no such response: {NO_STORAGE}.")
 
 
-async def _explain(_: Request, error: Exception) -> Response:
+def _add_tokens(api: APIRouter, service: Service) -> None:
+    def count_tokens(fields: Json, served: Served) -> Json:
+        return {"input_tokens": service.prompt_tokens(parse_prompt(fields, served))}
+
+    def add(path: str, compute: Parser[Json]) -> None:
+        @api.post(path)
+        async def answer(request: Request) -> Response:
+            return await service.answer(request, compute)
+
+    add("/v1/messages/count_tokens", count_tokens)
+    add("/tokenize", tokenize)
+    add("/detokenize", detokenize)
+
+
+def _add_models(api: APIRouter, id: str) -> None:
+    started = datetime.now(UTC)
+
+    def model(request: Request) -> Json:
+        if speaks_anthropic(request):
+            return {"id": id, "type": "model", "display_name": id, "created_at": started}
+        created = int(started.timestamp())
+        return {"id": id, "object": "model", "created": created, "owned_by": "ssd-local"}
+
+    @api.get("/v1/models")
+    async def models(request: Request) -> Json:
+        page = {"has_more": False, "first_id": id, "last_id": id}
+        return (page if speaks_anthropic(request) else {"object": "list"}) | {
+            "data": [model(request)]
+        }
+
+    @api.get("/v1/models/{name}")
+    async def one_model(request: Request, name: str) -> Json:
+        if name != id:
+            raise RefusalError(404, f"The only model here is {id}.", "model_not_found")
+        return model(request)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         message = f"{error.detail}. This server has {_ROUTES}."
         error = RefusalError(error.status_code, message, headers=error.headers)
-    return refusal_for(error).response()
+    refusal = refusal_for(error)
+    if not hasattr(request.state, "has_a_reply"):  # which has a line of its own
+        log_refusal(request, refusal)
+    return refusal.response(request)

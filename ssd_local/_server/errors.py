@@ -1,14 +1,18 @@
-"""Failures in OpenAI's shape."""
+"""Failures, in the shape of the caller's protocol."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
-from fastapi import Response
+from starlette.requests import Request
+from starlette.responses import Response
 
-from .._errors import SchemaMismatchError
+from .._errors import PromptError, PromptTooLongError, SchemaMismatchError
 from .._openai.responses import Json
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+_ANTHROPICS_TYPES = _TYPES | {404: "not_found_error", 413: "request_too_large", 500: "api_error"}
+_TOO_LONG = "context_length_exceeded"
 
 
 class RefusalError(Exception):
@@ -20,22 +24,52 @@ class RefusalError(Exception):
         headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
-        self._status = status
+        self.status = status
+        self.code = code
+        self.details: Json = {}
         self._headers = headers
-        usual = "invalid_request_error" if status < 500 else "server_error"
-        error = {"message": message, "type": _TYPES.get(status, usual), "param": None, "code": code}
-        self.body: Json = {"error": error}
 
-    def response(self) -> Response:
-        return json_response(self.body, self._status, self._headers)
+    def for_openai(self) -> Json:
+        usual = "invalid_request_error" if self.status < 500 else "server_error"
+        kind = _TYPES.get(self.status, usual)
+        error = {"message": str(self), "type": kind, "param": None, "code": self.code}
+        return {"error": error | self.details}
+
+    def for_anthropic(self) -> Json:
+        # Clients look for these words, and then shorten the conversation.
+        message = "prompt is too long: " * (self.code == _TOO_LONG) + str(self)
+        kind = _ANTHROPICS_TYPES.get(self.status, "invalid_request_error")
+        return {"type": "error", "error": {"type": kind, "message": message} | self.details}
+
+    def response(self, request: Request) -> Response:
+        body = self.for_anthropic() if speaks_anthropic(request) else self.for_openai()
+        return json_response(body, self.status, self._headers)
+
+
+def speaks_anthropic(request: Request) -> bool:
+    path = request.scope["path"]
+    is_shared = path.startswith("/v1/models") and "anthropic-version" in request.headers
+    return bool(is_shared or path.startswith("/v1/messages"))
 
 
 def refusal_for(error: Exception) -> RefusalError:
     if not isinstance(error, SchemaMismatchError):
         return error if isinstance(error, RefusalError) else RefusalError(500, str(error))
     refusal = RefusalError(422, str(error), "schema_mismatch")
-    refusal.body["error"]["reply"] = error.result.message
+    refusal.details["reply"] = error.result.message
     return refusal
+
+
+@contextmanager
+def refusing_bad_input() -> Iterator[None]:
+    try:
+        yield
+    except PromptTooLongError as error:
+        raise RefusalError(400, str(error), _TOO_LONG) from error
+    except (ValueError, PromptError) as error:
+        raise RefusalError(400, str(error)) from error
+    except RecursionError as error:
+        raise RefusalError(400, "The body is nested too deeply. Flatten it.") from error
 
 
 def json_response(

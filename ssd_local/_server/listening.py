@@ -7,7 +7,8 @@ import uvicorn
 
 from .._errors import Error
 from .access import Access
-from .app import Service, create_app
+from .app import create_app
+from .service import Service
 
 _SECONDS_TO_STOP = 5
 

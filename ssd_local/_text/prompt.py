@@ -5,7 +5,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from .._errors import PromptError, PromptTooLongError, quoted
+from .._errors import PromptError, PromptTooLongError
 from .._limits import MOST_PROMPT_CHARACTERS
 from .._native import core
 from .._options import Chat
@@ -18,6 +18,7 @@ from .chat.reply_format import ReplyFormat
 from .chat.template import ChatTemplate, Message
 from .chat.tools import Toolbox
 from .markers import Disguise, Markers
+from .tokenizer import Tokenizer
 
 Prompt = str | Sequence[Message] | Sequence[int]
 TemplateOptions = Mapping[str, Any]
@@ -41,6 +42,7 @@ def is_token_ids(prompt: Prompt) -> bool:
 class PromptEncoder:
     def __init__(self, model: core.Model, template: str | None = None) -> None:
         self._vocabulary = model.vocabulary
+        self.tokenizer = Tokenizer(self._vocabulary)
         self.markers = Markers(self._vocabulary)
         self._source = template or model.chat_template
         self._source_for_tools = template or model.metadata("tokenizer.chat_template.tool_use")
@@ -73,17 +75,16 @@ class PromptEncoder:
             raise ValueError("template_options need messages; plain text gets no template")
         if given := chat.changed().keys() & _ONLY_FOR_MESSAGES:
             raise ValueError(f"{min(given)} needs messages; plain text gets no template")
-        vocabulary = self._vocabulary
+        tokenizer = self.tokenizer
         if isinstance(prompt, str):
             self._check_length(prompt, context)
-            tokens = vocabulary.tokenize(to_utf8(prompt, "the prompt"), control_tokens=True)
-            if vocabulary.adds_eos and vocabulary.eos is not None:
-                tokens.append(vocabulary.eos)
-            tokens = self._with_bos(tokens)
+            text = to_utf8(prompt, "the prompt")
+            tokens = tokenizer.tokenize(text, framed=False, control_tokens=True)
+            tokens = self._with_bos(tokens + tokenizer.ending)
         else:
-            tokens = self._check_ids(prompt)
+            tokens = tokenizer.checked(prompt, "the prompt")
         format = self._dialect().format
-        end = "".join(map(self._spelt, tokens[-16:]))
+        end = b"".join(map(tokenizer.piece, tokens[-16:])).decode(errors="replace")
         return EncodedPrompt(tokens, format, place_after(end, format.thinking))
 
     def _encode_chat(
@@ -99,15 +100,6 @@ class PromptEncoder:
         format = dialect.format if tools is None else dialect.format_with_calls
         return EncodedPrompt(tokens, format, place, tools, not chat.continue_final_message)
 
-    def _check_ids(self, tokens: Sequence[Any]) -> list[int]:
-        size = self._vocabulary.size
-        for token in tokens:
-            if not isinstance(token, Integral) or not 0 <= int(token) < size:
-                raise ValueError(
-                    f"the prompt holds {quoted(token)}; token ids are from 0 to {size - 1}"
-                )
-        return [int(token) for token in tokens]
-
     def _check_length(self, text: str, context: int | None) -> None:
         if context is not None and (fewest := len(text) // self._longest_token) >= context:
             raise PromptTooLongError(
@@ -121,14 +113,8 @@ class PromptEncoder:
             )
 
     def _with_bos(self, tokens: list[int]) -> list[int]:
-        bos = self._vocabulary.bos
-        if not self._vocabulary.adds_bos or bos is None or tokens[:1] == [bos]:
-            return tokens
-        return [bos, *tokens]
-
-    def _spelt(self, token: int) -> str:
-        piece = self._vocabulary.piece(token)
-        return piece.decode(errors="replace") if piece else self._vocabulary.spelling(token)
+        opening = self.tokenizer.opening
+        return tokens if tokens[:1] == opening else opening + tokens
 
     def _dialect(self, with_tools: bool = False) -> Dialect:
         source = (with_tools and self._source_for_tools) or self._source

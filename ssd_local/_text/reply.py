@@ -3,7 +3,6 @@
 import json
 import logging
 from dataclasses import replace
-from functools import cached_property
 
 from .._native import core
 from .._options import Chat, Sampling
@@ -16,8 +15,7 @@ from .grammar.compiler import GrammarCompiler
 from .grammar.gbnf import add_gbnf
 from .grammar.lark import Lark
 from .grammar.schema import Schema, reason_in
-from .markers import Markers
-from .prompt import EncodedPrompt
+from .prompt import EncodedPrompt, PromptEncoder
 
 logger = logging.getLogger("ssd_local")
 
@@ -25,9 +23,9 @@ logger = logging.getLogger("ssd_local")
 class ReplyRules:
     """Makes the grammar and the `ReplyText` of each reply of one model."""
 
-    def __init__(self, vocabulary: core.Vocabulary, markers: Markers) -> None:
-        self._controls = markers.controls
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: core.Vocabulary, encoder: PromptEncoder) -> None:
+        self._controls = encoder.markers.controls
+        self._tokenizer = encoder.tokenizer
         self._compiler = GrammarCompiler(vocabulary)
 
     def grammar(self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat) -> core.Grammar | None:
@@ -56,7 +54,9 @@ class ReplyRules:
             ) from None
 
     def text(self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat, seed: int) -> "ReplyText":
-        drops_a_space = prompt.opens_a_turn and not sampling.constrains and self._adds_a_space
+        drops_a_space = (
+            prompt.opens_a_turn and not sampling.constrains and self._tokenizer.adds_a_space
+        )
         return ReplyText(prompt, sampling, chat, seed, drops_a_space)
 
     def spellings(self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat) -> dict[int, str]:
@@ -68,14 +68,8 @@ class ReplyRules:
         return {each.token: name for name, each in self._controls.items() if name in every}
 
     def _token_named(self, name: str) -> int | None:
-        tokens = self._vocabulary.tokenize(name.encode(), control_tokens=True)
+        tokens = self._tokenizer.tokenize(name.encode(), framed=False, control_tokens=True)
         return tokens[0] if len(tokens) == 1 else None
-
-    @cached_property
-    def _adds_a_space(self) -> bool:
-        """SentencePiece begins a text with one."""
-        tokens = self._vocabulary.tokenize(b"\n", control_tokens=False)
-        return b"".join(map(self._vocabulary.piece, tokens)) == b" \n"
 
 
 class ReplyText:

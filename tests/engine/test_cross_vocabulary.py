@@ -8,7 +8,7 @@ from ssd_local import Engine
 from ssd_local._native import core
 
 from support import tiny
-from support.reference import needs_our_kernels
+from support.reference import needs_our_kernels, together
 
 SENTENCE_PIECE = Path(__file__).parents[1] / "release/0.1.0/home/models/v1/acme/two-Q4_0.gguf"
 CHAT = [{"role": "user", "content": "Hi 🌊 <|turn|>"}]
@@ -86,3 +86,15 @@ def test_smollm2_drafts_for_granite(real_draft, temperature):
             accepted += serial.stats.accepted_tokens
             generated += serial.stats.generated_tokens
     assert accepted > generated / 4
+
+
+@needs_our_kernels
+@pytest.mark.parametrize("mode", ["sd", "ssd"])
+def test_it_drafts_for_several_replies(tiny_target, mode, caplog):
+    prompts, options = [CHAT, "naïve 海", "Other"], {"seed": 3, "max_tokens": 80, "lookup": False}
+    with Engine(tiny_target, SENTENCE_PIECE, parallel=3, fallback="draft") as engine:
+        results = together(engine, prompts, mode=mode, **options)
+        for prompt, result in zip(prompts, results, strict=True):
+            assert result.tokens == engine.generate(prompt, mode="ar", **options).tokens
+            assert result.stats.drafted_tokens > 0
+    assert not caplog.records

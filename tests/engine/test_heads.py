@@ -9,7 +9,7 @@ from ssd_local import Engine, ModelError
 from ssd_local._models.header import MTP_FAMILIES
 
 from support import command, heads, tiny
-from support.reference import GREEDY, ROUNDING, shortfall
+from support.reference import GREEDY, ROUNDING, shortfall, together
 
 PROMPT = "Count: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, " * 4
 KINDS = [*MTP_FAMILIES, "mtp_alone", "eagle", "eagle_with_ids", "eagle_borrowing"]
@@ -119,3 +119,15 @@ def test_the_bench_takes_a_models_own_head(pair):
 def test_a_head_is_no_target(pair, kind, name):
     with pytest.raises(ModelError, match=f"is an {name} head.*Name a whole language model"):
         Engine(pair(kind)[1])
+
+
+@pytest.mark.parametrize("mode", ["sd", "ssd"])
+def test_a_head_drafts_for_several_replies(pair, mode, caplog):
+    target, head = pair("eagle")
+    prompts = [PROMPT, "Other", PROMPT + "more"]
+    with Engine(target, head, parallel=3, lookup=False, fallback="draft") as engine:
+        results = together(engine, prompts, **GREEDY, max_tokens=200, mode=mode)
+    for prompt, result in zip(prompts, results, strict=True):
+        assert shortfall(target, [*prompt.encode()], result.tokens) <= ROUNDING
+        assert result.stats.accepted_tokens > 25
+    assert not caplog.records

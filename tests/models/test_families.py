@@ -10,7 +10,7 @@ from ssd_local import Engine
 
 from support import tiny
 from support.families import FAMILIES, FORKING, RECURRENT
-from support.reference import GREEDY, HAS_OUR_KERNELS, ROUNDING, shortfall
+from support.reference import GREEDY, HAS_OUR_KERNELS, ROUNDING, shortfall, together
 
 PROMPT = "Count: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, "
 
@@ -162,3 +162,16 @@ def test_a_recurrent_draft_that_errs_changes_no_token(model, tmp_path, family, c
             check(target, PROMPT, result)
             assert 5 < result.stats.accepted_tokens < result.stats.drafted_tokens - 5
     assert "failed" not in caplog.text
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_replies_share_passes_or_take_turns(model, family, caplog):
+    target, draft = pair(model, family)
+    prompts = [PROMPT, PROMPT * 2, "Other", PROMPT + "more"]
+    with Engine(target, draft, parallel=3, ctx_size=256) as engine:
+        assert engine.parallel == (3 if family in FORKING else 1)
+        results = together(engine, prompts, **GREEDY, max_tokens=100, mode="sd")
+    for prompt, result in zip(prompts, results, strict=True):
+        assert len(result.tokens) == 100
+        check(target, prompt, result)
+    assert ["take turns" in line for line in caplog.messages] == [True] * (family not in FORKING)

@@ -18,7 +18,8 @@ def test_the_package():
 
 def test_an_engine_and_its_streams(engine):
     calls = {"generate", "stream", "astream", "create_completion", "create_chat_completion"}
-    assert public(engine) == calls | {"encode", "reset", "close", "ctx_size", "model_path"}
+    facts = {"ctx_size", "model_path", "parallel"}
+    assert public(engine) == calls | facts | {"encode", "decode", "reset", "close"}
     assert public(engine.stream("Hi")) == {"cancel", "close", "result"}
     assert public(engine.astream("Hi")) == {"cancel", "aclose", "result"}
 

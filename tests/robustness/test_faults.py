@@ -192,6 +192,8 @@ for megabytes in range(5, 1000, 45):
         print(reply() == expected)
     except ssd_local.Error as error:
         print(error)
+    except MemoryError:  # any line of Python may raise it
+        print("Python has no memory")
     resource.setrlimit(resource.RLIMIT_AS, (most, most))
 print(reply() == expected)
 """

@@ -1,5 +1,6 @@
 import pytest
 
+from support.script import CLOCK_CALLS, Actor
 from support.server import serving
 
 
@@ -16,3 +17,20 @@ def client(server):
     with server.client() as client:
         yield client
     server.wait_for_requests(0)
+
+
+@pytest.fixture(scope="session")
+def actor(templates, tmp_path_factory):
+    other_calls = [
+        '<tool_call>\n{"name": "patch", "arguments": {"input": "+a"}}\n</tool_call>',
+        CLOCK_CALLS[1].replace("clock", "house.clock"),
+    ]
+    path = tmp_path_factory.mktemp("tools") / "actor.gguf"
+    lines = ["Hmm.", "Noon", *CLOCK_CALLS, *other_calls]
+    return Actor(path, templates["Qwen-Qwen3-0.6B"], lines, as_controls=False)
+
+
+@pytest.fixture(scope="session")
+def acting_server(actor):
+    with serving("-m", actor.path) as server:
+        yield server

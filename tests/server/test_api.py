@@ -6,6 +6,7 @@ from openai.types import Completion
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from pydantic import BaseModel
 
+from support import tiny
 from support.server import HELLO, LETTERS
 
 CHAT = "/v1/chat/completions"
@@ -170,3 +171,33 @@ def test_a_failure_during_a_stream_reaches_the_client(client):
                 model="any", prompt="Hi", stream=True, extra_body={"grammar": r'root ::= "a\x00"'}
             )
         )
+
+
+def test_what_changes_nothing_is_accepted_and_the_rest_is_not(server):
+    def ask(fields):
+        request = {"messages": HELLO, "max_tokens": 8, "seed": 1} | fields
+        return server.ask("POST", "/v1/chat/completions", request)
+
+    off = {"mirostat": 0, "dry_multiplier": 0, "xtc_probability": 0, "repetition_penalty": 1}
+    neutral = off | {"tools": [], "tool_choice": "none", "n": 1, "store": False, "typical_p": 1}
+    neutral |= {"mirostat_tau": 5, "cache_prompt": True, "keep_alive": "5m", "files": []}
+    assert ask(neutral)[1]["choices"] == ask({})[1]["choices"]
+    for name in off:
+        status, body = ask({name: 2})
+        assert (status, name in body["error"]["message"]) == (400, True)
+
+
+def test_tokenize_and_detokenize(server, engine):
+    def ask(path, **fields):
+        return server.ask("POST", path, fields)
+
+    bos, tokens = tiny.BOS, engine.encode("café ab")
+    assert ask("/tokenize", content="café ab") == (200, {"tokens": tokens})
+    assert ask("/detokenize", tokens=tokens) == (200, {"content": "café ab"})
+    pieces = ask("/tokenize", content="fé", with_pieces=True)[1]["tokens"]
+    assert [each["piece"] for each in pieces] == ["f", [0xC3], [0xA9]]
+
+    spelt = ask("/detokenize", tokens=[bos])[1]["content"]
+    assert ask("/tokenize", content=spelt)[1]["tokens"] == [bos]
+    assert bos not in ask("/tokenize", content=spelt, parse_special=False)[1]["tokens"]
+    assert ask("/detokenize", tokens=[10**9])[0] == ask("/tokenize", content=[1])[0] == 400

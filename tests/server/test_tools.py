@@ -4,36 +4,22 @@ import openai
 import pytest
 from openai.types.chat import ChatCompletion
 
-from support.chat_formats import tool
-from support.script import Actor
-from support.server import HELLO, serving
+from support.script import CLOCK, THOUGHT
+from support.script import CLOCK_CALLS as CALLS
+from support.server import HELLO
 
-TOOLS = [tool("clock", zone={"enum": ["UTC"]})]
-CALLS = [
-    '<tool_call>\n{"name": "clock", "arguments": {"zone": "UTC"}}\n</tool_call>',
-    '\n<tool_call>\n{"name": "clock", "arguments": {"zone":"UTC"}}\n</tool_call>',
-]
-THOUGHT = ["<think>", "Hmm.", "</think>"]
+TOOLS = [CLOCK]
 
 
 @pytest.fixture(scope="module")
-def actor(templates, tmp_path_factory):
-    path = tmp_path_factory.mktemp("tools") / "actor.gguf"
-    return Actor(path, templates["Qwen-Qwen3-0.6B"], ["Hmm.", "Noon", *CALLS], as_controls=False)
-
-
-@pytest.fixture(scope="module")
-def chats(actor):
-    with serving("-m", actor.path) as server, server.client() as client:
+def chats(acting_server):
+    with acting_server.client() as client:
         yield client.chat.completions
 
 
 def saying(actor, *lines):
-    options = actor.saying(*lines)
-    # The server's penalties count the prompt's last tokens too.
     padded = [{"role": "user", "content": "Time?" + "." * 70}]
-    del options["penalize_prompt"]
-    return {"model": "any", "messages": padded, **options}
+    return {"model": "any", "messages": padded, **actor.served(*lines)}
 
 
 def test_a_round_trip_whole_and_streamed(actor, chats):

@@ -1,5 +1,6 @@
 """Queueing, leaving, and who gets in."""
 
+import re
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -34,7 +35,7 @@ def test_work_stops_when_the_client_leaves(server, body, stream):
     assert server.ask("POST", COMPLETE, SHORT)[0] == 200
 
 
-def test_a_request_for_a_title_waits_and_leaves_the_chat_cached(client):
+def test_a_request_for_a_title_leaves_the_chat_cached(client):
     def ask(messages, **more):
         return client.chat.completions.create(
             model="any", messages=messages, max_tokens=200, extra_body=LETTERS, **more
@@ -50,11 +51,42 @@ def test_a_request_for_a_title_waits_and_leaves_the_chat_cached(client):
     assert usage.prompt_tokens_details.cached_tokens == 1 + len("user: \n") + 9 * 20 + 1
 
 
+def test_no_request_waits_for_an_endless_one_or_for_a_client_that_does_not_read(server):
+    with (
+        server.send("POST", COMPLETE, ENDLESS | {"stream": True, "logprobs": 20}),
+        server.send("POST", COMPLETE, ENDLESS),
+    ):
+        server.wait_for_requests(2)
+        assert server.ask("POST", COMPLETE, SHORT)[0] == 200
+        assert server.ask("GET", "/health")[1]["requests"] >= 2
+    server.wait_for_requests(0)
+
+
+def test_a_line_for_each_request_and_never_its_text(long_target):
+    secret = "sesame" * 5
+    with serving("-m", long_target) as server:
+        for _ in range(2):
+            server.ask("POST", COMPLETE, {"prompt": secret, "max_tokens": 3})
+            server.wait_for_requests(0)
+        server.ask("POST", COMPLETE, {"prompt": secret, "temperature": secret})
+        server.ask("POST", "/tokenize", {"content": secret})
+        server.ask("GET", f"/{secret}")
+    first, second, *others = filter(None, server.log)
+    speeds = r"3 written, first in [\d.]+ s, [\d.]+ a second, (ar|sd), \d+ of \d+ accepted, length"
+    assert re.fullmatch(rf"POST /v1/completions: 30 tokens read \(0 reused\), {speeds}", first)
+    assert "(29 reused)" in second
+    assert others == [
+        "POST /v1/completions: 400",
+        "POST /tokenize: answered",
+        "GET (no route): 404",
+    ]
+
+
 def test_a_full_queue_refuses_at_once(server):
     with ExitStack() as waiting:
-        for _ in range(21):
+        for _ in range(4 + 20):
             waiting.enter_context(server.send("POST", COMPLETE, ENDLESS))
-        server.wait_for_requests(21)
+        server.wait_for_requests(4 + 20)
         status, body = server.ask("POST", COMPLETE, SHORT)
         assert (status, body["error"]["code"]) == (429, "queue_full")
     server.wait_for_requests(0)
@@ -68,13 +100,13 @@ def test_a_large_body_is_refused_unread(server):
         assert "200000 bytes" in body["error"]["message"]
 
 
-def test_many_clients_some_of_which_leave(server, client, engine):
+def test_fifty_clients_a_third_of_which_leave(long_target, tiny_draft, engine):
     def prompt(number):
         return f"{number % 8} says " * 5 + str(number)
 
     def ask(number):
         request = {"model": "any", "prompt": prompt(number), "seed": number}
-        if number % 5 == 0:
+        if number % 3 == 0:
             with client.completions.create(max_tokens=-1, stream=True, **request) as events:
                 if number % 2:
                     next(events)
@@ -84,14 +116,16 @@ def test_many_clients_some_of_which_leave(server, client, engine):
         events = client.completions.create(stream=True, **request)
         return "".join(event.choices[0].text for event in events)
 
-    with ThreadPoolExecutor(8) as pool:
-        texts = list(pool.map(ask, range(200)))
+    flags = ["-m", long_target, "-d", tiny_draft, "-c", 20_000, "--max-queue", 200]
+    with serving(*flags) as server, server.client() as client:
+        with ThreadPoolExecutor(50) as pool:
+            texts = list(pool.map(ask, range(200)))
+        server.wait_for_requests(0)
+        assert psutil.Process(server.process.pid).num_threads() < 20 + psutil.cpu_count() * 2
     assert texts == [
-        engine.generate(prompt(number), seed=number, max_tokens=16).text if number % 5 else None
+        engine.generate(prompt(number), seed=number, max_tokens=16).text if number % 3 else None
         for number in range(200)
     ]
-    server.wait_for_requests(0)
-    assert psutil.Process(server.process.pid).num_threads() < 20 + psutil.cpu_count() * 2
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,14 @@ def divergence(logits, reference):
     return (np.exp(theirs) * (theirs - ours)).sum(axis=-1).mean()
 
 
+def together(engine, prompts, **options):
+    """The results of replies that are all started before any is read."""
+    streams = [engine.stream(prompt, **options) for prompt in prompts]
+    for stream in streams:
+        list(stream)
+    return [stream.result for stream in streams]
+
+
 def shortfall(path, prompt, tokens):
     """The most by which a token of a GREEDY reply is not llama-cpp-python's best, in logits."""
     text = [*prompt, *tokens]

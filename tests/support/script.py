@@ -3,7 +3,14 @@
 from ssd_local import Engine
 
 from . import tiny
-from .chat_formats import ENDS_OF_TURN, tokens_in
+from .chat_formats import ENDS_OF_TURN, tokens_in, tool
+
+CLOCK = tool("clock", zone={"enum": ["UTC"]})
+CLOCK_CALLS = [
+    '<tool_call>\n{"name": "clock", "arguments": {"zone": "UTC"}}\n</tool_call>',
+    '\n<tool_call>\n{"name": "clock", "arguments": {"zone":"UTC"}}\n</tool_call>',
+]
+THOUGHT = ["<think>", "Hmm.", "</think>"]
 
 
 class Actor:
@@ -33,6 +40,10 @@ class Actor:
         biases = {token: 5000 - 100 * index for index, token in enumerate(tokens)}
         penalties = {"presence_penalty": 10_000, "penalize_prompt": False}
         return {"logit_bias": biases, "temperature": 0, **penalties}
+
+    def served(self, *lines):
+        """The same as a request's fields. There the penalties count the prompt's end too."""
+        return {name: each for name, each in self.saying(*lines).items() if "prompt" not in name}
 
     def spelt(self, tokens):
         """With ⟦brackets⟧ around each token that is no single byte."""

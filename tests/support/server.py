@@ -2,16 +2,20 @@
 
 import http.client
 import json
+import re
 import signal
+import threading
 import time
 from contextlib import closing, contextmanager
 
+import anthropic
 import openai
 
 from .command import allow_interrupts, start
 
 HELLO = [{"role": "user", "content": "Hello"}]
 LETTERS = {"grammar": "root ::= [c-z]+"}  # which the tiny models read back as the same tokens
+_USUAL_LINE = re.compile(r"[A-Z]+ (/\S*|\(no route\)): .*|Tools that only .*|")
 
 
 class Server:
@@ -23,10 +27,29 @@ class Server:
             assert line, said
         self.url = line.split()[-1]
         self.address = self.url.split("/")[2]
+        self.log = []
+        lines = (line.decode().strip() for line in process.stderr)
+        self.log_reader = threading.Thread(target=self.log.extend, args=[lines], daemon=True)
+        self.log_reader.start()
 
     def client(self, key="none"):
         direct = openai.DefaultHttpxClient(trust_env=False)
         return openai.OpenAI(base_url=self.url, api_key=key, max_retries=0, http_client=direct)
+
+    def anthropic(self, **key):
+        return anthropic.Anthropic(
+            base_url=f"http://{self.address}",
+            max_retries=0,
+            http_client=anthropic.DefaultHttpxClient(trust_env=False),
+            **key or {"api_key": "none"},
+        )
+
+    def events(self, path, body):
+        """Of a stream, each with its name."""
+        with self.send("POST", path, body | {"stream": True}) as connection:
+            text = connection.getresponse().read().decode()
+        found = re.findall(r"^event: (.*)\ndata: (.*)\n\n", text, re.MULTILINE)
+        return [(name, json.loads(data)) for name, data in found if name != "ping"]
 
     def send(self, method, path, body=None, **headers):
         """Returns the connection, with nothing read."""
@@ -52,9 +75,10 @@ class Server:
 def serving(*arguments):
     with start("serve", "--port", 0, *arguments, preexec_fn=allow_interrupts) as process:
         try:
-            yield Server(process)
+            yield (server := Server(process))
             process.send_signal(signal.SIGINT)
-            out, err = process.communicate(timeout=60)
-            assert (process.returncode, out, err.strip()) == (130, b"", b"")
+            assert (process.wait(timeout=60), process.stdout.read()) == (130, b"")
+            server.log_reader.join()
+            assert [line for line in server.log if not _USUAL_LINE.fullmatch(line)] == []
         finally:
             process.kill()

@@ -18,55 +18,81 @@ int tree_size(std::span<const Path> paths) {
   return size;
 }
 
-KvTree::KvTree(Model& model)
-    : model_(model), sequences_(model.limits().sequences), prefix_cache_(model) {}
-
 int KvTree::keep(Tokens text) {
   const int held = focus(text);
-  truncate(trunk_, held);
-  for (int sequence = 0; sequence < length_of(sequences_); ++sequence) {
-    truncate(sequence, shared(sequence, trunk_));
+  cache_.truncate(trunk(), held);
+  for (Sequence& sequence : own_sequences()) {
+    cache_.truncate(sequence, shared_cells(sequence, trunk()));
   }
-  return size(trunk_);
+  return trunk().size();
+}
+
+int KvTree::borrow(Tokens text) {
+  const CachedText& source = *cache_.closest_to(text);
+  if (const int found = common_prefix(source.tokens, text);
+      found > common_prefix(trunk().tokens, text)) {
+    trunk().fork_from(cache_.model_, source, found);
+  }
+  return keep(text);
 }
 
 int KvTree::switch_to(Tokens prompt) {
-  if (std::optional<PrefixCache::Hit> hit =
-          prefix_cache_.exchange(trunk_, sequences_[trunk_], prompt)) {
-    keep({});
-    model_.share(hit->sequence, trunk_, 0, length_of(hit->text.tokens));
-    static_cast<CachedText&>(sequences_[trunk_]) = std::move(hit->text);
+  const CachedText& source = *cache_.closest_to(prompt);
+  const int kept = common_prefix(trunk().tokens, prompt);
+  const int found = common_prefix(source.tokens, prompt);
+  if (trunk().size() - kept >= PrefixCache::kWorthKeeping) {
+    cache_.prefix_cache_.store(trunk(), slot().continued);
   }
-  prefix_cache_.evict();
-  return keep(prompt);
+  slot().continued = 2 * found > (found > kept ? source.size() : trunk().size());
+  slot().since = ++cache_.texts_;
+  borrow(prompt);
+  cache_.make_room();
+  return held();
 }
 
-void KvTree::clear() {
-  for (int index = 0; index < length_of(sequences_); ++index) {
-    model_.truncate(index, 0);
-    sequences_[index] = {};
+// With one slot the text stays where it is, which needs no prefix cache.
+void KvTree::finish(Tokens text) {
+  release();
+  keep(text);
+  if (cache_.limits_.replies > 1 && cache_.limits_.keeps_earlier_texts()) {
+    cache_.prefix_cache_.store(trunk(), slot().continued);
+    keep({});
+    cache_.make_room();
   }
-  prefix_cache_.clear();
+}
+
+bool KvTree::reserve(Tokens text) {
+  focus(text);
+  cache_.make_room(&slot());
+  return slot().is_reserved;
 }
 
 bool KvTree::read(Tokens text, const Interrupt& interrupt) {
-  for (int held = focus(text); held < length_of(text); held = size(trunk_)) {
-    batch_.clear();
-    for (int at = held; at < std::min(length_of(text), held + model_.limits().batch); ++at) {
-      batch_.push_back({text[at], at, std::uint64_t{1} << trunk_, false});
+  std::vector<Input> batch;
+  for (int held = focus(text); held < length_of(text); held = trunk().matched = trunk().size()) {
+    batch.clear();
+    for (int at = held; at < std::min(length_of(text), held + cache_.limits_.batch); ++at) {
+      batch.push_back({text[at], at, std::uint64_t{1} << slot().trunk, false});
     }
-    if (!run_batch(interrupt)) {
+    evaluations.add(batch);
+    if (!cache_.run(batch, interrupt)) {
       return false;
     }
-    send_states(text);
+    send_states(text, held, length_of(batch));
   }
   return true;
 }
 
-bool KvTree::evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) {
+bool KvTree::add_to_pass(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) {
+  std::vector<Input>& batch = cache_.pending_;
   const int base = length_of(text);
-  if (base - focus(text) + tree_size(paths) > model_.limits().batch) {
-    if (!read(text.first(base - 1), interrupt)) {
+  const int first = length_of(batch);
+  const int room = cache_.limits_.batch - first - tree_size(paths);
+  if (first > 0 && room < 0) {
+    return false;
+  }
+  if (base - focus(text) > room + 1) {
+    if (!read(all_but_last(text), interrupt)) {
       return false;
     }
     focus(text);
@@ -77,38 +103,45 @@ bool KvTree::evaluate(Tokens text, std::span<const Path> paths, const Interrupt&
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](int index) -> const Path& { return paths[index]; });
 
-  ++batches_;
-  batch_.clear();
   outputs_.resize(paths.size());
   std::vector<int> line; // the inputs that continue `sequence`
-  int sequence = trunk_;
+  const Sequence* sequence = &trunk();
   Tokens last;
   for (const int index : order) {
     const Tokens path = paths[index];
-    const int common = base + common_prefix(std::exchange(last, path), path) - size(sequence);
+    const int common = base + common_prefix(std::exchange(last, path), path) - sequence->size();
     if (line.empty() || common <= 0) {
       const auto [source, length] = longest_start(text, path);
-      sequence = claim(source, length, text);
+      sequence = &claim(*source, length);
       line.clear();
     } else if (common < length_of(line)) {
-      sequence = claim(sequence, size(sequence), text);
+      sequence = &claim(*sequence, sequence->size());
       line.resize(common);
       for (const int input : line) {
-        batch_[input].sequences.set(sequence);
+        batch[input].sequences.set(sequence->sequence);
       }
     }
-    for (int at = size(sequence) + length_of(line); at < base + length_of(path); ++at) {
-      line.push_back(length_of(batch_));
+    for (int at = sequence->size() + length_of(line); at < base + length_of(path); ++at) {
+      line.push_back(length_of(batch));
       const Token token = at < base ? text[at] : path[at - base];
-      batch_.push_back({token, at, std::uint64_t{1} << sequence, false});
+      batch.push_back({token, at, std::uint64_t{1} << sequence->sequence, false});
     }
     outputs_[index] = line.back();
-    batch_[line.back()].wants_logits = true;
+    batch[line.back()].wants_logits = true;
   }
-  if (!run_batch(interrupt)) {
+  evaluations.add(std::span(batch).subspan(first));
+  return true;
+}
+
+bool KvTree::evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) {
+  if (!add_to_pass(text, paths, interrupt)) {
     return false;
   }
-  send_states(text.first(base - 1));
+  const int first_position = cache_.pending_.front().position;
+  if (!run_pass(interrupt)) {
+    return false;
+  }
+  send_states(text, first_position, length_of(text) - 1 - first_position);
   return true;
 }
 
@@ -119,125 +152,75 @@ bool KvTree::evaluate_last(Tokens text, int count, const Interrupt& interrupt) {
     paths[length].assign(ending.begin(), ending.begin() + length);
   }
   const Tokens before = text.first(text.size() - ending.size());
-  keep(before.first(before.size() - 1));
+  keep(all_but_last(before));
   return evaluate(before, paths, interrupt);
 }
 
 // Makes `text` the current one, and returns how much of it is cached. Paths that depart from it are
 // cut back only to where they depart, since sharing those cells again would take time.
 int KvTree::focus(Tokens text) {
-  const int old_trunk = trunk_;
-  const int known = common_prefix(sequences_[old_trunk].tokens, text);
-  sequences_[old_trunk].matched = known;
-  for (int index = 0; index < length_of(sequences_); ++index) {
-    Sequence& sequence = sequences_[index];
-    const int skipped = std::min(known, shared(index, old_trunk));
+  Sequence& old_trunk = trunk();
+  const int known = common_prefix(old_trunk.tokens, text);
+  old_trunk.matched = known;
+  for (Sequence& sequence : own_sequences()) {
+    const int skipped = std::min(known, shared_cells(sequence, old_trunk));
     sequence.matched =
         skipped + common_prefix(Tokens(sequence.tokens).subspan(skipped), text.subspan(skipped));
-    trunk_ = sequence.matched > sequences_[trunk_].matched ? index : trunk_;
+    slot().trunk = sequence.matched > trunk().matched ? sequence.sequence : slot().trunk;
   }
-  if (sequences_[trunk_].matched < length_of(text)) {
-    truncate(trunk_, sequences_[trunk_].matched);
+  slot().length = length_of(text);
+  if (trunk().matched < length_of(text)) {
+    cache_.truncate(trunk(), trunk().matched);
   }
-  for (int index = 0; index < length_of(sequences_); ++index) {
-    if (sequences_[index].matched < length_of(text)) {
-      truncate(index, std::min(sequences_[index].matched, shared(index, trunk_)));
+  for (Sequence& sequence : own_sequences()) {
+    if (sequence.matched < length_of(text)) {
+      cache_.truncate(sequence, std::min(sequence.matched, shared_cells(sequence, trunk())));
     }
   }
-  return sequences_[trunk_].matched;
+  return trunk().matched;
 }
 
 // The sequence with the longest prefix of `text` and `path`, and that length. The last token is not
 // counted, because it must be evaluated for its logits.
-std::pair<int, int> KvTree::longest_start(Tokens text, Tokens path) const {
-  std::tuple<int, bool, bool, int> best;
-  for (int index = 0; index < length_of(sequences_); ++index) {
-    int held = sequences_[index].matched;
+std::pair<KvTree::Sequence*, int> KvTree::longest_start(Tokens text, Tokens path) const {
+  std::tuple<int, bool, bool, int> best{-1, false, false, 0};
+  for (const Sequence& sequence : own_sequences()) {
+    int held = sequence.matched;
     if (held == length_of(text)) {
-      held += common_prefix(Tokens(sequences_[index].tokens).subspan(held), path);
+      held += common_prefix(Tokens(sequence.tokens).subspan(held), path);
     }
     held = std::min(held, length_of(text) + length_of(path) - 1);
-    best = std::max(best, {held, held == size(index) && !claimed(index), index == trunk_, index});
+    best = std::max(best, {held, held == sequence.size() && !claimed(sequence),
+                           &sequence == &trunk(), sequence.sequence});
   }
-  return {std::get<3>(best), std::get<0>(best)};
+  return {&cache_.sequences_[std::get<3>(best)], std::get<0>(best)};
 }
 
 // Returns a sequence for this batch that holds the first `length` cells of `source`. The first
-// choice is `source`, if it holds no more than that; then a sequence that holds no path; then the
-// least recently used.
-int KvTree::claim(int source, int length, Tokens text) {
-  const auto loss = [&](int index) {
-    const bool holds_a_path = size(index) > length_of(text);
-    return std::tuple(claimed(index), index != source || size(index) > length,
-                      holds_a_path ? sequences_[index].used_in : 0, -size(index));
+// choice is `source`, if it holds no more than that; then a sequence that holds no path, ours
+// before another slot's; then the least recently used.
+KvTree::Sequence& KvTree::claim(const Sequence& source, int length) {
+  const auto loss = [&](const Sequence& each) {
+    const KvCache::Slot& owner = cache_.slots_[each.slot];
+    const bool is_ours = each.slot == slot_;
+    const bool holds_a_path = each.size() > owner.length;
+    return std::tuple(claimed(each) || (!is_ours && owner.trunk == each.sequence),
+                      &each != &source || each.size() > length, holds_a_path ? each.used_in : 0,
+                      !is_ours, is_ours ? -each.size() : each.size());
   };
-  int chosen = 0;
-  for (int index = 1; index < length_of(sequences_); ++index) {
-    chosen = loss(index) < loss(chosen) ? index : chosen;
-  }
-
-  truncate(chosen, std::min(length, shared(chosen, source)));
-  Sequence& to = sequences_[chosen];
-  const Sequence& from = sequences_[source];
-  if (const int begin = size(chosen); chosen != source && begin < length) {
-    model_.share(source, chosen, begin, length);
-    to.tokens.insert(to.tokens.end(), from.tokens.begin() + begin, from.tokens.begin() + length);
-    to.cells.insert(to.cells.end(), from.cells.begin() + begin, from.cells.begin() + length);
-    to.matched = std::min(length, from.matched);
-  }
-  to.used_in = batches_;
+  Sequence& chosen = *std::ranges::min_element(cache_.sequences_, {}, loss);
+  chosen.fork_from(cache_.model_, source, length);
+  chosen.matched = std::min(chosen.size(), source.matched);
+  chosen.slot = slot_;
+  chosen.used_in = cache_.batches_;
   return chosen;
 }
 
-void KvTree::truncate(int sequence, int length) {
-  if (length < size(sequence)) {
-    Sequence& cut = sequences_[sequence];
-    const int left = model_.truncate(sequence, length);
-    cut.tokens.resize(left);
-    cut.cells.resize(left);
-    cut.matched = std::min(cut.matched, left);
-  }
-}
-
-bool KvTree::run_batch(const Interrupt& interrupt) {
-  const auto for_each_cell = [&](auto action) {
-    for (int index = 0; index < length_of(batch_); ++index) {
-      for (int sequence = 0; sequence < length_of(sequences_); ++sequence) {
-        if (batch_[index].sequences[sequence]) {
-          action(index, sequence);
-        }
-      }
-    }
-  };
-  for_each_cell([&](int index, int sequence) {
-    sequences_[sequence].tokens.push_back(batch_[index].token);
-    sequences_[sequence].cells.push_back(cells_ + index);
-  });
-  cells_ += batch_.size();
-  if (counter_) {
-    counter_->add(batch_);
-  }
-
-  const auto take_back = [&] {
-    for_each_cell([&](int index, int sequence) { truncate(sequence, batch_[index].position); });
-  };
-  try {
-    if (model_.evaluate(batch_, interrupt)) {
-      return true;
-    }
-  } catch (...) {
-    take_back();
-    throw;
-  }
-  take_back();
-  return false;
-}
-
-void KvTree::send_states(Tokens text) const {
-  for (int index = 0; state_sink_ && index < length_of(batch_); ++index) {
-    const int length = batch_[index].position + 1;
-    if (SharedState state = length <= length_of(text) ? model_.state(index) : nullptr) {
-      state_sink_(text.first(length), std::move(state));
+// The last pass began with `count` tokens of `text`.
+void KvTree::send_states(Tokens text, int first_position, int count) const {
+  for (int index = 0; state_sink_ && index < count; ++index) {
+    if (SharedState state = cache_.model_.state(index)) {
+      state_sink_(text.first(first_position + index + 1), std::move(state));
     }
   }
 }

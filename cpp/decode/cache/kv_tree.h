@@ -1,26 +1,24 @@
-// The texts in a model's KV cache, as a tree: each path is a KV sequence, and paths share the cells
-// of their common prefix. Callers name texts, and never sequences.
+// One reply's texts in a model's KV cache, as a tree: each path is a KV sequence, and paths share
+// the cells of their common prefix. Callers name texts, and never sequences.
 #pragma once
 
 #include <cstdint>
-#include <memory>
+#include <ranges>
 #include <utility>
 #include <vector>
 
-#include "decode/cache/prefix_cache.h"
+#include "decode/cache/kv_cache.h"
 
 namespace ssd {
 
 struct EvaluationCounter {
-  explicit EvaluationCounter(int first_position) : first_position(first_position) {}
+  int first_position = 0;
+  std::int64_t count = 0; // of the inputs evaluated at that position or later
 
   void add(std::span<const Input> batch) {
     count += std::ranges::count_if(
         batch, [&](const Input& input) { return input.position >= first_position; });
   }
-
-  int first_position;
-  std::int64_t count = 0; // of the inputs evaluated at that position or later
 };
 
 // The nodes in the tree that the paths make, with its root.
@@ -29,66 +27,77 @@ int tree_size(std::span<const Path> paths);
 // A call that is interrupted returns false, and the cache stays as its last whole pass left it.
 class KvTree {
 public:
-  explicit KvTree(Model& model);
+  // It finds what the slot's last tree left. A slot has one tree at a time.
+  explicit KvTree(KvCache& cache, int slot = 0) : cache_(cache), slot_(slot) {}
 
   // Drops all that is not a prefix of `text`, and returns the length of what is left.
   int keep(Tokens text);
-  // The same, but the prefix cache keeps what is dropped, and may supply a longer prefix.
+  // The same, but another slot or the prefix cache may supply a longer prefix.
+  int borrow(Tokens text);
+  // The same for a new prompt. The prefix cache keeps what is dropped.
   int switch_to(Tokens prompt);
-  // Empties the prefix cache too. It is safe after a failed allocation.
-  void clear();
+  // Leaves `text` cached for later prompts, and releases the slot.
+  void finish(Tokens text);
+
+  // Sets cells aside for all of `text`, at the expense of slots that have none reserved. False if
+  // there are too few. Where several slots are in use, this comes before any pass.
+  bool reserve(Tokens text);
+  void release() { slot().is_reserved = false; }
+  // How much of the last text is cached.
+  [[nodiscard]] int held() const { return trunk().matched; }
+
   // Caches `text`.
   bool read(Tokens text, const Interrupt& interrupt);
-  // Finds the logits after `text` and each of `paths`, in one pass that computes each node of their
-  // tree once. It reuses the cells of earlier paths, as far as their sequences are still held.
+  // Asks the cache's next pass for the logits after `text` and each of `paths`. It computes each
+  // node of their tree once, and reuses the cells of earlier paths, as far as their sequences are
+  // still held. Also false if other trees have left too little of the batch.
+  bool add_to_pass(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
+  // These three are the cache's.
+  bool run_pass(const Interrupt& interrupt) { return cache_.run_pass(interrupt); }
+  [[nodiscard]] bool has_pending_inputs() const { return cache_.has_pending_inputs(); }
+  [[nodiscard]] int last_pass_size() const { return cache_.last_pass_size(); }
+
+  // In a pass of its own.
   bool evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
   // The same for the last `count` positions of `text`.
   bool evaluate_last(Tokens text, int count, const Interrupt& interrupt);
 
-  // Of the last evaluation, in the order asked for.
+  // Of the last pass, in the order asked for.
   [[nodiscard]] std::span<const float> logits(int path) const {
-    return model_.logits(outputs_[path]);
+    return cache_.model_.logits(outputs_[path]);
   }
+  [[nodiscard]] SharedState state(int path) const { return cache_.model_.state(outputs_[path]); }
 
-  [[nodiscard]] SharedState state(int path) const { return model_.state(outputs_[path]); }
-  // Takes the hidden states, if the model gives any, of the text that comes before the paths' root.
+  // Takes the hidden states, if the model gives any, of what read() and evaluate() find before the
+  // paths' root.
   using StateSink = std::function<void(Tokens history, SharedState state)>;
   void send_states_to(StateSink sink) { state_sink_ = std::move(sink); }
+  // Is given each of the slot's inputs, after the cache has recorded it and before the model runs.
+  void complete_with(std::function<void(Input&)> complete) {
+    slot().complete = std::move(complete);
+  }
 
-  [[nodiscard]] int last_pass_size() const { return length_of(batch_); }
-
-  void count_into(std::shared_ptr<EvaluationCounter> counter) { counter_ = std::move(counter); }
+  EvaluationCounter evaluations;
 
 private:
-  struct Sequence : CachedText {
-    int matched = 0;           // its common prefix with the current text
-    std::uint64_t used_in = 0; // the last batch to extend it
-  };
+  using Sequence = KvCache::Sequence;
 
-  [[nodiscard]] int size(int sequence) const { return length_of(sequences_[sequence].tokens); }
-  [[nodiscard]] int shared(int a, int b) const {
-    return shared_cells(sequences_[a], sequences_[b]);
+  [[nodiscard]] KvCache::Slot& slot() const { return cache_.slots_[slot_]; }
+  [[nodiscard]] Sequence& trunk() const { return cache_.sequences_[slot().trunk]; }
+  [[nodiscard]] auto own_sequences() const {
+    return std::views::filter(cache_.sequences_,
+                              [this](const Sequence& each) { return each.slot == slot_; });
   }
-  [[nodiscard]] bool claimed(int sequence) const {
-    return sequences_[sequence].used_in == batches_;
-  }
+  [[nodiscard]] bool claimed(const Sequence& each) const { return each.used_in == cache_.batches_; }
 
   int focus(Tokens text);
-  [[nodiscard]] std::pair<int, int> longest_start(Tokens text, Tokens path) const;
-  int claim(int source, int length, Tokens text);
-  void truncate(int sequence, int length);
-  bool run_batch(const Interrupt& interrupt);
-  void send_states(Tokens text) const;
+  [[nodiscard]] std::pair<Sequence*, int> longest_start(Tokens text, Tokens path) const;
+  Sequence& claim(const Sequence& source, int length);
+  void send_states(Tokens text, int first_position, int count) const;
 
-  Model& model_;
-  std::vector<Sequence> sequences_;
-  PrefixCache prefix_cache_;
-  int trunk_ = 0; // the sequence that holds most of the current text
-  std::vector<Input> batch_;
+  KvCache& cache_;
+  int slot_;
   std::vector<int> outputs_;
-  std::uint64_t batches_ = 0;
-  std::uint64_t cells_ = 0;
-  std::shared_ptr<EvaluationCounter> counter_;
   StateSink state_sink_;
 };
 

@@ -5,11 +5,29 @@
 #include <tuple>
 
 namespace ssd {
-namespace {
 
-constexpr int kWorthKeeping = 16; // tokens
+void CachedText::truncate(Model& model, int length) {
+  if (length < size()) {
+    const int left = model.truncate(sequence, length);
+    tokens.resize(left);
+    cells.resize(left);
+  }
+}
 
-} // namespace
+void CachedText::fork_from(Model& model, const CachedText& source, int length) {
+  truncate(model, std::min(length, shared_cells(*this, source)));
+  if (const int begin = size(); &source != this && begin < length) {
+    model.share(source.sequence, sequence, begin, length);
+    tokens.insert(tokens.end(), source.tokens.begin() + begin, source.tokens.begin() + length);
+    cells.insert(cells.end(), source.cells.begin() + begin, source.cells.begin() + length);
+  }
+}
+
+void CachedText::clear(Model& model) {
+  model.truncate(sequence, 0);
+  tokens.clear();
+  cells.clear();
+}
 
 int shared_cells(const CachedText& a, const CachedText& b) {
   const std::span both(a.cells.data(), std::min(a.cells.size(), b.cells.size()));
@@ -19,85 +37,62 @@ int shared_cells(const CachedText& a, const CachedText& b) {
   return static_cast<int>(std::ranges::partition_point(both, is_shared) - both.begin());
 }
 
-PrefixCache::PrefixCache(Model& model) : model_(model), capacity_(model.limits().prefix_cache) {
-  slots_.resize(capacity_ > 0 ? kPrefixCacheSequences : 0);
-  for (int sequence = model.limits().sequences; Slot& slot : slots_) {
-    slot.sequence = sequence++;
+int shared_cells(const CachedText& text, std::span<const CachedText* const> others) {
+  int most = 0;
+  for (const CachedText* other : others) {
+    most = std::max(most, shared_cells(text, *other));
+  }
+  return most;
+}
+
+PrefixCache::PrefixCache(Model& model) : model_(model) {
+  entries_.resize(model.limits().keeps_earlier_texts() ? kPrefixCacheSequences : 0);
+  for (int sequence = model.limits().sequences; Entry& entry : entries_) {
+    entry.sequence = sequence++;
   }
 }
 
-std::optional<PrefixCache::Hit> PrefixCache::exchange(int sequence, const CachedText& held,
-                                                      Tokens prompt) {
-  if (slots_.empty()) {
-    return std::nullopt;
+void PrefixCache::store(const CachedText& text, bool continued) {
+  if (!entries_.empty()) {
+    entries_.back().fork_from(model_, text, text.size());
+    entries_.back().stored_at = ++stores_;
+    conversation_stored_at_ = continued ? stores_ : conversation_stored_at_;
   }
-  const auto in_common = [&](const Slot& slot) { return common_prefix(slot.text.tokens, prompt); };
-  const int kept = common_prefix(held.tokens, prompt);
-  ++prompts_;
-  if (length_of(held.tokens) - kept >= kWorthKeeping) {
-    store(sequence, held);
-  }
-
-  Slot& best = *std::ranges::max_element(slots_, {}, in_common);
-  const int found = in_common(best);
-  if (found <= kept) {
-    continued_ = 2 * kept > length_of(held.tokens);
-    return std::nullopt;
-  }
-  continued_ = 2 * found > length_of(best.text.tokens);
-  if (length_of(best.text.tokens) - found < kWorthKeeping) {
-    best.stored_at = 0; // the prompt will hold nearly all of it
-  }
-  Hit hit{.sequence = best.sequence, .text = best.text};
-  hit.text.tokens.resize(found);
-  hit.text.cells.resize(found);
-  return hit;
 }
 
-// The text that was just stored has the first claim. Next is the latest one that had been
+const CachedText* PrefixCache::closest_to(Tokens prompt) const {
+  const auto best = std::ranges::max_element(
+      entries_, {}, [&](const Entry& entry) { return common_prefix(entry.tokens, prompt); });
+  return best != entries_.end() ? &*best : nullptr;
+}
+
+// The text that was stored last has the first claim. Next is the latest one that had been
 // continued, so that a run of one-off requests cannot evict a conversation. Shared cells count
 // once.
-void PrefixCache::evict() {
-  std::ranges::sort(slots_, std::greater(), [&](const Slot& slot) {
-    return std::tuple(slot.stored_at == prompts_, slot.stored_at == conversation_stored_at_,
-                      slot.stored_at);
+void PrefixCache::evict(std::vector<const CachedText*> in_use, int room) {
+  std::ranges::sort(entries_, std::greater(), [&](const Entry& entry) {
+    return std::tuple(entry.stored_at == stores_, entry.stored_at == conversation_stored_at_,
+                      entry.stored_at);
   });
-  int room = capacity_;
-  for (auto slot = slots_.begin(); slot != slots_.end(); ++slot) {
-    int free = 0;
-    for (const Slot& better : std::span(slots_.begin(), slot)) {
-      free = std::max(free, shared_cells(slot->text, better.text));
+  for (Entry& entry : entries_) {
+    const int free = shared_cells(entry, in_use);
+    const int own = std::min(room, entry.size() - free);
+    if (own >= kWorthKeeping && &entry != &entries_.back()) {
+      entry.truncate(model_, free + own);
+      room -= own;
+      in_use.push_back(&entry);
+    } else {
+      entry.truncate(model_, 0);
+      entry.stored_at = 0;
     }
-    const int own = std::min(room, length_of(slot->text.tokens) - free);
-    const bool stays = slot->stored_at > 0 && own >= kWorthKeeping && slot + 1 != slots_.end();
-    cut(*slot, stays ? free + own : 0);
-    room -= stays ? own : 0;
   }
 }
 
 void PrefixCache::clear() {
-  for (Slot& slot : slots_) {
-    model_.truncate(slot.sequence, 0);
-    slot = {.sequence = slot.sequence, .text = {}};
+  for (Entry& entry : entries_) {
+    entry.clear(model_);
+    entry.stored_at = 0;
   }
-  continued_ = false;
-}
-
-void PrefixCache::store(int sequence, const CachedText& text) {
-  Slot& slot = slots_.back();
-  slot.text = text;
-  slot.stored_at = prompts_;
-  conversation_stored_at_ = continued_ ? prompts_ : conversation_stored_at_;
-  model_.share(sequence, slot.sequence, 0, length_of(text.tokens));
-}
-
-void PrefixCache::cut(Slot& slot, int length) {
-  if (length < length_of(slot.text.tokens)) {
-    const int left = model_.truncate(slot.sequence, length);
-    slot.text.tokens.resize(left);
-    slot.text.cells.resize(left);
-  }
-  slot.stored_at = slot.text.tokens.empty() ? 0 : slot.stored_at;
 }
 
 } // namespace ssd

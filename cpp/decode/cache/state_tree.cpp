@@ -13,8 +13,6 @@ bool starts_with(Tokens text, Tokens start) {
   return common_prefix(text, start) == length_of(start);
 }
 
-Tokens all_but_last(Tokens text) { return text.first(text.size() - (text.empty() ? 0 : 1)); }
-
 std::vector<Input> inputs_for(int sequence, Tokens tokens, int position) {
   std::vector<Input> inputs;
   for (const Token token : tokens) {
@@ -28,7 +26,7 @@ std::vector<Input> inputs_for(int sequence, Tokens tokens, int position) {
 int StateTree::keep(Tokens text) {
   focus(text);
   for (int sequence = 0; sequence < length_of(forks_); ++sequence) {
-    release(sequence);
+    free(sequence);
   }
   return length_of(text_);
 }
@@ -62,7 +60,7 @@ bool StateTree::evaluate(Tokens text, std::span<const Path> paths, const Interru
     return false;
   }
 
-  ++evaluations_;
+  ++passes_;
   outputs_.clear();
   std::vector<Input> batch;
   std::vector<std::pair<int, Path>> made; // which hold their tokens only after the pass
@@ -74,7 +72,7 @@ bool StateTree::evaluate(Tokens text, std::span<const Path> paths, const Interru
     if (const int length = length_of(text_) + known; sequence != source && length > 0) {
       model_.share(source, sequence, 0, length);
     }
-    forks_[sequence] = {.tokens = {}, .used_in = evaluations_};
+    forks_[sequence] = {.tokens = {}, .used_in = passes_};
 
     std::vector<Input> line =
         inputs_for(sequence, Tokens(tokens).subspan(known), length_of(text_) + known);
@@ -95,11 +93,16 @@ bool StateTree::evaluate(Tokens text, std::span<const Path> paths, const Interru
   return true;
 }
 
+bool StateTree::run_pass(const Interrupt& /*interrupt*/) {
+  last_pass_size_ = pass_finished_ ? last_pass_size_ : 0;
+  return std::exchange(pass_finished_, std::nullopt).value_or(true);
+}
+
 bool StateTree::evaluate_last(Tokens text, int count, const Interrupt& interrupt) {
   if (interrupt()) {
     return false;
   }
-  ++evaluations_;
+  ++passes_;
   const int sequence = vacate(trunk_);
   const int unread = length_of(text) - length_of(text_);
   std::vector<Input> batch;
@@ -140,7 +143,7 @@ void StateTree::make_trunk(int sequence, Tokens added) {
     if (tokens.size() > added.size() && starts_with(tokens, added)) {
       tokens.erase(tokens.begin(), tokens.begin() + length_of(added));
     } else {
-      release(other);
+      free(other);
     }
   }
 }
@@ -160,7 +163,7 @@ int StateTree::nearest(Tokens tokens) const {
 int StateTree::vacate(int spared) {
   const auto loss = [&](int sequence) {
     const Fork& fork = forks_[sequence];
-    const bool is_in_pass = fork.tokens.empty() && fork.used_in == evaluations_;
+    const bool is_in_pass = fork.tokens.empty() && fork.used_in == passes_;
     return std::tuple(sequence == trunk_ || is_in_pass, sequence == spared, !fork.tokens.empty(),
                       fork.used_in);
   };
@@ -169,13 +172,13 @@ int StateTree::vacate(int spared) {
     chosen = loss(sequence) < loss(chosen) ? sequence : chosen;
   }
   if (chosen != spared) {
-    forks_[spared].used_in = evaluations_;
-    release(chosen);
+    forks_[spared].used_in = passes_;
+    free(chosen);
   }
   return chosen;
 }
 
-void StateTree::release(int sequence) {
+void StateTree::free(int sequence) {
   if (!forks_[sequence].tokens.empty()) {
     model_.truncate(sequence, 0);
     forks_[sequence] = {};
@@ -184,9 +187,7 @@ void StateTree::release(int sequence) {
 
 void StateTree::run(std::span<const Input> batch) {
   last_pass_size_ = length_of(batch);
-  if (counter_) {
-    counter_->add(batch);
-  }
+  evaluations.add(batch);
   try {
     model_.evaluate(batch, [] { return false; });
   } catch (...) {

@@ -15,10 +15,20 @@ public:
 
   int keep(Tokens text);
   int switch_to(Tokens prompt) { return keep(prompt); }
+  void finish(Tokens text) { keep(text); }
   void clear();
+  // It has one slot, and so one reply in a pass.
+  static bool reserve(Tokens /*text*/) { return true; }
+  static void release() {}
+  static bool has_pending_inputs() { return false; }
+
   bool read(Tokens text, const Interrupt& interrupt);
   // For fewer paths than the model has sequences.
   bool evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
+  bool add_to_pass(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) {
+    return *(pass_finished_ = evaluate(text, paths, interrupt));
+  }
+  bool run_pass(const Interrupt& interrupt);
   // Unless the trunk is just before those positions, only a short excerpt is their context.
   bool evaluate_last(Tokens text, int count, const Interrupt& interrupt);
 
@@ -26,7 +36,8 @@ public:
     return model_.logits(outputs_[path]);
   }
   [[nodiscard]] int last_pass_size() const { return last_pass_size_; }
-  void count_into(std::shared_ptr<EvaluationCounter> counter) { counter_ = std::move(counter); }
+
+  EvaluationCounter evaluations;
 
 private:
   struct Fork {
@@ -38,7 +49,7 @@ private:
   void make_trunk(int sequence, Tokens added);
   [[nodiscard]] int nearest(Tokens tokens) const;
   int vacate(int spared);
-  void release(int sequence);
+  void free(int sequence);
   void run(std::span<const Input> batch);
 
   Model& model_;
@@ -46,9 +57,9 @@ private:
   int trunk_ = 0;
   std::vector<Token> text_; // the trunk's
   std::vector<int> outputs_;
-  std::uint64_t evaluations_ = 0;
+  std::uint64_t passes_ = 0;
   int last_pass_size_ = 0;
-  std::shared_ptr<EvaluationCounter> counter_;
+  std::optional<bool> pass_finished_; // from add_to_pass() until run_pass()
 };
 
 } // namespace ssd

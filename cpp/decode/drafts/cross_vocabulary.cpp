@@ -39,13 +39,13 @@ private:
 class CrossVocabularyDrafter final : public SteppedDrafter {
 public:
   CrossVocabularyDrafter(Draft& model, ModelLimits limits, const PieceIndex& target,
-                         const PieceIndex& draft, const Request& request, Sampler sampler)
+                         const PieceIndex& draft, const Request& request, Sampler sampler, int slot)
       : limits_(limits), alignment_(target, draft, request.draft_prompt),
         translator_(target, draft, std::move(sampler)) {
     follow(request.prompt);
     own_request_.prompt = joined(alignment_.settled(), alignment_.tail());
-    started_ =
-        model.start(own_request_, [] { return Sampler(std::make_unique<BestLogits>(), 0, 0); });
+    started_ = model.start(
+        own_request_, [] { return Sampler(std::make_unique<BestLogits>(), 0, 0); }, slot);
   }
 
   void resume(Tokens text) override {
@@ -56,7 +56,7 @@ public:
     follow(text);
     model().finish(joined(alignment_.settled(), alignment_.tail()));
   }
-  void clear_cache() override { model().clear_cache(); }
+  void suspend() override { model().suspend(); }
   void set_threads(PassThreads threads) override { model().set_threads(threads); }
 
   void read(Tokens text, const Interrupt& interrupt) override {
@@ -68,25 +68,36 @@ public:
   }
 
   // At most one pass, so that the planner prices each, and an outcome never waits for several.
-  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) override {
+  void add_to_step(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) override {
     follow(text);
-    std::vector<Path> tails;
-    std::vector<Translator::Result> results;
+    results_.clear();
     for (const Path& path : paths) {
-      tails.push_back(alignment_.tail(path));
-      results.push_back(translator_.translate(history_.with(text, path), tails.back(), known_));
+      results_.push_back(translate(text, path));
     }
-    if (!evaluate_needs(results, interrupt)) {
-      return {};
+    needed_ = needed_tails();
+    if (!needed_.empty()) {
+      model().add_to_step(alignment_.settled(), needed_, interrupt);
     }
+  }
 
+  bool run_step(const Interrupt& interrupt) override {
+    const bool finished = model().run_step(interrupt);
+    pass_size_ = model().last_pass_size();
+    return finished;
+  }
+
+  Guesses take_guesses(Tokens text, std::span<const Path> paths) override {
+    if (!needed_.empty()) {
+      Guesses own = model().take_guesses(alignment_.settled(), needed_);
+      for (std::size_t i = 0; i < own.size(); ++i) {
+        remember(std::move(needed_[i]), std::move(own[i]));
+      }
+    }
     Guesses guesses;
     for (std::size_t i = 0; i < paths.size(); ++i) {
-      if (is_waiting(results[i])) {
-        results[i] = translator_.translate(history_.with(text, paths[i]), tails[i], known_);
-      }
-      guesses.push_back(is_waiting(results[i]) ? Guess{.ranked = {}, .unfinished = true}
-                                               : std::move(results[i].guess));
+      Translator::Result result =
+          is_waiting(results_[i]) ? translate(text, paths[i]) : std::move(results_[i]);
+      guesses.push_back(is_waiting(result) ? unfinished_guess() : std::move(result.guess));
     }
     return guesses;
   }
@@ -118,7 +129,7 @@ public:
   }
 
   // These two take a token of its own text for one of the target's.
-  [[nodiscard]] int context() const override { return context_; }
+  [[nodiscard]] int context() const override { return model().context() > 0 ? context_.load() : 0; }
   [[nodiscard]] int tokens_read() const override {
     const int unread = length_of(alignment_.settled()) - model().tokens_read();
     return std::max(0, alignment_.followed() - unread);
@@ -153,10 +164,14 @@ private:
     return result.needs && fits(*result.needs);
   }
 
-  // As many as fit in a pass. False if it is interrupted.
-  bool evaluate_needs(std::span<const Translator::Result> results, const Interrupt& interrupt) {
+  Translator::Result translate(Tokens text, Tokens path) {
+    return translator_.translate(history_.with(text, path), alignment_.tail(path), known_);
+  }
+
+  // As many as fit in a pass.
+  [[nodiscard]] std::vector<Path> needed_tails() const {
     std::vector<Path> tails;
-    for (const Translator::Result& result : results) {
+    for (const Translator::Result& result : results_) {
       if (result.needs && fits(*result.needs) && std::ranges::count(tails, *result.needs) == 0) {
         tails.push_back(*result.needs);
       }
@@ -164,19 +179,11 @@ private:
     while (tails.size() > 1 && tree_size(tails) >= limits_.batch) {
       tails.pop_back();
     }
-    if (tails.empty()) {
-      return true;
-    }
-    Guesses own = model().guess(alignment_.settled(), tails, interrupt);
-    pass_size_ = model().last_pass_size();
-    for (std::size_t i = 0; i < own.size(); ++i) {
-      remember(std::move(tails[i]), std::move(own[i]));
-    }
-    return !own.empty();
+    return tails;
   }
 
   void remember(Path tail, std::optional<Guess> own) {
-    if (own) {
+    if (own && !own->unfinished) {
       known_.insert_or_assign(std::move(tail), std::move(own->ranked));
     }
   }
@@ -187,6 +194,8 @@ private:
   Request own_request_;
   std::unique_ptr<Drafter> started_;
   DraftLogits known_;
+  std::vector<Translator::Result> results_; // of the step in progress, before its pass
+  std::vector<Path> needed_;                // of that pass
   HistoryBuffer history_;
   std::atomic<int> context_ = 0;
   int pass_size_ = 0;
@@ -198,17 +207,18 @@ public:
       : limits_(model.limits()), model_(make_draft_model(model, limits_)),
         target_(vocabularies.target), draft_(vocabularies.draft) {}
 
-  std::unique_ptr<Drafter> start(const Request& request,
-                                 const SamplerFactory& make_sampler) override {
+  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
+                                 int slot) override {
     const auto& [tokens, stands_for] = request.draft_prompt;
     if (tokens.empty() || !limits_.knows(tokens) || stands_for < 0 ||
         stands_for > length_of(request.prompt)) {
       throw std::invalid_argument("a draft with another vocabulary needs a prompt of its own");
     }
     return std::make_unique<CrossVocabularyDrafter>(*model_, limits_, target_, draft_, request,
-                                                    make_sampler());
+                                                    make_sampler(), slot);
   }
   void clear_cache() override { model_->clear_cache(); }
+  [[nodiscard]] int slots() const override { return limits_.replies; }
   [[nodiscard]] double parameters() const override { return limits_.parameters; }
 
 private:

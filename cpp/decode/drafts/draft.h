@@ -16,6 +16,8 @@ namespace ssd {
 // One for each position that was asked about, or none at all if the call was interrupted.
 using Guesses = std::vector<std::optional<Guess>>;
 
+inline Guess unfinished_guess() { return {.ranked = {}, .unfinished = true}; }
+
 // A constraint may leave a branch no token. That ends the branch, which the target may never take.
 template <class Sample>
 std::optional<Guess> guess_or_end_branch(const DraftKind& kind, Sample sample) {
@@ -55,13 +57,24 @@ public:
 // pay, and in `ssd` they run on a thread of their own. Only observe() may overlap a step.
 class SteppedDrafter : public Drafter {
 public:
-  // Comes first, and again whenever another reply has used the draft in between.
+  // Comes first, and again after suspend() or Draft::clear_cache().
   virtual void resume(Tokens text) = 0;
-  // Leaves `text` cached for the next reply.
+  // Lets other replies have its cells.
+  virtual void suspend() = 0;
+  // Leaves `text` cached for later replies.
   virtual void finish(Tokens text) = 0;
-  // After a call has thrown, when the cache may be in any state.
-  virtual void clear_cache() = 0;
   virtual void set_threads(PassThreads threads) = 0;
+
+  // A step has three parts, so that replies can share its pass. Each adds to it, any one of them
+  // runs it, and unless that is interrupted, each takes its guesses, with the same arguments.
+  virtual void add_to_step(Tokens text, std::span<const Path> paths,
+                           const Interrupt& interrupt) = 0;
+  virtual bool run_step(const Interrupt& interrupt) = 0;
+  virtual Guesses take_guesses(Tokens text, std::span<const Path> paths) = 0;
+  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) final {
+    add_to_step(text, paths, interrupt);
+    return run_step(interrupt) ? take_guesses(text, paths) : Guesses();
+  }
 
   // Reads the text without guessing.
   virtual void read(Tokens text, const Interrupt& interrupt) = 0;
@@ -71,7 +84,8 @@ public:
 
   // If so, it can read a prompt only after the target has.
   [[nodiscard]] virtual bool reads_target_states() const { return false; }
-  // The longest text that it can follow, as far as it knows now. This too may overlap a step.
+  // The longest text that it can follow, as far as it knows now: zero while other replies hold the
+  // cells that it needs. This too may overlap a step.
   [[nodiscard]] virtual int context() const = 0;
   [[nodiscard]] virtual int tokens_read() const = 0;
   // Zero if the last call needed no pass.
@@ -85,10 +99,13 @@ class Draft {
 public:
   virtual ~Draft() = default;
 
-  // Null if the request turns this kind off. `request` outlives the drafter.
-  virtual std::unique_ptr<Drafter> start(const Request& request,
-                                         const SamplerFactory& make_sampler) = 0;
+  // Null if the request turns this kind off. `request` outlives the drafter, and no other drafter
+  // has the slot meanwhile.
+  virtual std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
+                                         int slot) = 0;
+  // Also after a call has thrown, when the cache may be in any state.
   virtual void clear_cache() {}
+  [[nodiscard]] virtual int slots() const { return kMaxReplies; }
   // Of the model that its steps run; zero for an instant draft.
   [[nodiscard]] virtual double parameters() const { return 0; }
 };

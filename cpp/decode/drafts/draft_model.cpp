@@ -1,5 +1,6 @@
 // A smaller language model with the target's vocabulary, as a stepped draft.
 #include <algorithm>
+#include <atomic>
 #include <unordered_set>
 
 #include "decode/cache/kv_tree.h"
@@ -31,58 +32,67 @@ std::uint64_t trigram_at(Tokens text, int start) {
   return bits(0) << 42 | bits(1) << 21 | bits(2);
 }
 
-// `Cache` is KvTree, or StateTree for a recurrent model.
-template <class Cache> class ModelDrafter final : public SteppedDrafter {
+// `Tree` is KvTree, or for a recurrent model a reference to its StateTree.
+template <class Tree> class ModelDrafter final : public SteppedDrafter {
 public:
-  ModelDrafter(Model& model, Cache& kv, int target_vocabulary, const Request& request,
+  ModelDrafter(Model& model, Tree kv, int target_vocabulary, const Request& request,
                Sampler sampler)
-      : model_(model), kv_(kv), limits_(model.limits()),
+      : model_(model), kv_(std::forward<Tree>(kv)), limits_(model.limits()),
         shared_vocabulary_(std::min(limits_.vocabulary, target_vocabulary)), request_(request),
-        sampler_(std::move(sampler)) {}
+        sampler_(std::move(sampler)) {
+    kv_.evaluations = {.first_position = length_of(request.prompt) - skipped_};
+  }
 
   void resume(Tokens text) override {
-    kv_.count_into(evaluations_);
+    has_cells_ = true;
     tokens_read_ = skipped_ + kv_.switch_to(own_text(text));
   }
 
-  void finish(Tokens text) override { kv_.keep(own_text(text)); }
-  void clear_cache() override { kv_.clear(); }
+  void suspend() override { kv_.release(); }
+  void finish(Tokens text) override { kv_.finish(own_text(text)); }
   void set_threads(PassThreads threads) override { model_.set_threads(threads); }
 
   void read(Tokens text, const Interrupt& interrupt) override {
     model_.set_window(0); // any of it may be quoted later
-    if (kv_.read(own_text(text), interrupt)) {
+    if (reserve(own_text(text)) && kv_.read(own_text(text), interrupt)) {
       tokens_read_ = length_of(text);
     }
   }
 
-  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) override {
+  void add_to_step(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) override {
     std::vector<Path> own_paths(paths.size());
     std::ranges::transform(paths, own_paths.begin(),
                            [&](const Path& path) { return own_tokens(path); });
-    model_.set_window(window_for(own_text(text)));
-    Guesses guesses;
-    if (kv_.evaluate(own_text(text), own_paths, interrupt)) {
+    // The pass has no window if any of its replies needs the whole text.
+    if (const int window = window_for(own_text(text)); window == 0 || !kv_.has_pending_inputs()) {
+      model_.set_window(window);
+    }
+    is_in_step_ = reserve(own_text(text)) && kv_.add_to_pass(own_text(text), own_paths, interrupt);
+  }
+
+  bool run_step(const Interrupt& interrupt) override { return kv_.run_pass(interrupt); }
+
+  Guesses take_guesses(Tokens text, std::span<const Path> paths) override {
+    Guesses guesses(paths.size(), unfinished_guess());
+    for (int output = 0; is_in_step_ && output < length_of(paths); ++output) {
       tokens_read_ = length_of(text);
-      for (const Path& path : paths) {
-        guesses.push_back(guess_or_end_branch(kKind, [&] {
-          return guess_token(request_.speculation, sampler_, logits(length_of(guesses)),
-                             history_.with(text, path));
-        }));
-      }
+      guesses[output] = guess_or_end_branch(kKind, [&] {
+        return guess_token(request_.speculation, sampler_, logits(output),
+                           history_.with(text, paths[output]));
+      });
     }
     return guesses;
   }
 
   Guesses review(Tokens text, int length, const Interrupt& interrupt) override {
-    const Tokens known = own_text(text.first(text.size() - 1));
+    const Tokens known = own_text(all_but_last(text));
     const int start = std::max(0, length_of(known) - length);
     const int count = (length_of(known) - start + 1) / 2; // the first half is only context
     const std::vector<Token> excerpt =
         joined(known.first(std::min(tokens_read_ - skipped_, start)), known.subspan(start));
     model_.set_window(window_for(known));
     Guesses guesses;
-    if (kv_.evaluate_last(excerpt, count, interrupt)) {
+    if (reserve(excerpt) && kv_.evaluate_last(excerpt, count, interrupt)) {
       for (int output = 0; output < count; ++output) {
         const Tokens history = text.first(text.size() - count + output);
         guesses.push_back(guess_or_end_branch(
@@ -92,12 +102,14 @@ public:
     return guesses;
   }
 
-  [[nodiscard]] int context() const override { return limits_.context + skipped_; }
+  [[nodiscard]] int context() const override { return has_cells_ ? limits_.context + skipped_ : 0; }
   [[nodiscard]] int tokens_read() const override { return tokens_read_; }
   [[nodiscard]] int last_pass_size() const override { return kv_.last_pass_size(); }
-  [[nodiscard]] std::int64_t evaluations() const override { return evaluations_->count; }
+  [[nodiscard]] std::int64_t evaluations() const override { return kv_.evaluations.count; }
 
 private:
+  bool reserve(Tokens own) { return has_cells_ = kv_.reserve(own); }
+
   // The target's vocabulary may end in padding that ours lacks. Token 0 stands in for that.
   [[nodiscard]] std::vector<Token> own_tokens(Tokens text) const {
     std::vector<Token> tokens(text.begin(), text.end());
@@ -133,7 +145,7 @@ private:
   }
 
   Model& model_;
-  Cache& kv_;
+  Tree kv_;
   ModelLimits limits_;
   int shared_vocabulary_;
   const Request& request_;
@@ -142,28 +154,32 @@ private:
   std::vector<Token> text_;
   int skipped_ = tokens_to_skip(length_of(request_.prompt));
   int tokens_read_ = skipped_;
-  std::shared_ptr<EvaluationCounter> evaluations_ =
-      std::make_shared<EvaluationCounter>(length_of(request_.prompt) - skipped_);
+  std::atomic<bool> has_cells_ = true;
+  bool is_in_step_ = false;
   std::unordered_set<std::uint64_t> distant_trigrams_; // those before the window
   int indexed_ = 0;
 };
 
+KvTree tree_in(KvCache& cache, int slot) { return KvTree(cache, slot); }
+StateTree& tree_in(StateTree& only, int /*slot*/) { return only; }
+
 template <class Cache> class DraftModel final : public Draft {
 public:
   DraftModel(Model& model, int target_vocabulary)
-      : model_(model), kv_(model), target_vocabulary_(target_vocabulary) {}
+      : model_(model), cache_(model), target_vocabulary_(target_vocabulary) {}
 
-  std::unique_ptr<Drafter> start(const Request& request,
-                                 const SamplerFactory& make_sampler) override {
-    return std::make_unique<ModelDrafter<Cache>>(model_, kv_, target_vocabulary_, request,
-                                                 make_sampler());
+  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
+                                 int slot) override {
+    return std::make_unique<ModelDrafter<decltype(tree_in(cache_, slot))>>(
+        model_, tree_in(cache_, slot), target_vocabulary_, request, make_sampler());
   }
-  void clear_cache() override { kv_.clear(); }
+  void clear_cache() override { cache_.clear(); }
+  [[nodiscard]] int slots() const override { return model_.limits().replies; }
   [[nodiscard]] double parameters() const override { return model_.limits().parameters; }
 
 private:
   Model& model_;
-  Cache kv_;
+  Cache cache_;
   int target_vocabulary_;
 };
 
@@ -173,7 +189,7 @@ std::unique_ptr<Draft> make_draft_model(Model& model, const ModelLimits& target)
   if (model.limits().recurrent) {
     return std::make_unique<DraftModel<StateTree>>(model, target.vocabulary);
   }
-  return std::make_unique<DraftModel<KvTree>>(model, target.vocabulary);
+  return std::make_unique<DraftModel<KvCache>>(model, target.vocabulary);
 }
 
 } // namespace ssd

@@ -63,8 +63,8 @@ private:
 
 class ForcedTokens final : public Draft {
 public:
-  std::unique_ptr<Drafter> start(const Request& request,
-                                 const SamplerFactory& /*make_sampler*/) override {
+  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& /*make_sampler*/,
+                                 int /*slot*/) override {
     return request.speculation.lookup && request.grammar
                ? std::make_unique<ForcedTokensDrafter>(*request.grammar, request.prompt.size())
                : nullptr;

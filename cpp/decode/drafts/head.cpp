@@ -2,6 +2,8 @@
 // the position before it. Within the text that state is the target's. Below the root it is the
 // head's own prediction, which is how a head gets ahead of a verification.
 #include <algorithm>
+#include <atomic>
+#include <deque>
 #include <limits>
 #include <map>
 
@@ -22,21 +24,22 @@ constexpr DraftKind kKind{.name = "head",
 
 class HeadDrafter final : public SteppedDrafter {
 public:
-  HeadDrafter(HeadInputs& head, KvTree& kv, const Request& request, Sampler sampler)
-      : head_(head), kv_(kv), request_(request), sampler_(std::move(sampler)) {}
+  HeadDrafter(Model& model, HeadInputs& head, KvTree kv, const Request& request, Sampler sampler)
+      : model_(model), limits_(model.limits()), head_(head), kv_(std::move(kv)), request_(request),
+        sampler_(std::move(sampler)) {
+    kv_.complete_with([&head](Input& input) { head.complete(input); });
+  }
 
   void resume(Tokens text) override {
+    has_cells_ = true;
     head_.cut(head_.states().keep(text));
     nodes_.clear();
     const int unread = length_of(head_.text()) - kv_.keep(head_.text());
     tokens_read_ = std::max(head_.end() - unread, length_of(text) - TargetStates::kCapacity);
   }
-  void finish(Tokens /*text*/) override { kv_.keep(head_.text()); }
-  void clear_cache() override {
-    head_.cut(0);
-    kv_.clear();
-  }
-  void set_threads(PassThreads threads) override { head_.set_threads(threads); }
+  void suspend() override { kv_.release(); }
+  void finish(Tokens /*text*/) override { kv_.finish(head_.text()); }
+  void set_threads(PassThreads threads) override { model_.set_threads(threads); }
 
   void observe(const TargetOutput& output) override {
     if (output.state) {
@@ -46,39 +49,50 @@ public:
 
   void read(Tokens text, const Interrupt& interrupt) override {
     follow(text, TargetStates::kCapacity);
-    if (kv_.read(head_.text(), interrupt)) {
+    if (reserve() && kv_.read(head_.text(), interrupt)) {
       tokens_read_ = length_of(text);
     }
   }
 
   // A node needs its parent's predicted state, so a pass goes only one level down.
-  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) override {
+  void add_to_step(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) override {
     follow(text, TargetStates::kCapacity);
-    const auto is_possible = [&](const Path& path) {
-      return head_.end() == length_of(text) &&
-             length_of(head_.text()) + length_of(path) <= head_.limits().context;
-    };
-    std::vector<Path> due;
+    due_.clear();
     for (const Path& path : paths) {
-      if (Path next = next_towards(path); is_possible(path) && std::ranges::count(due, next) == 0) {
-        due.push_back(std::move(next));
+      if (Path next = next_towards(path);
+          is_possible(text, path) && std::ranges::count(due_, next) == 0) {
+        due_.push_back(std::move(next));
       }
     }
-    while (tree_size(due) >= head_.limits().batch) {
-      due.pop_back();
+    while (tree_size(due_) >= limits_.batch) {
+      due_.pop_back();
     }
-    if (!due.empty() && !evaluate(due, interrupt)) {
-      return {};
+    const std::int64_t before = kv_.evaluations.count;
+    if (!due_.empty() &&
+        !(reserve() && kv_.add_to_pass(head_.text(), inputs_for(due_), interrupt))) {
+      due_.clear();
     }
-    tokens_read_ = length_of(text);
+    evaluations_ += kv_.evaluations.count - before;
+  }
 
+  bool run_step(const Interrupt& interrupt) override {
+    const bool finished = kv_.run_pass(interrupt);
+    pass_size_ = kv_.last_pass_size();
+    return finished;
+  }
+
+  Guesses take_guesses(Tokens text, std::span<const Path> paths) override {
+    tokens_read_ = length_of(text);
+    for (int output = 0; output < length_of(due_); ++output) {
+      nodes_[due_[output]].predicted = kv_.state(output);
+    }
     Guesses guesses;
     for (const Path& path : paths) {
-      const auto output = static_cast<int>(std::ranges::find(due, path) - due.begin());
-      if (!is_possible(path)) {
+      const auto output = static_cast<int>(std::ranges::find(due_, path) - due_.begin());
+      if (!is_possible(text, path)) {
         guesses.emplace_back();
-      } else if (output == length_of(due)) {
-        guesses.emplace_back(Guess{.ranked = {}, .unfinished = true});
+      } else if (output == length_of(due_)) {
+        guesses.emplace_back(unfinished_guess());
       } else {
         guesses.push_back(guess_or_end_branch(kKind, [&] {
           return guess_token(request_.speculation, sampler_, kv_.logits(output),
@@ -90,11 +104,11 @@ public:
   }
 
   Guesses review(Tokens text, int length, const Interrupt& interrupt) override {
-    const Tokens known = text.first(text.size() - 1);
+    const Tokens known = all_but_last(text);
     follow(known, length);
     const int count = head_.end() == length_of(known) ? head_.unbroken(length / 2) : 0;
     Guesses guesses;
-    if (count > 0 && kv_.evaluate_last(head_.text(), count, interrupt)) {
+    if (count > 0 && reserve() && kv_.evaluate_last(head_.text(), count, interrupt)) {
       pass_size_ = kv_.last_pass_size();
       for (int output = 0; output < count; ++output) {
         const Tokens history = text.first(text.size() - count + output);
@@ -106,7 +120,9 @@ public:
   }
 
   [[nodiscard]] bool reads_target_states() const override { return true; }
-  [[nodiscard]] int context() const override { return std::numeric_limits<int>::max(); }
+  [[nodiscard]] int context() const override {
+    return has_cells_ ? std::numeric_limits<int>::max() : 0;
+  }
   [[nodiscard]] int tokens_read() const override { return tokens_read_; }
   [[nodiscard]] int last_pass_size() const override { return pass_size_; }
   [[nodiscard]] std::int64_t evaluations() const override { return evaluations_; }
@@ -124,7 +140,7 @@ private:
     if (length_of(text) <= head_.end()) {
       return;
     }
-    const int context = head_.limits().context;
+    const int context = limits_.context;
     const int added = std::min(most_tokens, length_of(text) - head_.end());
     if (length_of(head_.text()) + added + kMaxDepth > context) { // it goes on from the latest
       head_.cut(0);
@@ -145,7 +161,14 @@ private:
     return next;
   }
 
-  bool evaluate(std::span<const Path> paths, const Interrupt& interrupt) {
+  bool reserve() { return has_cells_ = kv_.reserve(head_.text()); }
+
+  [[nodiscard]] bool is_possible(Tokens text, Tokens path) const {
+    return head_.end() == length_of(text) &&
+           length_of(head_.text()) + length_of(path) <= limits_.context;
+  }
+
+  std::vector<Path> inputs_for(std::span<const Path> paths) {
     std::vector<Path> inputs;
     for (const Path& path : paths) {
       Node& node = nodes_[path];
@@ -156,21 +179,19 @@ private:
       }
       inputs.push_back(node.inputs);
     }
-    const bool finished = kv_.evaluate(head_.text(), inputs, interrupt);
-    pass_size_ = kv_.last_pass_size();
-    evaluations_ += pass_size_;
-    for (int output = 0; finished && output < length_of(paths); ++output) {
-      nodes_[paths[output]].predicted = kv_.state(output);
-    }
-    return finished;
+    return inputs;
   }
 
+  Model& model_;
+  ModelLimits limits_;
   HeadInputs& head_;
-  KvTree& kv_;
+  KvTree kv_;
   const Request& request_;
   Sampler sampler_;
   HistoryBuffer history_;
   std::map<Path, Node> nodes_; // below the present text
+  std::vector<Path> due_;      // those in the step in progress
+  std::atomic<bool> has_cells_ = true;
   int tokens_read_ = 0;
   int pass_size_ = 0;
   std::int64_t evaluations_ = 0;
@@ -178,21 +199,30 @@ private:
 
 class HeadDraft final : public Draft {
 public:
-  explicit HeadDraft(Model& head) : head_(head), kv_(head_) {}
+  explicit HeadDraft(Model& head) : head_(head), cache_(head) {
+    while (length_of(inputs_) < head.limits().replies) {
+      inputs_.emplace_back(head.limits());
+    }
+  }
 
-  std::unique_ptr<Drafter> start(const Request& request,
-                                 const SamplerFactory& make_sampler) override {
-    return std::make_unique<HeadDrafter>(head_, kv_, request, make_sampler());
+  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
+                                 int slot) override {
+    return std::make_unique<HeadDrafter>(head_, inputs_.at(slot), KvTree(cache_, slot), request,
+                                         make_sampler());
   }
   void clear_cache() override {
-    head_.cut(head_.states().keep({}));
-    kv_.clear();
+    for (HeadInputs& inputs : inputs_) {
+      inputs.cut(inputs.states().keep({}));
+    }
+    cache_.clear();
   }
+  [[nodiscard]] int slots() const override { return length_of(inputs_); }
   [[nodiscard]] double parameters() const override { return head_.limits().parameters; }
 
 private:
-  HeadInputs head_;
-  KvTree kv_;
+  Model& head_;
+  std::deque<HeadInputs> inputs_; // by slot
+  KvCache cache_;
 };
 
 } // namespace

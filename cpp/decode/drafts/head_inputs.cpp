@@ -36,16 +36,12 @@ Token HeadInputs::with_predicted_state(Token token, SharedState state) {
   return limits_.vocabulary + length_of(predicted_) - 1;
 }
 
-bool HeadInputs::evaluate(std::span<const Input> batch, const Interrupt& interrupt) {
-  std::vector<Input> inputs(batch.begin(), batch.end());
-  for (Input& input : inputs) {
-    if (input.token < limits_.vocabulary) {
-      input.state = states_.at(positions_.at(input.position) - 1);
-    } else {
-      std::tie(input.token, input.state) = predicted_.at(input.token - limits_.vocabulary);
-    }
+void HeadInputs::complete(Input& input) const {
+  if (input.token < limits_.vocabulary) {
+    input.state = states_.at(positions_.at(input.position) - 1);
+  } else {
+    std::tie(input.token, input.state) = predicted_.at(input.token - limits_.vocabulary);
   }
-  return head_.evaluate(inputs, interrupt);
 }
 
 } // namespace ssd

@@ -1,4 +1,4 @@
-// A head, as KvTree sees it: this pairs each token of a batch with its hidden state.
+// The text that a head reads for one reply, and the hidden state that goes with each token.
 #pragma once
 
 #include <utility>
@@ -8,9 +8,9 @@
 
 namespace ssd {
 
-class HeadInputs final : public Model {
+class HeadInputs {
 public:
-  explicit HeadInputs(Model& head) : head_(head), limits_(head.limits()) {}
+  explicit HeadInputs(const ModelLimits& head) : limits_(head) {}
 
   [[nodiscard]] TargetStates& states() { return states_; }
   // Those of the target's tokens whose states were at hand.
@@ -28,19 +28,10 @@ public:
   // cache never takes the cell of a predicted state for that of a true one.
   Token with_predicted_state(Token token, SharedState state);
 
-  bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
-  [[nodiscard]] ModelLimits limits() const override { return limits_; }
-  void set_threads(PassThreads threads) override { head_.set_threads(threads); }
-  void set_window(int tokens) override { head_.set_window(tokens); }
-  [[nodiscard]] std::span<const float> logits(int index) const override {
-    return head_.logits(index);
-  }
-  [[nodiscard]] SharedState state(int index) const override { return head_.state(index); }
-  int truncate(int sequence, int length) override { return head_.truncate(sequence, length); }
-  void share(int from, int to, int begin, int end) override { head_.share(from, to, begin, end); }
+  // Gives an input its state, and its real token.
+  void complete(Input& input) const;
 
 private:
-  Model& head_;
   ModelLimits limits_;
   TargetStates states_;
   std::vector<Token> text_;

@@ -109,8 +109,8 @@ private:
 
 class Lookup final : public Draft {
 public:
-  std::unique_ptr<Drafter> start(const Request& request,
-                                 const SamplerFactory& /*make_sampler*/) override {
+  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& /*make_sampler*/,
+                                 int /*slot*/) override {
     return request.speculation.lookup ? std::make_unique<LookupDrafter>() : nullptr;
   }
 };

@@ -135,8 +135,8 @@ private:
 
 class Successors final : public Draft {
 public:
-  std::unique_ptr<Drafter> start(const Request& request,
-                                 const SamplerFactory& /*make_sampler*/) override {
+  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& /*make_sampler*/,
+                                 int /*slot*/) override {
     return request.speculation.lookup
                ? std::make_unique<SuccessorDrafter>(table_, length_of(request.prompt))
                : nullptr;

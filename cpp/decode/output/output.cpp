@@ -38,6 +38,7 @@ void Output::close(Summary& summary) {
     sink_({.tokens = {}, .text = std::move(rest), .prompt_tokens_read = {}});
   }
   summary.finish = finish_.value_or(Finish::Cancelled);
+  summary.stop_string = stops_.matched();
   summary.end_of_turn = end_of_turn_;
   summary.first_token_seconds = first_token_seconds_.value_or(0);
   summary.last_token_seconds = last_token_seconds_;

@@ -21,7 +21,6 @@ public:
   // The prompt, then the reply.
   [[nodiscard]] Tokens text() const { return text_; }
   [[nodiscard]] bool finished() const { return finish_.has_value(); }
-  [[nodiscard]] int tokens_left() const { return end_ - length_of(text_); }
 
   // Takes tokens until the reply ends, sends them to the sink, and returns how many it took.
   int append(std::vector<OutputToken> tokens);

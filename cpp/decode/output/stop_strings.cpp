@@ -8,10 +8,12 @@ std::string StopStrings::add(std::string_view piece) {
   held_ += piece;
   std::size_t match = std::string::npos;
   for (const std::string& stop : stops_) {
-    match = std::min(match, held_.find(stop));
+    if (const std::size_t found = held_.find(stop); found < match) {
+      match = found;
+      matched_ = stop;
+    }
   }
   if (match != std::string::npos) {
-    matched_ = true;
     held_.resize(match);
     return release();
   }

@@ -1,6 +1,7 @@
 // Ends a reply at the first stop string, and holds back text that may be the start of one.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,14 +16,14 @@ public:
 
   // Returns the bytes that are now sure to be part of the reply.
   std::string add(std::string_view piece);
-  [[nodiscard]] bool matched() const { return matched_; }
+  [[nodiscard]] const std::optional<std::string>& matched() const { return matched_; }
   // What was still held back when the reply ended.
   std::string release() { return std::exchange(held_, {}); }
 
 private:
   std::vector<std::string> stops_;
   std::string held_;
-  bool matched_ = false;
+  std::optional<std::string> matched_;
 };
 
 } // namespace ssd

@@ -5,48 +5,35 @@
 
 namespace ssd {
 
-DraftRunner::DraftRunner(SteppedDrafter* drafter, GuessTree& tree, Planner& planner, Clock& clock,
-                         const Interrupt& cancelled)
-    : drafter_(drafter), tree_(tree), planner_(planner), clock_(clock), cancelled_(cancelled) {}
-
 DraftRunner::~DraftRunner() {
   Lock held(mutex_);
   end_thread(held);
 }
 
-bool DraftRunner::usable() const {
-  return drafter_ != nullptr && failure_.empty() && length_of(tree_.text()) < drafter_->context();
-}
-
-void DraftRunner::resume() {
-  if (drafter_ != nullptr) {
-    drafter_->resume(tree_.text());
-    tokens_read_ = drafter_->tokens_read();
-  }
-}
-
-void DraftRunner::draft_proposal(Lock& lock, bool needed) {
+void DraftRunner::draft_proposals(Lock& lock) {
   phase_ = Phase::TargetWaits;
-  guess_needed_ = needed;
+  const auto is_empty = [](const std::vector<Path>& paths) { return paths.empty(); };
   if (!serving_) {
     run_steps(lock);
-  } else if (next_step()) {
+  } else if (!std::ranges::all_of(planner_.step_for_proposals(), is_empty)) {
     enter(Phase::TargetWaits);
     clock_.wait(changed_, lock, [&] { return phase_ != Phase::TargetWaits; });
   }
   phase_ = Phase::BetweenRounds;
 }
 
-Guesses DraftRunner::review(int length) {
+Guesses DraftRunner::review(Speculation& reply, int length) {
   Guesses guesses;
   try {
     const double begin = clock_.now();
-    drafter_->set_threads(threads_);
-    guesses = drafter_->review(tree_.text(), length, cancelled_);
+    reply.stepped->set_threads(threads_);
+    guesses = reply.stepped->review(reply.tree.text(), length, reply.cancelled);
     passes_.push_back({guesses.empty() ? Pass::Kind::Abandoned : Pass::Kind::Drafting, begin,
-                       clock_.now(), drafter_->last_pass_size()});
+                       clock_.now(), reply.stepped->last_pass_size()});
+  } catch (const ConstraintError& error) {
+    reply.failure = error.what();
   } catch (const std::exception& error) {
-    failure_ = error.what();
+    fail_all(error);
   }
   return guesses;
 }
@@ -54,85 +41,144 @@ Guesses DraftRunner::review(int length) {
 std::vector<Pass> DraftRunner::end_round() {
   phase_ = Phase::BetweenRounds;
   // A step goes on if any of its guesses can still be used.
-  if (const std::optional<Step>& step = in_flight_; step && !step->paths.empty()) {
-    outdated_ = std::ranges::none_of(
-        step->paths, [&](const Path& path) { return from_root(*step, path).has_value(); });
+  if (!in_flight_.empty() && !only_reads()) {
+    outdated_ = std::ranges::none_of(in_flight_, [](const Part& part) {
+      return std::ranges::any_of(
+          part.paths, [&](const Path& path) { return part.from_root(path).has_value(); });
+    });
   }
   return std::exchange(passes_, {});
 }
 
-std::optional<DraftRunner::Step> DraftRunner::next_step() {
-  if (!usable() || stopping_ || cancelled_() || phase_ == Phase::BetweenRounds) {
-    return std::nullopt;
+DraftRunner::Part DraftRunner::part_for(Speculation& reply, Tokens text, std::vector<Path> paths) {
+  return {.reply = &reply,
+          .text = reply.step_text.with(text),
+          .paths = std::move(paths),
+          .guesses = {},
+          .failure = {}};
+}
+
+DraftRunner::Step DraftRunner::next_step() {
+  if (stopping_ || phase_ == Phase::BetweenRounds) {
+    return {};
   }
-  Step step{.length = length_of(tree_.text()), .paths = {}};
-  if (phase_ == Phase::ReadingPrompt) {
-    return backlog() > 0 ? std::optional(step) : std::nullopt;
+  if (phase_ == Phase::ReadingPrompts) {
+    const auto behind = std::ranges::find_if(batch_, [](const Speculation* reply) {
+      return reply->can_draft() && !reply->cancelled() && reply->backlog() > 0;
+    });
+    return behind != batch_.end() ? Step{part_for(**behind, (*behind)->tree.text(), {})} : Step();
   }
-  step.paths = phase_ == Phase::TargetWaits ? planner_.step_for_proposal(guess_needed_)
-                                            : planner_.step_for_outcomes();
-  if (step.paths.empty()) {
-    return std::nullopt;
-  }
-  if (far_behind()) { // it first catches up, in a step that no outcome can make outdated
-    --step.length;
-    step.paths.clear();
+  std::vector<std::vector<Path>> paths =
+      phase_ == Phase::TargetWaits ? planner_.step_for_proposals() : planner_.step_for_outcomes();
+  Step step;
+  for (std::size_t index = 0; index < paths.size(); ++index) {
+    Speculation& reply = *planner_.replies()[index];
+    if (paths[index].empty()) {
+      continue;
+    }
+    if (reply.far_behind()) { // it first catches up, in a step that no outcome can make outdated
+      return {part_for(reply, all_but_last(reply.tree.text()), {})};
+    }
+    step.push_back(part_for(reply, reply.tree.text(), std::move(paths[index])));
   }
   return step;
 }
 
+bool DraftRunner::only_reads() const {
+  return !in_flight_.empty() && in_flight_.front().paths.empty();
+}
+
 void DraftRunner::run_steps(Lock& lock) {
   try {
-    while ((in_flight_ = next_step())) {
-      run(*in_flight_, lock);
+    while (!(in_flight_ = next_step()).empty()) {
+      run_step(lock);
     }
   } catch (const std::exception& error) {
     if (!lock.owns_lock()) {
       lock.lock();
     }
-    in_flight_.reset();
-    failure_ = error.what();
+    in_flight_.clear();
+    fail_all(error);
   }
 }
 
-void DraftRunner::run(const Step& step, Lock& lock) {
+// A constraint that fails is one reply's, and has left the draft's cache as it should be.
+bool DraftRunner::guess(Step& step, const Interrupt& interrupt) {
+  const auto for_each_part = [&](auto action) {
+    for (Part& part : step) {
+      try {
+        if (part.failure.empty()) {
+          action(*part.reply->stepped, part);
+        }
+      } catch (const ConstraintError& error) {
+        part.failure = error.what();
+      }
+    }
+  };
+  for_each_part([&](SteppedDrafter& drafter, const Part& part) {
+    drafter.add_to_step(part.text, part.paths, interrupt);
+  });
+  if (!step.front().reply->stepped->run_step(interrupt)) {
+    return false;
+  }
+  for_each_part([](SteppedDrafter& drafter, Part& part) {
+    part.guesses = drafter.take_guesses(part.text, part.paths);
+  });
+  return true;
+}
+
+void DraftRunner::run_step(Lock& lock) {
   Pass::Kind kind = phase_ == Phase::TargetWaits ? Pass::Kind::Drafting : Pass::Kind::Branching;
-  const Interrupt interrupt = [this] { return outdated_ || cancelled_(); };
-  const Tokens text = text_.with(tree_.text().first(step.length));
-  drafter_->set_threads(threads_);
+  const Interrupt interrupt = [this] {
+    return outdated_ || std::ranges::all_of(
+                            in_flight_, [](const Part& part) { return part.reply->cancelled(); });
+  };
+  SteppedDrafter& first = *in_flight_.front().reply->stepped;
+  first.set_threads(threads_);
   outdated_ = false;
 
   lock.unlock();
   const double begin = clock_.now();
-  Guesses guesses;
-  if (step.paths.empty()) {
-    drafter_->read(text, interrupt);
+  if (only_reads()) {
+    first.read(in_flight_.front().text, interrupt);
     kind = Pass::Kind::Reading;
-  } else {
-    guesses = drafter_->guess(text, step.paths, interrupt);
-    kind = guesses.empty() ? Pass::Kind::Abandoned : kind;
+  } else if (!guess(in_flight_, interrupt)) {
+    kind = Pass::Kind::Abandoned;
   }
   const double end = clock_.now();
   lock.lock();
 
-  tokens_read_ = drafter_->tokens_read();
-  if (const int size = drafter_->last_pass_size(); size > 0) {
+  if (const int size = first.last_pass_size(); size > 0) {
     passes_.push_back({kind, begin, end, size});
   }
-  for (std::size_t i = 0; i < guesses.size(); ++i) {
-    std::optional<Guess>& guess = guesses[i];
-    const std::optional<Tokens> path = from_root(step, step.paths[i]);
-    if (path && !(guess && guess->unfinished)) {
-      tree_.add(*path, std::move(guess), kind == Pass::Kind::Branching);
+  for (Part& part : in_flight_) {
+    Speculation& reply = *part.reply;
+    reply.tokens_read = reply.stepped->tokens_read();
+    reply.failure = std::move(part.failure);
+    for (std::size_t i = 0; i < part.guesses.size(); ++i) {
+      std::optional<Guess>& guess = part.guesses[i];
+      const std::optional<Tokens> path = part.from_root(part.paths[i]);
+      if (path && !(guess && guess->unfinished)) {
+        reply.tree.add(*path, std::move(guess), kind == Pass::Kind::Branching);
+      }
     }
   }
 }
 
-// A step's path from the present root, or nothing if the text has since gone another way.
-std::optional<Tokens> DraftRunner::from_root(const Step& step, Tokens path) const {
-  const Tokens added = tree_.text().subspan(step.length);
+// The path from the present root, or nothing if the text has since gone another way.
+std::optional<Tokens> DraftRunner::Part::from_root(Tokens path) const {
+  const Tokens added = reply->tree.text().subspan(text.size());
   const bool follows = common_prefix(added, path) == length_of(added);
   return follows ? std::optional(path.subspan(added.size())) : std::nullopt;
+}
+
+void DraftRunner::fail_all(const std::exception& error) {
+  damaged_ = true;
+  for (Speculation* reply : batch_) {
+    if (reply->stepped != nullptr && reply->failure.empty()) {
+      reply->failure = error.what();
+    }
+  }
 }
 
 void DraftRunner::start_thread() {
@@ -165,9 +211,10 @@ void DraftRunner::enter(Phase phase) {
 
 // The thread ends when it is not needed, so that its OpenMP team does too (see reply_thread.h).
 void DraftRunner::end_thread(Lock& lock, bool finish_reading) {
+  phase_ = Phase::BetweenRounds;
   if (serving_) {
     stopping_ = true;
-    outdated_ = !(finish_reading && in_flight_ && in_flight_->paths.empty());
+    outdated_ = !(finish_reading && only_reads());
     changed_.notify_all();
     clock_.wait(changed_, lock, [&] { return !serving_; });
     thread_.join();

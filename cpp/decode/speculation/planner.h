@@ -1,50 +1,49 @@
 // Decides what to verify and what to draft. Work is done where the tokens that it is expected to
-// bring exceed its price.
+// bring exceed its price, and the replies of a round compete for the same passes.
 #pragma once
 
 #include <vector>
 
-#include "decode/speculation/guess_tree.h"
+#include "decode/speculation/speculation.h"
 #include "decode/tuning/prices.h"
 
 namespace ssd {
 
-// The longest that the text may get.
-struct LengthLimits {
-  int reply;
-  int draft; // for the stepped draft to follow it
-};
-
+// Each result has an entry for each reply of the round, in order.
 class Planner {
 public:
-  Planner(GuessTree& tree, const SpeculationOptions& options, const Vocabulary& vocabulary,
-          LengthLimits limits)
-      : tree_(tree), options_(options), vocabulary_(vocabulary), limits_(limits) {}
+  // The proposals may hold `most_proposed` tokens together.
+  void begin_round(Speculations replies, int most_proposed, const Prices& prices,
+                   const AcceptanceEstimate& acceptance);
+  void end_batch() { replies_.clear(); }
+  [[nodiscard]] Speculations replies() const { return replies_; }
 
-  void set_estimates(const Prices& prices, const AcceptanceEstimate& acceptance) {
-    prices_ = prices;
-    acceptance_ = acceptance;
-  }
-
-  // The root, then the nodes that pay for their verification: at least `fewest`, if there are any.
-  std::vector<RankedNode> proposal(int fewest);
-  // The nodes at which a step of the draft would improve the proposal by more than the target's
-  // wait costs. If `needed`, there is a step whenever the root has not been drafted.
-  std::vector<Path> step_for_proposal(bool needed);
+  // The root, then the nodes that pay for their verification.
+  [[nodiscard]] std::vector<std::vector<RankedNode>> proposals() const;
+  // The nodes at which a step of the draft would improve the proposals by more than the target's
+  // wait costs.
+  [[nodiscard]] std::vector<std::vector<Path>> step_for_proposals() const;
   // The nodes for a step that fills the speculation cache, while the target verifies.
-  std::vector<Path> step_for_outcomes();
+  [[nodiscard]] std::vector<std::vector<Path>> step_for_outcomes() const;
 
 private:
-  std::vector<RankedNode> candidates();
-  [[nodiscard]] int paying_count(std::span<const RankedNode> candidates) const;
-  [[nodiscard]] double gain_from_guess(const RankedNode& ranked, double price) const;
-  [[nodiscard]] bool fits_proposal(const RankedNode& ranked, int depth) const;
-  [[nodiscard]] bool awaits_guess(const RankedNode& ranked) const;
+  // A node's claim to a column of a pass.
+  struct Bid {
+    int reply;
+    const RankedNode* ranked;
+    double gain;
+    bool is_needed = false; // it is taken even at a loss
+  };
+  using Nodes = std::vector<std::vector<RankedNode>>;
 
-  GuessTree& tree_;
-  const SpeculationOptions& options_;
-  const Vocabulary& vocabulary_;
-  LengthLimits limits_;
+  static void rank(std::vector<Bid>& bids, int most);
+  static void keep_profitable(std::vector<Bid>& bids, std::span<const double> prices);
+  [[nodiscard]] Nodes candidates() const;
+  [[nodiscard]] std::vector<Bid> paying(const Nodes& candidates) const;
+  [[nodiscard]] std::vector<std::vector<Path>> paths_of(std::span<const Bid> bids) const;
+
+  std::vector<Speculation*> replies_;
+  int most_proposed_ = 0;
   Prices prices_;
   AcceptanceEstimate acceptance_{};
 };

@@ -1,7 +1,7 @@
 #include "decode/speculation/speculator.h"
 
 #include <algorithm>
-#include <limits>
+#include <tuple>
 #include <utility>
 
 #include "decode/speculation/fallback.h"
@@ -9,188 +9,233 @@
 namespace ssd {
 namespace {
 
-constexpr auto kUnranked = std::numeric_limits<std::ptrdiff_t>::max();
-
-SteppedDrafter* stepped_among(std::span<const std::unique_ptr<Drafter>> drafters) {
-  for (const auto& drafter : drafters) {
-    if (auto* stepped = dynamic_cast<SteppedDrafter*>(drafter.get())) {
-      return stepped;
-    }
-  }
-  return nullptr;
+bool contains(Speculations replies, const Speculation* reply) {
+  return std::ranges::find(replies, reply) != replies.end();
 }
 
-std::vector<Drafter*> all_but(const Drafter* left_out,
-                              std::span<const std::unique_ptr<Drafter>> drafters) {
-  std::vector<Drafter*> others;
-  for (const auto& drafter : drafters) {
-    if (drafter.get() != left_out) {
-      others.push_back(drafter.get());
-    }
-  }
-  return others;
+Mode mode_of(const Speculation* reply) { return reply->request.speculation.mode; }
+
+// A round has one layout. It is that of the first reply that asks for `sd` or `ssd`, or else for
+// `auto`.
+const Request& leading_request(Speculations replies) {
+  return std::ranges::min(replies, {},
+                          [](const Speculation* reply) {
+                            const Mode mode = mode_of(reply);
+                            return std::tuple(mode == Mode::Ar, !reply->can_draft(),
+                                              mode == Mode::Auto);
+                          })
+      ->request;
 }
 
-std::vector<RankedNode> root_only(std::vector<RankedNode> proposal) {
-  proposal.resize(1);
-  return proposal;
+// The reply for which the stepped draft is readiest.
+Speculation& least_behind(Speculations replies) {
+  return *std::ranges::min(replies, {}, [](const Speculation* reply) {
+    return std::tuple(!reply->can_draft(), reply->backlog());
+  });
 }
 
 } // namespace
 
-Speculator::Speculator(const Request& request, int end, const Vocabulary& vocabulary,
-                       std::vector<std::unique_ptr<Drafter>> drafters, DraftStatistics& statistics,
-                       Clock& clock, const Interrupt& cancelled)
-    : options_(request.speculation), drafters_(std::move(drafters)),
-      stepped_(stepped_among(drafters_)), calibration_(statistics.calibration),
-      hit_rate_(statistics.hit_rate),
-      tree_(request.prompt, calibration_, all_but(stepped_, drafters_)),
-      cache_(tree_, options_, statistics),
-      planner_(tree_, options_, vocabulary,
-               {.reply = end, .draft = stepped_ != nullptr ? stepped_->context() : 0}),
-      runner_(stepped_, tree_, planner_, clock, cancelled) {}
+RoundSettings Speculator::next_round(Speculations replies, Tuner& tuner) {
+  const Lock lock = runner_.lock();
+  const Speculation& readiest = least_behind(replies);
+  const RoundSettings round =
+      tuner.next_round(leading_request(replies), length_of(replies),
+                       {.usable = readiest.can_draft(),
+                        .backlog = readiest.backlog_and_rest(),
+                        .acceptance = statistics_.calibration.optimistic_acceptance(),
+                        .hit_rate = statistics_.hit_rate.value()});
+  for (Speculation* reply : replies) {
+    const bool is_worth_it = reply == &readiest || mode_of(reply) != Mode::Auto ||
+                             round.layout.overlapped ||
+                             tuner.repays_reading(reply->backlog_and_rest());
+    reply->drafts = round.drafting == Drafting::On && reply->can_draft() && is_worth_it;
+  }
+  return round;
+}
 
-Proposal Speculator::speculate(const RoundSettings& round) {
+std::vector<Proposal> Speculator::speculate(Speculations replies, const RoundSettings& round,
+                                            int most_proposed) {
   Lock lock = runner_.lock();
   runner_.set_threads(round.layout.draft());
-  planner_.set_estimates(round.prices, calibration_.acceptance());
-  cache_.count();
+  planner_.begin_round(replies, most_proposed, round.prices, statistics_.calibration.acceptance());
+  for (Speculation* reply : replies) {
+    reply->cache.count();
+    reply->wait = Wait::No;
+    reply->fewest = 0;
+    // With no stepped draft every round is a miss, so this fallback turns the instant ones off.
+    const bool is_off =
+        reply->stepped == nullptr && reply->request.speculation.fallback == Fallback::None;
+    reply->most = is_off ? 0 : kMaxLookahead;
+  }
 
   const bool overlaps = round.drafting == Drafting::On && round.layout.overlapped;
-  const std::vector<RankedNode> nodes =
-      overlaps ? propose_ssd(lock) : propose_sd(lock, round.drafting);
-  Proposal proposal(nodes.size());
-  std::ranges::transform(nodes, proposal.begin(), &RankedNode::path);
-  return proposal;
+  std::vector<Proposal> proposals;
+  for (const std::vector<RankedNode>& nodes :
+       overlaps ? propose_ssd(lock, round.prices) : propose_sd(lock, round.drafting)) {
+    std::ranges::transform(nodes, std::back_inserter(proposals.emplace_back()), &RankedNode::path);
+  }
+  return proposals;
 }
 
 // Speculative decoding: the draft works while the target waits.
-std::vector<RankedNode> Speculator::propose_sd(Lock& lock, Drafting drafting) {
+Speculator::Proposals Speculator::propose_sd(Lock& lock, Drafting drafting) {
   runner_.end_thread(lock, drafting == Drafting::On);
   if (drafting == Drafting::On) {
-    runner_.draft_proposal(lock, planner_.proposal(0).size() == 1);
+    const Proposals so_far = planner_.proposals();
+    for (std::size_t index = 0; Speculation* reply : planner_.replies()) {
+      const Wait wait = so_far[index++].size() == 1 ? Wait::AtLeastOneStep : Wait::IfItPays;
+      reply->wait = reply->drafts ? wait : Wait::No;
+    }
+    runner_.draft_proposals(lock);
   } else if (drafting == Drafting::Review) {
     review();
   }
-  // With no stepped draft every round is a miss, so this fallback turns the instant ones off.
-  const bool proposes = stepped_ != nullptr || options_.fallback != Fallback::None;
-  return proposes ? best_proposal() : root_only(best_proposal());
+  return best_proposals();
 }
 
 // Speculative speculative decoding: the draft works while the target verifies.
-std::vector<RankedNode> Speculator::propose_ssd(Lock& lock) {
+Speculator::Proposals Speculator::propose_ssd(Lock& lock, const Prices& prices) {
   runner_.start_thread();
-  std::vector<RankedNode> proposal = cache_.hit() ? best_proposal() : fall_back(lock);
-  cache_.choose_outcomes(proposal);
-  runner_.prepare_outcomes();
-  return proposal;
-}
-
-std::vector<RankedNode> Speculator::fall_back(Lock& lock) {
-  const FallbackAction action =
-      fallback_action(options_.fallback, cache_.misses_in_a_row(), runner_.far_behind());
-  if (action == FallbackAction::WaitForDraft || action == FallbackAction::WaitIfItPays) {
-    runner_.draft_proposal(lock, action == FallbackAction::WaitForDraft);
+  const Speculations replies = planner_.replies();
+  const bool can_wait = batch_can_wait(length_of(replies), statistics_.hit_rate.value(),
+                                       statistics_.calibration.acceptance().rate, prices);
+  for (Speculation* reply : replies) {
+    if (reply->drafts && !reply->cache.hit()) {
+      reply->wait = wait_after_a_miss(*reply, can_wait);
+      reply->most = reply->request.speculation.fallback == Fallback::None ? 0 : reply->most;
+    }
   }
-  return action == FallbackAction::ProposeNothing ? root_only(best_proposal()) : best_proposal();
+  if (std::ranges::any_of(replies,
+                          [](const Speculation* each) { return each->wait != Wait::No; })) {
+    runner_.draft_proposals(lock);
+  }
+
+  Proposals proposals = best_proposals();
+  for (std::size_t index = 0; index < replies.size(); ++index) {
+    if (replies[index]->drafts) {
+      replies[index]->cache.choose_outcomes(proposals[index]);
+    }
+  }
+  runner_.prepare_outcomes();
+  return proposals;
 }
 
 // When the caller has chosen `sd` or `ssd`, at least one token is proposed, even at a loss.
-std::vector<RankedNode> Speculator::best_proposal() {
-  const bool must_propose =
-      options_.mode != Mode::Auto && (tree_.root().drafted || stepped_ == nullptr);
-  return planner_.proposal(must_propose ? 1 : 0);
+Speculator::Proposals Speculator::best_proposals() {
+  for (Speculation* reply : planner_.replies()) {
+    const bool has_guessed = reply->tree.root().drafted || reply->stepped == nullptr;
+    reply->fewest = mode_of(reply) != Mode::Auto && has_guessed ? 1 : 0;
+  }
+  return planner_.proposals();
 }
 
 void Speculator::review() {
-  const Tokens text = tree_.text();
-  Guesses guesses = runner_.review(kReviewLength);
-  calibration_.forget_acceptance();
+  Speculation& reply = least_behind(planner_.replies());
+  const Tokens text = reply.tree.text();
+  Guesses guesses = reply.can_draft() ? runner_.review(reply, kReviewLength) : Guesses();
+  statistics_.calibration.forget_acceptance();
   for (std::size_t at = text.size() - guesses.size(); std::optional<Guess>& guess : guesses) {
-    calibration_.observe({.stepped = std::move(guess), .instant = {}}, text[at++]);
+    statistics_.calibration.observe({.stepped = std::move(guess), .instant = {}}, text[at++]);
   }
 }
 
-void Speculator::resume() {
-  const Lock lock = runner_.lock();
-  runner_.resume();
-}
-
-void Speculator::suspend() {
+void Speculator::set_batch(Speculations batch) {
   Lock lock = runner_.lock();
-  runner_.end_thread(lock);
-  if (!runner_.failure().empty()) {
-    stepped_->clear_cache();
+  if (!std::exchange(has_changed_, false) && std::ranges::equal(batch, batch_)) {
+    return;
+  }
+  stop_drafting(lock, true);
+  for (Speculation* reply : batch_) {
+    if (reply->stepped != nullptr && !contains(batch, reply)) {
+      reply->stepped->suspend();
+    }
+  }
+  // One that had no cells may find some now.
+  for (Speculation* reply : batch) {
+    if (reply->stepped != nullptr && reply->failure.empty() &&
+        !(contains(batch_, reply) && reply->can_draft())) {
+      reply->was_resumed = true;
+      reply->stepped->resume(reply->tree.text());
+      reply->tokens_read = reply->stepped->tokens_read();
+    }
+  }
+  batch_.assign(batch.begin(), batch.end());
+}
+
+void Speculator::pause() {
+  Lock lock = runner_.lock();
+  runner_.end_thread(lock, true);
+}
+
+void Speculator::finish(Speculation& reply, Tokens text) {
+  Lock lock = runner_.lock();
+  stop_drafting(lock, !contains(batch_, &reply));
+  std::erase(batch_, &reply);
+  has_changed_ = true;
+  if (reply.was_resumed) {
+    reply.stepped->finish(text);
   }
 }
 
-void Speculator::finish(Tokens text) {
-  suspend();
-  if (stepped_ != nullptr) {
-    stepped_->finish(text);
+void Speculator::clear() {
+  Lock lock = runner_.lock();
+  stop_drafting(lock, false);
+  batch_.clear();
+  for (const auto& draft : drafts_) {
+    draft->clear_cache();
   }
 }
 
-void Speculator::read_prompt_meanwhile(PassThreads threads) {
+// Comes before any change to the batch.
+void Speculator::stop_drafting(Lock& lock, bool finish_reading) {
+  runner_.end_thread(lock, finish_reading);
+  planner_.end_batch();
+  if (runner_.take_damage()) {
+    for (const auto& draft : drafts_) {
+      if (draft->parameters() > 0) {
+        draft->clear_cache();
+      }
+    }
+  }
+}
+
+bool Speculator::can_read_prompt(const Speculation& reply) {
+  const Lock lock = runner_.lock();
+  return reply.can_draft() && !reply.stepped->reads_target_states();
+}
+
+void Speculator::read_prompts_meanwhile(PassThreads threads) {
   const Lock lock = runner_.lock();
   runner_.set_threads(threads);
   runner_.start_thread();
-  runner_.read_prompt();
+  runner_.read_prompts();
 }
 
-bool Speculator::can_read_prompt() {
+std::optional<Guess> Speculator::guess_after(Speculation& reply, Tokens path) {
   const Lock lock = runner_.lock();
-  return runner_.usable() && !stepped_->reads_target_states();
-}
-
-DraftState Speculator::draft_state() {
-  const Lock lock = runner_.lock();
-  return {.usable = runner_.usable(),
-          .backlog = runner_.backlog(),
-          .acceptance = calibration_.optimistic_acceptance(),
-          .hit_rate = hit_rate_.value()};
-}
-
-std::optional<Guess> Speculator::guess_after(Tokens path) {
-  const Lock lock = runner_.lock();
-  const Node* node = tree_.find(path);
+  const Node* node = reply.tree.find(path);
   return node != nullptr ? node->evidence.stepped : std::nullopt;
 }
 
-Origin Speculator::origin_of(Tokens path, Token token) {
+Origin Speculator::origin_of(Speculation& reply, Tokens path, Token token) {
   const Lock lock = runner_.lock();
-  const Node& parent = *tree_.find(path);
-  const auto& [stepped, instant, after_forced] = parent.evidence;
-  const auto rank_in = [&](const Guess& guess) {
-    const auto found = std::ranges::find(guess.ranked, token, &Candidate::token);
-    return found != guess.ranked.end() ? found - guess.ranked.begin() : kUnranked;
-  };
-  // The draft that ranked it highest, and of equals the stepped one.
-  const auto best = std::ranges::min_element(instant, {}, rank_in);
-  if (best != instant.end() && (!stepped || rank_in(*best) < rank_in(*stepped))) {
-    return best->kind->origin;
-  }
-  return parent.drafted_ahead ? Origin::Branch : Origin::Draft;
+  return reply.origin_of(path, token);
 }
 
-void Speculator::observe(const TargetOutput& output) {
+void Speculator::observe(const Speculation& reply, const TargetOutput& output) {
   const Lock lock = runner_.lock();
-  for (const auto& drafter : drafters_) {
+  for (const auto& drafter : reply.drafters) {
     drafter->observe(output);
   }
 }
 
-std::vector<Pass> Speculator::advance(Tokens outcome) {
+std::vector<Pass> Speculator::advance(Speculations replies, std::span<const Path> outcomes) {
   const Lock lock = runner_.lock();
-  tree_.advance(outcome);
+  for (std::size_t index = 0; index < replies.size(); ++index) {
+    replies[index]->tree.advance(outcomes[index]);
+  }
   return runner_.end_round();
-}
-
-void Speculator::report(Summary& summary) const {
-  summary.cache_hits = cache_.hits();
-  summary.cache_misses = cache_.misses();
-  summary.draft_failure = runner_.failure();
-  summary.draft_evaluations = stepped_ != nullptr ? stepped_->evaluations() : 0;
 }
 
 } // namespace ssd

@@ -1,63 +1,56 @@
-// Makes one reply's proposals, from the guesses of its drafts.
+// Makes the proposals for a batch of replies, from the guesses of their drafts.
 #pragma once
 
 #include <optional>
 
 #include "decode/speculation/draft_runner.h"
-#include "decode/speculation/speculation_cache.h"
-#include "decode/tuning/tuner.h"
 
 namespace ssd {
-
-// The paths to the nodes of a tree. The first is the root's, which is empty.
-using Proposal = std::vector<Path>;
 
 // Called from the target's thread only.
 class Speculator {
 public:
-  // `end` is the length of text at which the reply must stop.
-  Speculator(const Request& request, int end, const Vocabulary& vocabulary,
-             std::vector<std::unique_ptr<Drafter>> drafters, DraftStatistics& statistics,
-             Clock& clock, const Interrupt& cancelled);
+  Speculator(const Drafts& drafts, DraftStatistics& statistics, Clock& clock)
+      : drafts_(drafts), statistics_(statistics), runner_(batch_, planner_, clock) {}
 
-  // From resume() until suspend() or finish(), no other reply may use the stepped draft.
-  void resume();
-  void suspend();
-  void finish(Tokens text);
+  // The replies that run from now on. Only these use the stepped draft.
+  void set_batch(Speculations batch);
+  // Leaves the stepped draft idle until the next round or prompt.
+  void pause();
+  // Takes a reply out of the batch, and leaves its text cached.
+  void finish(Speculation& reply, Tokens text);
+  // Empties the batch, and every draft's cache. It is safe after a failed allocation.
+  void clear();
 
-  // Has the draft read the prompt on its own thread, while the target does.
-  void read_prompt_meanwhile(PassThreads threads);
-  bool can_read_prompt();
-  DraftState draft_state();
+  bool can_read_prompt(const Speculation& reply);
+  // Has the draft read the prompts on its own thread, while the target does.
+  void read_prompts_meanwhile(PassThreads threads);
 
-  Proposal speculate(const RoundSettings& round);
+  // The rest are for some or all of the batch. The proposals hold at most `most_proposed` tokens.
+  RoundSettings next_round(Speculations replies, Tuner& tuner);
+  std::vector<Proposal> speculate(Speculations replies, const RoundSettings& round,
+                                  int most_proposed);
   // The stepped draft's guess at what follows `path`, if it has made one.
-  std::optional<Guess> guess_after(Tokens path);
-  // Which draft proposed `token` after `path`.
-  Origin origin_of(Tokens path, Token token);
-  void observe(const TargetOutput& output);
-  // Takes the target's tokens, and returns the draft's passes since the last call.
-  std::vector<Pass> advance(Tokens outcome);
-
-  // Not between resume() and suspend() or finish().
-  void report(Summary& summary) const;
+  std::optional<Guess> guess_after(Speculation& reply, Tokens path);
+  Origin origin_of(Speculation& reply, Tokens path, Token token);
+  void observe(const Speculation& reply, const TargetOutput& output);
+  // Takes the target's tokens for each, and returns the draft's passes since the last call.
+  std::vector<Pass> advance(Speculations replies, std::span<const Path> outcomes);
 
 private:
   using Lock = DraftRunner::Lock;
+  using Proposals = std::vector<std::vector<RankedNode>>;
 
-  std::vector<RankedNode> propose_sd(Lock& lock, Drafting drafting);
-  std::vector<RankedNode> propose_ssd(Lock& lock);
-  std::vector<RankedNode> fall_back(Lock& lock);
-  std::vector<RankedNode> best_proposal();
+  void stop_drafting(Lock& lock, bool finish_reading);
+  Proposals propose_sd(Lock& lock, Drafting drafting);
+  Proposals propose_ssd(Lock& lock, const Prices& prices);
+  Proposals best_proposals();
   void review();
 
-  const SpeculationOptions& options_;
-  std::vector<std::unique_ptr<Drafter>> drafters_;
-  SteppedDrafter* stepped_; // one of those, or null
-  Calibration& calibration_;
-  const MovingAverage& hit_rate_;
-  GuessTree tree_;
-  SpeculationCache cache_;
+  const Drafts& drafts_;
+  DraftStatistics& statistics_;
+  std::vector<Speculation*> batch_;
+  bool has_changed_ = false; // a reply has left it since set_batch()
   Planner planner_;
   DraftRunner runner_; // last, because its thread uses the rest
 };

@@ -8,7 +8,7 @@
 namespace ssd {
 
 struct Prices {
-  std::array<double, 1 + kMaxLookahead> verifying{}; // by the number of tokens proposed
+  std::array<double, 1 + kMaxLookahead> verifying{}; // by the tokens that all replies propose
   std::array<double, 1 + kWidestStep> drafting{};    // by the number of guesses made
 };
 

@@ -35,14 +35,18 @@ constexpr int kLongestWaitedFor = 128; // tokens that the target will wait for t
 
 } // namespace
 
-RoundSettings Tuner::next_round(const Request& request, const DraftState& draft, int tokens_left) {
+// Tokens already made without the draft count too, so that a chat of short replies still gets it.
+bool Tuner::repays_reading(const Backlog& backlog) const {
+  return kTokensToRepayReading * draft_size_ * backlog.tokens <=
+         std::min(backlog.tokens_left, kUsualReply) + tokens_without_draft_;
+}
+
+RoundSettings Tuner::next_round(const Request& request, int replies, const DraftState& draft) {
   const Mode mode = request.speculation.mode;
   speculating_ = mode != Mode::Ar;
+  replies_ = replies;
 
-  // Tokens already made without the draft count too, so that a chat of short replies still gets it.
-  const bool repays_reading = kTokensToRepayReading * draft_size_ * draft.backlog <=
-                              std::min(tokens_left, kUsualReply) + tokens_without_draft_;
-  const Choice next = mode == Mode::Auto ? choose(request.threads.layouts, draft, repays_reading)
+  const Choice next = mode == Mode::Auto ? choose(request.threads.layouts, draft)
                                          : fixed_choice(request.threads, draft);
   Costs& costs = costs_.at(next.layout);
   if (std::exchange(current_, next).layout != next.layout) {
@@ -51,7 +55,7 @@ RoundSettings Tuner::next_round(const Request& request, const DraftState& draft,
   }
 
   Drafting drafting = next.drafts ? Drafting::On : Drafting::Off;
-  if (!next.drafts && draft.usable && repays_reading &&
+  if (!next.drafts && draft.usable && repays_reading(draft.backlog) &&
       (seconds_ - drafted_at_) * kReviewShare > costs.draft.seconds(kReviewLength)) {
     drafting = Drafting::Review;
     costs.draft.forget_level();
@@ -87,8 +91,8 @@ void Tuner::observe(std::span<const Pass> passes, std::optional<int> held_size) 
   }
   tokens_without_draft_ = current_.drafts ? 0 : tokens_without_draft_ + tokens;
   if (speculating_) {
-    const double plain_passes = round_seconds / costs.target.seconds(1);
-    tokens_per_pass_.add(tokens / plain_passes, plain_passes);
+    const double plain_passes = round_seconds / costs.target.seconds(replies_);
+    tokens_per_pass_.at(replies_).mean.add(tokens / plain_passes / replies_, plain_passes);
   }
 }
 
@@ -119,8 +123,7 @@ void Tuner::guess_unmeasured(const Layout& layout) {
   }
 }
 
-Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& draft,
-                            bool repays_reading) {
+Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& draft) {
   for (const Layout& layout : layouts) {
     guess_unmeasured(layout);
   }
@@ -129,8 +132,9 @@ Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& d
     return layout.overlapped && layout.target_threads == most_threads;
   };
   // The target need not wait for a draft that can catch up on hardware of its own.
-  const bool may_wait = repays_reading && (draft.backlog <= kLongestWaitedFor ||
-                                           std::ranges::none_of(layouts, reads_for_free));
+  const bool may_wait =
+      repays_reading(draft.backlog) &&
+      (draft.backlog.tokens <= kLongestWaitedFor || std::ranges::none_of(layouts, reads_for_free));
   std::vector<Choice> choices;
   for (const Layout& layout : layouts) {
     if (!layout.overlapped) {
@@ -164,30 +168,35 @@ Tuner::Choice Tuner::choose(std::span<const Layout> layouts, const DraftState& d
 Tuner::Choice Tuner::predict(const Layout& layout, bool drafts, const DraftState& draft) const {
   const Costs& costs = costs_.at(layout);
   Choice best{.layout = layout, .drafts = drafts};
-  // The paper's formula: drafting is hidden on a hit, as far as it fits beside the verification.
+  // The paper's formula: drafting is hidden if every reply hits, as far as it fits beside the
+  // verification.
+  const double any_misses = 1 - std::pow(draft.hit_rate, replies_);
+  const int width = std::min(kUsualStepWidth * replies_, kWidestStep);
   const auto consider = [&](double tokens, double verifying, int steps) {
-    const double drafting = steps * costs.draft.seconds(1);
-    const double branching = (steps + 1) * costs.draft.seconds(kUsualStepWidth);
+    const double drafting = steps * costs.draft.seconds(replies_);
+    const double branching = (steps + 1) * costs.draft.seconds(width);
     const double seconds = layout.overlapped
-                               ? std::max(verifying, branching) + (1 - draft.hit_rate) * drafting
+                               ? std::max(verifying, branching) + any_misses * drafting
                                : verifying + drafting;
-    if (tokens / seconds > best.tokens_per_second) {
-      best = {layout, drafts, tokens / seconds, seconds};
+    if (tokens * replies_ / seconds > best.tokens_per_second) {
+      best = {layout, drafts, tokens * replies_ / seconds, seconds};
     }
   };
+  const double plain = verifying_seconds(costs.target, replies_);
   if (!drafts) {
-    consider(1, costs.target.seconds(1), 0);
+    consider(1, plain, 0);
     return best;
   }
 
   // The proposals considered: one token, sent only when the draft is sure; then each length of
   // chain.
   consider(1 + draft.acceptance.when_sure().rate / 2,
-           (costs.target.seconds(1) + verifying_seconds(costs.target, 2)) / 2, 1);
+           (plain + verifying_seconds(costs.target, 2 * replies_)) / 2, 1);
   double tokens = 1;
-  for (int length = 1; length <= kLongestForecast; ++length) {
+  for (int length = 1; length <= std::min(kLongestForecast, CostCurve::kSizes / replies_ - 1);
+       ++length) {
     tokens += std::pow(draft.acceptance.rate, length);
-    consider(tokens, verifying_seconds(costs.target, length + 1), length);
+    consider(tokens, verifying_seconds(costs.target, (length + 1) * replies_), length);
   }
   return best;
 }
@@ -212,14 +221,16 @@ double Tuner::verifying_seconds(const CostCurve& target, int tokens) const {
 
 Prices Tuner::prices() const {
   const Costs& costs = costs_.at(current_.layout);
-  const double pace = tokens_per_pass_.value() / costs.target.seconds(1);
+  const double pace =
+      tokens_per_pass_.at(replies_).mean.value() * replies_ / costs.target.seconds(replies_);
   Prices prices;
   for (int proposed = 0; proposed <= kMaxLookahead; ++proposed) {
+    const int size = std::min(replies_ + proposed, CostCurve::kSizes);
     // From no padding to the smallest size there is no surcharge, or none might ever be tried.
     const bool grows =
-        held_size_ && padded_size(proposed + 1) > std::max(*held_size_, padded_size(1));
+        held_size_ && padded_size(size) > std::max(*held_size_, padded_size(replies_));
     prices.verifying[proposed] =
-        pace * verifying_seconds(costs.target, proposed + 1) * (grows ? kPriceOfGrowing : 1);
+        pace * verifying_seconds(costs.target, size) * (grows ? kPriceOfGrowing : 1);
   }
   for (int guesses = 1; guesses <= kWidestStep; ++guesses) {
     prices.drafting[guesses] =

@@ -25,9 +25,14 @@ struct RoundSettings {
   Prices prices;
 };
 
+struct Backlog {
+  int tokens;      // of a reply's text, that the draft has not read
+  int tokens_left; // the most that the reply may still take
+};
+
 struct DraftState {
   bool usable;
-  int backlog; // tokens of the text that it has not read
+  Backlog backlog;
   AcceptanceEstimate acceptance;
   double hit_rate;
 };
@@ -39,8 +44,9 @@ public:
     costs_[target_measured_in_].target = CostCurve(1, target.experts_used);
   }
 
-  // `tokens_left` is the most tokens that the reply may still take.
-  RoundSettings next_round(const Request& request, const DraftState& draft, int tokens_left);
+  // For a round of that many replies, in the mode and layouts of `request`.
+  RoundSettings next_round(const Request& request, int replies, const DraftState& draft);
+  [[nodiscard]] bool repays_reading(const Backlog& backlog) const;
   // Takes the passes of that round, and the target's Model::held_size after it.
   void observe(std::span<const Pass> passes, std::optional<int> held_size);
 
@@ -49,6 +55,9 @@ private:
     CostCurve target;
     CostCurve draft;
     double used_at = 0; // in seconds of decoding
+  };
+  struct TokensPerPass {
+    MovingAverage mean{1.3, 6, 0.95};
   };
   struct Choice {
     Layout layout;
@@ -59,7 +68,7 @@ private:
 
   Choice fixed_choice(const ThreadLayouts& threads, const DraftState& draft);
   void guess_unmeasured(const Layout& layout);
-  Choice choose(std::span<const Layout> layouts, const DraftState& draft, bool repays_reading);
+  Choice choose(std::span<const Layout> layouts, const DraftState& draft);
   [[nodiscard]] Choice predict(const Layout& layout, bool drafts, const DraftState& draft) const;
   [[nodiscard]] bool is_due_a_trial(const Choice& choice, const Choice& best) const;
   [[nodiscard]] Prices prices() const;
@@ -74,7 +83,9 @@ private:
   std::optional<Layout> overtaken_; // the best before that, until it has had a second chance
   std::optional<int> held_size_;
   bool speculating_ = false;
-  MovingAverage tokens_per_pass_{1.3, 6, 0.95}; // made in the time of a one-token pass
+  int replies_ = 1;
+  // By the number of replies: what each makes in the time of a pass with no proposals.
+  std::array<TokensPerPass, 1 + kMaxReplies> tokens_per_pass_;
   double seconds_ = 0;
   double tried_at_ = 0;
   double drafted_at_ = 0;

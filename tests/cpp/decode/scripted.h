@@ -40,6 +40,7 @@ struct Script {
   bool recurrent = false;    // as a draft
   bool gives_states = false; // each is the whole text so far
   Head head = Head::None;    // if so, its logits follow from its state and token alone
+  int replies = 1;
 };
 
 inline const Interrupt kNever = [] { return false; };
@@ -86,6 +87,7 @@ public:
   int passes = 0;
   int interrupted_passes = 0;
   int inputs = 0;
+  int last_pass_size = 0;
   int window = 0;
   int threads = 1;
   int longest_run_of_predictions = 0;
@@ -98,7 +100,8 @@ public:
             script.batch,        script.recurrent ? 1 + kWidestStep : kMaxSequences,
             kMaxLookahead,       script.parameters,
             script.prefix_cache, script.experts_used,
-            script.recurrent,    script.head};
+            script.recurrent,    script.head,
+            script.replies};
   }
   [[nodiscard]] std::optional<int> held_size() const override {
     return tells_of_padding ? std::optional(held_.size()) : std::nullopt;
@@ -122,7 +125,8 @@ public:
       logits_.push_back(input.wants_logits ? logits_after(text(sequence)) : std::vector<float>());
       states_.push_back(script.gives_states ? state_of(text(sequence), 0) : nullptr);
     }
-    inputs += length_of(batch);
+    inputs += last_pass_size = length_of(batch);
+    require(std::ranges::count(batch, true, &Input::wants_logits) <= kMaxSequences, "the outputs");
     if (before_pass) {
       before_pass(passes);
     }

@@ -201,43 +201,6 @@ TEST_CASE("the target takes the cores of a draft that drops out") {
   }
 }
 
-// With a prefix cache, a reply that gets its turn back finds its text still cached.
-TEST_CASE("several replies may be alive at once") {
-  for (const int prefix_cache : {0, 1000}) {
-    const Script target{.most_delay_us = 200, .prefix_cache = prefix_cache};
-    Fixture fixture(
-        target,
-        {.parameters = 0.1, .disagreement = 0.5, .most_delay_us = 50, .prefix_cache = prefix_cache},
-        Time::Real);
-    std::array<Fixture::Run, kModes.size()> runs;
-    std::vector<std::shared_ptr<Reply>> replies;
-    const auto prompt_of = [](int index) { return Path(30 + 40 * index, index); };
-    for (int i = 0; i < length_of(runs); ++i) {
-      Request request = request_for(prompt_of(i), 40, kModes.at(i));
-      request.threads.draft_reads_early = true;
-      replies.push_back(
-          fixture.decoder.start(Fixture::inputs_for(request, 0.8, i, kNever, runs.at(i))));
-    }
-    const auto step = [&](const std::shared_ptr<Reply>& reply) {
-      return fixture.decoder.step(reply);
-    };
-    while (std::ranges::count_if(replies, step) > 0) {
-    }
-
-    std::int64_t needed = 0;
-    for (int i = 0; i < length_of(runs); ++i) {
-      const Summary summary = fixture.decoder.finish(replies[i]);
-      REQUIRE(runs.at(i).tokens == expected_reply(target, prompt_of(i), 40, 0.8, i));
-      REQUIRE(summary.finish == Finish::Length);
-      REQUIRE(summary.draft_failure.empty());
-      REQUIRE(1 + summary.rounds + summary.accepted_tokens == 40);
-      REQUIRE((summary.accepted_tokens > 0 || kModes.at(i) != Mode::Sd));
-      needed += length_of(prompt_of(i)) + summary.rounds + summary.drafted_tokens;
-    }
-    REQUIRE((fixture.target.inputs == needed) == (prefix_cache > 0));
-  }
-}
-
 TEST_CASE("the decoder recovers from a cancelled or failed pass") {
   const std::vector<Token> prompt(250, 4); // three batches
   const std::vector<Token> whole = expected_reply({}, prompt, 80, 0, 0);

@@ -201,13 +201,29 @@ TEST_CASE("attention has the same bits in any batch wherever the cells lie" * ne
   });
 }
 
+TEST_CASE("tokens share a plan only with those that see much the same") {
+  constexpr int kCells = 900;
+  const std::array<Range, 6> seen{
+      {{0, 300}, {0, 301}, {300, 600}, {310, 620}, {600, 610}, {0, 900}}};
+  std::vector<std::uint16_t> mask(seen.size() * kCells, 0xFC00);
+  for (auto row = mask.begin(); const auto [begin, end] : seen) {
+    std::fill(row + begin, row + end, 0);
+    row += kCells;
+  }
+  std::vector<int> ends;
+  for (const Range run : similar_tokens({mask.data(), nullptr, kCells, 6, 1}, kCells)) {
+    ends.push_back(run.end);
+  }
+  REQUIRE(ends == std::vector{2, 4, 5, 6});
+}
+
 TEST_CASE("a window leaves the first cells and the latest" * needs_kernels()) {
   constexpr int kCells = 100;
   std::vector<std::uint64_t> written_at(kCells);
   std::iota(written_at.rbegin(), written_at.rend(), 1);
   const std::vector<std::uint16_t> open(std::size_t{2} * kCells, 0);
   AttentionPlan plan;
-  plan.update({open.data(), nullptr, kCells, 2, 1}, written_at, 5);
+  plan.update({open.data(), nullptr, kCells, 2, 1}, {.begin = 0, .end = 2}, written_at, 5);
 
   std::vector<int> ages;
   for (int place = 0; place < plan.cell_count(); ++place) {

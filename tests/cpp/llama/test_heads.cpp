@@ -22,11 +22,12 @@ Path chain_of(llama::LlamaModel& target, llama::LlamaModel& head, Tokens text, i
   request.prompt.assign(text.begin(), text.end());
   const std::unique_ptr<Draft> draft = make_head(head);
   const std::unique_ptr<Drafter> drafter =
-      draft->start(request, llama::sampler_factory(sampling_with({}), target.vocabulary(), 0));
+      draft->start(request, llama::sampler_factory(sampling_with({}), target.vocabulary(), 0), 0);
   dynamic_cast<SteppedDrafter&>(*drafter).resume(text);
 
   target.give_states_for(&head);
-  KvTree kv(target);
+  KvCache cache(target);
+  KvTree kv(cache);
   kv.send_states_to([&](Tokens history, SharedState state) {
     drafter->observe({.history = history, .logits = {}, .state = std::move(state)});
   });

@@ -41,7 +41,8 @@ Comparison fork_and_adopt(llama::LlamaModel& model) {
   const std::array endings{words(" a big red dog"), words(" a big grey cat"),
                            words(" one small green bird")};
   std::vector<Token> text = words("When I opened the door this morning, I saw");
-  KvTree kv(model);
+  KvCache cache(model);
+  KvTree kv(cache);
   const auto cut_to = [&](int length) {
     std::vector<Path> paths;
     paths.reserve(endings.size());
@@ -95,7 +96,8 @@ TEST_CASE("padding repeats shapes and changes no bit" * needs_kernels()) {
   std::array<std::vector<float>, 2> logits;
   for (const bool steady : {false, true}) {
     const auto [model, why_stock] = load(kernels::native_kernels(), steady);
-    KvTree kv(*model);
+    KvCache cache(*model);
+    KvTree kv(cache);
     std::vector<Token> text{100, 200};
     kv.evaluate_last(text, 1, kNever);
     const int before = model->repeated_shapes();
@@ -111,7 +113,8 @@ TEST_CASE("padding repeats shapes and changes no bit" * needs_kernels()) {
 
 TEST_CASE("a smaller proposal keeps the held shape and plain decoding has none") {
   const auto [model, why_stock] = load(nullptr, true);
-  KvTree kv(*model);
+  KvCache cache(*model);
+  KvTree kv(cache);
   std::vector<Token> text{100, 200};
   const auto size_for = [&, &model = model](const std::vector<Path>& tree) {
     text.push_back(300);
@@ -139,7 +142,8 @@ TEST_CASE("a failure that is only logged fails the pass") {
     return false;
   };
   model->set_threads({.count = 1});
-  KvTree kv(*model);
+  KvCache cache(*model);
+  KvTree kv(cache);
   REQUIRE_THROWS_WITH(kv.evaluate_last(Path{1, 2}, 1, fail), doctest::Contains("the GPU failed"));
 }
 

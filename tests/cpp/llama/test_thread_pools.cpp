@@ -29,7 +29,8 @@ TEST_CASE("threads are pinned beside another model and freed afterwards" *
   const auto [model, why_stock] = llama::load_model(
       {.path = path, .context = 64, .is_draft = true, .cores = {{allowed[0]}, {allowed[1]}}},
       nullptr);
-  KvTree kv(*model);
+  KvCache cache(*model);
+  KvTree kv(cache);
   const auto cpus_after_a_pass = [&, &model = model](PassThreads threads) {
     model->set_threads(threads);
     kv.evaluate_last(Path{1, 2}, 2, [] { return false; });

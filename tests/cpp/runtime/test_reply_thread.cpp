@@ -4,7 +4,7 @@
 
 #include "decode/fixture.h"
 #include "runtime/reply_thread.h"
-#include "runtime/request_queue.h"
+#include "runtime/scheduler.h"
 
 namespace ssd::test {
 namespace {
@@ -18,7 +18,7 @@ struct Tally {
 };
 
 // Asks for replies, and cancels or drops most of them at a random moment.
-Tally be_a_caller(Fixture& fixture, RequestQueue& queue, unsigned seed, int rounds) {
+Tally be_a_caller(Scheduler& scheduler, unsigned seed, int rounds) {
   std::mt19937 random(seed);
   Tally tally;
   std::vector<Token> prompt = kPrompt;
@@ -27,15 +27,12 @@ Tally be_a_caller(Fixture& fixture, RequestQueue& queue, unsigned seed, int roun
     Request request = request_for(prompt, 30, mode);
     request.speculation = random_options(mode, random);
     request.threads.draft_reads_early = random() % 2 == 0;
-    ReplyThread reply(
-        [&](const ChunkSink& sink, const Interrupt& cancelled) {
-          const RequestQueue::Ticket ticket(queue);
-          const SamplerFactory make_sampler = [&] { return scripted_sampler(0.8, seed); };
-          return ticket.await(cancelled)
-                     ? fixture.decoder.run({request, make_sampler(), make_sampler, sink, cancelled})
-                     : Summary();
-        },
-        [] { return false; });
+    ReplyThread reply([&](const ChunkSink& sink, const Interrupt& cancelled,
+                          const std::function<bool()>& paused) {
+      const SamplerFactory make_sampler = [&] { return scripted_sampler(0.8, seed); };
+      return scheduler.run(Scheduler::Ticket(scheduler),
+                           {request, make_sampler(), make_sampler, sink, cancelled, paused});
+    });
 
     std::vector<Token> tokens;
     const auto read_until = [&](std::size_t count) {
@@ -59,36 +56,48 @@ Tally be_a_caller(Fixture& fixture, RequestQueue& queue, unsigned seed, int roun
     REQUIRE((summary.finish == Finish::Length) == (tokens.size() == 30));
     tally.rounds += summary.rounds;
     ++(summary.finish == Finish::Length ? tally.finished : tally.cancelled);
+    if (random() % 50 == 0) {
+      scheduler.reset(kNever);
+    }
     prompt = joined(prompt, tokens);
     prompt.resize(1 + random() % prompt.size());
   }
   return tally;
 }
 
-TEST_CASE("ten thousand randomly timed rounds with cancellations") {
-  Fixture fixture({.most_delay_us = 300, .delay_seed = 1, .prefix_cache = 100},
+void run_callers(int callers, int slots) {
+  Fixture fixture({.most_delay_us = 300, .delay_seed = 1, .prefix_cache = 100, .replies = slots},
                   {.parameters = 0.1,
                    .disagreement = 1,
                    .most_delay_us = 80,
                    .delay_seed = 2,
-                   .prefix_cache = 100},
+                   .prefix_cache = 100,
+                   .replies = slots},
                   Time::Real);
-  RequestQueue queue;
-  const auto caller = [&](unsigned seed) {
-    return std::async(std::launch::async, be_a_caller, std::ref(fixture), std::ref(queue), seed,
-                      5000);
-  };
-  for (std::future<Tally>& each : std::array{caller(0), caller(1U << 20)}) {
-    const Tally tally = each.get();
-    REQUIRE(tally.cancelled > 20);
-    REQUIRE(tally.finished > 20);
+  Scheduler scheduler(fixture.decoder);
+  std::vector<std::future<Tally>> tallies(callers);
+  for (unsigned seed = 0; std::future<Tally>& tally : tallies) {
+    tally = std::async(std::launch::async, be_a_caller, std::ref(scheduler), seed++ << 20,
+                       6000 / callers);
   }
+  Tally all;
+  for (std::future<Tally>& each : tallies) {
+    const Tally tally = each.get();
+    all.cancelled += tally.cancelled;
+    all.finished += tally.finished;
+  }
+  REQUIRE(all.cancelled > 20);
+  REQUIRE(all.finished > 20);
   REQUIRE(fixture.target.interrupted_passes > 0);
   REQUIRE(fixture.draft.interrupted_passes > 0);
   fixture.decoder.reset();
   REQUIRE(fixture.target.used_cells() == 0);
   REQUIRE(fixture.draft.used_cells() == 0);
 }
+
+TEST_CASE("thousands of randomly timed rounds with cancellations") { run_callers(2, 1); }
+
+TEST_CASE("the same with several replies at once") { run_callers(4, 3); }
 
 } // namespace
 } // namespace ssd::test

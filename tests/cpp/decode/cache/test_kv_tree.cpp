@@ -7,7 +7,8 @@ namespace {
 
 TEST_CASE("a tree is one pass and its winner is not computed again") {
   ScriptedModel model({});
-  KvTree kv(model);
+  KvCache cache(model);
+  KvTree kv(cache);
   const std::vector<Token> text{3, 1, 4};
   kv.evaluate(text, std::vector<Path>{{}, {5}, {6}, {5, 7}, {5, 8}, {6, 7}}, kNever);
   REQUIRE(model.passes == 1);
@@ -24,7 +25,8 @@ TEST_CASE("a tree is one pass and its winner is not computed again") {
 TEST_CASE("any paths get their own logits however crowded the cache") {
   const Script script{.context = 1000};
   ScriptedModel model(script);
-  KvTree kv(model);
+  KvCache cache(model);
+  KvTree kv(cache);
   std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): it must repeat
   const auto random_path = [&](unsigned longest) {
     Path path(random() % (longest + 1));

@@ -205,7 +205,7 @@ TEST_CASE("an idle draft with another vocabulary is reviewed in one pass") {
     request.draft_prompt = {.tokens = {0}, .stands_for = 1};
     const auto draft =
         make_cross_vocabulary_draft(pair.draft, {pair.target_pieces, pair.draft_pieces});
-    const auto started = draft->start(request, [] { return scripted_sampler(0, 0); });
+    const auto started = draft->start(request, [] { return scripted_sampler(0, 0); }, 0);
     auto& drafter = dynamic_cast<SteppedDrafter&>(*started);
     const Path whole = joined(Path{0}, pair.target_pieces.cut(pair.passage));
     const Tokens text = Tokens(whole).first(52);

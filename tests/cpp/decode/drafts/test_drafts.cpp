@@ -9,7 +9,7 @@ namespace ssd::test {
 namespace {
 
 std::unique_ptr<Drafter> start(Draft& draft, const Request& request) {
-  return draft.start(request, [] { return scripted_sampler(0, 0); });
+  return draft.start(request, [] { return scripted_sampler(0, 0); }, 0);
 }
 
 // The next token and the length of the match, or zeros.
@@ -85,8 +85,8 @@ TEST_CASE("the successors recycle guesses from other branches and earlier replie
     const std::optional<Guess> guess =
         start(*draft, request)->guess(text, {&path, 1}, kNever).at(0);
     Path tokens;
-    for (const Candidate& candidate : guess ? guess->ranked : std::vector<Candidate>()) {
-      tokens.push_back(candidate.token);
+    if (guess) {
+      std::ranges::transform(guess->ranked, std::back_inserter(tokens), &Candidate::token);
     }
     return tokens;
   };
@@ -142,8 +142,8 @@ TEST_CASE("a dead end in a guess ends only that branch") {
 // guesses whatever the target liked best after that token before.
 class LastChoices final : public Draft {
 public:
-  std::unique_ptr<Drafter> start(const Request& /*request*/,
-                                 const SamplerFactory& /*make_sampler*/) override {
+  std::unique_ptr<Drafter> start(const Request& /*request*/, const SamplerFactory& /*make_sampler*/,
+                                 int /*slot*/) override {
     return std::make_unique<Table>();
   }
 

@@ -1,0 +1,44 @@
+"""A line for each request. It never holds the text, nor an error's message, which may quote it."""
+
+import logging
+
+from starlette.requests import Request
+
+from .._result import Result
+from .errors import RefusalError
+
+logger = logging.getLogger("ssd_local.server")
+
+
+def log_reply(request: Request, result: Result | None) -> None:
+    if result is None:
+        logger.info("%s: failed", _route(request))
+        return
+    stats = result.stats
+    logger.info(
+        "%s: %d tokens read (%d reused), %d written, first in %.2f s, %.1f a second, %s, "
+        "%d of %d accepted, %s",
+        _route(request),
+        stats.prompt_tokens,
+        stats.cached_prompt_tokens,
+        stats.generated_tokens,
+        stats.first_token_seconds,
+        stats.tokens_per_second,
+        stats.mode,
+        stats.accepted_tokens,
+        stats.drafted_tokens,
+        result.finish_reason,
+    )
+
+
+def log_answer(request: Request) -> None:
+    logger.info("%s: answered", _route(request))
+
+
+def log_refusal(request: Request, refusal: RefusalError) -> None:
+    logger.info("%s: %s", _route(request), f"{refusal.status} {refusal.code or ''}".strip())
+
+
+def _route(request: Request) -> str:
+    """As the server knows it, because a path is the caller's text too."""
+    return f"{request.method} {getattr(request.scope.get('route'), 'path', '(no route)')}"

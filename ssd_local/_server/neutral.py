@@ -1,0 +1,29 @@
+"""Fields that clients send for other servers, and that we can do without."""
+
+# These have no bearing on the reply. There is one model, whatever name a request gives.
+_BOOKKEEPING = {
+    *("model", "user", "metadata", "client_metadata", "safety_identifier", "user_profile_id"),
+    *("service_tier", "speed", "inference_geo", "storage_routing", "access_programs"),
+    *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "prediction"),
+    *("cache_control", "cache_prompt", "diagnostics", "keep_alive", "id_slot", "stream_options"),
+}
+# Each of these only tunes a sampler that has to be off.
+_IDLE = {
+    *("mirostat_tau", "mirostat_eta", "dynatemp_exponent", "xtc_threshold"),
+    *("dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers"),
+}
+_OFF: dict[str, tuple[object, ...]] = {
+    **dict.fromkeys(("mirostat", "dynatemp_range", "xtc_probability", "dry_multiplier"), (0,)),
+    **dict.fromkeys(("top_a", "min_keep", "min_tokens", "n_keep", "n_probs"), (0,)),
+    **dict.fromkeys(("repetition_penalty", "length_penalty", "typ_p", "tfs"), (1,)),
+    **dict.fromkeys(("ignore_eos", "use_beam_search", "echo", "background"), (False,)),
+    **dict.fromkeys(("timings_per_token", "return_progress", "post_sampling_probs"), (False,)),
+    "top_n_sigma": (-1, 0),
+    "repeat_last_n": (64,),
+    "n_predict": (-1,),
+    "skip_special_tokens": (True,),
+}
+
+
+def changes_nothing(name: str, value: object) -> bool:
+    return name in _BOOKKEEPING or name in _IDLE or value in (*_OFF.get(name, ()), [], {})

@@ -1,0 +1,1 @@
+"""Each API, as a translation to one `CompletionRequest` and from its reply."""

@@ -1,0 +1,129 @@
+"""The requests of OpenAI's `/v1/responses`, with nothing stored between them."""
+
+from typing import Any
+
+from ..._errors import quoted
+from ..._openai.responses import Json
+from ..requests import CompletionRequest, Served, chat_request, take_list, take_object
+from .conversation import Conversation, function_tool, leave_out_hosted_tools, unsupported
+from .response_events import ResponseWriter, ToolKind
+
+NO_STORAGE = (
+    "this server stores no responses; send store=false, and the whole conversation in input"
+)
+_NEED_STORAGE = ("store", "previous_response_id", "conversation", "background", "prompt")
+_ROLES = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
+_ANY_TEXT = {
+    "type": "object",
+    "properties": {"input": {"type": "string"}},
+    "required": ["input"],
+    "additionalProperties": False,
+}
+
+
+def parse_response(fields: Json, served: Served) -> CompletionRequest:
+    for name in _NEED_STORAGE:
+        if fields.get(name):
+            raise ValueError(f"{name} cannot be honoured: {NO_STORAGE}")
+    asked = dict(fields)
+    for name in ("truncation", "max_tool_calls"):  # an error for overflow; no hosted tools to count
+        fields.pop(name, None)
+    fields["messages"] = _messages(fields.pop("instructions", None), fields.pop("input", None))
+    kinds = _translate_tools(fields)
+    if "max_output_tokens" in fields:
+        fields["max_tokens"] = fields.pop("max_output_tokens")
+    top = fields.pop("top_logprobs", 0)
+    if "message.output_text.logprobs" in take_list(fields, "include") or top:
+        fields["logprobs"] = top
+    match take_object(fields, "text").get("format"):
+        case {"type": "json_schema"} as format:
+            fields["response_format"] = {"type": "json_schema", "json_schema": format}
+        case format:
+            fields["response_format"] = format
+    if fields["response_format"] is None:
+        del fields["response_format"]
+    return chat_request(fields, served, ResponseWriter(served, asked, kinds))
+
+
+def _messages(instructions: object, items: object) -> list[Json]:
+    conversation = Conversation()
+    if instructions:
+        conversation.add_text("system", _text(instructions, "instructions"))
+    items = [{"role": "user", "content": items}] if isinstance(items, str) else items
+    if not isinstance(items, list):
+        raise ValueError("input must be a string, or a list of items")
+    for index, item in enumerate(items):
+        _add(conversation, item, f"input[{index}]")
+    return conversation.messages()
+
+
+def _add(conversation: Conversation, item: Any, where: str) -> None:
+    match item:
+        case {"role": str(role), "content": content} if role in _ROLES:
+            conversation.add_text(_ROLES[role], _text(content, where))
+        case {"type": "reasoning"}:
+            thinking = item.get("content") or item.get("summary") or ""
+            conversation.add_thinking(_text(thinking, where))
+        case {"type": "function_call", "call_id": str(id), "name": str(), "arguments": str(text)}:
+            conversation.add_call(id, _full_name(item), text)
+        case {"type": "custom_tool_call", "call_id": str(id), "name": str(), "input": str(text)}:
+            conversation.add_call(id, _full_name(item), {"input": text})
+        case {"type": "function_call_output" | "custom_tool_call_output", "call_id": str(id)}:
+            conversation.add_result(id, _text(item.get("output"), where))
+        case {"id": str()} if item.get("type") in (None, "item_reference"):
+            raise ValueError(f"{where} refers to an earlier item, but {NO_STORAGE}")
+        case _:
+            raise unsupported(item, where)
+
+
+def _text(content: Any, where: str) -> str:
+    match content:
+        case str(text) | {"text": str(text)} | {"type": "refusal", "refusal": str(text)}:
+            return text
+        case list():
+            return "\n".join(_text(part, f"a part of {where}") for part in content)
+    raise unsupported(content, where)
+
+
+def _full_name(named: Json) -> str:
+    return f"{named['namespace']}.{named['name']}" if named.get("namespace") else named["name"]
+
+
+def _translate_tools(fields: Json) -> dict[str, ToolKind]:
+    """Returns what each function stands for, by the name that the model sees."""
+    functions, hosted, kinds = [], [], {}
+
+    def add(tool: Any, namespace: str | None) -> None:
+        match tool:
+            case {"type": "function" | "custom" as kind, "name": str(name)}:
+                full = _full_name({"namespace": namespace, "name": name})
+                kinds[full] = ToolKind(name, namespace, takes_text=kind == "custom")
+                parameters = _ANY_TEXT if kind == "custom" else tool.get("parameters")
+                functions.append(function_tool(full, tool, parameters))
+            case {"type": "namespace", "name": str(name), "tools": list(members)}:
+                for member in members:
+                    add(member, name)
+            case {"type": str(kind)} if kind not in ("function", "custom", "namespace"):
+                hosted.append(kind)
+            case _:
+                raise ValueError(
+                    'a tool must be like {"type": "function", "name": ..., "parameters": ...}, '
+                    f"not {quoted(tool)}"
+                )
+
+    for tool in take_list(fields, "tools"):
+        add(tool, None)
+    leave_out_hosted_tools(hosted, has_others=bool(functions))
+    choice: Any = fields.get("tool_choice")
+    match choice:
+        case {"type": "function" | "custom", "name": str()}:
+            fields["tool_choice"] = {"type": "function", "function": {"name": _full_name(choice)}}
+        case {"type": "allowed_tools", "mode": mode, "tools": list(allowed)}:
+            names = [
+                _full_name(each) for each in allowed if isinstance(each, dict) and "name" in each
+            ]
+            functions = [each for each in functions if each["function"]["name"] in names]
+            fields["tool_choice"] = mode
+    if functions:
+        fields["tools"] = functions
+    return kinds
