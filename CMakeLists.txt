@@ -5,6 +5,7 @@ option(SSD_WARNINGS_AS_ERRORS "Fail on any compiler warning" OFF)
 option(SSD_EXTENSION "Build the Python extension" ON)
 option(SSD_TESTS "Build the C++ tests" OFF)
 option(SSD_BENCHMARKS "Build the C++ benchmarks" OFF)
+option(SSD_NATIVE "Compile only the kernels that this processor would use" OFF)
 set(SSD_SANITIZERS "" CACHE STRING "For -fsanitize, such as address,undefined")
 set(SSD_LLAMA_SOURCE "" CACHE PATH "Compile this llama.cpp, and need no Python; for cross builds")
 
@@ -76,6 +77,8 @@ if(SSD_EXTENSION)
   find_package(pybind11 CONFIG REQUIRED)
   file(GLOB bindings CONFIGURE_DEPENDS cpp/bindings/*.cpp)
   pybind11_add_module(_core NO_EXTRAS ${bindings})
+  # No round runs in the bindings, and pybind11's templates are slow to optimize.
+  target_compile_options(_core PRIVATE -O1)
   target_link_libraries(_core PRIVATE ssd_llama ssd_guidance)
   if(APPLE)
     # It must name no backend's library, because llama.cpp may be rebuilt with others.

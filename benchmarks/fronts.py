@@ -43,7 +43,7 @@ def take_turns(fronts: Mapping[str, Front], prompts: list[str], repeats: int) ->
     first = next(iter(logs.values()))
     for name, own in logs.items():
         line = f"{name}: {np.exp(np.mean(own)):.1f} tokens/s"
-        if own is not first:
+        if own is not first and len(own) > 1:
             ratios = np.subtract(own, first)
             low, high = np.exp(bootstrap((ratios,), np.mean).confidence_interval)
             line += f", {np.exp(ratios.mean()):.3f} ({low:.3f} to {high:.3f})"

@@ -12,7 +12,7 @@ from ssd_local._options.checks import LARGEST_COUNT, Choice, Integer, Number
 from ssd_local._options.declaration import Option
 
 PAGES = [Path(__file__).with_name(f"{name}.md") for name in ("command-line", "python", "server")]
-GROUPS = {"loading": Loading, "speculation": Speculation, "sampling": Sampling, "chat": Chat}
+GROUPS = {"loading": Loading, "speculation": Speculation, "sampling": Sampling, "messages": Chat}
 _GENERATED = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

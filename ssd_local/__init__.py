@@ -18,6 +18,7 @@ from ._result import Chunk, Logprob, Result, Stats, ToolCall
 if TYPE_CHECKING:
     from ._engine.async_stream import AsyncStream
     from ._engine.engine import Engine
+    from ._engine.llama import Llama
     from ._engine.stream import Stream
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "Engine",
     "Error",
     "GenerationError",
+    "Llama",
     "Logprob",
     "ModelError",
     "Progress",
@@ -43,7 +45,12 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 if not TYPE_CHECKING:
     # These load llama.cpp, which `ssd-local --help` should neither wait for nor depend on.
     def __getattr__(name: str) -> type:
-        modules = {"AsyncStream": "async_stream", "Engine": "engine", "Stream": "stream"}
+        modules = {
+            "AsyncStream": "async_stream",
+            "Engine": "engine",
+            "Llama": "llama",
+            "Stream": "stream",
+        }
         if name not in modules:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(f"._engine.{modules[name]}", __name__), name)

@@ -4,13 +4,40 @@ import ctypes
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
 
 from ._errors import Error
 
-__all__ = ["core", "forwarding_log"]
+__all__ = ["core", "forwarding_log", "llama_cpp"]
 
 LLAMA_CPP_VERSION = "0.3.38"
 _MEND_LLAMA = f"Run: pip install --force-reinstall llama-cpp-python=={LLAMA_CPP_VERSION}"
+
+
+def _needs_avx2() -> bool:
+    """A portable wheel says so in a file; see scripts/llama_cpp.cmake."""
+    package = find_spec("llama_cpp")
+    return bool(
+        package and Path(package.origin or "").with_name("lib").joinpath("needs-avx2").exists()
+    )
+
+
+def _has_avx2() -> bool:
+    extensions = np.show_config(mode="dicts")["SIMD Extensions"]
+    return not {"AVX2", "X86_V3"}.isdisjoint(
+        [*extensions["baseline"], *extensions.get("found", ())]
+    )
+
+
+if _needs_avx2() and not _has_avx2():
+    raise Error(
+        "This llama-cpp-python was built for processors with AVX2, which this one lacks. Compile "
+        "it here: pip install --force-reinstall --no-cache-dir --no-binary llama-cpp-python "
+        f"llama-cpp-python=={LLAMA_CPP_VERSION}"
+    )
 
 try:
     # This loads libllama, and the extension then binds to that copy.

@@ -22,7 +22,7 @@ load(std::string path, int context, bool as_draft, int threads, bool our_kernels
      std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes,
      int prefix_cache, const py::object& on_progress, bool with_mtp_layers,
      std::shared_ptr<LlamaModel> target, bool q8_cache, int cpu_experts, bool from_disk,
-     int parallel) {
+     int parallel, std::string lora) {
   ReleasedGil without_gil;
   const auto progress = [&](float share) {
     if (!on_progress.is_none()) {
@@ -36,6 +36,7 @@ load(std::string path, int context, bool as_draft, int threads, bool our_kernels
                          .threads = threads,
                          .offloads = std::move(offloads),
                          .cores = std::move(cores),
+                         .lora = std::move(lora),
                          .steady_shapes = steady_shapes,
                          .prefix_cache = prefix_cache,
                          .cache_type = q8_cache ? GGML_TYPE_Q8_0 : GGML_TYPE_F16,
@@ -132,12 +133,14 @@ void bind_model(py::module_& module) {
       .def_property_readonly(
           "chat_template",
           [](const LlamaModel& self) { return text_or_none(self.chat_template()); })
-      .def(
-          "metadata",
-          [](const LlamaModel& self, const std::string& key) {
-            return text_or_none(self.metadata(key));
-          },
-          "key"_a)
+      .def_property_readonly("metadata",
+                             [](const LlamaModel& self) {
+                               py::dict values;
+                               for (const auto& [key, value] : self.metadata()) {
+                                 values[lenient_text(key)] = lenient_text(value);
+                               }
+                               return values;
+                             })
       .def("cached_lengths", &LlamaModel::cached_lengths)
       .def("logits", all_logits, "tokens"_a, "batch"_a, "start"_a = 0);
   py::class_<SimulatedTarget, std::shared_ptr<SimulatedTarget>>(module, "SimulatedTarget")
@@ -152,7 +155,7 @@ void bind_model(py::module_& module) {
              "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,
              "prefix_cache"_a = 0, "progress"_a = py::none(), "with_mtp_layers"_a = false,
              "target"_a = nullptr, "q8_cache"_a = false, "cpu_experts"_a = 0, "from_disk"_a = false,
-             "parallel"_a = 1);
+             "parallel"_a = 1, "lora"_a = "");
 }
 
 } // namespace ssd::bindings

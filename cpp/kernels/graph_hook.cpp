@@ -48,6 +48,9 @@ bool GraphHook::activate(int threads, const GraphHook* other) {
       release_pages({static_cast<const std::byte*>(tensor->data), ggml_nbytes(tensor)});
     }
   }
+  for (const ggml_tensor* tensor : survey_.adapter_weights) {
+    adapter_.try_emplace(tensor, *tensor);
+  }
   weights_ = std::make_unique<PackedWeights>(kernels_, survey_.weights, threads,
                                              other != nullptr ? other->weights_.get() : nullptr);
   return passes_check();
@@ -100,6 +103,12 @@ bool GraphHook::add_to(Program& program, const ggml_tensor& node) {
   }
   if (const PackedMatrix* matrix = is_plain_product(node) ? weights_->find(node.src[0]) : nullptr) {
     program.add_product(node, *matrix);
+    return true;
+  }
+  if (is_plain_product(node) && adapter_.contains(node.src[0])) {
+    program.add(node,
+                std::make_unique<AdapterProduct>(adapter_.at(node.src[0]), columns_of(node),
+                                                 routing_of(node), static_cast<float*>(node.data)));
     return true;
   }
   if (owns_caches_ && touches_cache(node)) {

@@ -17,6 +17,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include "kernels/adapter.h"
 #include "kernels/graph_nodes.h"
 #include "kernels/program.h"
 #include "kernels/survey.h"
@@ -67,6 +68,7 @@ private:
   OpParams program_op_{};
   Survey survey_;
   std::unique_ptr<PackedWeights> weights_;
+  std::unordered_map<const ggml_tensor*, AdapterMatrix> adapter_;
   std::unordered_map<const ggml_tensor*, Cache> caches_;
   Workspace workspace_;
   // By their first nodes. llama.cpp builds its graphs in the same memory, so these stay few.

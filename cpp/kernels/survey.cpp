@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/adapter.h"
 #include "kernels/graph_nodes.h"
 #include "kernels/weights.h"
 
@@ -10,6 +11,8 @@ namespace ssd::kernels {
 void Survey::add(const KernelSet& kernels, const ggml_tensor& node) {
   if (is_plain_product(node) && is_packable(kernels, *node.src[0])) {
     weights.push_back(node.src[0]);
+  } else if (is_plain_product(node) && is_of_an_adapter(*node.src[0])) {
+    adapter_weights.push_back(node.src[0]);
   } else if (is_plain_cache_write(node)) {
     written_.insert(node.view_src);
   } else if (is_plain_attention(node)) {

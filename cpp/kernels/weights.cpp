@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "kernels/adapter.h"
+
 namespace ssd::kernels {
 namespace {
 
@@ -43,8 +45,9 @@ void run_all(std::span<const PackJob> jobs, int threads) {
   }
 }
 
+// An adapter's buffer is named after the model's, but is a copy, which releasing would erase.
 bool is_mapped(const ggml_tensor& tensor) {
-  return tensor.op == GGML_OP_NONE && tensor.buffer != nullptr &&
+  return tensor.op == GGML_OP_NONE && !is_of_an_adapter(tensor) && tensor.buffer != nullptr &&
          ggml_backend_buffer_name(tensor.buffer) == std::string_view("CPU_Mapped");
 }
 

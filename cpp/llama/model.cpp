@@ -69,6 +69,9 @@ LlamaModel::LlamaModel(ModelSettings settings, const kernels::KernelSet* kernels
     }
   }
   create_context();
+  if (!settings_.lora.empty()) {
+    apply_adapter(settings_.lora, *weights_, *context_);
+  }
   batch_ = std::make_unique<Batch>(*context_, style_);
   if (is_recurrent && !settings_.is_draft) {
     checkpoints_ = std::make_unique<Checkpoints>(*context_);
@@ -297,14 +300,18 @@ std::vector<int> LlamaModel::cached_lengths() const {
   return lengths;
 }
 
-std::optional<std::string> LlamaModel::metadata(const std::string& key) const {
-  const int size = llama_model_meta_val_str(weights_.get(), key.c_str(), nullptr, 0);
-  if (size < 0) {
-    return std::nullopt;
+std::map<std::string, std::string> LlamaModel::metadata() const {
+  const auto read = [&](auto function, int index) {
+    std::string text(function(weights_.get(), index, nullptr, 0), '\0');
+    function(weights_.get(), index, text.data(), text.size() + 1);
+    return text;
+  };
+  std::map<std::string, std::string> values;
+  for (int index = 0; index < llama_model_meta_count(weights_.get()); ++index) {
+    values[read(llama_model_meta_key_by_index, index)] =
+        read(llama_model_meta_val_str_by_index, index);
   }
-  std::string text(size, '\0');
-  llama_model_meta_val_str(weights_.get(), key.c_str(), text.data(), text.size() + 1);
-  return text;
+  return values;
 }
 
 std::optional<std::string> LlamaModel::chat_template() const {

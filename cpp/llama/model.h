@@ -3,6 +3,7 @@
 
 #include <llama-cpp.h>
 
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -58,8 +59,8 @@ public:
 
   [[nodiscard]] const LlamaVocabulary& vocabulary() const { return vocabulary_; }
   [[nodiscard]] std::optional<std::string> chat_template() const;
-  // A value of the file's header that is not a list, as text.
-  [[nodiscard]] std::optional<std::string> metadata(const std::string& key) const;
+  // The values of the file's header that are not lists, as text.
+  [[nodiscard]] std::map<std::string, std::string> metadata() const;
 
   // Any thread may call these two. They do nothing during a pass, which may have stalled.
   void end_helpers();

@@ -96,6 +96,16 @@ llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels
   return weights;
 }
 
+void apply_adapter(const std::string& path, llama_model& weights, llama_context& context) {
+  const LogCapture log;
+  const AssertionsThrow assertions;
+  llama_adapter_lora* adapter = llama_adapter_lora_init(&weights, path.c_str());
+  float scale = 1;
+  if (adapter == nullptr || llama_set_adapters_lora(&context, &adapter, 1, &scale) != 0) {
+    throw std::runtime_error("its adapter was refused: " + log.first_error());
+  }
+}
+
 std::string setting(const llama_model& weights, const std::string& key) {
   std::array<char, 64> text{};
   llama_model_meta_val_str(&weights, key.c_str(), text.data(), text.size());

@@ -30,6 +30,7 @@ struct ModelSettings {
   // NOLINTBEGIN(readability-redundant-member-init): they spare callers a GCC warning
   std::vector<Offload> offloads = {};
   std::vector<Core> cores = {}; // to pin threads within, if any
+  std::string lora = {};        // an adapter's file, if any
   // NOLINTEND(readability-redundant-member-init)
   bool steady_shapes = false;
   int prefix_cache = 0; // cells for earlier texts; a model with a recurrent state has none
@@ -48,6 +49,8 @@ using LoadProgress = std::function<void(float)>;
 // Throws std::runtime_error.
 llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels,
                              const LoadProgress& progress);
+// It lives as long as `weights`. Throws std::runtime_error.
+void apply_adapter(const std::string& path, llama_model& weights, llama_context& context);
 // Throws if one that the model uses has been lost.
 void check_workers(const ModelSettings& settings);
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._models import ModelName
 from .._options import Sampling
+from .conditions import OtherPrograms, describe_machine
 from .fidelity import Fidelity
 from .figures import Row, Speed, speed_of
 from .measure import Bench, Runs
@@ -24,6 +25,9 @@ class Comparison:
     """A command line; None if every setting changes the output."""
     simulated_target_ms: float | None
     placement: str
+    machine: str
+    others_share: float
+    """Of the cores' time, that other programs took meanwhile."""
 
 
 def compare(
@@ -36,7 +40,9 @@ def compare(
 ) -> Comparison:
     """Speed-ups are over the fastest of `baselines`."""
     memory = bench.peak_memory(settings, tasks, sampling)
+    others = OtherPrograms()
     runs = bench.take_turns(settings, tasks, sampling, repeats)
+    others_share = others.share()
     baseline = max(baselines, key=lambda setting: speed_of(runs[setting]))
     fidelity = Fidelity(bench, tasks, sampling)
 
@@ -53,7 +59,13 @@ def compare(
     best = recommend(runs)
     command = None if best is None else command_line(bench.model, best)
     return Comparison(
-        rows, baseline.name, command, bench.simulated_ms, str(bench.engines.placement)
+        rows,
+        baseline.name,
+        command,
+        bench.simulated_ms,
+        str(bench.engines.placement),
+        describe_machine(),
+        others_share,
     )
 
 

@@ -10,6 +10,9 @@ from .placements import Trial
 Table = list[list[str]]
 """The first row is the heading."""
 
+_MOST_FOR_OTHERS = 0.1
+_WIDEST_INTERVAL = 1.35  # its upper end over its lower
+
 
 def main_table(comparison: Comparison) -> Table:
     """Without the columns that no setting has a figure for."""
@@ -34,8 +37,10 @@ def remarks(comparison: Comparison) -> Iterator[str]:
             f"SIMULATED: the target's recorded tokens were replayed at "
             f"{comparison.simulated_target_ms:g} ms a pass of any size. The draft really ran."
         )
+    yield f"Machine: {comparison.machine}."
     yield f"Placement: {comparison.placement}."
     yield f"Speed-ups are over '{comparison.baseline}', with 95% intervals."
+    yield from _doubts(comparison)
     yield "Evaluations (target + draft) and estimated FLOPs are for a token; plain decoding is 1."
     for row in comparison.settings:
         if (found := row.first_difference) is not None:
@@ -45,6 +50,25 @@ def remarks(comparison: Comparison) -> Iterator[str]:
                 f"'{row.setting}' changes the output. It costs "
                 f"{row.log_probability_cost:.3f} nats a token in the target's log-probability."
             )
+
+
+def _doubts(comparison: Comparison) -> Iterator[str]:
+    if comparison.others_share > _MOST_FOR_OTHERS:
+        yield (
+            f"NOISY: other programs took {comparison.others_share:.0%} of the cores' time, which "
+            "slows some settings far more than others. Run this again on an idle machine."
+        )
+    others = (row for row in comparison.settings if row.setting != comparison.baseline)
+    if unsure := [f"'{row.setting}'" for row in others if not _is_precise(row)]:
+        yield (
+            f"NOISY: noise hides the speed-up of {', '.join(unsure)}. "
+            "Add prompts, or raise --repeats."
+        )
+
+
+def _is_precise(row: Row) -> bool:
+    low, high = row.speedup_interval or (0, 1)
+    return high <= low * _WIDEST_INTERVAL
 
 
 def label(row: Row) -> str:

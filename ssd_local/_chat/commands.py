@@ -12,6 +12,7 @@ from .._errors import Error
 from .._options import Chat, Sampling, Speculation
 from .._options.checks import to_utf8
 from .._options.speculation import MODES
+from .._text.attachments import attachment
 from . import saved
 from .conversation import Conversation
 from .keyboard import KEYS
@@ -31,6 +32,7 @@ _HELP = f"""\
 /set [NAME [VALUE]]   Show the settings, or change one, as /set temperature 0
 /think on|off         Whether a model that can think does
 /template NAME VALUE  Set an option of the chat template, as enable_thinking false
+/attach FILE          Put a file's text before the next message
 /retry                Answer the last message anew
 /undo                 Take back the last message and its reply
 /clear                Start again, with the same system message
@@ -54,6 +56,7 @@ class Commands:
             "/think": lambda switch: self._set(f"think {switch}".strip()),
             "/set": self._set,
             "/template": self._template,
+            "/attach": self._attach,
             "/retry": self._retry,
             "/undo": self._undo,
             "/clear": self._clear,
@@ -135,6 +138,11 @@ class Commands:
         session.options["template_options"] = options
         session.note(f"{name} {_spelt(options.get(name))}")
 
+    def _attach(self, name: str) -> None:
+        path = _path(name, "/attach notes.txt")
+        self._session.attachments.append(attachment(path))
+        self._session.note(f"{path} goes before your next message.")
+
     def _retry(self, _: str) -> None:
         session = self._session
         if session.unanswered is not None:
@@ -156,7 +164,7 @@ class Commands:
 
     def _clear(self, _: str) -> None:
         self._replace(Conversation().with_system(self._session.conversation.system))
-        self._file = None
+        self._file, self._session.attachments = None, []
         self._session.note("Cleared.")
 
     def _save(self, name: str, replacing: bool) -> None:
@@ -179,11 +187,11 @@ class Commands:
         session.note(f"Origins are {'on' if session.shows_origins else 'off'} from the next reply.")
 
 
-def _path(name: str) -> Path:
+def _path(name: str, example: str = "/save chat.json") -> Path:
     if len(name) > 1 and name[0] == name[-1] and name[0] in "'\"":
         name = name[1:-1]
     if not name:
-        raise Error("Name a file after the command, as in /save chat.json")
+        raise Error(f"Name a file after the command, as in {example}")
     return expand_home(name)
 
 

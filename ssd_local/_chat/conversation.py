@@ -49,7 +49,7 @@ class Conversation:
     def before(self, index: int) -> "Conversation":
         return Conversation(self.messages[:index], self.start if self.start < index else 0)
 
-    def fitted(self, count: Callable[[Sequence[Message]], int], limit: int) -> "Conversation":
+    def fitted(self, count: Callable[[Sequence[Message]], float], limit: int) -> "Conversation":
         """Without the oldest turns, if it has over `limit` tokens. The last turn always stays."""
         if count(self.seen) <= limit:
             return self

@@ -13,6 +13,8 @@ from rich.console import Console, ConsoleOptions
 from rich.segment import Segment, Segments
 from rich.syntax import Syntax
 
+from .._cli.output import printable
+
 # Rendering stalls the model's threads. Between renderings, new text is shown as it is.
 _SHARE_OF_TIME = 0.005
 _LONGEST_PAUSE_SECONDS = 3
@@ -38,9 +40,9 @@ class _Markdown(markdown.Markdown):
     def __init__(self, tokens: list[Token]) -> None:
         """Sets what the base class would, which builds a parser each time."""
         for child in (child for token in tokens for child in token.children or ()):
-            child.type = (
-                "hardbreak" if child.type == "softbreak" else child.type
-            )  # keep line breaks
+            child.type = "hardbreak" if child.type == "softbreak" else child.type
+            # The parser decodes entities and the escapes in links, into any character.
+            child.content = printable(child.content)
         self.parsed = tokens
         self.justify = self.inline_code_lexer = None
         self.style = "none"

@@ -1,5 +1,6 @@
 """One conversation with an engine: asking, and showing the reply."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -7,11 +8,13 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from .._cli.output import printable
+from .._cli.output import holding_the_log, printable
 from .._cli.progress import ProgressDisplay
 from .._engine.engine import Engine
+from .._errors import PromptTooLongError
 from .._options import Chat
 from .._result import Result
+from .._text.attachments import with_attachments
 from .conversation import Conversation, Message
 from .views import OriginsView, PlainView, RichView, ThinkingView, View
 
@@ -34,13 +37,16 @@ class Session:
         self.options = dict(options)
         self.unanswered: str | None = None
         """A message that got no reply. It stays out of the conversation, whose roles alternate."""
+        self.attachments: list[str] = []
+        """They go before the next message."""
         self.shows_origins = False
         self.out = Console()
         self._notes = Console(stderr=True)
         self._stoppable = stoppable
 
     def ask(self, text: str) -> None:
-        self.unanswered = text
+        self.unanswered = text = with_attachments(self.attachments, text)
+        self.attachments = []
         self.answer(self.conversation.plus({"role": "user", "content": text}))
 
     def answer(self, question: Conversation) -> None:
@@ -48,7 +54,7 @@ class Session:
         context = self.engine.ctx_size
         reserve = min(self.options.get("max_tokens", context), context // _REPLY_SHARE)
         fitted = question.fitted(self._count, context - max(1, reserve))
-        with ProgressDisplay() as progress:
+        with holding_the_log(), ProgressDisplay() as progress:
             usual: dict[str, Any] = {"reasoning": "separate"} if self.out.is_terminal else {}
             stream = self.engine.stream(fitted.seen, on_progress=progress, **usual | self.options)
             if fitted.forgotten_turns > question.forgotten_turns:
@@ -77,9 +83,12 @@ class Session:
         """To standard error, so that a pipe gets only the replies."""
         self._notes.print(Text(printable(text), style), soft_wrap=not self._notes.is_terminal)
 
-    def _count(self, messages: Sequence[Message]) -> int:
+    def _count(self, messages: Sequence[Message]) -> float:
         names = self.options.keys() & {"template_options", *Chat.declared}
-        return len(self.engine.encode(messages, **{name: self.options[name] for name in names}))
+        try:
+            return len(self.engine.encode(messages, **{name: self.options[name] for name in names}))
+        except PromptTooLongError:
+            return math.inf
 
     def _view(self) -> View:
         if not self.out.is_interactive:

@@ -13,8 +13,10 @@ from .chat import chat
 from .doctor import doctor
 from .models import models
 from .options import INTERRUPTED
+from .output import LogLines, printable
 from .placements import placements
 from .pull import pull
+from .rm import rm
 from .run import run
 from .serve import serve
 from .worker import worker
@@ -23,11 +25,15 @@ _BROKEN_PIPE = 141
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """The everyday ones first."""
+        return list(self.commands)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
         except Error as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable(str(error))) from error
         except KeyboardInterrupt:
             click.echo(err=True)
             ctx.exit(INTERRUPTED)
@@ -36,19 +42,21 @@ class _Commands(click.Group):
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(_BROKEN_PIPE)
         except OSError as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable(str(error))) from error
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog='Example: ssd-local run "Why is the sky blue?"',
+)
 @click.version_option(package_name="ssd-local")
 def main() -> None:
     """Run a GGUF model faster, without changing what it says."""
     logger = logging.getLogger("ssd_local")
-    handler = logging.StreamHandler()
-    handler.addFilter(lambda record: record.name != "ssd_local.llama")  # llama.cpp's own remarks
-    logger.addHandler(handler)
+    logger.addHandler(LogLines())
     logger.setLevel(logging.INFO)
 
 
-for _command in (run, chat, serve, pull, models, doctor, bench, placements, worker):
+for _command in (run, chat, serve, pull, rm, models, doctor, bench, placements, worker):
     main.add_command(_command)

@@ -17,6 +17,7 @@ from .flags import (
     flags_for,
     with_flags,
 )
+from .help import ManyFlags
 from .options import as_usage_error, fetch, pair_here, read_sampling
 from .output import write
 
@@ -24,7 +25,7 @@ _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
 _LONGEST_PASS_MS = 10_000
 
 
-@click.command()
+@click.command(cls=ManyFlags, epilog="Example: ssd-local bench -m model.gguf -d draft.gguf")
 @click.option(
     "-f",
     "--file",

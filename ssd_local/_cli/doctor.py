@@ -12,11 +12,12 @@ from .flags import (
     flags_for,
     with_flags,
 )
+from .help import ManyFlags
 from .options import engine_options
 from .output import write
 
 
-@click.command()
+@click.command(cls=ManyFlags, epilog="Example: ssd-local doctor -m model.gguf")
 @with_flags(DRAFT, MODEL, *LOADING, *PLACEMENT, *THREADS, *flags_for(Speculation(), ["mode"]))
 def doctor(model: str | None, draft: str | None, **options: Any) -> None:
     """Show the build, devices, cores and kernels, and the placement that would be chosen.

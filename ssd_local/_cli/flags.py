@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
+from .._models.names import catalogue
+from .._models.store import converted_names
 from .._options import Chat, Loading, Sampling, Speculation
 from .._options.checks import Check, Choice, Integer, Number, Switch
 from .._options.declaration import Options
@@ -88,15 +91,23 @@ def _type_for(check: Check) -> click.ParamType[Any]:
     return click.STRING
 
 
+def complete_model(_: click.Context, __: click.Parameter, start: str) -> list[CompletionItem]:
+    """The pairs and the converted models, or else files."""
+    names = [name for name in (*catalogue(), *converted_names()) if name.startswith(start)]
+    return [*map(CompletionItem, names)] if start and names else [CompletionItem(start, "file")]
+
+
 MODEL = click.option(
     "-m",
     "--model",
+    shell_complete=complete_model,
     help="The target: a .gguf file, owner/repo[:QUANT] on Hugging Face, or a pair."
     "  [default: smollm2]",
 )
 DRAFT = click.option(
     "-d",
     "--draft",
+    shell_complete=complete_model,
     help="A draft model or head, named like the target. 'auto' is the best file here; "
     "'none' drops a pair's, or the target's own head.",
 )

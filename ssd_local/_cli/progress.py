@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Column
 
 from .._progress import Progress
+from .output import printable
 
 _VERBS = {
     "download": "Downloading",
@@ -52,7 +53,7 @@ class ProgressDisplay:
         self.close()
 
     def _begin(self, progress: Progress) -> None:
-        title = f"{_VERBS[progress.stage]} {progress.name}".strip()
+        title = printable(f"{_VERBS[progress.stage]} {progress.name}".strip())
         left = progress.total - progress.done
         if left <= (_SHORT_PROMPT if progress.stage == "prompt" else 0):
             return

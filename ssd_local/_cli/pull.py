@@ -1,13 +1,16 @@
 import os
+import sys
 
 import click
 
 from .._models import choose_pair
+from .flags import complete_model
 from .options import as_usage_error, fetch
+from .output import printable
 
 
-@click.command()
-@click.argument("model")
+@click.command(epilog="Example: ssd-local pull HuggingFaceTB/SmolLM3-3B:Q4_K_M")
+@click.argument("model", shell_complete=complete_model)
 def pull(model: str) -> None:
     """Fetch or convert MODEL, and print its local path.
 
@@ -17,4 +20,4 @@ def pull(model: str) -> None:
         pair = choose_pair(model, None)
     paths = [fetch(name) for name in (pair.model, pair.draft) if name is not None]
     for path in reversed(paths):
-        click.echo(os.fsencode(path))
+        click.echo(os.fsencode(printable(str(path)) if sys.stdout.isatty() else path))

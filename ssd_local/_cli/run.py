@@ -7,21 +7,30 @@ from typing import Any
 import click
 
 from .._options.checks import to_utf8
+from .._platform import has_unread_input
 from .._result import Result
+from .._text.attachments import attachment, with_attachments
 from .._text.files import read_stream, read_text
-from .flags import (
-    ENGINE,
-    SAMPLING,
-    with_flags,
-)
+from .flags import ENGINE, SAMPLING, with_flags
+from .help import ManyFlags
 from .options import as_usage_error, show_progress
-from .output import write, write_thinking
+from .output import holding_the_log, write, write_thinking
 from .startup import Startup
 
+_STANDARD_INPUT = Path("-")
 
-@click.command()
+
+@click.command(cls=ManyFlags, epilog='Example: ssd-local run -a notes.txt "Summarise this"')
 @click.argument("prompt", required=False)
 @click.option("-f", "--file", type=click.Path(path_type=Path), help="Read the prompt from a file.")
+@click.option(
+    "-a",
+    "--attach",
+    "attached",
+    multiple=True,
+    type=click.Path(path_type=Path, allow_dash=True),
+    help="Put a file's text before the prompt; - is standard input. Repeatable.",
+)
 @click.option("-s", "--system", help="A system message.")
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
@@ -29,6 +38,7 @@ from .startup import Startup
 def run(
     prompt: str | None,
     file: Path | None,
+    attached: tuple[Path, ...],
     system: str | None,
     raw: bool,
     as_json: bool,
@@ -42,13 +52,15 @@ def run(
         raise click.UsageError("--raw uses no template; drop it, or the flag for the template")
     startup = Startup(options)
     with as_usage_error():
-        text = _read_prompt(prompt, file, raw)
+        text = _read_prompt(prompt, file, attached, raw)
         to_utf8(text + (system or ""), "the prompt")
     messages = [{"role": "user", "content": text}]
     if system is not None:
         messages.insert(0, {"role": "system", "content": system})
 
-    with startup.load() as engine, show_progress() as on_progress:
+    with startup.load() as engine, show_progress() as on_progress, holding_the_log():
+        if has_unread_input():
+            click.echo("Standard input is left out; -a - would put it before the prompt.", err=True)
         with as_usage_error():
             stream = engine.stream(
                 text if raw else messages, on_progress=on_progress, **startup.call_options
@@ -61,31 +73,55 @@ def run(
                 write_thinking(chunk.reasoning + "\n\n" * bool(chunk.text))
                 is_thinking = not chunk.text
             write(chunk.text)
-    assert stream.result is not None
-    fields = dataclasses.asdict(stream.result)
-    unused = ("raw", "tool_calls", "stop_string", *["reasoning"] * (not stream.result.reasoning))
-    shown = {name: each for name, each in fields.items() if each is not None and name not in unused}
-    write(json.dumps(shown) + "\n" if as_json else "\n")
+        assert stream.result is not None
+        write(_as_json(stream.result) + "\n" if as_json else "\n")
     click.echo(_summarize(stream.result), err=True)
 
 
-def _read_prompt(argument: str | None, file: Path | None, raw: bool) -> str:
+def _as_json(result: Result) -> str:
+    unused = ("raw", "tool_calls", "stop_string", *["reasoning"] * (not result.reasoning))
+    fields = dataclasses.asdict(result).items()
+    return json.dumps(
+        {name: each for name, each in fields if each is not None and name not in unused}
+    )
+
+
+def _read_prompt(
+    argument: str | None, file: Path | None, attached: tuple[Path, ...], raw: bool
+) -> str:
     if argument is not None and file is not None:
         raise click.UsageError("there are two prompts; give either PROMPT or --file")
+    if [file, *attached].count(_STANDARD_INPUT) > 1:
+        raise click.UsageError("standard input can be read only once; give - to only one flag")
+    before = [
+        _standard_input()
+        if path == _STANDARD_INPUT
+        else read_text(path)
+        if raw
+        else attachment(path)
+        for path in attached
+    ]
     if argument is not None:
         text = argument
     else:
-        if file is not None and str(file) != "-":
+        if file is not None and file != _STANDARD_INPUT:
             text = read_text(file)
-        elif sys.stdin is None or (file is None and sys.stdin.isatty()):
+        elif file is None and (
+            _STANDARD_INPUT in attached or sys.stdin is None or sys.stdin.isatty()
+        ):
             text = ""
         else:
-            text = read_stream(sys.stdin.buffer, "Standard input")
+            text = _standard_input()
         # Editors and `echo` end the last line; a message does not.
         text = text if raw else text.rstrip("\n")
+    text = "".join([*before, text]) if raw else with_attachments(before, text)
     if not (text if raw else text.strip()):
         raise click.UsageError("there is no prompt; give one as PROMPT, in --file or by a pipe")
     return text
+
+
+def _standard_input() -> str:
+    return "" if sys.stdin is None else read_stream(sys.stdin.buffer, "Standard input")
 
 
 def _summarize(result: Result) -> str:

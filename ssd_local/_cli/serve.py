@@ -8,6 +8,7 @@ import click
 from .._errors import Error
 from .._options import Loading, Sampling
 from .flags import ENGINE, SERVING, flags_for, with_flags
+from .help import ManyFlags
 from .startup import Startup
 
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+")
@@ -16,7 +17,11 @@ _DEFAULTS_FOR_REQUESTS = [
 ]
 
 
-@click.command(context_settings={"show_default": True})
+@click.command(
+    cls=ManyFlags,
+    epilog="Example: ssd-local serve -m model.gguf -c 32768",
+    context_settings={"show_default": True},
+)
 @click.option("--host", default="127.0.0.1", help="The address to listen on.")
 @click.option("--port", type=click.IntRange(0, 65535), default=8080, help="0 takes a free one.")
 @click.option(

@@ -25,6 +25,11 @@ class Startup:
         self._pair, self._loading, self._speculation = engine_options(
             options["model"], options["draft"], options
         )
+        self._given = {
+            name: self._loading[name]
+            for name in self._loading
+            if options.get(name) not in (None, ())
+        }
         unwanted = options["draft"] is None and self._loading.device_request("draft").is_automatic
         if self._speculation.mode == "ar" and unwanted and not keeps_draft:
             self._pair = dataclasses.replace(self._pair, draft=None, takes_own_head=False)
@@ -50,7 +55,7 @@ class Startup:
                 self._pair.model,
                 self._pair.draft or (None if self._pair.takes_own_head else "none"),
                 on_progress=on_progress,
-                **self._loading,
+                **self._given,
                 **self._speculation,
             )
         try:

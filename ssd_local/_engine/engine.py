@@ -117,8 +117,14 @@ class Engine(Completions):
             logger.warning(
                 "Replies take turns, because a model with a recurrent state holds one at a time."
             )
+        asked = 0 if self._is_benchmarked else options.get("ctx_size") or 0
+        if asked > models.target.context:
+            logger.warning(
+                "The context is %d tokens, not %d, because the model was trained for no more.",
+                *(models.target.context, asked),
+            )
         self.model_path = str(models.path)
-        self._sampling = recommended_sampling(models.target.metadata)
+        self._sampling = recommended_sampling(models.target.metadata.get)
         self._loaded = _Loaded(models, native, rules)
 
     @property

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,6 +16,7 @@ from .._devices.placement_trials import PlacementTrials
 from .._devices.report import describe
 from .._devices.threads import ThreadLayouts, thread_layouts
 from .._errors import DeviceError, ModelError
+from .._models import ModelName, locate
 from .._models.header import Header
 from .._models.heads import is_head_for, is_own_head, misfit, shares_weights
 from .._native import core, forwarding_log
@@ -23,6 +25,7 @@ from .._progress import OnProgress, Progress, ignore_progress
 from .._text.prompt import PromptEncoder
 
 _GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
+_OUT_OF_MEMORY = re.compile(r"\balloc|bad_alloc|\bmemory\b|mmap failed")
 
 logger = logging.getLogger("ssd_local")
 
@@ -60,6 +63,16 @@ def read_model(path: Path, drafts_for: Header | None = None) -> Header:
     return header
 
 
+def _adapter_for(target: Header, name: ModelName) -> Path:
+    adapter = Header(locate(name))
+    if reason := adapter.misfit_as_adapter(target):
+        raise ModelError(
+            f"{adapter.path} cannot adapt {target.path.name}: {reason}. Name a GGUF adapter that "
+            "was made for this model."
+        )
+    return adapter.path
+
+
 class Loader:
     """Checks and places the models at once, and loads them when asked.
 
@@ -79,6 +92,7 @@ class Loader:
         self.mode = mode
 
         header = read_model(target)
+        self._adapter = None if options.lora is None else _adapter_for(header, options.lora)
         others = [read_model(path, header) for path in drafts]
         self._heads = {other.path for other in others if is_head_for(other, header)}
         self._sharing = {other.path for other in others if shares_weights(other, header)}
@@ -232,6 +246,7 @@ class Loader:
                     cpu_experts=split.cpu_experts,
                     from_disk=from_disk,
                     parallel=options.parallel,
+                    lora=b"" if as_draft else os.fsencode(self._adapter or ""),
                 )
         except ConnectionError as error:
             raise DeviceError(f"{path} does not load: {error}. Start it again.") from error
@@ -248,9 +263,11 @@ class Loader:
 
 
 def _remedy(error: RuntimeError, split: LayerSplit) -> str:
+    if str(error).startswith("its adapter"):
+        return "Name an adapter that was made for this very model, or fetch it again."
     if any(words in str(error) for words in ("cache type", "quantized V cache")):
         return "Leave out cache_type (--cache-type)."
-    if any(word in str(error) for word in ("context", "memory", "allocate")):
+    if _OUT_OF_MEMORY.search(str(error)):
         return (
             f"Try a smaller context or model{', or offload fewer layers' * bool(split.offloads)}."
         )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from .._progress import OnProgress, ignore_progress
-from .gguf_file import check_gguf
+from .gguf_file import check_gguf, first_shard
 from .names import ModelName, Pair, Repository, choose_pair, is_automatic, parse_name
 
 __all__ = ["ModelName", "Pair", "choose_pair", "is_automatic", "locate", "locate_here"]
@@ -16,7 +16,7 @@ def locate(name: ModelName, on_progress: OnProgress = ignore_progress) -> Path:
         from .repository import obtain  # slow to import, and local files need none of it
 
         source = obtain(source, on_progress)
-    check_gguf(source)
+    check_gguf(source := first_shard(source))
     return source
 
 
@@ -28,5 +28,5 @@ def locate_here(name: ModelName) -> Path | None:
 
         path = find_here(path)
     if path is not None:
-        check_gguf(path)
+        check_gguf(path := first_shard(path))
     return path

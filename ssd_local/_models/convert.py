@@ -9,7 +9,6 @@ import gguf
 
 from .._devices.threads import available_cores
 from .._errors import ModelError
-from .._native import core
 from .._progress import OnProgress, Progress
 from . import store
 from .architectures import Llama, architecture_of
@@ -70,6 +69,8 @@ def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgr
                 checkpoint,
                 lambda done, total: on_progress(Progress("convert", name, done, total)),
             )
+            from .._native import core  # only now: the installer converts while it compiles
+
             core.quantize(
                 os.fsencode(full),
                 os.fsencode(quantized),

@@ -9,7 +9,7 @@ from pathlib import Path
 import platformdirs
 
 from .._directories import data_directory
-from .repository import SHARD
+from .gguf_file import SHARD
 
 _OLLAMA_MODEL = "application/vnd.ollama.image.model"
 

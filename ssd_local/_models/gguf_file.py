@@ -1,8 +1,22 @@
 """Says what a file is when it is not the GGUF that it should be."""
 
+import re
 from pathlib import Path
 
 from .._errors import ModelError
+
+SHARD = re.compile(r"-(\d{5})-of-(\d{5})$")
+
+
+def first_shard(path: Path) -> Path:
+    """Any shard stands for its whole model, which llama.cpp opens by the first."""
+    shard = SHARD.search(path.stem)
+    if shard is None or int(shard[1]) == 1 or not path.is_file():
+        return path
+    first = path.with_stem(SHARD.sub(r"-00001-of-\2", path.stem))
+    if not first.exists():
+        raise ModelError(f"{path} is one part of a split model. Put {first.name} beside it.")
+    return first
 
 
 def check_gguf(path: Path) -> None:

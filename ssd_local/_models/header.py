@@ -19,7 +19,7 @@ MTP_FAMILIES = ("qwen35", "qwen35moe", "glm4moe")
 
 _HEAD = "which only drafts for the model that it was made for"
 _NOT_MODELS = {  # by general.type or general.architecture
-    "adapter": "a LoRA adapter, which first has to be merged into its base model",
+    "adapter": "a LoRA adapter, which goes with its base model as lora (--lora)",
     **dict.fromkeys(
         ["mmproj", "clip"], "an mmproj file, which encodes images or sound for a model"
     ),
@@ -39,7 +39,7 @@ class Header:
             raise ModelError(
                 f"{path} does not load: {error}. Fetch the file again, or choose another model."
             ) from error
-        self.architecture = self._text("general.architecture")
+        self.architecture = self.text("general.architecture")
         self.tensors = self._native.tensor_bytes()
         self.size = sum(self.tensors.values())
 
@@ -110,7 +110,7 @@ class Header:
 
     def what_else(self) -> str | None:
         """What it is, if it is not a model that writes text."""
-        if known := _NOT_MODELS.get(self._text("general.type")) or _NOT_MODELS.get(
+        if known := _NOT_MODELS.get(self.text("general.type")) or _NOT_MODELS.get(
             self.architecture
         ):
             return known
@@ -121,6 +121,16 @@ class Header:
         causal = self._native.values(f"{self.architecture}.attention.causal")
         if causal == [False] or self.number("pooling_type") > 0:
             return "an embedding model or another encoder, which cannot write text token by token"
+        return None
+
+    def misfit_as_adapter(self, base: "Header") -> str | None:
+        """llama.cpp compares the shapes."""
+        if self.text("general.type") != "adapter":
+            return "it is no LoRA adapter"
+        if self.architecture != base.architecture:
+            return f"it was made for a {self.architecture} model, not a {base.architecture} one"
+        if self.has("adapter.alora.invocation_tokens"):
+            return "it is an activated LoRA, which applies to only a part of the prompt"
         return None
 
     def impossible_setting(self) -> str | None:
@@ -139,6 +149,9 @@ class Header:
                 return f"its {name} is {', '.join(map(str, values[:8]))}"
         return None
 
-    def _text(self, key: str) -> str:
+    def has(self, key: str) -> bool:
+        return bool(self._native.values(key))
+
+    def text(self, key: str) -> str:
         (value, *_) = self._native.values(key) or [b""]
         return value.decode(errors="replace") if isinstance(value, bytes) else ""

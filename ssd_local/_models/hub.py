@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from .._errors import ModelError
 from .._progress import OnProgress, Progress
+from . import downloads
 
 _LISTING_TIMEOUT_SECONDS = 30
 
@@ -44,12 +45,13 @@ def _leads_out(file: str) -> bool:
     return bool(path.anchor) or ".." in path.parts
 
 
-def cached_snapshots(repository: str) -> Iterator[tuple[Path, list[str]]]:
-    """Each cached revision's folder and finished files, the newest first."""
+def cached_snapshots(repository: str, revision: str | None) -> Iterator[tuple[Path, list[str]]]:
+    """Each cached revision's folder and finished files, the newest first; or only that one's."""
     snapshots = Path(
         constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots"
     )
-    for folder in sorted(snapshots.glob("*"), key=lambda path: path.stat().st_mtime, reverse=True):
+    folders = [folder for folder in snapshots.glob("*") if revision in (None, folder.name)]
+    for folder in sorted(folders, key=lambda path: path.stat().st_mtime, reverse=True):
         files = [file for file in folder.rglob("*") if file.is_file()]
         yield folder, [file.relative_to(folder).as_posix() for file in files]
 
@@ -57,29 +59,42 @@ def cached_snapshots(repository: str) -> Iterator[tuple[Path, list[str]]]:
 class Hub:
     """One revision of one repository."""
 
-    def __init__(self, repository: str, on_progress: OnProgress) -> None:
+    def __init__(
+        self, repository: str, on_progress: OnProgress, revision: str | None = None
+    ) -> None:
         self.repository = repository
         self._on_progress = on_progress
         with self._explaining():
-            info = huggingface_hub.model_info(repository, timeout=_LISTING_TIMEOUT_SECONDS)
+            info = huggingface_hub.model_info(
+                repository, revision=revision, timeout=_LISTING_TIMEOUT_SECONDS
+            )
         self.revision = info.sha
         self.files = [sibling.rfilename for sibling in info.siblings or []]
 
-    def download(self, files: Iterable[str]) -> Path:
-        """Returns the folder that holds them, under their own names."""
+    def download(self, files: Iterable[str], **places: Any) -> Path:
+        """Returns the folder that holds them, under their own names.
+
+        `places` are huggingface_hub's `cache_dir` and `local_dir`. Files there are the caller's.
+        """
         folder = Path()
         for file in files:
             if _leads_out(file):
                 raise ModelError(
                     f"{self.repository} names a file outside itself, {file!r}. Do not use it."
                 )
+            known = huggingface_hub.try_to_load_from_cache(
+                self.repository, file, revision=self.revision
+            )
             with self._explaining():
                 path = huggingface_hub.hf_hub_download(
                     self.repository,
                     file,
                     revision=self.revision,
                     tqdm_class=_reporting_bar(f"{self.repository}/{file}", self._on_progress),
+                    **places,
                 )
+            if not places and not isinstance(known, str):
+                downloads.record(self.repository, Path(path))
             folder = Path(path).parents[file.count("/")]
         return folder
 

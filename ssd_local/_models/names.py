@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 from pathlib import Path
+from urllib.parse import unquote
 
 from .._directories import expand_home
 from .._errors import ModelError
@@ -15,7 +16,15 @@ ModelName = str | os.PathLike[str]
 
 DEFAULT_PAIR = "smollm2"
 NO_DRAFT = "none"
-_REPOSITORY = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?::(\w[\w.-]*))?", re.ASCII)
+_NAME = r"(?P<name>\w[\w.-]*/\w[\w.-]*)"
+_CHOICE = r":(?:(?P<file>.+\.(?i:gguf))|(?P<quantization>\w[\w.-]*))"
+_SITE = r"(?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/"
+_REPOSITORY = re.compile(rf"(?:{_SITE})?{_NAME}(?:{_CHOICE})?", re.ASCII)
+_LINK = re.compile(
+    rf"{_SITE}{_NAME}(?:/(?:blob|resolve|tree)/(?P<revision>[^/?#]+)(?:/(?P<file>[^?#]+\.(?i:gguf)))?)?"
+    r"/?(?:[?#].*)?",
+    re.ASCII,
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,10 @@ class KnownPair:
 class Repository:
     name: str
     quantization: str | None
+    file: str | None = None
+    """Its path there, or a pattern that only it matches."""
+    revision: str | None = None
+    """None is the main branch."""
 
 
 @cache
@@ -74,10 +87,17 @@ def parse_name(name: ModelName) -> Path | Repository:
             "`ssd-local models` lists those on this machine."
         )
     path = expand_home(name)
-    if not isinstance(name, str) or os.path.lexists(path) or name.lower().endswith(".gguf"):
+    if not isinstance(name, str) or os.path.lexists(path):
         return path
-    if match := _REPOSITORY.fullmatch(name):
-        return Repository(match[1], match[2] and match[2].upper())
+    if match := _LINK.fullmatch(name):
+        file, revision = (unquote(match[part] or "") or None for part in ("file", "revision"))
+        return Repository(match["name"], None, file, None if revision == "main" else revision)
+    match = _REPOSITORY.fullmatch(name)
+    if name.lower().endswith(".gguf") and not (match and match["file"]):
+        return path
+    if match:
+        quantization = match["quantization"] and match["quantization"].upper()
+        return Repository(match["name"], quantization, match["file"])
     raise ModelError(
         f"There is no model called {name!r}. Name a .gguf file, a Hugging Face repository as "
         f"owner/repo or owner/repo:Q4_K_M, or one of these pairs: {', '.join(catalogue())}."

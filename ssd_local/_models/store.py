@@ -5,8 +5,6 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from filelock import FileLock
-
 from .._directories import data_directory
 
 FORMAT_VERSION = 1
@@ -14,9 +12,17 @@ FORMAT_VERSION = 1
 
 def converted_path(repository: str, quantization: str) -> Path:
     owner, name = repository.split("/")
-    return (
-        data_directory() / "models" / f"v{FORMAT_VERSION}" / owner / f"{name}-{quantization}.gguf"
-    )
+    return _folder() / owner / f"{name}-{quantization}.gguf"
+
+
+def converted_names() -> list[str]:
+    """As `owner/repo:QUANT`."""
+    files = sorted(_folder().glob("*/[!.]*-*.gguf"))
+    return [f"{file.parent.name}/{':'.join(file.stem.rsplit('-', 1))}" for file in files]
+
+
+def _folder() -> Path:
+    return data_directory() / "models" / f"v{FORMAT_VERSION}"
 
 
 def create_once(path: Path, make: Callable[[Path], Path]) -> None:
@@ -24,6 +30,8 @@ def create_once(path: Path, make: Callable[[Path], Path]) -> None:
 
     If another process is making the same file, this waits for that one.
     """
+    from filelock import FileLock  # `--help` imports this module
+
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.stem}.partial")
     with FileLock(path.with_name(f".{path.stem}.lock")):

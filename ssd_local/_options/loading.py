@@ -1,5 +1,6 @@
 """The options that are fixed for an engine's life."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +24,12 @@ def _template(text: object) -> str:
     if not isinstance(text, str) or not text:
         raise ValueError(f"chat_template must be a template's text, not {quoted(text)}")
     return text
+
+
+def _adapter(name: object) -> object:
+    if not isinstance(name, str | os.PathLike) or name == "":
+        raise ValueError(f"lora must be a path or a name, not {quoted(name)}")
+    return name
 
 
 class LoadingOptions(TypedDict, total=False):
@@ -99,6 +106,15 @@ class LoadingOptions(TypedDict, total=False):
             Names(),
             "Workers, as HOST:PORT. Their devices become RPC0, RPC1 and so on.",
             flag=Flag(metavar="HOST:PORT", repeats=True),
+        ),
+    ]
+    lora: Annotated[
+        str | os.PathLike[str] | None,
+        Option(
+            None,
+            Custom(_adapter, "a path or a name"),
+            "A LoRA adapter for the target, as a .gguf file.",
+            flag=Flag(metavar="FILE"),
         ),
     ]
     chat_template: Annotated[

@@ -45,7 +45,7 @@ class PromptEncoder:
         self.tokenizer = Tokenizer(self._vocabulary)
         self.markers = Markers(self._vocabulary)
         self._source = template or model.chat_template
-        self._source_for_tools = template or model.metadata("tokenizer.chat_template.tool_use")
+        self._source_for_tools = template or model.metadata.get("tokenizer.chat_template.tool_use")
         self._dialects: dict[str | None, Dialect] = {}
 
     def has_option(self, name: str) -> bool:

@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 
 from ssd_local import Result, Stats
-from ssd_local._bench.comparison import recommend
+from ssd_local._bench.comparison import Comparison, recommend
+from ssd_local._bench.conditions import describe_machine
 from ssd_local._bench.engines import Engines, MeasuredReply
 from ssd_local._bench.fidelity import Fidelity
 from ssd_local._bench.figures import Row, Speed
 from ssd_local._bench.measure import Bench
 from ssd_local._bench.prompts import Task
 from ssd_local._bench.settings import list_settings
+from ssd_local._bench.table import as_text
 from ssd_local._devices.hardware import Hardware
 from ssd_local._options import Loading, Sampling
 
@@ -209,3 +211,21 @@ def test_the_interval_covers_the_true_ratio_although_the_machine_drifts():
 def test_auto_is_recommended_unless_it_clearly_loses(auto_speed, expected):
     sd, auto = list_settings(Loading(), {"draft": ["d.gguf"], "mode": ["sd", "auto"]})
     assert recommend({sd: [reply(20)], auto: [reply(auto_speed)]}).name == expected
+
+
+def test_it_says_when_noise_hides_the_answer():
+    plain, other = list_settings(Loading(), {"draft": ["d.gguf"], "mode": ["ar", "sd"]})
+
+    def doubts(speeds, others_share=0):
+        baseline, replies, tasks = [reply()] * len(speeds), [*map(reply, speeds)], [Task("a", "b")]
+        rows = [
+            Row.of(*run, baseline, tasks, False) for run in ((plain, baseline), (other, replies))
+        ]
+        comparison = Comparison(rows, plain.name, None, None, "", describe_machine(), others_share)
+        assert "llama-cpp-python 0.3" in as_text(comparison)
+        return as_text(comparison).count("NOISY")
+
+    assert doubts([20, 21, 20, 22]) == 0
+    assert (
+        doubts([88, 88]) == doubts([20, 88, 12, 40]) == doubts([20, 21, 20], others_share=0.5) == 1
+    )

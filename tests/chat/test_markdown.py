@@ -56,3 +56,14 @@ def test_streaming_ends_in_the_same_words_however_often_it_renders(monkeypatch, 
     monkeypatch.setattr(markdown, "_SHARE_OF_TIME", share)
     streamed = shown(REPLY[at : at + 9] for at in range(0, len(REPLY), 9))
     assert streamed.split() == shown([REPLY]).split()
+
+
+@pytest.mark.parametrize(
+    "text", ["<http://example.com/%1B%5B2J>", "[a](http://b/\x1b[2J) &#27;[2J"]
+)
+def test_what_the_parser_decodes_is_not_obeyed(text):
+    console = Console(file=io.StringIO(), force_terminal=True)
+    view = RichView(console)
+    view.add(Chunk(text, []))
+    view.close()
+    assert "\x1b[2J" not in console.file.getvalue()

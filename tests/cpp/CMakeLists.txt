@@ -1,4 +1,5 @@
 # test_cpp.py builds and runs these.
+set(CMAKE_UNITY_BUILD OFF) # the tests' helpers have names in common
 if(SSD_DOCTEST_INCLUDE)
   add_library(doctest::doctest INTERFACE IMPORTED)
   target_include_directories(doctest::doctest INTERFACE ${SSD_DOCTEST_INCLUDE})

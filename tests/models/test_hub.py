@@ -61,3 +61,17 @@ def test_what_the_hub_lacks_is_explained(hub):
     hub.shutdown()
     hub.server_close()
     assert "Check the connection" in fail(1, "pull", "acme/tiny-GGUF", env=hub.env)
+
+
+def test_links_and_files_are_fetched_and_a_head_is_never_the_model(hub, tmp_path):
+    head = tiny.write_header(tmp_path / "head.gguf", "eagle3").read_bytes()
+    hub.repositories["acme/tiny-GGUF"]["eagle3-Q4_K_M.gguf"] = head
+
+    def pull(name):
+        return Path(succeed("pull", name, env=hub.env).strip()).name
+
+    assert pull("acme/tiny-GGUF:eagle3-Q4_K_M.gguf") == "eagle3-Q4_K_M.gguf"
+    assert pull("hf.co/acme/tiny-GGUF") == "tiny-Q4_K_M.gguf"
+    link = "https://huggingface.co/acme/tiny-GGUF/blob/main/big/tiny-Q8_0-00002-of-00002.gguf"
+    assert pull(link) == "tiny-Q8_0-00001-of-00002.gguf"
+    assert "tiny-Q4_K_M.gguf" in fail(1, "pull", "acme/tiny-GGUF:other.gguf", env=hub.env)

@@ -61,3 +61,28 @@ def test_a_quantization_is_matched_whole(quantization, expected):
         "m-Q5_0-00001-of-00002.gguf",
     ]
     assert choose_gguf(files, quantization) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("hf.co/a/b:Q8_0", ("Q8_0", None, None)),
+        ("https://huggingface.co/a/b/tree/main", (None, None, None)),
+        ("huggingface.co/a/b/resolve/main/c/d%20e.gguf?download=true", (None, "c/d e.gguf", None)),
+        ("https://huggingface.co/a/b/blob/c0de/d.gguf", (None, "d.gguf", "c0de")),
+        ("a/b:c-Q8_0.gguf", (None, "c-Q8_0.gguf", None)),
+    ],
+)
+def test_links_and_files(name, expected):
+    assert parse_name(name) == Repository("a/b", *expected)
+
+
+@pytest.mark.parametrize("head", ["mtp-m", "m-eagle3", "MTP/m", "m.DFlash", "m-MTP-head"])
+def test_a_head_is_chosen_only_if_there_is_no_model(head):
+    file = f"{head}-Q4_0.gguf"
+    assert choose_gguf([file, "the-whole-model-Q4_0.gguf"], "Q4_0") == ["the-whole-model-Q4_0.gguf"]
+    assert choose_gguf([file, "the-whole-model-Q8_0.gguf"], "Q4_0") == []
+    assert choose_gguf([file], "Q4_0") == [file]
+    assert choose_gguf(["mtp-m-Q4_0.gguf", "model-MTP-Q4_0.gguf"], "Q4_0") == [
+        "model-MTP-Q4_0.gguf"
+    ]

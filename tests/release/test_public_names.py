@@ -12,7 +12,7 @@ def test_the_package():
     errors = {"Error", "DeviceError", "GenerationError", "ModelError", "PromptError"}
     errors |= {"SchemaMismatchError"}
     data = {"Chunk", "Logprob", "Progress", "Result", "Stats", "ToolCall"}
-    assert set(ssd_local.__all__) == {"Engine", "Stream", "AsyncStream"} | errors | data
+    assert set(ssd_local.__all__) == {"Engine", "Llama", "Stream", "AsyncStream"} | errors | data
     assert all(getattr(ssd_local, name).__doc__ for name in ssd_local.__all__)
 
 
@@ -25,5 +25,5 @@ def test_an_engine_and_its_streams(engine):
 
 
 def test_the_commands():
-    fixed = {"run", "chat", "bench", "pull", "models", "doctor", "serve"}
+    fixed = {"run", "chat", "bench", "pull", "models", "doctor", "serve", "rm"}
     assert set(main.commands) == fixed | {"placements", "worker"}

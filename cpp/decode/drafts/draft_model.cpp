@@ -13,10 +13,10 @@ namespace ssd {
 namespace {
 
 // Its one signal is the log-odds of its own confidence. The weights are from benchmarks/replay.
-constexpr DraftKind kKind{.name = "model",
-                          .origin = Origin::Draft,
-                          .weights = {0, 1, 0, 0.25},
-                          .stiffness = {6, 14, 1, 30}};
+constexpr DraftKind kModelKind{.name = "model",
+                               .origin = Origin::Draft,
+                               .weights = {0, 1, 0, 0.25},
+                               .stiffness = {6, 14, 1, 30}};
 
 constexpr int kWindow = 256; // the latest tokens, to which it attends in a long text
 constexpr int kOpening = 32; // the first tokens, to which it always attends
@@ -76,7 +76,7 @@ public:
     Guesses guesses(paths.size(), unfinished_guess());
     for (int output = 0; is_in_step_ && output < length_of(paths); ++output) {
       tokens_read_ = length_of(text);
-      guesses[output] = guess_or_end_branch(kKind, [&] {
+      guesses[output] = guess_or_end_branch(kModelKind, [&] {
         return guess_token(request_.speculation, sampler_, logits(output),
                            history_.with(text, paths[output]));
       });
@@ -95,8 +95,9 @@ public:
     if (reserve(excerpt) && kv_.evaluate_last(excerpt, count, interrupt)) {
       for (int output = 0; output < count; ++output) {
         const Tokens history = text.first(text.size() - count + output);
-        guesses.push_back(guess_or_end_branch(
-            kKind, [&] { return guess_with_shared_noise(sampler_, logits(output), history); }));
+        guesses.push_back(guess_or_end_branch(kModelKind, [&] {
+          return guess_with_shared_noise(sampler_, logits(output), history);
+        }));
       }
     }
     return guesses;

@@ -6,10 +6,10 @@ namespace ssd {
 namespace {
 
 // For a grammar that lets the target spell the same text with other tokens.
-constexpr DraftKind kKind{.name = "forced",
-                          .origin = Origin::Lookup,
-                          .weights = {1.5, 0, 0, 0},
-                          .stiffness = {4, 1, 1, 1}};
+constexpr DraftKind kForcedKind{.name = "forced",
+                                .origin = Origin::Lookup,
+                                .weights = {1.5, 0, 0, 0},
+                                .stiffness = {4, 1, 1, 1}};
 constexpr double kSupport = 4;
 
 class ForcedTokensDrafter final : public Drafter {
@@ -26,7 +26,7 @@ public:
         if (const std::optional<Token> token = matcher_->forced()) {
           guess = Guess{.ranked = {{.token = *token, .score = 0}},
                         .support = kSupport,
-                        .kind = &kKind,
+                        .kind = &kForcedKind,
                         .is_certain = is_certain_};
         }
       });

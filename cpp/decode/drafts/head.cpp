@@ -17,10 +17,10 @@ namespace ssd {
 namespace {
 
 // It starts as a draft model does.
-constexpr DraftKind kKind{.name = "head",
-                          .origin = Origin::Draft,
-                          .weights = {0, 1, 0, 0.25},
-                          .stiffness = {6, 14, 1, 30}};
+constexpr DraftKind kHeadKind{.name = "head",
+                              .origin = Origin::Draft,
+                              .weights = {0, 1, 0, 0.25},
+                              .stiffness = {6, 14, 1, 30}};
 
 class HeadDrafter final : public SteppedDrafter {
 public:
@@ -94,7 +94,7 @@ public:
       } else if (output == length_of(due_)) {
         guesses.emplace_back(unfinished_guess());
       } else {
-        guesses.push_back(guess_or_end_branch(kKind, [&] {
+        guesses.push_back(guess_or_end_branch(kHeadKind, [&] {
           return guess_token(request_.speculation, sampler_, kv_.logits(output),
                              history_.with(text, path));
         }));
@@ -112,8 +112,9 @@ public:
       pass_size_ = kv_.last_pass_size();
       for (int output = 0; output < count; ++output) {
         const Tokens history = text.first(text.size() - count + output);
-        guesses.push_back(guess_or_end_branch(
-            kKind, [&] { return guess_with_shared_noise(sampler_, kv_.logits(output), history); }));
+        guesses.push_back(guess_or_end_branch(kHeadKind, [&] {
+          return guess_with_shared_noise(sampler_, kv_.logits(output), history);
+        }));
       }
     }
     return guesses;

@@ -11,10 +11,10 @@ namespace {
 
 // Its signals are the logarithm of the match's length, and the share of matches that agree. The
 // weights are from benchmarks/replay.
-constexpr DraftKind kKind{.name = "lookup",
-                          .origin = Origin::Lookup,
-                          .weights = {-3.0, 1.1, 2.3, 0},
-                          .stiffness = {12, 12, 12, 1}};
+constexpr DraftKind kLookupKind{.name = "lookup",
+                                .origin = Origin::Lookup,
+                                .weights = {-3.0, 1.1, 2.3, 0},
+                                .stiffness = {12, 12, 12, 1}};
 
 constexpr int kLongestMatch = 32;
 constexpr int kMostVisits = 16; // along each hash chain
@@ -66,7 +66,7 @@ Guess guess_from(std::span<const Match> matches) {
   return {.ranked = {{.token = best.next, .score = 0}},
           .signals = {std::log(best.length), share},
           .support = std::log1p(best.length) * share,
-          .kind = &kKind};
+          .kind = &kLookupKind};
 }
 
 class LookupDrafter final : public Drafter {

@@ -12,10 +12,10 @@ namespace {
 
 // Its signals are the log-odds of its pick's share, and the length of the context less one. The
 // weights are from benchmarks/replay.
-constexpr DraftKind kKind{.name = "successors",
-                          .origin = Origin::Lookup,
-                          .weights = {-1.6, 0.65, 0.5, 0},
-                          .stiffness = {4, 8, 12, 1}};
+constexpr DraftKind kSuccessorKind{.name = "successors",
+                                   .origin = Origin::Lookup,
+                                   .weights = {-1.6, 0.65, 0.5, 0},
+                                   .stiffness = {4, 8, 12, 1}};
 
 constexpr int kLongestContext = 3;
 constexpr int kSuccessors = 4;
@@ -86,7 +86,7 @@ private:
     Guess guess{.ranked = {},
                 .signals = {std::log(share / (1 - share)), length - 1.0},
                 .support = share,
-                .kind = &kKind};
+                .kind = &kSuccessorKind};
     for (const auto& [token, weight] : row.successors) {
       if (weight > 0) {
         guess.ranked.push_back({.token = token, .score = std::log(weight)});

@@ -10,10 +10,10 @@ namespace ssd {
 namespace {
 
 // Its one signal is the log-odds of its confidence, as a draft model's is.
-constexpr DraftKind kKind{.name = "translated",
-                          .origin = Origin::Draft,
-                          .weights = {-0.3, 0.8, 0, 0.25},
-                          .stiffness = {6, 14, 1, 30}};
+constexpr DraftKind kTranslatedKind{.name = "translated",
+                                    .origin = Origin::Draft,
+                                    .weights = {-0.3, 0.8, 0, 0.25},
+                                    .stiffness = {6, 14, 1, 30}};
 
 template <class Number> constexpr Number kImpossible = -std::numeric_limits<Number>::infinity();
 constexpr int kMostLookaheads = 4; // for one guess
@@ -155,7 +155,7 @@ std::optional<Guess> Translator::sample(std::span<const Continuation> all, Token
     logits_[each.token] = static_cast<float>(log_sum(logits_[each.token], each.logit));
   }
   std::optional<Guess> guess = guess_or_end_branch(
-      kKind, [&] { return guess_with_shared_noise(sampler_, logits_, history); });
+      kTranslatedKind, [&] { return guess_with_shared_noise(sampler_, logits_, history); });
   for (const Continuation& each : all) {
     logits_[each.token] = kImpossible<float>;
   }

@@ -1,0 +1,28 @@
+# Shortens llama-cpp-python's build. Name it as CMAKE_PROJECT_llama.cpp_INCLUDE.
+
+# llama-cpp-python forces llama.cpp's `common` library on, and never loads it. It takes about as
+# long to compile as the rest. A plain variable hides the forced one.
+set(LLAMA_BUILD_COMMON OFF)
+
+# The arithmetic is all in ggml, which is left as it is. Most of libllama only loads files and
+# describes graphs, so it gets a cheaper optimization, and reads the standard headers once.
+function(ssd_compile_llama_quickly)
+  set(in_every_pass llama-kv-cache.cpp llama-batch.cpp llama-sampler.cpp llama-vocab.cpp unicode.cpp)
+  list(TRANSFORM in_every_pass PREPEND ${PROJECT_SOURCE_DIR}/src/)
+  target_compile_options(llama PRIVATE -O1)
+  target_precompile_headers(llama PRIVATE <algorithm> <functional> <map> <memory> <set> <sstream>
+                            <string> <unordered_map> <unordered_set> <vector>)
+  set_source_files_properties(${in_every_pass} TARGET_DIRECTORY llama
+                              PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/unicode-data.cpp TARGET_DIRECTORY llama
+                              PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+if(NOT MSVC)
+  cmake_language(DEFER CALL ssd_compile_llama_quickly)
+endif()
+
+# ssd-local looks for this file before it loads the libraries, which would crash an older processor.
+if(GGML_AVX2 AND NOT GGML_NATIVE)
+  file(WRITE ${CMAKE_BINARY_DIR}/needs-avx2 "")
+  install(FILES ${CMAKE_BINARY_DIR}/needs-avx2 DESTINATION ${SKBUILD_PLATLIB_DIR}/llama_cpp/lib)
+endif()

@@ -1,0 +1,186 @@
+"""llama-cpp-python's `Llama`, over an engine."""
+
+import inspect
+import os
+import random
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn, Self, Unpack
+
+from .._devices.hardware import local_gpus
+from .._errors import ModelError, quoted
+from .._models import ModelName, locate
+from .._models.header import Header
+from .._native import core, llama_cpp
+from .._options import CallOptions
+from .._text.prompt import Prompt
+from .completions import Completions
+from .engine import Engine
+from .stream import Stream
+
+Folder = str | os.PathLike[str] | None
+
+_DEFAULT_SEED = 2**32 - 1
+_CONTEXT_UNIT = 256  # llama.cpp rounds a context up to this
+_CACHE_TYPES = {(1, 1): "f16", (8, 8): "q8_0"}  # by ggml's numbers, for keys and for values
+# These tune only how that library computes. The engine makes such choices itself.
+_TUNING = (
+    *("n_batch", "n_ubatch", "n_threads_batch", "flash_attn", "use_mmap", "logits_all"),
+    *("op_offload", "swa_full", "no_perf"),
+)
+_REMEDIES = {
+    "chat_format": "leave it out for the file's own template, or give chat_template",
+    "draft_model": "leave it out for the lookup, or give draft",
+}
+
+
+class _NoModelError(ModelError, ValueError):
+    """Programs written for llama-cpp-python catch `ValueError`."""
+
+
+class _UnsupportedError(NotImplementedError, AttributeError):
+    """An `AttributeError` too, so that `hasattr` works."""
+
+
+class Llama(Completions):
+    """llama-cpp-python's constructor and everyday methods, with its defaults, over an `Engine`.
+
+    It also takes `draft`, and the engine's other options. An argument or a method of that library
+    that cannot be honoured raises, with its name.
+    """
+
+    def __init__(
+        self,
+        model_path: ModelName,
+        *,
+        n_gpu_layers: int = 0,
+        seed: int = _DEFAULT_SEED,
+        n_ctx: int = 512,
+        n_threads: int | None = None,
+        lora_path: ModelName | None = None,
+        type_k: int | None = None,
+        type_v: int | None = None,
+        verbose: bool = True,
+        draft: ModelName | None = None,
+        **options: Any,
+    ) -> None:
+        given = _for_the_engine(options)
+        if (cache_type := _CACHE_TYPES.get((type_k or 1, type_v or 1))) is None or 0 in (
+            type_k,
+            type_v,
+        ):
+            raise ValueError("type_k and type_v must both be F16 (1), or both Q8_0 (8)")
+        try:
+            path = locate(Path(model_path))
+            trained = Header(path).number("context_length")
+            usual = {
+                "ctx_size": -(-n_ctx // _CONTEXT_UNIT) * _CONTEXT_UNIT if n_ctx else trained,
+                "threads": n_threads if n_threads and n_threads > 0 else None,
+                "lora": lora_path or None,
+                "cache_type": cache_type,
+                **({} if given.keys() & {"device", "gpu_layers"} else _placement(n_gpu_layers)),
+            }
+            self.engine = Engine(path, draft, **usual | given)
+            """For all that this class lacks."""
+        except ModelError as error:
+            raise _NoModelError(str(error)) from error
+        self.model_path = os.fspath(model_path)
+        self.metadata: dict[str, str] = self.engine._open().models.target.metadata
+        self.verbose = verbose
+        self._seed = seed or _DEFAULT_SEED
+        if verbose:
+            print(
+                f"ssd-local: loaded {path}, with {self.n_ctx()} tokens of context", file=sys.stderr
+            )
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        repo_id: str,
+        filename: str,
+        additional_files: Sequence[str] | None = None,
+        local_dir: Folder = None,
+        local_dir_use_symlinks: object = "auto",
+        cache_dir: Folder = None,
+        **options: Any,
+    ) -> Self:
+        """Fetches the file that matches `filename`, with all its shards."""
+        from .._models.repository import obtain_files
+
+        places = {"local_dir": local_dir, "cache_dir": cache_dir}
+        places = {name: folder for name, folder in places.items() if folder is not None}
+        try:
+            path = obtain_files(repo_id, filename, additional_files or (), places)
+        except ModelError as error:
+            raise _NoModelError(str(error)) from error
+        return cls(str(path), **options)
+
+    def stream(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Stream:
+        """As the engine's. Like that library, it draws each reply's seed from the last one."""
+        if (seed := options.get("seed")) is None:
+            seed = random.Random(self._seed).randrange(_DEFAULT_SEED)
+        options["seed"] = self._seed = seed
+        return self.engine.stream(prompt, **options)
+
+    def tokenize(self, text: bytes, add_bos: bool = True, special: bool = False) -> list[int]:
+        if not isinstance(text, bytes):
+            raise TypeError(f"tokenize takes bytes, not {quoted(text)}; encode it")
+        return self.engine._tokenizer.tokenize(text, framed=add_bos, control_tokens=special)
+
+    def detokenize(
+        self, tokens: Sequence[int], prev_tokens: object = None, special: bool = False
+    ) -> bytes:
+        tokenizer = self.engine._tokenizer
+        ids = tokenizer.checked(tokens, "tokens")
+        text = b"".join(tokenizer.piece(token, control_tokens=special) for token in ids)
+        return text.removeprefix(b" ") if ids[:1] == [self.token_bos()] else text
+
+    def n_ctx(self) -> int:
+        return self.engine.ctx_size
+
+    def n_vocab(self) -> int:
+        return self._vocabulary.size
+
+    def token_bos(self) -> int:
+        return -1 if self._vocabulary.bos is None else self._vocabulary.bos
+
+    def token_eos(self) -> int:
+        return -1 if self._vocabulary.eos is None else self._vocabulary.eos
+
+    def set_seed(self, seed: int) -> None:
+        self._seed = seed
+
+    def reset(self) -> None:
+        self.engine.reset()
+
+    def close(self) -> None:
+        self.engine.close()
+
+    @property
+    def _vocabulary(self) -> core.Vocabulary:
+        return self.engine._open().models.target.vocabulary
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if hasattr(llama_cpp.Llama, name) and not name.startswith("_"):
+                raise _UnsupportedError(f"Llama.{name} is not supported; use llama_cpp's for it")
+            raise AttributeError(f"'Llama' object has no attribute {name!r}")
+
+
+def _for_the_engine(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out that library's other arguments, which may only have their defaults."""
+    theirs = inspect.signature(llama_cpp.Llama).parameters
+    for name in sorted(options.keys() & theirs.keys() - {*_TUNING}):
+        if options[name] != theirs[name].default:
+            remedy = _REMEDIES.get(name, "leave it out")
+            raise ValueError(f"{name}={quoted(options[name])} is not supported; {remedy}")
+    return {name: value for name, value in options.items() if name not in theirs}
+
+
+def _placement(n_gpu_layers: int) -> dict[str, Any]:
+    """With no GPU, that library runs on the CPU whatever it is asked."""
+    if n_gpu_layers == 0 or not local_gpus():
+        return {"device": "cpu"}
+    return {} if n_gpu_layers < 0 else {"gpu_layers": n_gpu_layers}
