@@ -15,6 +15,7 @@ _PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
 _NEEDED: list[str] = _PROJECT["project"]["dependencies"]
 (LLAMA,) = [each for each in _NEEDED if each.startswith("llama-cpp")]
 DEPENDENCIES = [each for each in _NEEDED if each != LLAMA]
+SERVER: list[str] = _PROJECT["project"]["optional-dependencies"]["server"]
 BUILD_TOOLS = [
     *(each for each in _PROJECT["build-system"]["requires"] if each != LLAMA),
     *("cmake", "ninja"),
@@ -29,9 +30,9 @@ class Progress:
 
     def __init__(self) -> None:
         self._percents: dict[str, int] = {}
+        self._printed: set[tuple[str, int]] = set()
 
     def report(self, task: str, percent: int) -> None:
-        before = self._percents.get(task)
         self._percents = {
             name: done for name, done in (self._percents | {task: percent}).items() if done < 100
         }
@@ -39,7 +40,8 @@ class Progress:
             line = "; ".join(f"{name} {done}%" for name, done in self._percents.items())
             width = shutil.get_terminal_size().columns - 1
             sys.stderr.write(f"\r{line[:width]:{width}}\r")
-        elif (before is None and percent < 100) or (before or percent) // 25 != percent // 25:
+        elif percent < 100 and (quarter := (task, percent // 25)) not in self._printed:
+            self._printed.add(quarter)
             sys.stderr.write(f"{task}: {percent}%\n")
 
 

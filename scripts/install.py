@@ -21,6 +21,7 @@ from building import (
     BUILD_TOOLS,
     DEPENDENCIES,
     ROOT,
+    SERVER,
     Environment,
     Progress,
     require_a_compiler,
@@ -47,7 +48,8 @@ def main() -> None:
     environment = Environment(options.venv, progress)
     pair = tomllib.loads((ROOT / "models" / "catalogue.toml").read_text("utf-8"))["smollm2"]
     models = [] if options.no_models else [pair["model"], pair["draft"]]
-    environment.pip("Installing packages", *INSTALL, *(wheels or [*DEPENDENCIES, *BUILD_TOOLS]))
+    packages = wheels or [*DEPENDENCIES, *BUILD_TOOLS]
+    environment.pip("Installing packages", *INSTALL, *packages, *SERVER)
     with fetching(models, environment, progress):
         if not wheels:
             compile_both(environment)

@@ -38,6 +38,7 @@ def folder(tiny_target, tiny_draft, tmp_path, monkeypatch):
         shutil.copy(tiny_draft, tmp_path / name)
     for name in ("prompts.jsonl", "PROMPTS"):
         (tmp_path / name).write_text('{"prompt": "Hello"}\n')
+    (tmp_path / "notes.txt").write_text("The tide turns at six.\n")
     (tmp_path / "my-models").mkdir()
     pairs = {name: names.KnownPair("target.gguf", "draft.gguf", True) for name in names.catalogue()}
     monkeypatch.setattr(names, "catalogue", lambda: pairs)

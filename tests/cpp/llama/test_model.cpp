@@ -65,10 +65,9 @@ Comparison fork_and_adopt(llama::LlamaModel& model) {
   REQUIRE(kv.keep(text) == length_of(text) - 1);
 
   Comparison comparison;
-  const auto evaluations = std::make_shared<EvaluationCounter>(0);
-  kv.count_into(evaluations);
+  const auto before = kv.evaluations.count;
   kv.evaluate(text, std::vector<Path>{{20, 22}, {}, {20}, {21}, {20, 23}}, kNever);
-  REQUIRE(evaluations->count == 5);
+  REQUIRE(kv.evaluations.count - before == 5);
   comparison.adopted = copy_of(kv.logits(4));
   kv.keep({});
   kv.evaluate_last(joined(text, Path{20, 23}), 1, kNever);
