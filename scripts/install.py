@@ -28,9 +28,6 @@ from building import (
     wait_for,
 )
 
-# Python compiles a module when it is first imported, and most of them never are.
-INSTALL = ("install", "--no-compile")
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -49,7 +46,7 @@ def main() -> None:
     pair = tomllib.loads((ROOT / "models" / "catalogue.toml").read_text("utf-8"))["smollm2"]
     models = [] if options.no_models else [pair["model"], pair["draft"]]
     packages = wheels or [*DEPENDENCIES, *BUILD_TOOLS]
-    environment.pip("Installing packages", *INSTALL, *packages, *SERVER)
+    environment.pip("Installing packages", "install", *packages, *SERVER)
     with fetching(models, environment, progress):
         if not wheels:
             compile_both(environment)
@@ -59,9 +56,9 @@ def main() -> None:
 def compile_both(environment: Environment) -> None:
     """A llama-cpp-python that is already there is the user's, unless they ask for another."""
     if os.environ.get("CMAKE_ARGS") or not environment.has_llama():
-        environment.compile_llama([*INSTALL, "--force-reinstall"], ["-DLLAVA_BUILD=OFF"])
-    environment.compile_extension([*INSTALL, "--force-reinstall"], ["-DSSD_NATIVE=ON"])
-    environment.pip("Installing packages", *INSTALL, "ssd-local")  # what llama-cpp-python needs
+        environment.compile_llama(["install", "--force-reinstall"], ["-DLLAVA_BUILD=OFF"])
+    environment.compile_extension(["install", "--force-reinstall"], ["-DSSD_NATIVE=ON"])
+    environment.pip("Installing packages", "install", "ssd-local")  # what llama-cpp-python needs
 
 
 @contextmanager

@@ -47,25 +47,30 @@ def plan_removal(name: ModelName) -> Removal | None:
         found = find_here(source) or next(cached_shards(source), [None])[0]
     else:
         found = source if source.is_file() else None
-    if found is None:
-        return None
+    if found is None:  # a conversion may have failed, or been deleted by hand
+        left = _unused_checkpoint(source.name) if isinstance(source, Repository) else []
+        return Removal([], left) if left else None
     path = in_its_real_folder(found)
-    fetched = {file: repository for repository, file in downloads.fetched()}
+    fetched = [file for _, file in downloads.fetched()]
     if path in fetched:
         whole = SHARD.sub("", path.stem)
         shards = (file for file in fetched if file.parent == path.parent)
         return Removal([], [file for file in shards if SHARD.sub("", file.stem) == whole])
     if repository := _converted_from(path):
-        others = (each for each in _conversions(repository) if each != path and each.exists())
-        checkpoint = [file for file in fetched if fetched[file] == repository]
-        checkpoint = [file for file in checkpoint if file.suffix.lower() != ".gguf"]
-        return Removal([path], [] if any(others) else checkpoint)
+        return Removal([path], _unused_checkpoint(repository, but_for=path))
     remedy = (
         f"If it should go, run: hf cache rm model/{source.name}"
         if isinstance(source, Repository)
         else "If it should go, delete it yourself."
     )
     raise ModelError(f"ssd-local has no record of making {found}, so it stays. {remedy}")
+
+
+def _unused_checkpoint(repository: str, but_for: Path | None = None) -> list[Path]:
+    if any(each != but_for and each.exists() for each in _conversions(repository)):
+        return []
+    files = (file for owner, file in downloads.fetched() if owner == repository)
+    return [file for file in files if file.suffix.lower() != ".gguf"]
 
 
 def _conversions(repository: str) -> list[Path]:

@@ -98,12 +98,12 @@ def test_what_is_not_supported_raises_by_name(tiny_target):
 FETCHING = """
 import sys
 from ssd_local import Llama
-for places in ({}, {"local_dir": sys.argv[1], "additional_files": ["*.md"]}):
-    print(Llama.from_pretrained(repo_id="acme/tiny", filename="*q8_0.gguf", **places).model_path)
 try:
     Llama.from_pretrained("acme/tiny", "*.gguf")
 except ValueError as error:
     print(error)
+for places in ({}, {"local_dir": sys.argv[1], "additional_files": ["*.md"]}):
+    print(Llama.from_pretrained(repo_id="acme/tiny", filename="*q8_0.gguf", **places).model_path)
 """
 
 
@@ -114,7 +114,7 @@ def test_from_pretrained(hub, tmp_path):
     (folder / "README.md").write_text("Tiny")
     hub.publish("acme/tiny", folder)
     done = command.python(FETCHING, tmp_path / "own", env=hub.env)
-    cached, own, error = done.stdout.splitlines()
+    error, cached, own = done.stdout.splitlines()
     assert Path(cached).is_relative_to(hub.home)
     assert (own, (tmp_path / "own/README.md").exists()) == (f"{tmp_path}/own/tiny-q8_0.gguf", True)
     assert "tiny-q4_0.gguf, tiny-q8_0.gguf" in error

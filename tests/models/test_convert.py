@@ -84,7 +84,10 @@ def test_a_failed_conversion_leaves_nothing(hub, tmp_path):
     files = hub.repositories["acme/cut"]
     files["model.safetensors"] = files["model.safetensors"][:-99]
     assert "damaged" in fail(1, "pull", "acme/cut", env=hub.env)
-    assert [f for f in (hub.home / "ssd").rglob("*") if f.is_file() and f.stat().st_size] == []
+    made = (hub.home / "ssd" / "models").rglob("*")
+    assert [file for file in made if file.is_file() and file.stat().st_size] == []
+    assert "model.safetensors" in succeed("rm", "acme/cut", env=hub.env)
+    assert not any(hub.home.rglob("model.safetensors"))
 
 
 def test_an_interrupted_quantization_leaves_nothing_and_can_be_repeated(hub, tmp_path):

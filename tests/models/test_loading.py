@@ -42,16 +42,18 @@ def test_a_folder_is_explained(tiny_target):
         Engine(tiny_target.parent)
 
 
-def test_a_split_model_loads_from_its_first_shard(engine, tmp_path):
+def test_a_split_model_loads_from_any_shard(engine, tmp_path):
     tiny.write_model(tmp_path / "split.gguf", tensors_per_shard=8)
     first, second, third = sorted(tmp_path.iterdir())
-    with Engine(first) as split:
-        assert split.generate("Hi", seed=1).tokens == engine.generate("Hi", seed=1).tokens
-    with pytest.raises(ModelError, match="not the one named -00001-of-"):
-        Engine(second)
+    for shard in (first, second):
+        with Engine(shard) as split:
+            assert split.generate("Hi", seed=1).tokens == engine.generate("Hi", seed=1).tokens
     third.unlink()
     with pytest.raises(ModelError, match=r"00003-of-00003\.gguf is missing"):
         Engine(first)
+    first.unlink()
+    with pytest.raises(ModelError, match="Put split-00001-of-00003"):
+        Engine(second)
 
 
 @pytest.mark.parametrize("mode", ["sd", "ssd"])

@@ -51,6 +51,6 @@ def test_a_checkpoint_goes_with_its_last_conversion(hub, pull, tmp_path):
     linked.unlink()
 
     succeed("rm", second, env=hub.env)
-    assert "model.safetensors" in contents(hub.home)
+    assert "model-00001-of-00002.safetensors" in contents(hub.home)
     succeed("rm", "acme/small", env=hub.env)
     assert (contents(hub.home), own.exists()) == ({"mine-Q4_0.gguf"}, True)

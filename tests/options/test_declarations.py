@@ -27,12 +27,13 @@ sys.modules["ssd_local._core"] = extension
 
 from ssd_local import Engine
 from ssd_local._cli import main
-from ssd_local._server.requests import Served, parse_completion
+from ssd_local._server.protocols.completions import parse_completion
+from ssd_local._server.requests import Served
 real = extension.Sampling
 extension.Sampling = lambda **given: print(given["numbers"]["heat"]) or real(**given)
 engine = Engine(sys.argv[2])
 engine.generate("Hi", max_tokens=1)
-request = parse_completion(b'{"prompt": "Hi", "heat": 0.5}', Served("", {}, bool))
+request = parse_completion({"prompt": "Hi", "heat": 0.5}, Served("", {}, bool, None))
 engine.generate("Hi", **request.options)
 try:
     engine.generate("Hi", heat=2)

@@ -18,7 +18,10 @@ from ssd_local._chat import saved
 from ssd_local._chat.conversation import Conversation
 from ssd_local._models.names import Repository, parse_name
 from ssd_local._models.store import converted_path
-from ssd_local._server.requests import Served, parse_chat, parse_completion
+from ssd_local._server.protocols.completions import parse_chat, parse_completion
+from ssd_local._server.protocols.message_requests import parse_message
+from ssd_local._server.protocols.response_requests import parse_response
+from ssd_local._server.requests import Served, fields_of
 from ssd_local._text.files import decode_text
 
 BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
@@ -158,28 +161,51 @@ FIELDS = (
     "logprobs top_logprobs response_format stream stream_options echo n tools grammar json_schema "
     "chat_template_kwargs tool_choice think thinking reasoning continue_final_message"
 )
+HI = [{"role": "user", "content": "Hi"}]
+ITEMS = documents(
+    "type role content text name id call_id input arguments output tool_use_id input_schema "
+    "parameters tools namespace mode format schema effort thinking summary source",
+    "user assistant text function custom namespace reasoning function_call function_call_output "
+    "tool_use tool_result tool auto any allowed_tools json_schema enabled",
+)
+ROUTES = {
+    "chat": (parse_chat, {"messages": HI}, FIELDS, VALUES),
+    "text": (parse_completion, {"prompt": "Hi"}, FIELDS, VALUES),
+    "responses": (
+        parse_response,
+        {"input": "Hi"},
+        "input instructions tools tool_choice text reasoning include top_logprobs store metadata "
+        "max_output_tokens temperature stream",
+        ITEMS,
+    ),
+    "messages": (
+        parse_message,
+        {"messages": HI, "max_tokens": 2},
+        "messages system tools tool_choice thinking output_config output_format stop_sequences "
+        "metadata top_k stream",
+        ITEMS,
+    ),
+}
 
 
-def test_requests_to_the_server(engine):
+@pytest.mark.parametrize("route", ROUTES)
+def test_requests_to_the_server(engine, route):
+    parse, usual, names, values = ROUTES[route]
+    served = Served("model", {"max_tokens": 2}, bool, engine._tokenizer)
     answers = []
 
-    def attempt(drawn):
-        fields, chat = drawn
-        usual = {"messages": [{"role": "user", "content": "Hi"}]} if chat else {"prompt": "Hi"}
-        parse = parse_chat if chat else parse_completion
-        completion = parse(
-            json.dumps(usual | fields).encode(), Served("model", {"max_tokens": 2}, bool)
-        )
+    def attempt(fields):
+        completion = parse(fields_of(json.dumps(usual | fields).encode()), served)
         result = engine.generate(completion.prompt, **completion.options)
-        answers.append((completion.response, result))
+        answers.append((completion.writer, result))
 
-    values = st.sampled_from([None, 0, 1, 2, True, False, "c"]) | VALUES
-    fields = st.dictionaries(st.sampled_from(FIELDS.split()), values, min_size=1, max_size=2)
+    values = st.sampled_from([None, 0, 1, 2, True, False, "c"]) | values
+    fields = st.dictionaries(st.sampled_from(names.split()), values, min_size=1, max_size=2)
     refusals = (ValueError, PromptError, GenerationError)
-    assert both_are_common(outcomes(attempt, st.tuples(fields, st.booleans()), refusals))
-    for response, result in answers:
-        body = json.loads(json.dumps(response.whole(result), allow_nan=False))
-        assert body["usage"]["completion_tokens"] == len(result.tokens)
+    assert both_are_common(outcomes(attempt, fields, refusals, effort=6))
+    for writer, result in answers:
+        usage = json.loads(json.dumps(writer.whole(result), allow_nan=False))["usage"]
+        assert usage.get("completion_tokens", usage.get("output_tokens")) == len(result.tokens)
 
 
 JUNK = documents("version messages role content type text prompt category", "user text")
