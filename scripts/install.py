@@ -28,6 +28,11 @@ from building import (
     wait_for,
 )
 
+# pip would do this before the models are begun. A package may hold files that do not compile.
+COMPILE_PACKAGES = (
+    "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('purelib'), quiet=2)"
+)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -46,8 +51,9 @@ def main() -> None:
     pair = tomllib.loads((ROOT / "models" / "catalogue.toml").read_text("utf-8"))["smollm2"]
     models = [] if options.no_models else [pair["model"], pair["draft"]]
     packages = wheels or [*DEPENDENCIES, *BUILD_TOOLS]
-    environment.pip("Installing packages", "install", *packages, *SERVER)
+    environment.pip("Installing packages", "install", "--no-compile", *packages, *SERVER)
     with fetching(models, environment, progress):
+        environment.run("Compiling Python", ["-c", COMPILE_PACKAGES])
         if not wheels:
             compile_both(environment)
     print(f"Installed. Try: {os.path.relpath(environment.programs / 'ssd-local')} chat")
