@@ -25,7 +25,11 @@ _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
 _LONGEST_PASS_MS = 10_000
 
 
-@click.command(cls=ManyFlags, epilog="Example: ssd-local bench -m model.gguf -d draft.gguf")
+@click.command(
+    cls=ManyFlags,
+    short_help="Compare settings on this machine.",
+    epilog="Example: ssd-local bench -m model.gguf -d draft.gguf",
+)
 @click.option(
     "-f",
     "--file",

@@ -17,7 +17,11 @@ from .options import engine_options
 from .output import write
 
 
-@click.command(cls=ManyFlags, epilog="Example: ssd-local doctor -m model.gguf")
+@click.command(
+    cls=ManyFlags,
+    short_help="Show the build, the devices and the placement.",
+    epilog="Example: ssd-local doctor -m model.gguf",
+)
 @with_flags(DRAFT, MODEL, *LOADING, *PLACEMENT, *THREADS, *flags_for(Speculation(), ["mode"]))
 def doctor(model: str | None, draft: str | None, **options: Any) -> None:
     """Show the build, devices, cores and kernels, and the placement that would be chosen.

@@ -42,7 +42,7 @@ class ManyFlags(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {name: [] for name in ("Options", *_GROUPS)}
         for option in sorted(self.get_params(ctx), key=lambda each: each.name != "model"):
-            if record := option.get_help_record(ctx):
+            if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
                 groups[_group_of(option.name)].append(record)
         for title, records in groups.items():
             if records:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .._models.inventory import Entry
 
 
-@click.command()
+@click.command(short_help="List the models on this machine.")
 @click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("-m", "--model", help="A target: say which files can draft for it, and why not.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

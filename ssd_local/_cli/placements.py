@@ -23,7 +23,7 @@ from .options import as_usage_error, fetch
 from .output import write
 
 
-@click.command()
+@click.command(short_help="Check and time each placement on the devices.")
 @click.option(
     "--random-weights",
     "size",

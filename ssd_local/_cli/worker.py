@@ -10,7 +10,7 @@ from .options import INTERRUPTED, as_usage_error
 _USUAL_PORT = 50052  # as for llama.cpp's own server
 
 
-@click.command()
+@click.command(short_help="Offer this machine's devices to another.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",

@@ -108,6 +108,7 @@ def test_help_begins_with_the_everyday_flags():
         "Example:",
     ]
     assert sorted(marks, key=text.index) == marks
+    assert text.count("[PROMPT]") == 1
 
 
 @pytest.mark.parametrize(
