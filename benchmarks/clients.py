@@ -61,7 +61,7 @@ def main() -> None:
 @click.option("--prompts", type=click.Path(path_type=Path), help="As for ssd-local bench.")
 @click.option("--ours", "own_flags", multiple=True, help="Flags of one of our servers.")
 @click.option("--llama-server", "their_flags", multiple=True, help="Flags of one of theirs.")
-@click.option("--other", help="The ssd-local command of another installation.")
+@click.option("--other", "others", multiple=True, help="The command of another installation.")
 def throughput(
     clients: int,
     repeats: int,
@@ -69,7 +69,7 @@ def throughput(
     prompts: Path | None,
     own_flags: tuple[str, ...],
     their_flags: tuple[str, ...],
-    other: str | None,
+    others: tuple[str, ...],
 ) -> None:
     """All tokens written, over the time from the first request to the last answer.
 
@@ -89,7 +89,7 @@ def throughput(
         return run
 
     starts = {f"llama-server {flags}": theirs(flags, clients) for flags in their_flags}
-    starts |= {other: ours("", [other])} if other else {}
+    starts |= {other: ours("", [other]) for other in others}
     starts |= {f"ssd-local {flags}": ours(flags) for flags in own_flags}
     take_turns({name: measure(start) for name, start in starts.items()}, [""], repeats)
 
