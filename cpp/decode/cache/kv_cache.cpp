@@ -55,7 +55,7 @@ void KvCache::make_room(Slot* asking) {
   std::vector<Slot*> order(slots_.size());
   std::ranges::transform(slots_, order.begin(), [](Slot& slot) { return &slot; });
   std::ranges::sort(order, {}, [&](const Slot* slot) {
-    return std::tuple(slot == asking ? 1 : slot->is_reserved ? 0 : 2, slot->since);
+    return std::tuple(slot == asking || !slot->is_reserved, slot != asking, slot->since);
   });
 
   int room = limits_.context + limits_.prefix_cache;

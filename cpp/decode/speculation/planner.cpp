@@ -89,10 +89,13 @@ std::vector<std::vector<Path>> Planner::step_for_outcomes() const {
   return paths_of(std::span(bids).first(reach < kLeastStepReach ? 0 : best_width));
 }
 
-// Keeps the likeliest. The sort is stable, so that a node stays after its parent.
+// Keeps the likeliest. Ties keep their order, so that a node stays after its parent.
 void Planner::rank(std::vector<Bid>& bids, int most) {
-  std::ranges::stable_sort(bids, std::greater(), [](const Bid& bid) {
-    return std::tuple(bid.is_needed, bid.ranked->reach);
+  for (int place = 0; Bid& bid : bids) {
+    bid.place = place++;
+  }
+  std::ranges::sort(bids, std::greater(), [](const Bid& bid) {
+    return std::tuple(bid.is_needed, bid.ranked->reach, -bid.place);
   });
   bids.resize(std::min(length_of(bids), most));
 }

@@ -33,6 +33,7 @@ private:
     const RankedNode* ranked;
     double gain;
     bool is_needed = false; // it is taken even at a loss
+    int place = 0;          // before they were ranked
   };
   using Nodes = std::vector<std::vector<RankedNode>>;
 

@@ -146,7 +146,7 @@ void Speculator::set_batch(Speculations batch) {
     return;
   }
   stop_drafting(lock, true);
-  for (Speculation* reply : batch_) {
+  for (const Speculation* reply : batch_) {
     if (reply->stepped != nullptr && !contains(batch, reply)) {
       reply->stepped->suspend();
     }

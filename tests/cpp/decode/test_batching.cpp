@@ -112,8 +112,21 @@ Load under_load(int replies, const SpeculationOptions& options, const Script& ta
           .draft_passes = fixture.draft.passes};
 }
 
+// Pauses, resumes and cancels some of the replies.
+void disturb(Company& company, std::mt19937& random) {
+  for (Company::Member& member : company.members) {
+    member.paused = member.paused ? random() % 3 != 0 : random() % 30 == 0;
+    member.cancelled = member.cancelled || (member.reply != nullptr && random() % 200 == 0);
+  }
+}
+
+bool is_set_aside(const Company::Member& member) {
+  return member.reply != nullptr && !member.tokens.empty() &&
+         member.reply->kv.held() + 9 < length_of(member.request.prompt);
+}
+
 TEST_CASE("replies that come and go say what they would alone within the cache's cells") {
-  int set_aside = 0;
+  std::ptrdiff_t set_aside = 0;
   for (unsigned seed = 0; seed < 48; ++seed) {
     std::mt19937 random(seed);
     const auto below = [&](int bound) { return static_cast<int>(random() % bound); };
@@ -148,14 +161,8 @@ TEST_CASE("replies that come and go say what they would alone within the cache's
         request.threads.draft_reads_early = below(2) == 0;
         company.join(request);
       }
-      for (Company::Member& member : company.members) {
-        member.paused = below(member.paused ? 3 : 30) == 0 ? !member.paused : member.paused;
-        member.cancelled = member.cancelled || (member.reply != nullptr && below(200) == 0);
-        set_aside += member.reply != nullptr && !member.tokens.empty() &&
-                             member.reply->kv.held() + 9 < length_of(member.request.prompt)
-                         ? 1
-                         : 0;
-      }
+      disturb(company, random);
+      set_aside += std::ranges::count_if(company.members, is_set_aside);
       company.step();
     }
     for (const Company::Member& member : company.members) {
