@@ -19,8 +19,8 @@ constexpr DraftKind kSuccessorKind{.name = "successors",
 
 constexpr int kLongestContext = 3;
 constexpr int kSuccessors = 4;
-constexpr int kHashBits = 16;
-constexpr float kDecay = 0.6F;      // of a row's weights, each time that it learns
+constexpr int kRowBits = 16;
+constexpr float kRowDecay = 0.6F;   // of a row's weights, each time that it learns
 constexpr float kTextWeight = 1.5F; // of a token of the text, where a whole guess weighs one
 constexpr double kUnseenWeight = 0.2;
 
@@ -35,9 +35,9 @@ struct Row {
   std::array<Successor, kSuccessors> successors{}; // the heaviest first
 
   void fade() {
-    total *= kDecay;
+    total *= kRowDecay;
     for (Successor& successor : successors) {
-      successor.weight *= kDecay;
+      successor.weight *= kRowDecay;
     }
   }
 
@@ -56,10 +56,10 @@ struct Row {
 class Table {
 public:
   void learn(Tokens context, const Distribution& next, float weight) {
-    rows_.resize(1 << kHashBits);
+    rows_.resize(1 << kRowBits);
     for (int length = 1; length <= std::min(kLongestContext, length_of(context)); ++length) {
       const std::uint64_t hash = hash_of(context.last(length));
-      Row& row = rows_[hash >> (64 - kHashBits)];
+      Row& row = rows_[hash >> (64 - kRowBits)];
       row = row.context == hash ? row : Row{.context = hash};
       row.fade();
       for (const auto& [token, probability] : next) {
@@ -72,8 +72,8 @@ public:
   [[nodiscard]] std::optional<Guess> guess(Tokens context) const {
     for (int length = std::min(kLongestContext, length_of(context)); length > 0; --length) {
       const std::uint64_t hash = hash_of(context.last(length));
-      if (!rows_.empty() && rows_[hash >> (64 - kHashBits)].context == hash) {
-        return guess_from(rows_[hash >> (64 - kHashBits)], length);
+      if (!rows_.empty() && rows_[hash >> (64 - kRowBits)].context == hash) {
+        return guess_from(rows_[hash >> (64 - kRowBits)], length);
       }
     }
     return std::nullopt;
