@@ -36,7 +36,9 @@ def hub(hub, tmp_path):
 
 
 def kept_files(hub):
-    return [f.name for f in (hub.home / "ssd").rglob("*") if f.is_file() and f.stat().st_size]
+    return [
+        f.name for f in (hub.home / "ssd" / "models").rglob("*") if f.is_file() and f.stat().st_size
+    ]
 
 
 def signalled_at(stage, number, hub):
