@@ -86,16 +86,6 @@ def test_hints_name_the_real_cause(tiny_target, tmp_path):
         Engine(damaged)
 
 
-def test_any_shard_names_its_model(tmp_path):
-    first = tiny.write_model(tmp_path / "split.gguf", tensors_per_shard=11)
-    second = first.with_name(first.name.replace("1-of", "2-of"))
-    with Engine(second) as engine:
-        assert engine.model_path == str(first)
-    first.unlink()
-    with pytest.raises(ModelError, match=first.name):
-        Engine(second)
-
-
 def test_help_begins_with_the_everyday_flags():
     text = in_process("run", "--help").stdout
     marks = [

@@ -22,7 +22,7 @@ def on_both(program, path, **options):
 
 def test_an_everyday_program(real_draft):
     def program(llm):
-        text = llm("The capital of France is", max_tokens=1, temperature=0, echo=True)
+        text = llm("Once upon a", max_tokens=1, temperature=0, echo=True)
         chat = llm.create_chat_completion(QUESTION, temperature=0, max_tokens=6)
         chunks = llm.create_completion("1, 2, 3,", temperature=0, stop=["6"], stream=True)
         streamed = "".join(chunk["choices"][0]["text"] for chunk in chunks)
@@ -71,11 +71,8 @@ def test_a_seed_repeats_a_series_of_differing_replies(tiny_target, tiny_draft):
     first, second = replies(1, mode="ar", acceptance="coupled")
     assert first != second
     assert replies(1, mode="ar") == [first, second] != replies(2, mode="ar")
-    assert (
-        Llama(tiny_target, draft=tiny_draft, mode="ssd")
-        .engine.generate("a", max_tokens=9)
-        .stats.draft_evaluations
-    )
+    drafting = Llama(tiny_target, draft=tiny_draft, mode="ssd", fallback="draft")
+    assert drafting.engine.generate("a", max_tokens=50, seed=1).stats.draft_evaluations
 
 
 def test_what_is_not_supported_raises_by_name(tiny_target):

@@ -47,6 +47,7 @@ def test_a_split_model_loads_from_any_shard(engine, tmp_path):
     first, second, third = sorted(tmp_path.iterdir())
     for shard in (first, second):
         with Engine(shard) as split:
+            assert split.model_path == str(first)
             assert split.generate("Hi", seed=1).tokens == engine.generate("Hi", seed=1).tokens
     third.unlink()
     with pytest.raises(ModelError, match=r"00003-of-00003\.gguf is missing"):
