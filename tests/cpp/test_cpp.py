@@ -17,8 +17,13 @@ HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 SANITIZERS = os.environ.get("SSD_TEST_SANITIZERS", "")
 WINDOWS_BUILD = os.environ.get("SSD_TEST_WINDOWS_BUILD")  # made by .ci/cross, and run under Wine
+# Statistical tests that differ in little but their numbers from one that runs every day.
+REPEATS = re.compile("rejection does with fallback (?!ngram)")
+SLOW = [pytest.mark.slow]
 CASES = [
-    pytest.param(layer, name, id=f"{layer}-{name.replace(' ', '_')}")
+    pytest.param(
+        layer, name, id=f"{layer}-{name.replace(' ', '_')}", marks=SLOW * bool(REPEATS.match(name))
+    )
     for source in sorted(HERE.rglob("test_*.cpp"))
     for layer in source.relative_to(HERE).parts[:1]
     for name in re.findall(r'^TEST_CASE\(\s*"(.*?)"', source.read_text(), re.MULTILINE)
