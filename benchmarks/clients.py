@@ -1,7 +1,6 @@
 """The server with several clients at once."""
 
 import itertools
-import json
 import shlex
 import statistics
 import time
@@ -15,6 +14,7 @@ import openai
 from contenders import CONTEXT, llama_server
 from fronts import COMMAND, PROMPTS, ask, client_for, serving, take_turns
 
+from ssd_local._bench.prompts import read_tasks
 from ssd_local._models import locate
 
 TARGET = "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_K_M"
@@ -75,8 +75,7 @@ def throughput(
 
     Each run has a new server, so that none has seen the prompts.
     """
-    lines = prompts.read_text().splitlines() if prompts else ()
-    texts = [json.loads(line)["prompt"] for line in lines] or PROMPTS
+    texts = [task.prompt for task in read_tasks(prompts)] if prompts else PROMPTS
 
     def measure(start: Start) -> Callable[[str], float]:
         def run(_: str) -> float:

@@ -11,8 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import ssd_local
-from ssd_local._models.names import Repository
-from ssd_local._models.repository import obtain
+from ssd_local._models import locate
 
 
 def report(progress: ssd_local.Progress) -> None:
@@ -27,8 +26,7 @@ def report(progress: ssd_local.Progress) -> None:
 
 
 if __name__ == "__main__":
-    name, _, quantization = sys.argv[1].partition(":")
     try:
-        obtain(Repository(name, quantization or None), report)
+        locate(sys.argv[1], report)
     except ssd_local.Error as error:
         sys.exit(f"{error}\nssd-local is installed, and fetches the model when it is first used.")

@@ -12,7 +12,7 @@ from .._cli.output import holding_the_log, printable
 from .._cli.progress import ProgressDisplay
 from .._engine.engine import Engine
 from .._errors import PromptTooLongError
-from .._options import Chat
+from .._options import FOR_MESSAGES
 from .._result import Result
 from .._text.attachments import with_attachments
 from .conversation import Conversation, Message
@@ -84,7 +84,7 @@ class Session:
         self._notes.print(Text(printable(text), style), soft_wrap=not self._notes.is_terminal)
 
     def _count(self, messages: Sequence[Message]) -> float:
-        names = self.options.keys() & {"template_options", *Chat.declared}
+        names = self.options.keys() & FOR_MESSAGES
         try:
             return len(self.engine.encode(messages, **{name: self.options[name] for name in names}))
         except PromptTooLongError:

@@ -93,13 +93,9 @@ def _read_prompt(
         raise click.UsageError("there are two prompts; give either PROMPT or --file")
     if [file, *attached].count(_STANDARD_INPUT) > 1:
         raise click.UsageError("standard input can be read only once; give - to only one flag")
+    read_file = read_text if raw else attachment
     before = [
-        _standard_input()
-        if path == _STANDARD_INPUT
-        else read_text(path)
-        if raw
-        else attachment(path)
-        for path in attached
+        _standard_input() if path == _STANDARD_INPUT else read_file(path) for path in attached
     ]
     if argument is not None:
         text = argument

@@ -23,7 +23,8 @@ Folder = str | os.PathLike[str] | None
 
 _DEFAULT_SEED = 2**32 - 1
 _CONTEXT_UNIT = 256  # llama.cpp rounds a context up to this
-_CACHE_TYPES = {(1, 1): "f16", (8, 8): "q8_0"}  # by ggml's numbers, for keys and for values
+# By ggml's numbers, for keys and for values.
+_CACHE_TYPES: dict[tuple[int, ...], str] = {(1, 1): "f16", (8, 8): "q8_0"}
 # These tune only how that library computes. The engine makes such choices itself.
 _TUNING = (
     *("n_batch", "n_ubatch", "n_threads_batch", "flash_attn", "use_mmap", "logits_all"),
@@ -66,16 +67,14 @@ class Llama(Completions):
         **options: Any,
     ) -> None:
         given = _for_the_engine(options)
-        if (cache_type := _CACHE_TYPES.get((type_k or 1, type_v or 1))) is None or 0 in (
-            type_k,
-            type_v,
-        ):
+        types = tuple(1 if each is None else each for each in (type_k, type_v))
+        if (cache_type := _CACHE_TYPES.get(types)) is None:
             raise ValueError("type_k and type_v must both be F16 (1), or both Q8_0 (8)")
         try:
             path = locate(Path(model_path))
-            trained = Header(path).number("context_length")
+            rounded = -(-n_ctx // _CONTEXT_UNIT) * _CONTEXT_UNIT if n_ctx else None
             usual = {
-                "ctx_size": -(-n_ctx // _CONTEXT_UNIT) * _CONTEXT_UNIT if n_ctx else trained,
+                "ctx_size": Header(path).number("context_length") if rounded is None else rounded,
                 "threads": n_threads if n_threads and n_threads > 0 else None,
                 "lora": lora_path or None,
                 "cache_type": cache_type,

@@ -4,12 +4,13 @@ The checks, the flags, the server's fields and the manual's tables all come from
 """
 
 from .chat import Chat, ChatOptions
-from .keywords import CallOptions, CompletionOptions, EngineOptions, reject_unknown
+from .keywords import FOR_MESSAGES, CallOptions, CompletionOptions, EngineOptions, reject_unknown
 from .loading import DeviceRequest, Loading
 from .sampling import Sampling
 from .speculation import Speculation
 
 __all__ = [
+    "FOR_MESSAGES",
     "CallOptions",
     "Chat",
     "ChatOptions",

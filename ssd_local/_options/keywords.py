@@ -13,6 +13,8 @@ from .speculation import Speculation, SpeculationOptions
 DECLARED: dict[str, Option] = (
     Loading.declared | Speculation.declared | Sampling.declared | Chat.declared
 )
+FOR_MESSAGES = frozenset({"template_options", *Chat.declared})
+"""The options that shape a prompt of messages. `Engine.encode` takes just these."""
 # llama-cpp-python's, and ours for them.
 _OTHER_NAMES = {
     "n_ctx": "ctx_size",

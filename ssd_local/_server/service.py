@@ -13,7 +13,7 @@ from .._engine.async_stream import AsyncStream
 from .._engine.engine import Engine
 from .._errors import Error
 from .._openai.responses import Json
-from .._options import Chat
+from .._options import FOR_MESSAGES
 from .errors import RefusalError, json_response, refusing_bad_input
 from .log import log_answer, log_reply
 from .requests import CompletionRequest, Served, fields_of
@@ -86,7 +86,7 @@ class Service:
         return response
 
     def prompt_tokens(self, completion: CompletionRequest) -> int:
-        names = completion.options.keys() & {"template_options", *Chat.declared}
+        names = completion.options.keys() & FOR_MESSAGES
         options = {name: completion.options[name] for name in names}
         return len(self.engine.encode(completion.prompt, **options))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..._openai.arguments import chat_logprobs, check_echo
 from ..._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
-from ..._options import Chat
+from ..._options import FOR_MESSAGES
 from ..._result import Chunk, Result
 from ..errors import RefusalError
 from ..requests import (
@@ -28,8 +28,7 @@ def parse_chat(fields: Json, served: Served) -> CompletionRequest:
 
 
 def parse_completion(fields: Json, served: Served) -> CompletionRequest:
-    for_chats = {"template_options", *Chat.declared}
-    defaults = {name: value for name, value in served.defaults.items() if name not in for_chats}
+    defaults = {name: value for name, value in served.defaults.items() if name not in FOR_MESSAGES}
     prompt = fields.pop("prompt", None)
     if isinstance(prompt, list) and len(prompt) == 1 and isinstance(prompt[0], str | list):
         prompt = prompt[0]
