@@ -4,7 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
-from .._openai.arguments import chat_logprobs, check_echo, engine_options, plain_messages
+from .._openai.arguments import (
+    chat_logprobs,
+    check_text_completion,
+    engine_options,
+    plain_messages,
+)
 from .._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
 from .._options import CallOptions, CompletionOptions
 from .._progress import OnProgress
@@ -63,7 +68,7 @@ class Completions(ABC):
         What cannot be honoured raises `ValueError`. The options of `stream` are taken too.
         """
         arguments = dict(locals())
-        check_echo(echo, prompt, logprobs)
+        check_text_completion(echo, prompt, options | {"logprobs": logprobs})
         return self._complete(
             prompt, arguments, TextResponse(model or self.model_path, prompt, echo)
         )
@@ -117,10 +122,17 @@ class Completions(ABC):
         options = engine_options({"penalize_prompt": False, **named, **arguments["options"]})
         if options.get("logits"):
             raise ValueError("logits have no place in this reply; use generate() or stream()")
-        stream = self.stream(prompt, **options)
+        stream = self.stream(prompt, **with_inline_thinking(options))
         if arguments["stream"]:
             return _events(stream, response)
         return response.whole(stream._read_to_end())
+
+
+def with_inline_thinking(options: Mapping[str, Any]) -> dict[str, Any]:
+    """That library leaves thinking in the text. So do we, unless the call is about it, or tools."""
+    asking = ("reasoning", "tools", "think", "reasoning_effort")
+    is_asked = any(options.get(name) not in (None, []) for name in asking)
+    return dict(options) if is_asked else {**options, "reasoning": "inline"}
 
 
 def _events(stream: Stream, response: ResponseBuilder) -> Iterator[Json]:

@@ -15,7 +15,7 @@ from .._models.header import Header
 from .._native import core, llama_cpp
 from .._options import CallOptions
 from .._text.prompt import Prompt
-from .completions import Completions
+from .completions import Completions, with_inline_thinking
 from .engine import Engine
 from .stream import Stream
 
@@ -120,7 +120,7 @@ class Llama(Completions):
         if (seed := options.get("seed")) is None:
             seed = random.Random(self._seed).randrange(_DEFAULT_SEED)
         options["seed"] = self._seed = seed
-        return self.engine.stream(prompt, **options)
+        return self.engine.stream(prompt, **with_inline_thinking(options))
 
     def tokenize(self, text: bytes, add_bos: bool = True, special: bool = False) -> list[int]:
         if not isinstance(text, bytes):

@@ -58,9 +58,13 @@ def chat_logprobs(logprobs: object, top_logprobs: Any) -> Any:
     return (top_logprobs or 0) if logprobs else None
 
 
-def check_echo(echo: object, prompt: object, logprobs: object) -> None:
-    if echo and (logprobs is not None or not isinstance(prompt, str)):
+def check_text_completion(echo: object, prompt: object, options: Mapping[str, Any]) -> None:
+    if echo and (options.get("logprobs") is not None or not isinstance(prompt, str)):
         raise ValueError("echo is not supported with logprobs, or with token ids; leave it out")
+    if options.get("reasoning") == "separate":
+        raise ValueError(
+            "a text completion has no field for thinking; leave reasoning out, or use a chat"
+        )
 
 
 def plain_messages(messages: object) -> list[dict[str, Any]]:

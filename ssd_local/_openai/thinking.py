@@ -36,5 +36,5 @@ def _meaning(name: str, value: object) -> dict[str, Any]:
         case {"type": "enabled" | "disabled" as kind}:
             return {"think": kind == "enabled"}
         case dict():  # it leaves the choice to the model
-            return {"reasoning": "separate"}
+            return {}
     raise ValueError(f"{name} must be true, false or an effort such as 'low', not {quoted(value)}")

@@ -107,10 +107,9 @@ class OwnChatOptions(TypedDict, total=False):
     reasoning: Annotated[
         Reasoning | None,
         Option(
-            None,
+            "separate",
             Choice(Reasoning),
             "Take the thinking out of the text, so that a schema binds only the answer, or not.",
-            "separate with tools or think, otherwise inline",
         ),
     ]
     reasoning_effort: Annotated[
@@ -146,9 +145,7 @@ class Chat(Options, keywords=ChatOptions):
 
     @property
     def separates(self) -> bool:
-        if self.reasoning is not None:
-            return bool(self.reasoning == "separate")
-        return self.tools is not None or self.thinks is not None
+        return bool(self.reasoning == "separate")
 
     @property
     def named_tool(self) -> str | None:

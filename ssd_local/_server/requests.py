@@ -62,8 +62,6 @@ def chat_request(fields: Json, served: Served, writer: Writer) -> CompletionRequ
         defaults = {name: value for name, value in defaults.items() if name not in _THINKING}
         usual = {name: value for name, value in usual.items() if name not in _SWITCHES}
     defaults["template_options"] = usual | given
-    if writer.has_a_place_for_thinking:
-        defaults.setdefault("reasoning", "separate")
     return completion_request(messages, fields, defaults, writer)
 
 

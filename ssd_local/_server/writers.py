@@ -17,7 +17,6 @@ Prose = Literal["reasoning", "text"]
 class Writer(ABC):
     """Gives either `whole`, or the server-sent events of `opening`, `events` and `closing`."""
 
-    has_a_place_for_thinking = False
     keep_alive = ": keep-alive\n\n"
 
     @abstractmethod
@@ -39,7 +38,6 @@ class Writer(ABC):
 class BlockWriter(Writer):
     """For a protocol whose reply is a list of blocks: of thinking, of text, or one call each."""
 
-    has_a_place_for_thinking = True
     _open: Prose | None = None
 
     def whole(self, result: Result) -> Json:

@@ -66,10 +66,16 @@ def test_each_clients_field_for_thinking(actor, chats, on, off):
     assert at_once.usage.prompt_tokens > thought.usage.prompt_tokens  # by the empty thinking
 
 
-def test_a_released_request_has_it_inline(actor, chats):
-    switch = {"chat_template_kwargs": {"enable_thinking": True}}
-    reply = chats.create(**saying(actor, *THOUGHT, "Noon"), extra_body=switch)
-    assert reply.choices[0].message.content == "<think>Hmm.</think>Noon"
+def test_thinking_is_separate_wherever_it_has_a_field(actor, acting_server, chats):
+    request, whole = saying(actor, *THOUGHT, "Noon"), "<think>Hmm.</think>Noon"
+    message = chats.create(**request).choices[0].message
+    assert (message.reasoning_content, message.content) == ("Hmm.", "Noon")
+    inline = chats.create(**request, extra_body={"reasoning": "inline"})
+    assert inline.choices[0].message.content == whole
+
+    plain = {"prompt": "Time?", **actor.served(*THOUGHT, "Noon")}
+    assert acting_server.ask("POST", "/v1/completions", plain)[1]["choices"][0]["text"] == whole
+    assert acting_server.ask("POST", "/v1/completions", plain | {"reasoning": "separate"})[0] == 400
 
 
 def test_the_switch_is_taken_for_a_model_that_cannot_think(client):
@@ -81,6 +87,7 @@ def test_a_mismatch_is_an_error_that_holds_the_reply(chats):
     schema = {"items": {"const": 1}, "minItems": 2, "maxItems": 2, "uniqueItems": True}
     format = {"type": "json_schema", "json_schema": {"name": "twins", "schema": schema}}
     request = {"model": "any", "messages": HELLO, "response_format": format}
+    request["reasoning_effort"] = "none"  # a random model might think for ever
     with pytest.raises(openai.UnprocessableEntityError, match="non-unique") as refusal:
         chats.create(**request)
     assert refusal.value.body["reply"]["content"] == "[1, 1]"

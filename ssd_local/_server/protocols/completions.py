@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..._openai.arguments import chat_logprobs, check_echo
+from ..._openai.arguments import chat_logprobs, check_text_completion
 from ..._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
 from ..._options import FOR_MESSAGES
 from ..._result import Chunk, Result
@@ -36,7 +36,8 @@ def parse_completion(fields: Json, served: Served) -> CompletionRequest:
     if not (isinstance(prompt, str) or is_ids):
         raise ValueError("prompt must be one string, or one list of token ids")
     echo = take_switch(fields, "echo")
-    check_echo(echo, prompt, fields.get("logprobs"))
+    check_text_completion(echo, prompt, fields)
+    fields.setdefault("reasoning", "inline")
     fields.setdefault("max_tokens", defaults.get("max_tokens", _USUAL_COMPLETION_TOKENS))
     writer = _Choices(TextResponse(served.model, prompt, echo), fields)
     return completion_request(prompt, fields, defaults, writer)

@@ -33,11 +33,11 @@ def act(templates, tmp_path):
 
 
 @pytest.mark.parametrize("as_controls", [True, False])
-def test_it_stays_in_the_text_unless_that_is_asked_for(act, as_controls):
+def test_it_is_apart_from_the_text_unless_it_is_asked_for_inline(act, as_controls):
     actor, engine = act(QWEN, as_controls=as_controls)
-    inline = engine.generate(ASKED, **actor.saying(*THOUGHT))
+    inline = engine.generate(ASKED, reasoning="inline", **actor.saying(*THOUGHT))
     assert (inline.text, inline.reasoning) == ("<think>\nHmm.\n</think>\n\nParis", "")
-    for asking in ({"think": True}, {"reasoning": "separate"}, {"reasoning_effort": "low"}):
+    for asking in ({}, {"think": True}, {"reasoning_effort": "low"}):
         stream = engine.stream(ASKED, **actor.saying(*THOUGHT), **asking)
         chunks = list(stream)
         assert "".join(chunk.reasoning for chunk in chunks) == "Hmm."
@@ -47,11 +47,24 @@ def test_it_stays_in_the_text_unless_that_is_asked_for(act, as_controls):
         assert stream.result.message == message
 
 
+def test_only_llama_cpp_pythons_methods_keep_it_inline(act):
+    actor, engine = act(QWEN)
+    options, whole = actor.saying(*THOUGHT), "".join(THOUGHT)
+    assert engine.generate("Where?", **options).reasoning == "Hmm."
+    assert engine.create_completion("Where?", **options)["choices"][0]["text"] == whole
+    with pytest.raises(ValueError, match="no field for thinking"):
+        engine.create_completion("Where?", reasoning="separate")
+    for asking, content in (({}, whole), ({"think": True}, "Paris")):
+        reply = engine.create_chat_completion(ASKED, **options, **asking)
+        assert reply["choices"][0]["message"]["content"] == content
+
+
 def test_a_template_that_opens_it_itself(act):
     actor, engine = act(R1)
     options = actor.saying(*THOUGHT[1:])
-    assert engine.generate(ASKED, **options).text == "<think>\n\nHmm.\n</think>\n\nParis"
-    result = engine.generate(ASKED, think=True, **options)
+    inline = engine.generate(ASKED, reasoning="inline", **options)
+    assert inline.text == "<think>\n\nHmm.\n</think>\n\nParis"
+    result = engine.generate(ASKED, **options)
     assert (result.reasoning, result.text) == ("Hmm.", "Paris")
     cut = engine.generate(ASKED, think=True, max_tokens=1, **options)
     assert (cut.reasoning, cut.text, cut.finish_reason) == ("Hmm.", "", "length")
@@ -88,9 +101,9 @@ def test_nothing_happens_for_a_model_that_cannot_think(engine):
 def test_a_schema_binds_only_the_answer(act, as_controls):
     actor, engine = act(QWEN, as_controls=as_controls)
     options = actor.saying(*THOUGHT[:3], '"Paris"') | {"json_schema": {"type": "string"}}
-    result = engine.generate(ASKED, think=True, **options)
+    result = engine.generate(ASKED, **options)
     assert (result.reasoning, result.text) == ("Hmm.", '"Paris"')
-    for at_once in ({}, {"think": False}, {"think": True, "reasoning": "inline"}):
+    for at_once in ({"think": False}, {"reasoning": "inline"}):
         assert engine.generate(ASKED, **options, **at_once).raw == '"Paris"'
 
 
