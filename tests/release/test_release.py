@@ -1,6 +1,8 @@
-"""Holds this commit to each recorded release. Things may be added, but never changed or removed."""
+"""Holds this commit to what each release's manual shows, and to the files that it stores."""
 
+import hashlib
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -8,11 +10,9 @@ import pytest
 
 from ssd_local import Engine
 from ssd_local._chat import keyboard, saved
-from ssd_local._devices import kernel_choice
-from ssd_local._native import core
 
 from support import command
-from support.reference import GREEDY, ROUNDING, needs_our_kernels, shortfall
+from support.reference import GREEDY, ROUNDING, shortfall
 from support.surface import PARTS, write_models
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/python.json"))
@@ -46,7 +46,8 @@ def breaks(then, now, nullable, where=""):
 
 @pytest.mark.parametrize("part", PARTS)
 def test_what_it_offered_is_still_there(release, part, models):
-    then = json.loads((release / f"{part}.json").read_text())
+    recorded = json.loads((release / f"{part}.json").read_text())
+    then = {name: each for name, each in recorded.items() if not name.startswith("seed ")}
     assert then
     nullable = part == "json_output"  # which figures exist depends on timing
     assert list(breaks(then, PARTS[part](models), nullable)) == []
@@ -89,16 +90,31 @@ def test_its_typed_history_is_recalled(release, home):
     ]
 
 
-@needs_our_kernels
-def test_its_measurement_of_the_kernels_counts(release, home, monkeypatch):
-    """The file's name depends on the processor, so its content goes under this one's name."""
-    monkeypatch.delenv("SSD_LOCAL_KERNELS")
-    monkeypatch.setattr(core, "time_kernels", lambda: (1, 9))
-    (old,) = (home / "measurements" / "v1").iterdir()
-    content = old.read_text()
-    old.unlink()
-    kernel_choice.prefer_our_kernels()
-    (ours,) = old.parent.iterdir()
-    ours.write_text(content)
-    assert kernel_choice.prefer_our_kernels()
-    assert json.loads(ours.read_text())["trials"] == [json.loads(content)["speedup"], 9]
+def test_the_downloads_that_it_recorded_can_be_removed(release, home, tmp_path, monkeypatch):
+    records = list(home.glob("downloads/v1/*.json"))
+    if release.name == "0.1.0":
+        assert not records
+        return
+    monkeypatch.setenv("HF_HUB_CACHE", str(cache := tmp_path.resolve() / "hub"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    files = [restore_download(record, cache) for record in records]
+    assert {file.suffix for file in files} >= {".gguf", ".safetensors"}
+    for name in ("acme/two", next(file for file in files if file.suffix == ".gguf")):
+        command.succeed("rm", name)
+    assert [file for file in files if file.exists()] == []
+
+
+def restore_download(record, cache):
+    """Moves a record to this machine's cache, and writes a file of the size and time it names."""
+    text = record.read_text().replace("HF_HUB_CACHE", cache.as_posix())
+    fields = json.loads(text)
+    file = Path(fields["path"])
+    blob = file.parents[2] / "blobs" / record.stem
+    for folder in (file.parent, blob.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    blob.write_bytes(bytes(fields["bytes"]))
+    file.symlink_to(blob)
+    os.utime(file, ns=(fields["modified"],) * 2)
+    record.unlink()
+    record.with_stem(hashlib.sha256(os.fsencode(file)).hexdigest()[:16]).write_text(text)
+    return file

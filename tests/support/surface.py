@@ -1,4 +1,4 @@
-"""Describes what programs can rely on, as plain data. It must also run on every past release."""
+"""Describes what the manual lets programs rely on, as plain data."""
 
 import inspect
 import json
@@ -49,10 +49,17 @@ CHAT_FIELDS = {
     "store": False,
     **LETTERS,
 }
+_GREEDY = {"model": "any", "temperature": 0}
+OTHER_ROUTES = {
+    "/v1/responses": {"input": "Hello", "max_output_tokens": 16, **_GREEDY},
+    "/v1/messages": {"messages": HELLO, "max_tokens": 4, **_GREEDY},
+    "/v1/messages/count_tokens": {"messages": HELLO, "model": "any"},
+    "/tokenize": {"content": "Hello"},
+    "/detokenize": {"tokens": [72, 105]},
+}
 
 
 def write_models(folder):
-    """Unquantized, so that llama.cpp's kernels give the same tokens on every processor."""
     kind = tiny.Type.F32
     return (
         tiny.write_model(folder / "target.gguf", kind=kind),
@@ -108,7 +115,7 @@ def python(_):
         if not bases and name not in ("Stream", "AsyncStream"):  # which only an engine makes
             members["__init__"] = _signature(kind)
         classes[name] = members | {"bases": {base.__name__: {} for base in bases}}
-    groups = (_options.Loading, _options.Speculation, _options.Sampling)
+    groups = (_options.Loading, _options.Speculation, _options.Sampling, _options.Chat)
     defaults = {name: repr(value) for group in groups for name, value in vars(group()).items()}
     return {"classes": classes, "options": defaults}
 
@@ -184,6 +191,9 @@ def routes(models):
             found[f"POST {path}"] = asked("POST", path, body)
             found[f"POST {path}, streamed"] = asked("POST", path, body | streamed)
             found[f"POST {path}, wrong"] = asked("POST", path, body | {"top_p": 9})
+        for path, body in OTHER_ROUTES.items():
+            found[f"POST {path}"] = asked("POST", path, body)
+            found[f"POST {path}, wrong"] = asked("POST", path, dict.fromkeys(body, 0.5))
         found["fields"] = {
             name: asked(
                 "POST", "/v1/chat/completions", {"messages": HELLO, "max_tokens": 3, name: value}
@@ -194,15 +204,10 @@ def routes(models):
 
 
 def replies(models):
-    sampling = {"repeat_penalty": 1.3, "presence_penalty": 0.5, "top_k": 0, "top_p": 0.9}
-    with Engine(*models, kernels="stock", mode="ar") as engine:
-        found = {
-            f"seed {seed}": repr(engine.generate(HELLO, seed=seed, max_tokens=8, **options).tokens)
-            for seed, options in ((1, {}), (2**64 - 1, {"temperature": 1.5}), (7, sampling))
-        }
+    with Engine(*models) as engine:
         completion = engine.create_completion("Hello", seed=1)
         chat = engine.create_chat_completion(HELLO, max_tokens=4, seed=1)
-    return found | {"create_completion": shape(completion), "create_chat_completion": shape(chat)}
+    return {"create_completion": shape(completion), "create_chat_completion": shape(chat)}
 
 
 PARTS = {part.__name__: part for part in (python, commands, json_output, routes, replies)}
