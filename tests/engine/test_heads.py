@@ -9,7 +9,7 @@ from ssd_local import Engine, ModelError
 from ssd_local._models.header import MTP_FAMILIES
 
 from support import command, heads, tiny
-from support.reference import GREEDY, ROUNDING, shortfall, together
+from support.reference import GREEDY, ROUNDING, needs_our_kernels, shortfall, together
 
 PROMPT = "Count: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, " * 4
 KINDS = [*MTP_FAMILIES, "mtp_alone", "eagle", "eagle_with_ids", "eagle_borrowing"]
@@ -50,14 +50,14 @@ def test_a_head_is_accepted_and_changes_nothing(pair, kind, kernels, caplog):
     assert not caplog.records
 
 
+@needs_our_kernels
 @pytest.mark.parametrize("kind", ["glm4moe", "eagle", "eagle_borrowing"])
 def test_a_seed_gives_the_tokens_that_it_gives_with_no_head(pair, kind):
     target, head = pair(kind)
     options = {"seed": 4, "max_tokens": 100, "temperature": 1.2}
     with Engine(target, "none") as plain, Engine(target, head) as engine:
         expected = plain.generate(PROMPT, mode="ar", **options)
-        if not expected.stats.reproducible:
-            pytest.skip("our kernels are not written for this processor")
+        assert expected.stats.reproducible
         for mode in ("sd", "ssd", "auto", "ar"):
             result = engine.generate(PROMPT, mode=mode, **options)
             assert (result.tokens, result.stats.reproducible) == (expected.tokens, True)
