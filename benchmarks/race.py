@@ -17,7 +17,7 @@ import contenders
 from compare import DRAFT_SETTINGS, read_chats, speed, warmed_up
 from contenders import Contender, Timing
 
-MODES = ("ar", "sd", "ssd")
+MODES = ("ar", "sd", "ssd", "auto")
 RANDOM = "RANDOM WEIGHTS: passes cost what a real pair's do, but the agreement is made up."
 
 
@@ -36,6 +36,7 @@ class Pair:
 @click.option("-d", "--draft")
 @click.option("--random-weights", "size", type=click.Choice(["8b", "1.7b"]), help="No download.")
 @click.option("--rpc", help="Workers, as for ssd-local.")
+@click.option("--only", multiple=True, help="A placement, as for `ssd-local placements`.")
 @click.option("-n", "--max-tokens", default=64, show_default=True)
 @click.option("--rounds", default=2, show_default=True, help="Turns that each finalist takes.")
 @click.option(
@@ -46,6 +47,7 @@ def main(
     draft: str | None,
     size: str | None,
     rpc: str | None,
+    only: tuple[str, ...],
     max_tokens: int,
     rounds: int,
     output: Path,
@@ -70,17 +72,17 @@ def main(
         return saved[key]
 
     machine = once("machine", lambda: ssd_local("doctor", *pair.flags()))
+    flags = ["--json", "-n", max_tokens, *(f"--only={name}" for name in only), *pair.flags()]
     check = once(
-        "exactness",
-        lambda: json.loads(ssd_local("placements", "--json", "-n", max_tokens, *pair.flags())),
+        " ".join(["exactness", *only]), lambda: json.loads(ssd_local("placements", *flags))
     )
     lines = [f"# {title}", "", *([RANDOM, ""] if size else []), "```", machine.rstrip(), "```", ""]
     lines += [f"Exact in every placement: {'yes' if check['exact'] else 'NO'}. Tokens a second:"]
     lines += ["", row("Placement", *MODES, "Server", "With the draft", "Largest margin, logits")]
-    lines += [row(*["---"] * 7)]
+    lines += [row(*["---"] * (len(MODES) + 4))]
     for trial in check["placements"]:
         if trial["skipped"]:
-            lines.append(row(trial["placement"], *[""] * 5, trial["skipped"]))
+            lines.append(row(trial["placement"], *[""] * (len(MODES) + 2), trial["skipped"]))
         else:
             work = partial(race, pair, trial["arguments"], max_tokens, rounds)
             speeds = [f"{value:.1f}" for value in once(trial["placement"], work).values()]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from .._devices.hardware import Hardware
 from .._devices.machine import Machine
-from .._errors import ModelError
+from .._errors import DeviceError, ModelError
 from .._models.header import Header
 from .._options import Loading, Sampling, Speculation
 from .engines import Engines, MeasuredReply
@@ -43,17 +43,19 @@ class Trial:
         return all(run.largest_margin <= NEAR_TIE for run in self.runs)
 
 
-def candidates(machine: Machine, target_layers: int) -> Iterator[dict[str, str | int]]:
-    names = [device.name for device in machine.automatic]
-    for best in names[:1]:
-        yield {"device": best, "draft_device": "cpu"}
-        yield {"device": best, "draft_device": best}
-        for second in names[1:2]:
-            yield {"device": best, "draft_device": second}
-            yield {"device": f"{best},{second}", "draft_device": "cpu"}
-        yield {"device": best, "draft_device": best, "gpu_layers": max(1, target_layers // 2)}
-        yield {"device": "cpu", "draft_device": best}
-    yield {"device": "cpu", "draft_device": "cpu"}
+def candidates(machine: Machine, target_layers: int) -> dict[str, dict[str, str | int]]:
+    """The options of each placement that the machine allows, by its name for `--only`."""
+    gpus = [device.name for device in machine.automatic]
+    found: dict[str, dict[str, str | int]] = {}
+    for best in gpus[:1]:
+        found["cpu-draft"] = {"device": best, "draft_device": "cpu"}
+        found["one-gpu"] = {"device": best, "draft_device": best}
+        for second in gpus[1:2]:
+            found["gpu-each"] = {"device": best, "draft_device": second}
+            found["split"] = {"device": f"{best},{second}", "draft_device": "cpu"}
+        found["half"] = found["one-gpu"] | {"gpu_layers": max(1, target_layers // 2)}
+        found["gpu-draft"] = {"device": "cpu", "draft_device": best}
+    return found | {"cpu": {"device": "cpu", "draft_device": "cpu"}}
 
 
 def try_placements(
@@ -64,9 +66,15 @@ def try_placements(
     tasks: Sequence[Task],
     sampling: Sampling,
     repeats: int,
+    only: Sequence[str],
 ) -> Iterator[Trial]:
     """One placement's models are in memory at a time. `sampling` must be greedy."""
-    for options in candidates(hardware.machine, len(target.layers)):
+    allowed = candidates(hardware.machine, len(target.layers))
+    if missing := [name for name in only if name not in allowed]:
+        raise DeviceError(
+            f"This machine has too few GPUs for {missing[0]}. Choose among: {', '.join(allowed)}."
+        )
+    for options in (allowed[name] for name in dict.fromkeys(only or allowed)):
         placed, arguments = loading.updated(options), as_arguments(options)
         try:
             bench = Bench(Engines(hardware, target.path, [draft], placed), placed, None)

@@ -38,11 +38,20 @@ from .output import write
 @click.option(
     "--repeats", type=click.IntRange(1), default=1, show_default=True, help="Runs of each prompt."
 )
+@click.option(
+    "--only",
+    type=click.Choice(["cpu-draft", "one-gpu", "gpu-each", "split", "half", "gpu-draft", "cpu"]),
+    multiple=True,
+    metavar="NAME",
+    help="Run just this placement, and any others so named: cpu-draft, one-gpu, gpu-each, split, "
+    "half, gpu-draft or cpu.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @with_flags(DRAFT, MODEL, *LOADING, *THREADS)
 def placements(
     size: str | None,
     repeats: int,
+    only: tuple[str, ...],
     as_json: bool,
     model: str | None,
     draft: str | None,
@@ -90,7 +99,7 @@ def placements(
             write(f"{title}\n")
         trials = []
         for trial in try_placements(
-            hardware, target, files[1], loading, BUILT_IN[::2], sampling, repeats
+            hardware, target, files[1], loading, BUILT_IN[::2], sampling, repeats, only
         ):
             trials.append(trial)
             if not as_json:

@@ -64,3 +64,8 @@ def test_a_wrong_token_fails_it(on_small_random_weights, monkeypatch):
     assert done.stdout.startswith("RANDOM WEIGHTS in the shapes of big with small")
     assert "ssd differs at token 24 of prompt 1: id 7 for" in done.stdout
     assert "more than a near-tie" in str(done.exception)
+
+
+def test_a_placement_that_the_machine_cannot_run_is_refused(on_small_random_weights):
+    done = on_small_random_weights("--only", "cpu", "--only", "one-gpu")
+    assert "too few GPUs for one-gpu. Choose among: cpu." in str(done.exception)
