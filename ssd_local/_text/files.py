@@ -1,6 +1,7 @@
 """Text as people really save it."""
 
 import codecs
+import logging
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -8,19 +9,30 @@ from typing import BinaryIO
 from .._errors import PromptError
 from .._limits import MOST_FILE_BYTES
 
-# UTF-32's little-endian mark begins with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_EXACT = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# With a second one-byte code page to choose from, short Western texts are often misread.
+_GUESSED = ("cp1252", "cp932", "cp949", "gb18030")
+_OFFICE = "application/vnd.openxmlformats-officedocument"
+_FORMATS = {
+    "application/pdf": "a PDF",
+    f"{_OFFICE}.wordprocessingml.document": "a Word document (.docx)",
+    f"{_OFFICE}.spreadsheetml.sheet": "an Excel workbook (.xlsx)",
+    f"{_OFFICE}.presentationml.presentation": "a PowerPoint presentation (.pptx)",
+}
+_REMEDY = "Save it as UTF-8 text."
+
+logger = logging.getLogger("ssd_local")
 
 
 def read_text(path: Path) -> str:
+    return decode_text(read_bytes(path), str(path))
+
+
+def read_bytes(path: Path) -> bytes:
+    """Stops one byte past the limit, which `decode_text` then reports."""
     try:
         with path.open("rb") as file:
-            return read_stream(file, str(path))
+            return file.read(MOST_FILE_BYTES + 1)
     except OSError as error:
         raise PromptError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
@@ -31,29 +43,31 @@ def read_stream(stream: BinaryIO, source: str) -> str:
 
 def decode_lines(stream: BinaryIO, source: str) -> Iterator[str]:
     """Each as soon as it has come, unless they are in UTF-16 or UTF-32."""
-    for number, line in enumerate(iter(lambda: stream.readline(MOST_FILE_BYTES + 1), b""), 1):
-        if number == 1 and line.startswith(tuple(mark for mark, _ in _MARKS)):
+    while line := stream.readline(MOST_FILE_BYTES + 1):
+        if b"\0" in line or line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
             line += stream.read(MOST_FILE_BYTES)
-        yield from decode_text(line, source, number).removesuffix("\n").split("\n")
+        yield from decode_text(line, source).removesuffix("\n").split("\n")
 
 
-def decode_text(data: bytes, source: str, first_line: int = 1) -> str:
-    """Takes UTF-8, or what a byte order mark announces. Every line ending becomes `\\n`."""
+def decode_text(data: bytes, source: str) -> str:
+    """Every line ending becomes `\\n`."""
+    import chardet  # which is slow to import
+
     if len(data) > MOST_FILE_BYTES:
         raise PromptError(f"{source} holds over {MOST_FILE_BYTES >> 20} MiB. Give a shorter text.")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    # NUL bytes are checked first, because they point to the cause better than a decoding error.
-    if "\0" in data.decode(encoding, errors="replace"):
-        raise PromptError(
-            f"{source} is binary, or UTF-16 without a byte order mark. Save it as UTF-8 text."
-        )
+    found = chardet.detect(data, max_bytes=MOST_FILE_BYTES, include_encodings=_EXACT + _GUESSED)
+    kind, encoding = found["mime_type"] or "", found["encoding"] or "utf-8"
+    # A log with colours counts as an octet stream, and is text all the same.
+    if not found["encoding"] and kind != "application/octet-stream":
+        raise PromptError(f"{source} is {_FORMATS.get(kind, kind)}, not text. Export it as text.")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + first_line
-        guess = " (it may be Windows-1252)" if encoding == "utf-8-sig" else ""
         raise PromptError(
-            f"{source} is not valid {encoding.removesuffix('-sig').upper()} at line {line}{guess}. "
-            "Save it as UTF-8."
+            f"{source} is binary, or in an unknown encoding (at byte {error.start}). {_REMEDY}"
         ) from None
+    if "\0" in text:
+        raise PromptError(f"{source} is binary, or UTF-16 without a byte order mark. {_REMEDY}")
+    if codecs.lookup(encoding).name in _GUESSED:
+        logger.warning("%s is read as %s. If that is wrong, save it as UTF-8.", source, encoding)
     return text.replace("\r\n", "\n").replace("\r", "\n")

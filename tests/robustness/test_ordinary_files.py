@@ -7,6 +7,7 @@ import pytest
 from support.command import in_process
 
 CLEAN = {
+    "--attach": "ville;prix\nOrléans;3 €\n",
     "--file": "Où est\nla gare ?\n",
     "--json-schema": '{\n  "enum": ["thé", "café"]\n}\n',
     "--grammar": 'root ::= drink\ndrink ::= "thé" | "café"\n',
@@ -18,12 +19,16 @@ SAVINGS = {
     "CRLF": lambda text: text.replace("\n", "\r\n").encode(),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "UTF-16, big end first": lambda text: f"\ufeff{text}".encode("utf-16-be"),
+    "UTF-16 with no mark": lambda text: text.encode("utf-16-le"),
+    "Windows-1252": lambda text: text.encode("cp1252"),
     "blank lines": lambda text: f"{text}\n\n".encode(),
 }
 
 
 @pytest.fixture
-def use(tiny_target, tmp_path):
+def use(tiny_target, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSD_LOCAL_HOME", str(tmp_path))
+
     def use(flag, data):
         path = tmp_path / "mon café (2).txt"
         path.write_bytes(data)
@@ -47,9 +52,7 @@ def test_they_give_the_clean_files_result(use, flag):
 
 
 @pytest.mark.parametrize("flag", CLEAN)
-@pytest.mark.parametrize(("encoding", "named"), [("cp1252", "1252"), ("utf-16-le", "UTF-16")])
-def test_or_a_message_that_names_the_encoding(use, flag, encoding, named):
-    done = use(flag, CLEAN[flag].encode(encoding))
+def test_or_a_message_that_names_the_format(use, flag):
+    done = use(flag, b"%PDF-1.4\n%%EOF\n")
     assert done.exit_code == 1
-    assert "mon café (2).txt" in done.stderr
-    assert named in done.stderr
+    assert "mon café (2).txt is a PDF" in done.stderr
