@@ -1,4 +1,6 @@
-"""Help in groups, and hints for flags that belong to other programs."""
+"""Help in groups, and hints for flags that are repeated or belong to other programs."""
+
+from collections import Counter
 
 import click
 
@@ -26,7 +28,19 @@ _OTHER_FLAGS = {
 }
 
 
-class ManyFlags(click.Command):
+class EachFlagOnce(click.Command):
+    """Click would let a flag's last value replace the earlier ones."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, times in Counter(given).items():
+            if times > 1 and not flag.multiple and not ctx.resilient_parsing:
+                names = " / ".join([*flag.opts, *flag.secondary_opts])
+                raise click.UsageError(f"{names} is given more than once; keep only one", ctx)
+        return super().parse_args(ctx, args)
+
+
+class ManyFlags(EachFlagOnce):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         flags = (each for each in self.params if isinstance(each, click.Option))
         options = {name: each for each in flags for name in each.opts}

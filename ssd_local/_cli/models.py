@@ -11,6 +11,7 @@ from .._errors import ModelError
 from .._models import choose_pair, locate_here
 from .._models.names import catalogue
 from .._text.tables import aligned
+from .help import EachFlagOnce
 from .options import as_usage_error
 from .output import write
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from .._models.inventory import Entry
 
 
-@click.command(short_help="List the models on this machine.")
+@click.command(cls=EachFlagOnce, short_help="List the models on this machine.")
 @click.argument("folders", nargs=-1, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("-m", "--model", help="A target: say which files can draft for it, and why not.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

@@ -19,11 +19,12 @@ from .flags import (
     THREADS,
     with_flags,
 )
+from .help import EachFlagOnce
 from .options import as_usage_error, fetch
 from .output import write
 
 
-@click.command(short_help="Check and time each placement on the devices.")
+@click.command(cls=EachFlagOnce, short_help="Check and time each placement on the devices.")
 @click.option(
     "--random-weights",
     "size",

@@ -5,11 +5,12 @@ import click
 
 from .._models import choose_pair
 from .flags import complete_model
+from .help import EachFlagOnce
 from .options import as_usage_error, fetch
 from .output import printable
 
 
-@click.command(epilog="Example: ssd-local pull HuggingFaceTB/SmolLM3-3B:Q4_K_M")
+@click.command(cls=EachFlagOnce, epilog="Example: ssd-local pull HuggingFaceTB/SmolLM3-3B:Q4_K_M")
 @click.argument("model", shell_complete=complete_model)
 def pull(model: str) -> None:
     """Fetch or convert MODEL, and print its local path.

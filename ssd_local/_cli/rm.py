@@ -4,11 +4,12 @@ from .._devices.machine import as_size
 from .._errors import ModelError
 from .._models import choose_pair
 from .flags import complete_model
+from .help import EachFlagOnce
 from .options import as_usage_error
 from .output import write
 
 
-@click.command(epilog="Example: ssd-local rm HuggingFaceTB/SmolLM3-3B:Q4_K_M")
+@click.command(cls=EachFlagOnce, epilog="Example: ssd-local rm HuggingFaceTB/SmolLM3-3B:Q4_K_M")
 @click.argument("model", shell_complete=complete_model)
 def rm(model: str) -> None:
     """Remove what was fetched or converted for MODEL. Your own files are never removed.

@@ -7,6 +7,7 @@ import click
 
 from .._errors import Error
 from .._options import Loading, Sampling
+from .exposure import refuse_beyond_loopback
 from .flags import ENGINE, SERVING, flags_for, with_flags
 from .help import ManyFlags
 from .startup import Startup
@@ -27,6 +28,7 @@ _DEFAULTS_FOR_REQUESTS = [
 @click.option(
     "--api-key", envvar="SSD_LOCAL_API_KEY", show_envvar=True, help="Clients must send this key."
 )
+@click.option("--insecure", is_flag=True, help="Listen beyond the loopback address with no key.")
 @click.option(
     "--allow-origin",
     "origins",
@@ -49,6 +51,7 @@ def serve(
     host: str,
     port: int,
     api_key: str | None,
+    insecure: bool,
     origins: tuple[str, ...],
     hosts: tuple[str, ...],
     max_queue: int,
@@ -62,6 +65,8 @@ def serve(
             raise click.UsageError(f"--allow-origin takes SCHEME://HOST[:PORT], not {origin!r}")
     if api_key is not None and not re.fullmatch(r"[!-~]+", api_key):
         raise click.UsageError("--api-key takes ASCII letters, digits and signs, with no spaces")
+    if api_key is None and not insecure:
+        refuse_beyond_loopback(host, "use the model", "set --api-key")
     options |= {name: value for name, value in SERVING.items() if options[name] is None}
     startup = Startup(options)
 

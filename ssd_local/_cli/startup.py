@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +39,7 @@ class Startup:
         self.call_options: dict[str, Any] = {name: getattr(sampling, name) for name in given}
         with as_usage_error():
             self.call_options |= Chat().updated(options).changed()
-            if template_options := dict(map(_assignment, options["template_option"])):
+            if template_options := _assignments(options["template_option"]):
                 self.call_options["template_options"] = template_options
 
     @property
@@ -68,10 +68,15 @@ class Startup:
         return engine
 
 
-def _assignment(text: str) -> tuple[str, Any]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise ValueError(
-            f"--template-option takes NAME=VALUE, as enable_thinking=false, not {text!r}"
-        )
-    return name.strip(), parse_value(value)
+def _assignments(texts: Iterable[str]) -> dict[str, Any]:
+    values = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise ValueError(
+                f"--template-option takes NAME=VALUE, as enable_thinking=false, not {text!r}"
+            )
+        if (name := name.strip()) in values:
+            raise ValueError(f"--template-option sets {name} more than once; keep only one")
+        values[name] = parse_value(value)
+    return values

@@ -5,12 +5,14 @@ import signal
 import click
 
 from .._options import Loading
+from .exposure import refuse_beyond_loopback
+from .help import EachFlagOnce
 from .options import INTERRUPTED, as_usage_error
 
 _USUAL_PORT = 50052  # as for llama.cpp's own server
 
 
-@click.command(short_help="Offer this machine's devices to another.")
+@click.command(cls=EachFlagOnce, short_help="Offer this machine's devices to another.")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
     "--port",
@@ -19,13 +21,14 @@ _USUAL_PORT = 50052  # as for llama.cpp's own server
     show_default=True,
     help="0 takes any free one.",
 )
+@click.option("--insecure", is_flag=True, help="Listen beyond the loopback address.")
 @click.option(
     "--device",
     default="auto",
     help="What to offer: cpu, or names such as CUDA0,CUDA1.  [default: every GPU, or else the CPU]",
 )
 @click.option("-t", "--threads", type=click.IntRange(1), help="CPU threads.  [default: one a core]")
-def worker(host: str, port: int, device: str, threads: int | None) -> None:
+def worker(host: str, port: int, insecure: bool, device: str, threads: int | None) -> None:
     """Offer this machine's devices to another's --rpc, one engine at a time.
 
     The protocol has no authentication and no encryption: whoever can reach the port can run code
@@ -35,6 +38,8 @@ def worker(host: str, port: int, device: str, threads: int | None) -> None:
         request = Loading(device=device).device_request("target")
     if not host:
         raise click.UsageError("--host is empty; give an address, or leave it out")
+    if not insecure:
+        refuse_beyond_loopback(host, "run code on this machine", "use an SSH tunnel instead")
 
     from .._devices.hardware import Hardware, local_cpu
     from .._devices.workers import serve

@@ -75,13 +75,16 @@ def test_the_prompt_comes_from_an_argument_a_file_or_a_pipe(engine, models, tmp_
     ],
 )
 def test_a_mistake_gives_one_message(models, arguments, status, message):
-    assert message in fail(status, "run", *models, *arguments)
+    given = zip(models[::2], models[1::2], strict=True)
+    others = [word for flag, value in given if flag not in arguments for word in (flag, value)]
+    assert message in fail(status, "run", *others, *arguments)
 
 
 @pytest.mark.parametrize("status", [130, 141])
 def test_ctrl_c_and_a_closed_pipe_end_the_reply_quietly(long_target, tiny_draft, status):
     arguments = ["run", "Hi", "-m", long_target, "-d", tiny_draft, "-c", 100_000]
     with start(*arguments, preexec_fn=allow_interrupts) as process:
+        process.stdin.close()
         assert process.stdout.read(1)
         if status == 130:
             process.send_signal(signal.SIGINT)
