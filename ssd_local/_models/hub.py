@@ -1,7 +1,7 @@
 """Hugging Face, through huggingface_hub and its cache, with failures explained."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -47,10 +47,11 @@ def _leads_out(file: str) -> bool:
 
 def cached_snapshots(repository: str, revision: str | None) -> Iterator[tuple[Path, list[str]]]:
     """Each cached revision's folder and finished files, the newest first; or only that one's."""
-    snapshots = Path(
-        constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}", "snapshots"
-    )
-    folders = [folder for folder in snapshots.glob("*") if revision in (None, folder.name)]
+    cache = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
+    if revision and not _leads_out(revision):
+        with suppress(OSError, ValueError):  # Other programs note a branch's commit here.
+            revision = (cache / "refs" / revision).read_text().strip()
+    folders = [folder for folder in cache.glob("snapshots/*") if revision in (None, folder.name)]
     for folder in sorted(folders, key=lambda path: path.stat().st_mtime, reverse=True):
         files = [file for file in folder.rglob("*") if file.is_file()]
         yield folder, [file.relative_to(folder).as_posix() for file in files]

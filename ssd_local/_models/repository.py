@@ -1,8 +1,9 @@
 """Chooses among what a Hugging Face repository holds, and what of it is here already."""
 
+import logging
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 
 from .._errors import ModelError
 from .._progress import OnProgress, ignore_progress
-from . import store
+from . import pins, store
 from .gguf_file import SHARD
 from .names import Repository
 
@@ -19,21 +20,35 @@ CONVERTED_DEFAULT = "Q4_0"
 _QUANTIZATION = re.compile(r"(?:UD-)?(?:[IT]?Q\d\w*|B?FP?(?:16|32)|MXFP4\w*)$")
 _NOT_MODELS = ("MMPROJ", "IMATRIX")
 _HEAD = r"(?:MTP|EAGLE\d?|DFLASH\d?)(?![A-Z])"
+# In place of the default, the nearest type is taken, and a more exact one before a coarser one.
+_NEAREST_FIRST = (
+    *("Q4_K", "IQ4_XS", "IQ4", "MXFP4", "Q4", "Q5_K_M", "Q5", "Q6", "Q8"),
+    *("Q3_K_M", "Q3", "F16", "FP16", "Q2", "32"),
+)
+
+logger = logging.getLogger("ssd_local")
 
 
 def find_here(repository: Repository) -> Path | None:
-    if repository.file is None and (converted := _converted_path(repository)).is_file():
+    is_convertible = repository.file is None and repository.revision is None
+    if is_convertible and (converted := _converted_path(repository)).is_file():
         return converted
-    # The cache may hold only the head of a repository that has a model too.
-    found = (shards[0] for shards in cached_shards(repository))
+    if (pinned := pins.pinned(repository)) and (shards := next(cached_shards(pinned), None)):
+        return shards[0]
+    # The cache may hold another branch's file, or only the head of a repository that has a model.
+    others = () if repository.revision else {*pins.commits_of_other_revisions(repository.name)}
+    found = (shards[0] for shards in cached_shards(repository, but_not_in=others))
     return next((path for path in found if repository.file or not _is_a_head(path)), None)
 
 
-def cached_shards(repository: Repository) -> Iterator[list[Path]]:
+def cached_shards(
+    repository: Repository, but_not_in: Container[str] = (), or_nearest: bool = False
+) -> Iterator[list[Path]]:
+    """From each cached commit that has the model, except those in `but_not_in`."""
     from .hub import cached_snapshots
 
     for folder, files in cached_snapshots(repository.name, repository.revision):
-        if shards := choose_in(files, repository):
+        if folder.name not in but_not_in and (shards := choose_in(files, repository, or_nearest)):
             yield [folder / shard for shard in shards]
 
 
@@ -45,12 +60,16 @@ def obtain(repository: Repository, on_progress: OnProgress) -> Path:
 
     try:
         hub = Hub(repository.name, on_progress, repository.revision)
-    except ModelError:
-        if head := next(cached_shards(repository), None):
-            return head[0]
+    except ModelError as error:
+        nearest = cached_shards(repository, or_nearest=True)
+        if shards_here := next(chain(cached_shards(repository), nearest), None):
+            logger.warning("%s Meanwhile %s is used.", error, shards_here[0])
+            return shards_here[0]
         raise
-    if shards := choose_in(hub.files, repository):
-        return hub.download(shards) / shards[0]
+    if shards := choose_in(hub.files, repository, or_nearest=True):
+        folder = hub.download(shards)
+        pins.pin(repository, folder.name, shards[0])
+        return folder / shards[0]
     if repository.file:
         files = ", ".join(shards[0] for shards in _whole_files(hub.files).values())
         raise ModelError(
@@ -58,7 +77,7 @@ def obtain(repository: Repository, on_progress: OnProgress) -> Path:
         )
     if offered := sorted({_label(stem) for stem in _whole_models(hub.files)}):
         raise ModelError(
-            f"{repository.name} has no {repository.quantization or GGUF_DEFAULT} file. "
+            f"{repository.name} has no {repository.quantization} file. "
             f"It offers {', '.join(offered)}; name one as {repository.name}:{offered[0]}."
         )
     if repository.revision:
@@ -90,10 +109,17 @@ def obtain_files(name: str, file: str, others: Sequence[str], places: Mapping[st
     return hub.download(chain(*more, shards), **places) / shards[0]
 
 
-def choose_in(files: Iterable[str], repository: Repository) -> list[str]:
-    """The shards of the model that is named, in order; empty if there is none."""
+def choose_in(files: Sequence[str], repository: Repository, or_nearest: bool = False) -> list[str]:
+    """The shards of the model that is named, in order; empty if there is none.
+
+    `or_nearest` lets another quantization stand in for the default, but never for a named one.
+    """
     if (name := repository.file) is None:
-        return choose_gguf(files, repository.quantization or GGUF_DEFAULT)
+        shards = choose_gguf(files, repository.quantization or GGUF_DEFAULT)
+        if shards or repository.quantization or not or_nearest:
+            return shards
+        offered = _whole_models(files)
+        return offered[min(offered, key=_distance_from_default)] if offered else []
     models = _whole_files(files).values()
     matches = [shards for shards in models if name in shards] or [
         shards for shards in models if any(fnmatchcase(shard, name) for shard in shards)
@@ -109,6 +135,12 @@ def choose_gguf(files: Iterable[str], quantization: str) -> list[str]:
     ending = re.compile(rf"(^|[-./_]){re.escape(quantization)}$")
     matches = [stem for stem in models if ending.search(stem.upper())]
     return models[min(matches, key=lambda stem: (len(stem), stem))] if matches else []
+
+
+def _distance_from_default(stem: str) -> tuple[int, int, str]:
+    label = _label(stem).upper()
+    ranks = (rank for rank, kind in enumerate(_NEAREST_FIRST) if kind in label)
+    return next(ranks, len(_NEAREST_FIRST)), len(stem), stem
 
 
 def _converted_path(repository: Repository) -> Path:

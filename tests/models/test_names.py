@@ -4,7 +4,7 @@ import pytest
 
 from ssd_local import ModelError
 from ssd_local._models.names import Pair, Repository, choose_pair, parse_name
-from ssd_local._models.repository import choose_gguf
+from ssd_local._models.repository import choose_gguf, choose_in
 
 TARGET = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 DRAFT = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -86,3 +86,19 @@ def test_a_head_is_chosen_only_if_there_is_no_model(head):
     assert choose_gguf(["mtp-m-Q4_0.gguf", "model-MTP-Q4_0.gguf"], "Q4_0") == [
         "model-MTP-Q4_0.gguf"
     ]
+
+
+@pytest.mark.parametrize(
+    ("offered", "expected"),
+    [
+        ("Q8_0 Q4_K_S Q4_0 Q2_K", "Q4_K_S"),
+        ("F16 Q8_0 Q2_K", "Q8_0"),
+        ("Q8_0 q5_k_m Q3_K_M", "q5_k_m"),
+        ("F32 BF16 IQ1_S", "BF16"),
+        ("model", "model"),
+    ],
+)
+def test_the_nearest_quantization_stands_in_only_for_the_default(offered, expected):
+    files = ["mmproj-Q4_0.gguf", *(f"m-{each}.gguf" for each in offered.split())]
+    assert choose_in(files, Repository("a/b", None), or_nearest=True) == [f"m-{expected}.gguf"]
+    assert choose_in(files, Repository("a/b", "Q4_K_M"), or_nearest=True) == []

@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
 REVISION = "c0ffee" * 6 + "c0de"
+_ROUTES = r"(?:/api/models)?/([^/]+/[^/]+)(?:/revision/(.+)|/resolve/(\w+)/(.+))?"
 
 
 class StandInHub(ThreadingHTTPServer):
@@ -15,6 +16,8 @@ class StandInHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories = {}
+        self.branches = {}
+        """The commit of each branch beside the main one. They all hold the same files."""
         self.gated = set()
         self.requests = []
         self.page = None
@@ -58,17 +61,17 @@ class _Handler(BaseHTTPRequestHandler):
         hub = self.server
         path = unquote(urlsplit(self.path).path)
         hub.requests.append((self.command, path))
-        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+)(?:/resolve/\w+/(.+))?", path)
-        name, file = match.groups() if match else (None, None)
+        match = re.fullmatch(_ROUTES, path)
+        name, listed, fetched, file = match.groups() if match else [None] * 4
+        revision = listed or fetched or "main"
+        commit = {"main": REVISION, **hub.branches}.get(revision, revision)
         if hub.page is not None:
             self._send(200, hub.page)
         elif name not in hub.repositories:
             self._send(404, b"{}", {"X-Error-Code": "RepoNotFound"})
         elif file is None:
             siblings = [{"rfilename": file} for file in hub.repositories[name]]
-            self._send(
-                200, json.dumps({"id": name, "sha": REVISION, "siblings": siblings}).encode()
-            )
+            self._send(200, json.dumps({"id": name, "sha": commit, "siblings": siblings}).encode())
         elif name in hub.gated:
             self._send(401, b"{}", {"X-Error-Code": "GatedRepo"})
         elif file not in hub.repositories[name]:
@@ -76,7 +79,7 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             body = hub.repositories[name][file]
             etag = f'"{hashlib.sha256(body).hexdigest()}"'
-            self._send(200, body, {"ETag": etag, "X-Repo-Commit": REVISION}, hub.stall)
+            self._send(200, body, {"ETag": etag, "X-Repo-Commit": commit}, hub.stall)
 
     do_HEAD = do_GET
 
