@@ -34,7 +34,8 @@ def prefer_our_kernels() -> bool:
         file.write({"speedup": median_high(trials), "trials": trials})
 
     preferred = _favour_ours(trials)
-    logger.info(
+    logger.log(
+        logging.DEBUG if preferred else logging.INFO,
         "Our %s kernels measured %.2f times as fast as llama.cpp's here, so %s are used (%s).",
         *(kernels, median_high(trials), "ours" if preferred else "llama.cpp's", file.path),
     )

@@ -40,11 +40,12 @@ def test_three_loads_measure_and_later_ones_show_the_result(untimed, tiny_target
     assert 0 < record["speedup"] < float("inf")
 
     saved.unlink()
-    with pytest.MonkeyPatch.context() as patch, caplog.at_level(logging.INFO, "ssd_local"):
+    with pytest.MonkeyPatch.context() as patch, caplog.at_level(logging.DEBUG, "ssd_local"):
         left = measure(patch, 2, 1.5, 1.2, 0.1)
         assert [uses_ours(tiny_target) for _ in range(5)] == [True] * 5
     assert left == [0.1]
-    assert "1.50 times as fast" in caplog.text
+    shown = {each.levelname for each in caplog.records if "1.50 times as fast" in each.message}
+    assert shown == {"DEBUG"}
 
 
 @pytest.mark.parametrize(
