@@ -28,22 +28,6 @@ def without_echo() -> Iterator[None]:
         termios.tcsetattr(sys.stdin, termios.TCSANOW, settings)
 
 
-def has_unread_input() -> bool:
-    """Whether a pipe or a file on standard input holds something. It reads nothing."""
-    try:
-        if sys.stdin is None or sys.stdin.isatty():
-            return False
-        if sys.platform == "win32":
-            status = os.fstat(sys.stdin.fileno())
-            return status.st_size > (sys.stdin.buffer.tell() if sys.stdin.seekable() else 0)
-        import fcntl
-        import termios
-
-        return any(fcntl.ioctl(sys.stdin.fileno(), termios.FIONREAD, bytes(4)))
-    except OSError:
-        return False
-
-
 def with_variable(name: str, value: str, command: str) -> str:
     """A line for the user's shell, which on Windows is taken to be PowerShell."""
     if sys.platform == "win32":

@@ -14,6 +14,7 @@ from rich.segment import Segment, Segments
 from rich.syntax import Syntax
 
 from .._cli.output import printable
+from .._cli.wrapping import WordWrap
 
 # Rendering stalls the model's threads. Between renderings, new text is shown as it is.
 _SHARE_OF_TIME = 0.005
@@ -68,7 +69,8 @@ class MarkdownView:
         lines = self._with_raw_ending()
         raw_rows = len(lines) - len(self._rendered)
         # What scrolls away cannot be drawn again.
-        if time.monotonic() >= self._next_rendering or raw_rows > self._size.height // 3:
+        is_urgent = raw_rows > self._size.height // 3 or self._splits_a_word(lines)
+        if is_urgent or time.monotonic() >= self._next_rendering:
             began = time.thread_time()
             self._render()
             pause = (time.thread_time() - began) / _SHARE_OF_TIME
@@ -106,12 +108,20 @@ class MarkdownView:
     def _with_raw_ending(self) -> list[str]:
         *lines, last = self._rendered or [""]
         used = cell_len(click.unstyle(last))
-        raw = (" " * used + self._source[self._rendered_length :]).rstrip().expandtabs(4)
         width = self._size.width
+        raw = (" " * used + self._source[self._rendered_length :]).rstrip().expandtabs(4)
+        raw = " " * used + WordWrap(width, used).add(raw[used:], final=True)
         first, *others = [
             row for line in raw.split("\n") for row in chop_cells(line, width) or [""]
         ]
         return [*lines, last + first[used:], *others]
+
+    def _splits_a_word(self, lines: list[str]) -> bool:
+        """Whether the rest of a word that is partly rendered has gone to the next line."""
+        rest = self._source[self._rendered_length :][:1]
+        return (
+            bool(self._rendered and rest.strip()) and lines[: len(self._rendered)] == self._rendered
+        )
 
     def _settle(self, lines: list[str]) -> None:
         self._draw(lines)

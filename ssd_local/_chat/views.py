@@ -1,6 +1,7 @@
 """Ways to show a reply as it comes."""
 
 import codecs
+import re
 from collections import deque
 from typing import Protocol
 
@@ -8,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from .._cli.output import printable
+from .._cli.wrapping import ThinkingLines, WordWrap
 from .._result import Chunk, Origin
 from .markdown import MarkdownView
 
@@ -55,26 +57,17 @@ class ThinkingView:
     """Shows the thinking dimmed, and leaves the answer to another view."""
 
     def __init__(self, console: Console, answer: View) -> None:
-        self._console = console
+        self._thinking = ThinkingLines(console)
         self._answer = answer
-        self._is_thinking = False
 
     def add(self, chunk: Chunk) -> None:
-        if chunk.reasoning:
-            self._console.print(Text(printable(chunk.reasoning), "dim"), end="", soft_wrap=True)
-            self._is_thinking = True
+        self._thinking.add(chunk)
         if chunk.text:
-            self._end_thinking("\n\n")
             self._answer.add(chunk)
 
     def close(self) -> None:
-        self._end_thinking("\n")
+        self._thinking.close()
         self._answer.close()
-
-    def _end_thinking(self, gap: str) -> None:
-        if self._is_thinking:
-            self._console.print(gap, end="")
-        self._is_thinking = False
 
 
 class OriginsView:
@@ -84,20 +77,30 @@ class OriginsView:
         self._console = console
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._origins: deque[Origin] = deque()  # of each character that is still to come
+        self._wrap = WordWrap(console.width)
+        self._marks: deque[Origin] = deque()  # of each visible character that the wrap holds
 
     def add(self, chunk: Chunk) -> None:
         for piece, origin in zip(chunk.pieces, chunk.origins, strict=True):
             self._origins += [origin] * len(self._decoder.decode(piece))
-        runs: list[tuple[str, str]] = []
         for character in chunk.raw:
-            style = self._style(self._origins.popleft() if self._origins else "target")
-            before = runs.pop()[0] if runs and runs[-1][1] == style else ""
-            runs.append((before + printable(character), style))
-        self._console.print(Text.assemble(*runs), end="", soft_wrap=True)
+            origin = self._origins.popleft() if self._origins else "target"
+            self._marks += [origin] * len(printable(character).strip())
+        self._print(self._wrap.add(printable(chunk.raw)))
 
     def close(self) -> None:
+        self._print(self._wrap.add("\n\n"))
         legend = (Text(title, self._style(origin)) for origin, (title, *_) in _ORIGINS.items())
-        self._console.print(Text("\n\n") + Text("  ").join(legend))
+        self._console.print(Text("  ").join(legend))
+
+    def _print(self, text: str) -> None:
+        """White space is marked like the character after it, whose token it usually begins."""
+        runs: list[tuple[str, str]] = []
+        for piece in re.findall(r"\s*\S|\s+", text):
+            style = self._style("target" if piece.isspace() else self._marks.popleft())
+            before = runs.pop()[0] if runs and runs[-1][1] == style else ""
+            runs.append((before + piece, style))
+        self._console.print(Text.assemble(*runs), end="", soft_wrap=True)
 
     def _style(self, origin: Origin) -> str:
         return _ORIGINS[origin][2 if self._console.no_color else 1]

@@ -17,11 +17,6 @@ def write(text: str) -> None:
     click.echo(text.encode(sys.stdout.encoding, errors="replace"), nl=False)
 
 
-def write_thinking(text: str) -> None:
-    """To standard error, so that a pipe gets only the answer."""
-    click.secho(printable(text), nl=False, err=True, dim=True)
-
-
 def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: "" if match[0] == "\r" else "\ufffd", text)
 

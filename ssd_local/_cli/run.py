@@ -1,21 +1,23 @@
 import dataclasses
 import json
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from .._options.checks import to_utf8
-from .._platform import has_unread_input
-from .._result import Result
+from .._result import Chunk, Result
 from .._text.attachments import attachment, with_attachments
-from .._text.files import read_stream, read_text
+from .._text.files import read_text
+from . import standard_input
 from .flags import ENGINE, SAMPLING, with_flags
 from .help import ManyFlags
 from .options import as_usage_error, show_progress
-from .output import holding_the_log, write, write_thinking
+from .output import holding_the_log, write
 from .startup import Startup
+from .summary import NO_ANSWER, has_no_answer, pace
 
 _STANDARD_INPUT = Path("-")
 
@@ -44,7 +46,10 @@ def run(
     as_json: bool,
     **options: Any,
 ) -> None:
-    """Answer PROMPT, or the prompt in a file or on standard input."""
+    """Answer PROMPT, or the prompt in a file or on standard input.
+
+    Beside a prompt, a pipe or a file on standard input is attached.
+    """
     if raw and system is not None:
         raise click.UsageError("--raw has no place for a system message; drop --raw or --system")
     for_template = ("chat_template", "template_option", "think", "reasoning_effort")
@@ -59,23 +64,38 @@ def run(
         messages.insert(0, {"role": "system", "content": system})
 
     with startup.load() as engine, show_progress() as on_progress, holding_the_log():
-        if has_unread_input():
-            click.echo("Standard input is left out; -a - would put it before the prompt.", err=True)
         with as_usage_error():
             stream = engine.stream(
                 text if raw else messages, on_progress=on_progress, **startup.call_options
             )
-        is_thinking = False
-        for chunk in stream:
-            if as_json:
-                continue
-            if chunk.reasoning or (is_thinking and chunk.text):
-                write_thinking(chunk.reasoning + "\n\n" * bool(chunk.text))
-                is_thinking = not chunk.text
-            write(chunk.text)
-        assert stream.result is not None
-        write(_as_json(stream.result) + "\n" if as_json else "\n")
-    click.echo(_summarize(stream.result), err=True)
+        if as_json:
+            for _ in stream:
+                pass
+        else:
+            is_prose = not (raw or options["grammar"] or options["json_schema"])
+            _show(stream, is_prose)
+        result = stream.result
+        assert result is not None
+        if as_json:
+            write(_as_json(result) + "\n")
+    if has_no_answer(result):
+        click.echo(f"{NO_ANSWER} Raise --max-tokens or --ctx-size, or give --no-think.", err=True)
+    click.echo(_summarize(result), err=True)
+
+
+def _show(chunks: Iterable[Chunk], is_prose: bool) -> None:
+    """The thinking goes to standard error, so that a pipe gets only the answer."""
+    from rich.console import Console  # which is slow to import
+
+    from .wrapping import ThinkingLines, WordWrap
+
+    thinking, out = ThinkingLines(Console(stderr=True)), Console()
+    answer = WordWrap(out.width) if is_prose and sys.stdout.isatty() else None
+    for chunk in chunks:
+        thinking.add(chunk)
+        write(answer.add(chunk.text) if answer else chunk.text)
+    thinking.close()
+    write(answer.add("\n") if answer else "\n")
 
 
 def _as_json(result: Result) -> str:
@@ -93,9 +113,12 @@ def _read_prompt(
         raise click.UsageError("there are two prompts; give either PROMPT or --file")
     if [file, *attached].count(_STANDARD_INPUT) > 1:
         raise click.UsageError("standard input can be read only once; give - to only one flag")
+    has_prompt = argument is not None or file is not None
+    if has_prompt and _STANDARD_INPUT not in (file, *attached) and standard_input.is_redirected():
+        attached = (*attached, _STANDARD_INPUT)
     read_file = read_text if raw else attachment
     before = [
-        _standard_input() if path == _STANDARD_INPUT else read_file(path) for path in attached
+        standard_input.read() if path == _STANDARD_INPUT else read_file(path) for path in attached
     ]
     if argument is not None:
         text = argument
@@ -107,7 +130,7 @@ def _read_prompt(
         ):
             text = ""
         else:
-            text = _standard_input()
+            text = standard_input.read()
         # Editors and `echo` end the last line; a message does not.
         text = text if raw else text.rstrip("\n")
     text = "".join([*before, text]) if raw else with_attachments(before, text)
@@ -116,16 +139,9 @@ def _read_prompt(
     return text
 
 
-def _standard_input() -> str:
-    return "" if sys.stdin is None else read_stream(sys.stdin.buffer, "Standard input")
-
-
 def _summarize(result: Result) -> str:
     stats = result.stats
-    parts = [
-        f"{stats.generated_tokens} tokens, {stats.tokens_per_second:.1f} a second, by {stats.mode}",
-        f"first after {stats.first_token_seconds:.2f} s",
-    ]
+    parts = [pace(stats, " a second"), f"first after {stats.first_token_seconds:.2f} s"]
     if stats.drafted_tokens:
         parts.append(f"{stats.accepted_tokens / stats.drafted_tokens:.0%} of draft tokens kept")
     if outcomes := stats.cache_hits + stats.cache_misses:

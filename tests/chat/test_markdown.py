@@ -1,4 +1,5 @@
 import io
+import itertools
 
 import pyte
 import pytest
@@ -67,3 +68,17 @@ def test_what_the_parser_decodes_is_not_obeyed(text):
     view.add(Chunk(text, []))
     view.close()
     assert "\x1b[2J" not in console.file.getvalue()
+
+
+@pytest.mark.parametrize("share", [1e9, 1e-9], ids=["always", "seldom"])
+def test_no_word_is_broken_at_the_margin_at_any_moment(monkeypatch, share):
+    monkeypatch.setattr(markdown, "_SHARE_OF_TIME", share)
+    text = "Some considerable paragraphs continue interminably, notwithstanding margins. " * 2
+    for first in (3, 40):
+        console = Console(file=io.StringIO(), force_terminal=True, width=44, height=30)
+        view, screen = RichView(console), pyte.Screen(44, 30)
+        for start, end in itertools.pairwise([0, *range(first, len(text), 3)]):
+            view.add(Chunk(text[start:end], []))
+            pyte.Stream(screen).feed(console.file.getvalue().replace("\n", "\r\n"))
+            console.file = io.StringIO()
+            assert " ".join(screen.display).split() == text[:end].split()

@@ -9,7 +9,7 @@ import pytest
 from ssd_local import Engine, ModelError
 
 from support import tiny
-from support.command import COMMAND, in_process, python, run, succeed
+from support.command import COMMAND, in_process, python, succeed
 
 CLEAR = "\x1b[2J"
 
@@ -35,17 +35,16 @@ def test_attachments_go_before_the_prompt(tiny_target, tmp_path):
         "run", "notes.txt:\né\n\nb\n\n?"
     )
     for flags, line in ((["-a", notes], ""), ([], f"/attach {notes}\n")):
-        reply("chat", *flags, stdin=f"{line}Sum up\nMore\n/save! {tmp_path}/chat.json\n")
+        reply(
+            "chat",
+            "--no-history",
+            *flags,
+            stdin=f"{line}Sum up\nMore\n/save! {tmp_path}/chat.json\n",
+        )
         messages = json.loads((tmp_path / "chat.json").read_text())["messages"]
         assert [each["content"] for each in messages[::2]] == ["notes.txt:\né\n\nSum up", "More"]
     assert "only once" in in_process("run", "-a", "-", "-f", "-").stderr
     assert "cannot be read" in in_process("run", "-a", tmp_path / "missing", "Hi").stderr
-
-
-def test_a_pipe_that_is_left_out_is_mentioned(tiny_target):
-    flags = ["run", "Hi", "-m", tiny_target, "-n", 2]
-    assert "-a -" in run(*flags, stdin=b"notes").stderr
-    assert "-a -" not in run(*flags).stderr
 
 
 def test_a_terminal_is_shown_control_characters_and_a_pipe_gets_them(tiny_target, tmp_path):
@@ -71,7 +70,8 @@ def test_a_saved_chat_past_the_limit_of_a_prompt_goes_on(tiny_target, tmp_path):
     turn = [{"role": role, "content": "word " * 20} for role in ("user", "assistant")]
     huge = [{"role": "user", "content": "word " * 860_000}, turn[1]]
     (saved := tmp_path / "chat.json").write_text(json.dumps([*huge, *turn]))
-    done = in_process("chat", "-m", tiny_target, "--load", saved, "-n", 3, stdin="Hi\n")
+    flags = ["-m", tiny_target, "--load", saved, "-n", 3, "--no-history"]
+    done = in_process("chat", *flags, stdin="Hi\n")
     assert (done.exit_code, "no longer sees the first" in done.stderr) == (0, True)
 
 
