@@ -195,7 +195,7 @@ def stopping(kernels: str) -> None:
 def turns() -> None:
     """How much of each turn's prompt the chat reads."""
     lines = "\n".join([*PROMPTS, "Thank you. Sum that up.", "And in one word?"])
-    command = [*COMMAND, "chat", "-n", "64", "--seed", "1"]
+    command = [*COMMAND, "chat", "--no-history", "-n", "64", "--seed", "1"]
     notes = subprocess.run(command, input=lines, capture_output=True, text=True, check=True).stderr
     last_whole = 0
     for written, read, whole in re.findall(r"(\d+) tokens, .* read (\d+) of (\d+)", notes):

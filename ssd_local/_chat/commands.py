@@ -2,11 +2,13 @@
 
 import os
 import re
+import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from .._cli.options import parse_value
+from .._cli.summary import counted
 from .._directories import expand_home
 from .._errors import Error
 from .._options import Chat, Sampling, Speculation
@@ -14,7 +16,8 @@ from .._options.checks import to_utf8
 from .._options.speculation import MODES
 from .._text.attachments import attachment
 from . import saved
-from .conversation import Conversation
+from .archive import archived
+from .conversation import Conversation, Message, split_attachments
 from .keyboard import KEYS
 from .session import Session
 
@@ -26,17 +29,19 @@ _SETTINGS = [
     *Speculation.declared,
 ]
 _LEAVING = ("/exit", "/quit", "/bye")
+_LISTED_CHATS = 20
 _HELP = f"""\
 /system [TEXT]        Show or set the system message; 'none' removes it
 /mode MODE            {", ".join(MODES)}
 /set [NAME [VALUE]]   Show the settings, or change one, as /set temperature 0
 /think on|off         Whether a model that can think does
 /template NAME VALUE  Set an option of the chat template, as enable_thinking false
-/attach FILE          Put a file's text before the next message
+/attach FILE          Put a file's text before the next message; 'none' drops those
 /retry                Answer the last message anew
 /undo                 Take back the last message and its reply
 /clear                Start again, with the same system message
-/save FILE            Save the conversation; /save! replaces another file
+/chats [N|all]        List the earlier conversations, or go on with one
+/save FILE            Write this one to a file; /save! replaces another file
 /load FILE            Go on with a saved one
 /origins              Mark each token by who proposed it, or stop that
 /exit                 Leave
@@ -47,8 +52,10 @@ The VALUE 'default' undoes a setting. // begins a message with a slash.
 class Commands:
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._file: Path | None = None
-        """Where this conversation came from, or was saved."""
+        self._file: saved.SavedChat | None = None
+        """The user's file that this conversation came from, or was saved to."""
+        self._listed: list[Path] = []
+        """What the numbers of the last `/chats` stand for."""
         self._actions: dict[str, Callable[[str], None]] = {
             "/help": lambda _: session.note(_HELP, "none"),
             "/system": self._system,
@@ -57,9 +64,10 @@ class Commands:
             "/set": self._set,
             "/template": self._template,
             "/attach": self._attach,
-            "/retry": self._retry,
+            "/retry": lambda _: session.retry(),
             "/undo": self._undo,
             "/clear": self._clear,
+            "/chats": self._chats,
             "/save": lambda name: self._save(name, replacing=False),
             "/save!": lambda name: self._save(name, replacing=True),
             "/load": self._load,
@@ -81,16 +89,21 @@ class Commands:
             except (Error, ValueError) as error:
                 self._session.note(f"Error: {error}", "red")
                 flawless = False
+            self._session.keep()
         return flawless
 
-    def resume(self, conversation: Conversation, path: Path) -> None:
-        self._replace(conversation)
-        self._file = path
-        messages = self._session.conversation.messages
-        self._session.note(f"Loaded {len(messages)} messages from {path}.")
+    def resume(self, file: saved.SavedChat, is_archived: bool) -> None:
+        session, messages = self._session, file.messages
+        self._switch(Conversation(messages), file if is_archived else None)
+        self._file = None if is_archived else file
+        source = "" if is_archived else f" from {file.path}"
+        session.note(f"Loaded {counted(len(messages), 'message')}{source}.")
+        if not is_archived and (others := sorted(file.fields.keys() - {"version", "messages"})):
+            session.note(f"These stay in the file, and the chat ignores them: {', '.join(others)}.")
         for message in messages[-2:]:
-            text = " ".join(message["content"].split())
-            self._session.note(f"{message['role']}: {text[:150]}{'...' * (len(text) > 150)}")
+            session.note(f"{message['role']}: {_excerpt(message, 150)}")
+        if messages and messages[-1]["role"] == "user":
+            session.note("That message has no reply yet. /retry asks for one.")
 
     def _carry_out(self, line: str) -> None:
         if command := _COMMAND.fullmatch(line.strip()):
@@ -103,8 +116,9 @@ class Commands:
         elif line.strip():
             self._session.ask(line[1:] if line.startswith("//") else line)
 
-    def _replace(self, conversation: Conversation) -> None:
+    def _switch(self, conversation: Conversation, archived: saved.SavedChat | None = None) -> None:
         self._session.conversation, self._session.unanswered = conversation, None
+        self._session.archive.switch(conversation.messages, archived)
 
     def _system(self, text: str) -> None:
         session = self._session
@@ -139,45 +153,55 @@ class Commands:
         session.note(f"{name} {_spelt(options.get(name))}")
 
     def _attach(self, name: str) -> None:
+        if name == "none":
+            self._session.attachments = []
+            self._session.note("Nothing goes before your next message.")
+            return
         path = _path(name, "/attach notes.txt")
         self._session.attachments.append(attachment(path))
         self._session.note(f"{path} goes before your next message.")
 
-    def _retry(self, _: str) -> None:
-        session = self._session
-        if session.unanswered is not None:
-            session.ask(session.unanswered)
-        else:
-            session.answer(session.conversation.before(self._last_turn() + 1))
-
     def _undo(self, _: str) -> None:
-        conversation = self._session.conversation
-        if self._session.unanswered is None:
-            conversation = conversation.before(self._last_turn())
-        self._replace(conversation)
-        self._session.note(f"Took back the last turn; {len(conversation.turns)} left.")
-
-    def _last_turn(self) -> int:
-        if not (turns := self._session.conversation.turns):
-            raise Error("Nothing has been asked yet. Type a message.")
-        return turns[-1]
+        session = self._session
+        session.undo()
+        session.note(f"Took back the last turn; {len(session.conversation.turns)} left.")
+        if session.attachments:
+            session.note("What was attached goes before your next message, unless /attach none.")
 
     def _clear(self, _: str) -> None:
-        self._replace(Conversation().with_system(self._session.conversation.system))
+        self._switch(Conversation().with_system(self._session.conversation.system))
         self._file, self._session.attachments = None, []
         self._session.note("Cleared.")
 
+    def _chats(self, choice: str) -> None:
+        current = self._session.archive.file
+        others = {path: at for path, at in archived() if not current or path != current.path}
+        if choice not in ("", "all"):
+            numbered = {str(number): path for number, path in enumerate(self._listed or others, 1)}
+            if choice not in numbered:
+                raise Error(f"There is no conversation {choice}. Give a number from /chats.")
+            self.resume(saved.load(numbered[choice]), is_archived=True)
+            return
+        self._listed = list(others)
+        shown = self._listed if choice else self._listed[:_LISTED_CHATS]
+        for number, path in enumerate(shown, 1):
+            changed = time.strftime("%Y-%m-%d %H:%M", time.localtime(others[path]))
+            self._session.note(f"{number:>3}  {changed}  {_description(path)}", "none")
+        more = f" /chats all lists all {len(others)}." * (len(shown) < len(others))
+        self._session.note(
+            f"/chats N goes on with one.{more}" if others else "There are no others."
+        )
+
     def _save(self, name: str, replacing: bool) -> None:
-        path = self._file if self._file and not name else _path(name)
-        if os.path.lexists(path) and path != self._file and not replacing:
-            raise Error(f"{path} exists. Choose another name, or replace it with /save! {name}")
-        saved.save(self._session.conversation, path)
-        self._file = path
-        self._session.note(f"Saved {len(self._session.conversation.messages)} messages to {path}.")
+        file, messages = self._file, self._session.conversation.messages
+        if file is None or (name and os.path.realpath(_path(name)) != os.path.realpath(file.path)):
+            file = saved.SavedChat(_path(name))
+        file.save(messages, replacing)
+        self._file = file
+        self._session.note(f"Saved {counted(len(messages), 'message')} to {file.path}.")
 
     def _load(self, name: str) -> None:
-        path = _path(name)
-        self.resume(saved.load(path), path)
+        self.resume(saved.load(_path(name)), is_archived=False)
 
     def _origins(self, _: str) -> None:
         session = self._session
@@ -185,6 +209,22 @@ class Commands:
             raise Error("Origins are shown by colour or style, which needs a terminal.")
         session.shows_origins = not session.shows_origins
         session.note(f"Origins are {'on' if session.shows_origins else 'off'} from the next reply.")
+
+
+def _description(path: Path) -> str:
+    try:
+        asked = [each for each in saved.load(path).messages if each["role"] == "user"]
+    except Error as error:
+        return str(error)
+    return f"{counted(len(asked), 'turn'):<9}  {_excerpt(asked[0], 42) if asked else ''}"
+
+
+def _excerpt(message: Message, length: int) -> str:
+    """On one line, with only the names of the attachments."""
+    attachments, text = split_attachments(message)
+    names = (each.partition("\n")[0] for each in attachments)
+    text = " ".join([*names, *text.split(maxsplit=length)[:length]])
+    return text[:length] + "..." * (len(text) > length)
 
 
 def _path(name: str, example: str = "/save chat.json") -> Path:

@@ -1,14 +1,39 @@
 """What was said, and how much of it the model still sees."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._text.attachments import with_attachments
+
 Message = Mapping[str, Any]
 
-# Dropping old turns makes the model read the rest again, so drop enough to last for a while.
-_FULLNESS_AFTER_FORGETTING = 0.6
+ATTACHED = "attached_characters"
+"""The key under which a message has the length of each attachment that its content begins with."""
+
+
+def user_message(attachments: Sequence[str], text: str) -> Message:
+    """A file that was attached twice goes in once."""
+    attachments = list(dict.fromkeys(attachments))
+    message = {"role": "user", "content": with_attachments(attachments, text)}
+    lengths = [len(each) for each in attachments]
+    return {**message, ATTACHED: lengths} if lengths else message
+
+
+def split_attachments(message: Message) -> tuple[list[str], str]:
+    """The reverse of `user_message`. Lengths that no longer match the content are ignored."""
+    attachments, rest, lengths = [], message["content"], message.get(ATTACHED)
+    for length in lengths if isinstance(lengths, list) else ():
+        if not isinstance(length, int) or rest[length : length + 2] != "\n\n":
+            return [], message["content"]
+        attachments.append(rest[:length])
+        rest = rest[length + 2 :]
+    return attachments, rest
+
+
+def unmarked(message: Message) -> Message:
+    return {key: value for key, value in message.items() if key != ATTACHED}
 
 
 @dataclass(frozen=True)
@@ -17,14 +42,16 @@ class Conversation:
     """All of them, as they are saved."""
     start: int = 0
     """Before this index, the model sees only system messages."""
+    carried: tuple[str, ...] = ()
+    """Attachments from before `start`. The model sees them with the message at `start`."""
 
     @property
     def seen(self) -> list[Message]:
-        return [
-            message
-            for index, message in enumerate(self.messages)
-            if index >= self.start or message["role"] == "system"
-        ]
+        seen = [each for each in self.messages[: self.start] if each["role"] == "system"]
+        later = [unmarked(each) for each in self.messages[self.start :]]
+        if self.carried:
+            later[0] = {**later[0], "content": with_attachments(self.carried, later[0]["content"])}
+        return seen + later
 
     @property
     def system(self) -> str:
@@ -40,20 +67,13 @@ class Conversation:
         return bisect_left(self.turns, self.start)
 
     def plus(self, message: Message) -> "Conversation":
-        return Conversation((*self.messages, message), self.start)
+        return Conversation((*self.messages, message), self.start, self.carried)
 
     def with_system(self, content: str) -> "Conversation":
         first = [{"role": "system", "content": content}] if content else []
         return Conversation((*first, *(each for each in self.messages if each["role"] != "system")))
 
     def before(self, index: int) -> "Conversation":
-        return Conversation(self.messages[:index], self.start if self.start < index else 0)
-
-    def fitted(self, count: Callable[[Sequence[Message]], float], limit: int) -> "Conversation":
-        """Without the oldest turns, if it has over `limit` tokens. The last turn always stays."""
-        if count(self.seen) <= limit:
-            return self
-        choices = [Conversation(self.messages, turn) for turn in self.turns if turn >= self.start]
-        goal = limit * _FULLNESS_AFTER_FORGETTING
-        first = bisect_left(choices, True, key=lambda choice: count(choice.seen) <= goal)
-        return choices[min(first, len(choices) - 1)]
+        if self.start < index:
+            return Conversation(self.messages[:index], self.start, self.carried)
+        return Conversation(self.messages[:index])

@@ -10,17 +10,17 @@ from rich.text import Text
 
 from .._cli.output import holding_the_log, printable
 from .._cli.progress import ProgressDisplay
+from .._cli.summary import NO_ANSWER, has_no_answer, pace
 from .._engine.engine import Engine
-from .._errors import PromptTooLongError
+from .._errors import Error, PromptTooLongError
 from .._options import FOR_MESSAGES
 from .._result import Result
-from .._text.attachments import with_attachments
-from .conversation import Conversation, Message
+from .archive import Archive
+from .conversation import Conversation, Message, split_attachments, user_message
+from .fitting import fitted
 from .views import OriginsView, PlainView, RichView, ThinkingView, View
 
 Stoppable = Callable[[Callable[[], None]], AbstractContextManager[object]]
-
-_REPLY_SHARE = 4  # a reply gets at least one part in this many of the context
 
 
 class Session:
@@ -30,38 +30,67 @@ class Session:
         conversation: Conversation,
         options: Mapping[str, Any],
         stoppable: Stoppable = nullcontext,
+        archive: Archive | None = None,
     ) -> None:
         """`stoppable` is entered for each reply, with the function that stops it."""
         self.engine = engine
         self.conversation = conversation
         self.options = dict(options)
-        self.unanswered: str | None = None
-        """A message that got no reply. It stays out of the conversation, whose roles alternate."""
+        self.archive = archive or Archive({}, is_on=False)
+        self.unanswered: Message | None = None
+        """A message that got no reply. The next one takes its place, and its attachments."""
         self.attachments: list[str] = []
         """They go before the next message."""
         self.shows_origins = False
         self.out = Console()
         self._notes = Console(stderr=True)
         self._stoppable = stoppable
+        self._was_too_long = False
 
     def ask(self, text: str) -> None:
-        self.unanswered = text = with_attachments(self.attachments, text)
-        self.attachments = []
-        self.answer(self.conversation.plus({"role": "user", "content": text}))
+        self._drop_unanswered()
+        self.unanswered, self.attachments = user_message(self.attachments, text), []
+        self.retry()
 
-    def answer(self, question: Conversation) -> None:
+    def retry(self) -> None:
+        if self.unanswered is None:
+            self._answer(self.conversation.before(self._last_turn() + 1))
+            return
+        self._was_too_long = False
+        self.keep()
+        try:
+            self._answer(self.conversation.plus(self.unanswered))
+        except PromptTooLongError:
+            self._was_too_long = True
+            raise
+
+    def undo(self) -> None:
+        if self.unanswered is None:
+            turn = self._last_turn()
+            self._attach_again(self.conversation.messages[turn])
+            self.conversation = self.conversation.before(turn)
+        self._drop_unanswered()
+
+    def keep(self) -> None:
+        """Saves the conversation, with a message that is waiting for its reply."""
+        if self.unanswered is None or self._was_too_long:
+            self.archive.keep(self.conversation)
+        else:
+            self.archive.keep(self.conversation.plus(self.unanswered))
+
+    def note(self, text: str, style: str = "dim") -> None:
+        """To standard error, so that a pipe gets only the replies."""
+        self._notes.print(Text(printable(text), style), soft_wrap=not self._notes.is_terminal)
+
+    def _answer(self, question: Conversation) -> None:
         """The conversation becomes `question` and its reply, but only if there is a reply."""
         context = self.engine.ctx_size
-        reserve = min(self.options.get("max_tokens", context), context // _REPLY_SHARE)
-        fitted = question.fitted(self._count, context - max(1, reserve))
+        asked = fitted(question, self._count, context, self.options.get("max_tokens", context))
         with holding_the_log(), ProgressDisplay() as progress:
-            usual: dict[str, Any] = {"reasoning": "separate"} if self.out.is_terminal else {}
-            stream = self.engine.stream(fitted.seen, on_progress=progress, **usual | self.options)
-            if fitted.forgotten_turns > question.forgotten_turns:
-                self.note(
-                    "The context is full, so the model no longer sees the first "
-                    f"{fitted.forgotten_turns} of {len(fitted.turns)} turns. /save keeps them all."
-                )
+            stream = self.engine.stream(asked.seen, on_progress=progress, **self.options)
+            is_news = (asked.start, asked.carried) != (question.start, question.carried)
+            if is_news and asked.forgotten_turns:
+                self.note(_what_is_forgotten(asked))
             view = self._view()
             try:
                 with stream, self._stoppable(stream.cancel):
@@ -76,12 +105,24 @@ class Session:
         if result.finish_reason == "cancelled" and not result.text:
             self.note("Stopped before the reply began. /retry asks again.")
             return
-        self.conversation, self.unanswered = fitted.plus(result.message), None
+        self.conversation, self.unanswered = asked.plus(result.message), None
+        self.keep()
+        if has_no_answer(result):
+            self.note(f"{NO_ANSWER} Give it more room or /think off, and /retry.", "yellow")
         self.note(_summary(result, context) + "\n" * self.out.is_terminal)
 
-    def note(self, text: str, style: str = "dim") -> None:
-        """To standard error, so that a pipe gets only the replies."""
-        self._notes.print(Text(printable(text), style), soft_wrap=not self._notes.is_terminal)
+    def _last_turn(self) -> int:
+        if not (turns := self.conversation.turns):
+            raise Error("Nothing has been asked yet. Type a message.")
+        return turns[-1]
+
+    def _drop_unanswered(self) -> None:
+        if self.unanswered is not None and not self._was_too_long:
+            self._attach_again(self.unanswered)
+        self.unanswered = None
+
+    def _attach_again(self, message: Message) -> None:
+        self.attachments[:0] = split_attachments(message)[0]
 
     def _count(self, messages: Sequence[Message]) -> float:
         names = self.options.keys() & FOR_MESSAGES
@@ -99,9 +140,17 @@ class Session:
         return ThinkingView(self.out, PlainView(self.out) if is_data else RichView(self.out))
 
 
+def _what_is_forgotten(conversation: Conversation) -> str:
+    return (
+        "The context is full, so the model no longer sees the first "
+        f"{conversation.forgotten_turns} of {len(conversation.turns)} turns"
+        f"{', but for the newest attachment' * bool(conversation.carried)}. /save keeps them all."
+    )
+
+
 def _summary(result: Result, context: int) -> str:
     stats = result.stats
-    parts = [f"{stats.generated_tokens} tokens", f"{stats.tokens_per_second:.1f}/s by {stats.mode}"]
+    parts = [pace(stats, "/s")]
     if stats.drafted_tokens:
         parts.append(f"{stats.accepted_tokens / stats.drafted_tokens:.0%} accepted")
     if outcomes := stats.cache_hits + stats.cache_misses:

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from .._errors import Error
 from .._options.checks import to_utf8
 from .._text.attachments import attachment
 from .._text.files import decode_lines
@@ -14,6 +15,8 @@ from .flags import ENGINE, SAMPLING, with_flags
 from .help import ManyFlags
 from .options import as_usage_error
 from .startup import Startup
+
+_MODELS = ("model", "draft")
 
 
 @click.command(cls=ManyFlags, epilog="Example: ssd-local chat -m model.gguf -d auto")
@@ -26,20 +29,28 @@ from .startup import Startup
     help="Put a file's text before the first message. Repeatable.",
 )
 @click.option("-s", "--system", help="A system message.")
+@click.option(
+    "--continue",
+    "continues",
+    is_flag=True,
+    help="Go on with the latest conversation, and with its model unless -m names one.",
+)
 @click.option("--load", "file", type=click.Path(path_type=Path), help="Go on with a saved chat.")
 @click.option("--origins", is_flag=True, help="Mark each token by who proposed it.")
-@click.option("--no-history", is_flag=True, help="Keep no record of what is typed.")
+@click.option("--no-history", is_flag=True, help="Keep neither the conversation nor what is typed.")
 @with_flags(*ENGINE, *SAMPLING)
 def chat(
     attached: tuple[Path, ...],
     system: str | None,
+    continues: bool,
     file: Path | None,
     origins: bool,
     no_history: bool,
     **options: Any,
 ) -> None:
     """Talk with a model. /help lists the commands. From a pipe, each line is one message."""
-    startup = Startup(options, keeps_draft=True)
+    if continues and file is not None:
+        raise click.UsageError("there are two conversations; give either --continue or --load")
     with as_usage_error():
         to_utf8(system or "", "the system message")
     if Path("-") in attached:
@@ -48,13 +59,20 @@ def chat(
         raise click.UsageError("--origins needs a terminal; drop it, or the redirection")
 
     from .._chat import saved
+    from .._chat.archive import Archive, archived
     from .._chat.commands import Commands
     from .._chat.conversation import Conversation
     from .._chat.keyboard import ctrl_c_calls, typed_lines
     from .._chat.session import Session
 
     # Before the models load, so that a wrong file name fails at once.
-    earlier = Conversation() if file is None else saved.load(file)
+    if continues and (file := next((path for path, _ in archived()), None)) is None:
+        raise Error("There is no conversation to continue. Start one, without --continue.")
+    earlier = None if file is None else saved.load(file)
+    if continues and earlier is not None and options["model"] is None:
+        options |= {name: options[name] or earlier.fields.get(name) for name in _MODELS}
+    startup = Startup(options, keeps_draft=True)
+    models = {name: _lasting(options[name]) for name in _MODELS if options[name] is not None}
     attachments = [attachment(path) for path in attached]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
@@ -62,11 +80,12 @@ def chat(
     with startup.load() as engine:
         logging.getLogger("ssd_local").setLevel(logging.WARNING)  # each reply has its own line
         stoppable = ctrl_c_calls if typing else nullcontext
-        session = Session(engine, Conversation(), startup.call_options, stoppable)
+        archive = Archive(models, is_on=not no_history)
+        session = Session(engine, Conversation(), startup.call_options, stoppable, archive)
         session.shows_origins, session.attachments = origins, attachments
         commands = Commands(session)
-        if file is not None:
-            commands.resume(earlier, file)
+        if earlier is not None:
+            commands.resume(earlier, is_archived=continues)
         if system is not None:
             session.conversation = session.conversation.with_system(system)
         if typing:
@@ -76,3 +95,8 @@ def chat(
                 commands.run(typed_lines(commands.completions(), keeps_history=not no_history))
         elif sys.stdin and not commands.run(decode_lines(sys.stdin.buffer, "Standard input")):
             click.get_current_context().exit(1)
+
+
+def _lasting(model: str) -> str:
+    """A name that means the same model in any working directory."""
+    return str(Path(model).absolute()) if Path(model).is_file() else model

@@ -9,7 +9,7 @@ from .files import read_text
 
 def attachment(path: Path) -> str:
     """Under its name, by which the prompt may speak of it."""
-    return f"{os.fsencode(path.name).decode(errors='replace')}:\n{read_text(path)}"
+    return f"{os.fsencode(path.name).decode(errors='replace')}:\n{read_text(path)}".rstrip("\n")
 
 
 def with_attachments(attachments: Iterable[str], prompt: str) -> str:

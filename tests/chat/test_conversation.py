@@ -13,6 +13,7 @@ from ssd_local._chat.conversation import Conversation
 from ssd_local._chat.session import Session
 
 from support.command import fail, run
+from support.script import CLOCK
 from support.server import LETTERS
 
 HELLO = {"role": "user", "content": "Héllo"}
@@ -36,7 +37,8 @@ def chat(engine, capsys, tmp_path, monkeypatch):
 
 def test_a_pipe_gets_only_the_replies(tiny_target, engine):
     lines = "Héllo\r\n\r\n/mode ssd\r\n//usr\r\n/exit\r\nUnread".encode("utf-16")
-    done = run("chat", "-m", tiny_target, "-s", "Shh", "-n", 9, "--seed", 1, stdin=lines)
+    flags = ["-m", tiny_target, "-s", "Shh", "-n", 9, "--seed", 1, "--no-history"]
+    done = run("chat", *flags, stdin=lines)
     messages, expected = [{"role": "system", "content": "Shh"}], ""
     for text in ("Héllo", "/usr"):
         messages.append({"role": "user", "content": text})
@@ -112,6 +114,60 @@ def test_a_message_that_cannot_fit_costs_nothing(chat):
     assert "the context holds 512" in chat("x" * 600)
     chat("/undo")
     assert chat.session.conversation == before
+
+
+def test_undo_leaves_the_attachments_waiting(chat, tmp_path):
+    (tmp_path / "a.txt").write_text("one\n\ntwo\n")
+    (tmp_path / "b.txt").write_text("three")
+    chat("/attach a.txt", "/attach b.txt", "Oops", "/save chat.json", "/clear", "/load chat.json")
+    assert "goes before your next" in chat("/undo", "Sum up")
+    assert chat.said[0] == ("user", "a.txt:\none\n\ntwo\n\nb.txt:\nthree\n\nSum up")
+    chat("/undo", "/attach b.txt", "Again")
+    assert chat.said[0][1].count("three") == 1
+    chat("/undo", "/attach none", "Alone")
+    assert chat.said[0] == ("user", "Alone")
+
+
+def test_an_attachment_outlasts_a_failed_reply_unless_it_is_too_long(chat, tmp_path):
+    (tmp_path / "a.txt").write_text("one")
+    assert "Error" in chat('/set logit_bias {"9999": 1}', "/attach a.txt", "First")
+    chat("/set logit_bias default", "Second")
+    assert chat.said[0] == ("user", "a.txt:\none\n\nSecond")
+    (tmp_path / "a.txt").write_text("x" * 600)
+    assert "the context holds" in chat("/attach a.txt", "Third", "Fourth")
+    assert chat.said[2] == ("user", "Fourth")
+
+
+def test_an_attachment_is_seen_for_as_long_as_it_fits(chat, tmp_path):
+    (tmp_path / "a.txt").write_text("x" * 330)
+    assert "no longer" not in chat("/attach a.txt", "Sum up", "Why?")
+    notes = chat(*["More"] * 6, "/save chat.json", "/load chat.json", "Resumed")
+    assert "but for the newest attachment" in notes
+    assert min(map(int, re.findall(r"read \d+ of (\d+)", notes))) > 330
+    assert "attachment" not in chat("y" * 200)
+    assert "but for the newest attachment" in chat("Short again")
+
+
+def test_a_file_that_another_chat_has_saved_is_not_replaced(chat, engine, tmp_path):
+    chat("Hello", "/save chat.json")
+    other = Commands(Session(engine, Conversation(), {"max_tokens": 2}))
+    assert other.run(["/load chat.json", "From the other", "/save"])
+    for line in ("/save", f"/save {tmp_path}/chat.json"):
+        assert "has changed" in chat("From this one", line)
+    assert "From the other" in (tmp_path / "chat.json").read_text("utf-8")
+    assert "Error" not in chat("/save!", "More", "/save ./chat.json")
+    assert "From the other" not in (tmp_path / "chat.json").read_text("utf-8")
+
+
+def test_a_request_stays_the_request_that_it_was(chat, tmp_path):
+    parts = [{"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}]
+    messages = [{"role": "developer", "content": "Shh"}, {"role": "user", "content": parts}]
+    request = {"tools": [CLOCK], "messages": messages, "temperature": 0.2}
+    (file := tmp_path / "request.json").write_text(json.dumps(request))
+    notes = chat("/load request.json", "/retry", "/save")
+    assert "ignores them: temperature, tools" in notes
+    reply = {"role": "assistant", "content": chat.said[-1][1]}
+    assert json.loads(file.read_bytes()) == request | {"messages": [*messages, reply]}
 
 
 def test_saving_and_loading(chat, tmp_path):
