@@ -160,6 +160,8 @@ def _summary(result: Result, context: int) -> str:
     )
     if result.finish_reason == "cancelled":
         parts.append("stopped")
+    elif result.finish_reason == "length" and result.stop_string:
+        parts.append("cut at a stop string")
     elif result.finish_reason == "length":
         full = stats.prompt_tokens + stats.generated_tokens >= context
         parts.append("cut: the context is full" if full else "cut at max_tokens")

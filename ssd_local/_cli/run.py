@@ -147,5 +147,8 @@ def _summarize(result: Result) -> str:
     if outcomes := stats.cache_hits + stats.cache_misses:
         parts.append(f"{stats.cache_hits / outcomes:.0%} of outcomes prepared")
     if result.finish_reason == "length":
-        parts.append("cut at the limit of --max-tokens or --ctx-size")
+        limit = (
+            "a --stop string" if result.stop_string else "the limit of --max-tokens or --ctx-size"
+        )
+        parts.append(f"cut at {limit}")
     return "; ".join([*parts, f"seed {result.seed}"])
