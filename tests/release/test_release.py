@@ -1,5 +1,6 @@
 """Holds this commit to what each release's manual shows, and to the files that it stores."""
 
+import functools
 import hashlib
 import json
 import os
@@ -18,10 +19,15 @@ from support.surface import PARTS, write_models
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/python.json"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
+# Each of these has its upgrade step in CHANGELOG.md.
+CHANGED = {"/options/reasoning was None, and is 'separate'"}
+
 
 @pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    return write_models(tmp_path_factory.mktemp("release"))
+def describe(tmp_path_factory):
+    """Describes one part of what this commit offers, once for all the releases."""
+    models = write_models(tmp_path_factory.mktemp("release"))
+    return functools.cache(lambda part: PARTS[part](models))
 
 
 @pytest.fixture
@@ -45,17 +51,17 @@ def breaks(then, now, nullable, where=""):
 
 
 @pytest.mark.parametrize("part", PARTS)
-def test_what_it_offered_is_still_there(release, part, models):
+def test_what_it_offered_is_still_there(release, part, describe):
     recorded = json.loads((release / f"{part}.json").read_text())
     then = {name: each for name, each in recorded.items() if not name.startswith("seed ")}
     assert then
     nullable = part == "json_output"  # which figures exist depends on timing
-    assert list(breaks(then, PARTS[part](models), nullable)) == []
+    assert set(breaks(then, describe(part), nullable)) - CHANGED == set()
 
 
-def test_no_argument_has_become_required(release, models):
+def test_no_argument_has_become_required(release, describe):
     then = json.loads((release / "python.json").read_text())["classes"]
-    now = PARTS["python"](models)["classes"]
+    now = describe("python")["classes"]
     added = {
         (kind, member, name): described
         for kind in then
