@@ -4,14 +4,19 @@ import codecs
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from .._errors import PromptError
 from .._limits import MOST_FILE_BYTES
 
+if TYPE_CHECKING:
+    from chardet import DetectionDict
+
 _EXACT = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-# With a second one-byte code page to choose from, short Western texts are often misread.
-_GUESSED = ("cp1252", "cp932", "cp949", "gb18030")
+_GUESSED = (
+    *(f"cp{number}" for number in (874, 932, 949, *range(1250, 1258))),
+    *("koi8-r", "euc_jis_2004", "gb18030", "big5"),
+)
 _OFFICE = "application/vnd.openxmlformats-officedocument"
 _FORMATS = {
     "application/pdf": "a PDF",
@@ -55,7 +60,10 @@ def decode_text(data: bytes, source: str) -> str:
 
     if len(data) > MOST_FILE_BYTES:
         raise PromptError(f"{source} holds over {MOST_FILE_BYTES >> 20} MiB. Give a shorter text.")
-    found = chardet.detect(data, max_bytes=MOST_FILE_BYTES, include_encodings=_EXACT + _GUESSED)
+    guesses = chardet.detect_all(
+        data, ignore_threshold=True, max_bytes=MOST_FILE_BYTES, include_encodings=_EXACT + _GUESSED
+    )
+    found = max(guesses, key=_likelihood)
     kind, encoding = found["mime_type"] or "", found["encoding"] or "utf-8"
     # A log with colours counts as an octet stream, and is text all the same.
     if not found["encoding"] and kind != "application/octet-stream":
@@ -71,3 +79,9 @@ def decode_text(data: bytes, source: str) -> str:
     if codecs.lookup(encoding).name in _GUESSED:
         logger.warning("%s is read as %s. If that is wrong, save it as UTF-8.", source, encoding)
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _likelihood(guess: "DetectionDict") -> float:
+    """A few accents fit many code pages about as well, and Windows-1252 is by far the commonest."""
+    confidence = guess["confidence"]
+    return 2 * confidence + 0.02 if guess["encoding"] == "Windows-1252" else confidence

@@ -41,10 +41,16 @@ def test_utf_8_is_never_taken_for_something_else():
     assert [text for text in texts if decode_text(text.encode(), "f") != text] == []
 
 
-def test_a_japanese_code_page_is_read():
-    assert (
-        decode_text("名前,値段\nお茶,三百円\n".encode("cp932"), "f") == "名前,値段\nお茶,三百円\n"
-    )
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp932", "名前,値段\nお茶,三百円\n"),
+        ("cp1251", "name,city\nИван,Москва\n"),  # noqa: RUF001
+        ("cp1250", "imię;miasto\nMichał;Łódź\nMałgorzata;Kraków\nPaweł;Gdańsk\n"),
+    ],
+)
+def test_other_code_pages_are_read(encoding, text):
+    assert decode_text(text.encode(encoding), "f") == text
 
 
 def zipped(*names):
