@@ -14,6 +14,7 @@ from .._cli.summary import NO_ANSWER, has_no_answer, pace
 from .._engine.engine import Engine
 from .._errors import Error, PromptTooLongError
 from .._options import FOR_MESSAGES
+from .._options.checks import to_utf8
 from .._result import Result
 from .archive import Archive
 from .conversation import Conversation, Message, split_attachments, user_message
@@ -48,6 +49,7 @@ class Session:
         self._was_too_long = False
 
     def ask(self, text: str) -> None:
+        to_utf8(text, "the message")  # Such a message would spoil the file that it is saved in.
         self._drop_unanswered()
         self.unanswered, self.attachments = user_message(self.attachments, text), []
         self.retry()

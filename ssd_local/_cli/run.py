@@ -79,8 +79,15 @@ def run(
         if as_json:
             write(_as_json(result) + "\n")
     if has_no_answer(result):
-        click.echo(f"{NO_ANSWER} Raise --max-tokens or --ctx-size, or give --no-think.", err=True)
-    click.echo(_summarize(result), err=True)
+        _note(f"{NO_ANSWER} Raise --max-tokens or --ctx-size, or give --no-think.")
+    _note(_summarize(result))
+
+
+def _note(text: str) -> None:
+    from rich.console import Console  # which is slow to import
+
+    console = Console(stderr=True, markup=False, highlight=False)
+    console.print(text, soft_wrap=not console.is_terminal)
 
 
 def _show(chunks: Iterable[Chunk], is_prose: bool) -> None:

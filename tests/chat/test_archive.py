@@ -114,6 +114,13 @@ def test_a_kill_loses_only_the_reply_in_progress(chat, folder, long_target, tmp_
     assert (asked(folder), len(saved.load(file).messages)) == ([["One", "Two"]], 4)
 
 
+def test_bytes_that_are_no_text_do_not_spoil_the_conversation(chat, folder, continued):
+    chat(saying="One\n")
+    assert not continued().run(["caf\udce9"])
+    assert continued().run(["Two"])
+    assert asked(folder) == [["One", "Two"]]
+
+
 def test_two_chats_that_continue_one_conversation_both_keep_theirs(chat, folder, continued, caplog):
     chat(saying="Shared\n")
     first, second = continued(), continued()
