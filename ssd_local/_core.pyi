@@ -133,6 +133,18 @@ class FanOut(_Enum): ...
 class Fallback(_Enum): ...
 class Acceptance(_Enum): ...
 class PassKind(_Enum): ...
+class Section(_Enum): ...
+
+class Marker:
+    def __init__(self, source: Section, text: str, target: Section) -> None: ...
+
+class Markup:
+    def __init__(self, first: Section, markers: Sequence[Marker]) -> None: ...
+
+class ThinkingBudget:
+    def __init__(
+        self, tokens: int, closing: Sequence[int], markup: Markup, spellings: Mapping[int, str]
+    ) -> None: ...
 
 class SpeculationOptions:
     def __init__(
@@ -174,6 +186,7 @@ class Request:
         draft_prompt: DraftPrompt,
         grammar: Grammar | None,
         spellings: Mapping[int, str],
+        markup: Markup,
     ) -> None: ...
 
 class Sampling:
@@ -182,6 +195,8 @@ class Sampling:
         numbers: Mapping[str, float],
         seed: int,
         biases: Sequence[tuple[int, float]],
+        dry_sequence_breakers: Sequence[str],
+        thinking_budget: ThinkingBudget | None,
     ) -> None: ...
 
 class Origin:

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Origin = Literal["branch", "draft", "lookup", "target"]
+FinishReason = Literal["stop", "length", "cancelled", "tool_calls"]
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,8 @@ class Result:
     text: str
     tokens: list[int]
     """Without the end-of-turn token, and through the token that completed a stop string."""
-    finish_reason: Literal["stop", "length", "cancelled", "tool_calls"]
+    finish_reason: FinishReason
+    """`length` also if a stop string cut short a reply under a schema."""
     seed: int
     stats: Stats
     logprobs: list[Logprob] | None = None

@@ -14,6 +14,21 @@ namespace {
 namespace py = pybind11;
 using namespace py::literals;
 
+void bind_markup(const py::module_& module) {
+  py::enum_<Section>(module, "Section")
+      .value("start", Section::Start)
+      .value("thinking", Section::Thinking)
+      .value("answer", Section::Answer)
+      .value("calls", Section::Calls);
+  py::class_<Marker>(module, "Marker")
+      .def(py::init<Section, std::string, Section>(), "source"_a, "text"_a, "target"_a);
+  py::class_<Markup>(module, "Markup")
+      .def(py::init<Section, std::vector<Marker>>(), "first"_a, "markers"_a);
+  py::class_<ThinkingBudget, std::shared_ptr<ThinkingBudget>>(module, "ThinkingBudget")
+      .def(py::init<int, std::vector<Token>, Markup, std::map<Token, std::string>>(), "tokens"_a,
+           "closing"_a, "markup"_a, "spellings"_a);
+}
+
 void bind_request(const py::module_& module) {
   py::enum_<Mode>(module, "Mode")
       .value("ar", Mode::Ar)
@@ -47,13 +62,15 @@ void bind_request(const py::module_& module) {
   py::class_<Request>(module, "Request")
       .def(py::init<std::vector<Token>, int, std::vector<std::string>, SpeculationOptions,
                     ThreadLayouts, bool, std::optional<int>, bool, DraftPrompt,
-                    std::shared_ptr<Grammar>, std::map<Token, std::string>>(),
+                    std::shared_ptr<Grammar>, std::map<Token, std::string>, Markup>(),
            "prompt"_a, "max_tokens"_a, "stop"_a, "speculation"_a, "threads"_a, "wants_timeline"_a,
-           "logprobs"_a, "wants_logits"_a, "draft_prompt"_a, "grammar"_a, "spellings"_a);
+           "logprobs"_a, "wants_logits"_a, "draft_prompt"_a, "grammar"_a, "spellings"_a,
+           "markup"_a);
   py::class_<llama::Sampling>(module, "Sampling")
       .def(py::init<std::map<std::string, double>, std::uint64_t,
-                    std::vector<std::pair<Token, float>>>(),
-           "numbers"_a, "seed"_a, "biases"_a);
+                    std::vector<std::pair<Token, float>>, std::vector<std::string>,
+                    std::shared_ptr<ThinkingBudget>>(),
+           "numbers"_a, "seed"_a, "biases"_a, "dry_sequence_breakers"_a, "thinking_budget"_a);
 }
 
 void bind_chunks(const py::module_& module) {
@@ -121,6 +138,7 @@ void bind_summary(const py::module_& module) {
 } // namespace
 
 void bind_engine(const py::module_& module) {
+  bind_markup(module);
   bind_request(module);
   bind_chunks(module);
   bind_summary(module);

@@ -41,6 +41,13 @@ inline int common_prefix(Tokens a, Tokens b) {
   return length;
 }
 
+// The common prefix of two histories of one reply. Each is accepted text and then a path, so they
+// can only differ near the shorter one's end, and nothing before that is read.
+inline int where_branches_part(Tokens a, Tokens b) {
+  const int settled = std::max(0, std::min(length_of(a), length_of(b)) - 2 * kMaxDepth);
+  return settled + common_prefix(a.subspan(settled), b.subspan(settled));
+}
+
 inline Tokens all_but_last(Tokens text) { return text.first(text.size() - (text.empty() ? 0 : 1)); }
 
 inline std::vector<Token> joined(Tokens text, Tokens more) {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "decode/model.h"
+#include "decode/output/sections.h"
 #include "decode/sampling/grammar.h"
 
 namespace ssd {
@@ -74,6 +75,7 @@ struct Request {
   DraftPrompt draft_prompt;
   std::shared_ptr<const Grammar> grammar; // or null; the samplers must be bound to it too
   std::map<Token, std::string> spellings; // of the control tokens that the reply's text shows
+  Markup markup;                          // stop strings bind only the answer
 };
 
 // Throws std::invalid_argument for a request that cannot be run.

@@ -8,7 +8,7 @@
 namespace ssd::llama {
 namespace {
 
-constexpr std::size_t kPenaltyWindow = 64;
+constexpr Token kXtcDraw = -3; // the samplers' own streams are -1 and -2
 constexpr std::size_t kGrammarsMargin = 4;
 constexpr std::size_t kMostTokensChecked = 1024; // one by one, against a grammar
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -17,11 +17,13 @@ constexpr auto kRanksBefore = [](const llama_token_data& a, const llama_token_da
   return a.logit != b.logit ? a.logit > b.logit : a.id < b.id;
 };
 
-std::size_t run(llama_sampler& sampler, std::span<llama_token_data> tokens, bool sorted) {
+// Returns the tokens that the sampler keeps.
+std::span<llama_token_data> run(llama_sampler& sampler, std::span<llama_token_data> tokens,
+                                bool sorted) {
   llama_token_data_array array{
       .data = tokens.data(), .size = tokens.size(), .selected = -1, .sorted = sorted};
   llama_sampler_apply(&sampler, &array);
-  return array.size;
+  return {array.data, array.size};
 }
 
 [[noreturn]] void refuse_logits() {
@@ -32,34 +34,45 @@ std::size_t run(llama_sampler& sampler, std::span<llama_token_data> tokens, bool
 
 LlamaLogitsProcessor::LlamaLogitsProcessor(const Sampling& sampling,
                                            const LlamaVocabulary& vocabulary,
-                                           std::size_t prompt_length)
-    : top_k_(sampling.get<double>("temperature") > 0 ? std::max(0, sampling.get<int>("top_k")) : 1),
-      prompt_length_(prompt_length),
-      penalized_from_(sampling.get<bool>("penalize_prompt") ? 0 : prompt_length),
-      biases_(sampling.biases), matcher_(sampling.grammar ? sampling.grammar->matcher() : nullptr),
-      truncation_(llama_sampler_chain_init({.no_perf = true})) {
+                                           std::size_t prompt_length, const Penalties& penalties)
+    : xtc_probability_(sampling.get<double>("xtc_probability")),
+      may_drop_the_best_(xtc_probability_ > 0 || sampling.get("typical_p") < 1),
+      top_k_(sampling.get<double>("temperature") > 0 || may_drop_the_best_
+                 ? std::max(0, sampling.get<int>("top_k"))
+                 : 1),
+      prompt_length_(prompt_length), seed_(sampling.seed), biases_(sampling.biases),
+      matcher_(sampling.grammar ? sampling.grammar->matcher() : nullptr), penalties_(penalties),
+      truncation_(llama_sampler_chain_init({.no_perf = true})),
+      xtc_(llama_sampler_init_xtc(1, sampling.get("xtc_threshold"), 1, 0)) {
   for (const Token token : vocabulary.suppressed()) {
     biases_.emplace_back(token, -kInfinity);
   }
-  const float repeat = sampling.get("repeat_penalty");
-  const float frequency = sampling.get("frequency_penalty");
-  const float presence = sampling.get("presence_penalty");
-  if (repeat != 1 || frequency != 0 || presence != 0) {
-    penalties_.reset(llama_sampler_init_penalties(vocabulary.size(), kPenaltyWindow, repeat,
-                                                  frequency, presence));
+  if (sampling.thinking_budget) {
+    thinking_.emplace(sampling.thinking_budget, vocabulary);
   }
-  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_top_k(static_cast<int>(top_k_)));
-  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_top_p(sampling.get("top_p"), 1));
-  llama_sampler_chain_add(truncation_.get(), llama_sampler_init_min_p(sampling.get("min_p"), 1));
+  for (llama_sampler* sampler : {llama_sampler_init_top_k(static_cast<int>(top_k_)),
+                                 llama_sampler_init_typical(sampling.get("typical_p"), 1),
+                                 llama_sampler_init_top_p(sampling.get("top_p"), 1),
+                                 llama_sampler_init_min_p(sampling.get("min_p"), 1)}) {
+    llama_sampler_chain_add(truncation_.get(), sampler);
+  }
 }
 
 LogitsProcessor::Result LlamaLogitsProcessor::apply(std::span<const float> logits, Tokens history,
                                                     int wanted) {
+  const Tokens reply = history.subspan(std::min(prompt_length_, history.size()));
+  // Only a draft is asked about a history that breaks the grammar, and its answer is never used.
+  const bool is_bound = matcher_ && history.size() >= prompt_length_ && matcher_->follow(reply);
+  // A grammar refuses the closing in the middle of a character, so it then comes after that.
+  if (const std::optional<Token> due = thinking_ ? thinking_->due_after(reply) : std::nullopt;
+      due && *due < length_of(logits) && (!is_bound || matcher_->allows(*due))) {
+    candidates_.assign({{.token = *due, .score = 0}});
+    return {.kept = candidates_, .dropped = {}};
+  }
+
   const std::span<const float> adjusted = adjust(logits, history);
   const std::size_t count = top_k_ > 0 ? std::max<std::size_t>(top_k_, wanted) : logits.size();
-  // Only a draft is asked about a history that breaks the grammar, and its answer is never used.
-  if (matcher_ && history.size() >= prompt_length_ &&
-      matcher_->follow(history.subspan(prompt_length_))) {
+  if (is_bound) {
     shortlist_allowed(adjusted, count);
   } else {
     shortlist(adjusted, count);
@@ -71,7 +84,8 @@ LogitsProcessor::Result LlamaLogitsProcessor::apply(std::span<const float> logit
     refuse_logits();
   }
 
-  const std::size_t kept = truncate(wanted);
+  const std::size_t kept =
+      may_drop_the_best_ ? truncate_anywhere(wanted, history.size()) : truncate(wanted);
   candidates_.clear();
   for (const llama_token_data& token :
        std::span(shortlist_).first(std::clamp<std::size_t>(wanted, kept, shortlist_.size()))) {
@@ -87,12 +101,12 @@ std::size_t LlamaLogitsProcessor::truncate(std::size_t wanted) {
   if (top_k_ > 0) {
     // On a sorted list, these samplers do no more than shorten it.
     std::ranges::sort(shortlist_, kRanksBefore);
-    return run(*truncation_, shortlist_, true);
+    return run(*truncation_, shortlist_, true).size();
   }
   // Sorting a whole vocabulary takes milliseconds. They sort what they need, and overwrite the
   // rest.
   scratch_ = shortlist_;
-  const std::size_t kept = run(*truncation_, scratch_, false);
+  const std::size_t kept = run(*truncation_, scratch_, false).size();
   if (kept < shortlist_.size()) {
     const std::span needed =
         std::span(shortlist_).first(std::clamp(wanted, kept, shortlist_.size()));
@@ -102,9 +116,29 @@ std::size_t LlamaLogitsProcessor::truncate(std::size_t wanted) {
   return kept;
 }
 
+// The same, for samplers that keep other tokens than the best. Whether XTC applies is drawn from
+// the shared noise, so that it depends on the position and not on the order of the calls.
+std::size_t LlamaLogitsProcessor::truncate_anywhere(std::size_t wanted, std::size_t position) {
+  if (top_k_ > 0) {
+    std::ranges::sort(shortlist_, kRanksBefore);
+  }
+  scratch_ = shortlist_;
+  std::span kept = run(*truncation_, scratch_, top_k_ > 0);
+  if (uniform_noise(seed_, position, kXtcDraw) < xtc_probability_) {
+    kept = run(*xtc_, kept, false);
+  }
+  std::ranges::sort(kept, {}, &llama_token_data::id);
+  const auto rest = std::ranges::partition(shortlist_, [&](const llama_token_data& token) {
+    return std::ranges::binary_search(kept, token.id, {}, &llama_token_data::id);
+  });
+  const auto runners_up = static_cast<std::ptrdiff_t>(std::min(wanted, rest.size()));
+  std::ranges::partial_sort(rest, rest.begin() + runners_up, kRanksBefore);
+  return kept.size();
+}
+
 // The logits after biases and penalties.
 std::span<const float> LlamaLogitsProcessor::adjust(std::span<const float> logits, Tokens history) {
-  if (biases_.empty() && !penalties_) {
+  if (biases_.empty() && !penalties_.any()) {
     return logits;
   }
   adjusted_.assign(logits.begin(), logits.end());
@@ -113,25 +147,8 @@ std::span<const float> LlamaLogitsProcessor::adjust(std::span<const float> logit
       adjusted_[token] += bias;
     }
   }
-  if (penalties_ && history.size() > penalized_from_) {
-    penalize(history.last(std::min(history.size() - penalized_from_, kPenaltyWindow)));
-  }
+  penalties_.apply(adjusted_, history);
   return adjusted_;
-}
-
-void LlamaLogitsProcessor::penalize(Tokens recent) {
-  llama_sampler_reset(penalties_.get());
-  shortlist_.clear();
-  for (const Token token : recent) {
-    llama_sampler_accept(penalties_.get(), token);
-    if (token < length_of(adjusted_)) {
-      shortlist_.push_back({.id = token, .logit = adjusted_[token], .p = 0});
-    }
-  }
-  run(*penalties_, shortlist_, false);
-  for (const llama_token_data& token : shortlist_) {
-    adjusted_[token.id] = token.logit;
-  }
 }
 
 // Leaves at least the `count` best tokens. Most blocks of logits hold none and are passed over.
@@ -188,9 +205,11 @@ void LlamaLogitsProcessor::shortlist_allowed(std::span<const float> logits, std:
 
 SamplerFactory sampler_factory(Sampling sampling, const LlamaVocabulary& vocabulary,
                                std::size_t prompt_length) {
-  return [sampling = std::move(sampling), &vocabulary, prompt_length] {
-    return Sampler(std::make_unique<LlamaLogitsProcessor>(sampling, vocabulary, prompt_length),
-                   sampling.get<double>("temperature"), sampling.seed);
+  const auto penalties = std::make_shared<const Penalties>(sampling, vocabulary, prompt_length);
+  return [sampling = std::move(sampling), &vocabulary, prompt_length, penalties] {
+    return Sampler(
+        std::make_unique<LlamaLogitsProcessor>(sampling, vocabulary, prompt_length, *penalties),
+        sampling.get<double>("temperature"), sampling.seed);
   };
 }
 

@@ -22,6 +22,8 @@ _NOT_OPTIONS = (
     *("self", "options", "prompt", "messages", "model", "stream", "echo", "top_logprobs"),
     *("mirostat_tau", "mirostat_eta"),
 )
+# In that library every penalty covers the last 64 tokens of the reply.
+_PENALTIES = {"penalize_prompt": False, "repeat_last_n": 64, "count_last_n": 64}
 
 
 class Completions(ABC):
@@ -119,7 +121,7 @@ class Completions(ABC):
         self, prompt: Prompt, arguments: Json, response: ResponseBuilder
     ) -> Json | Iterator[Json]:
         named = {name: value for name, value in arguments.items() if name not in _NOT_OPTIONS}
-        options = engine_options({"penalize_prompt": False, **named, **arguments["options"]})
+        options = engine_options(_PENALTIES | named | arguments["options"])
         if options.get("logits"):
             raise ValueError("logits have no place in this reply; use generate() or stream()")
         stream = self.stream(prompt, **with_inline_thinking(options))
@@ -130,7 +132,7 @@ class Completions(ABC):
 
 def with_inline_thinking(options: Mapping[str, Any]) -> dict[str, Any]:
     """That library leaves thinking in the text. So do we, unless the call is about it, or tools."""
-    asking = ("reasoning", "tools", "think", "reasoning_effort")
+    asking = ("reasoning", "tools", "think", "reasoning_effort", "reasoning_budget")
     is_asked = any(options.get(name) not in (None, []) for name in asking)
     return dict(options) if is_asked else {**options, "reasoning": "inline"}
 

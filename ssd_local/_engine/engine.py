@@ -228,9 +228,11 @@ class Engine(Completions):
             self._is_benchmarked,
             rules.grammar(encoded, sampling, chat),
             rules.spellings(encoded, sampling, chat),
+            rules.markup(encoded, sampling, chat),
         )
         seed = secrets.randbits(32) if sampling.seed is None else sampling.seed
-        sampler = native_sampling(sampling, seed, vocabulary)
+        budget = rules.thinking_budget(encoded, sampling, chat)
+        sampler = native_sampling(sampling, seed, models.target, budget)
         may_draft = models.draft is not None and speculation.mode == "auto"
         call = Call(
             engine=self,

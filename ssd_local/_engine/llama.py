@@ -3,6 +3,7 @@
 import inspect
 import os
 import random
+import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -87,7 +88,7 @@ class Llama(Completions):
         self.model_path = os.fspath(model_path)
         self.metadata: dict[str, str] = self.engine._open().models.target.metadata
         self.verbose = verbose
-        self._seed = seed or _DEFAULT_SEED
+        self.set_seed(seed or _DEFAULT_SEED)
         if verbose:
             print(
                 f"ssd-local: loaded {path}, with {self.n_ctx()} tokens of context", file=sys.stderr
@@ -148,7 +149,8 @@ class Llama(Completions):
         return -1 if self._vocabulary.eos is None else self._vocabulary.eos
 
     def set_seed(self, seed: int) -> None:
-        self._seed = seed
+        """-1 draws a fresh one."""
+        self._seed = secrets.randbits(32) if seed == -1 else seed
 
     def reset(self) -> None:
         self.engine.reset()

@@ -12,6 +12,7 @@ _OPTIONS = {
     "top_p": "top_p",
     "min_p": "min_p",
     "penalty_repeat": "repeat_penalty",
+    "penalty_last_n": "repeat_last_n",
 }
 
 
@@ -21,6 +22,6 @@ def recommended_sampling(metadata: Callable[[str], str | None]) -> Sampling:
     for key, name in _OPTIONS.items():
         if (text := metadata(f"general.sampling.{key}")) is not None:
             with suppress(ValueError):
-                value = max(0, int(text)) if name == "top_k" else float(text)
-                sampling = sampling.replace(**{name: value})
+                value = type(sampling[name])(text)
+                sampling = sampling.replace(**{name: max(0, value) if name == "top_k" else value})
     return sampling

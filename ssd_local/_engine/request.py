@@ -9,6 +9,9 @@ from .._options import Chat, Sampling, Speculation
 from .._options.speculation import MAX_BRANCHES, MAX_LOOKAHEAD, USUAL_ACCEPT_TOP_K
 from .._text.prompt import Prompt, PromptEncoder, is_token_ids
 
+_WINDOWS = ("repeat_last_n", "count_last_n", "dry_penalty_last_n")
+_USUAL_BREAKERS = ("\n", ":", '"', "*")  # llama.cpp's
+
 
 def room_after(prompt: list[int], context: int, ctx_size: int) -> int:
     """`context` is what the model has of the `ctx_size` that was asked for."""
@@ -47,6 +50,7 @@ def native_request(
     wants_timeline: bool,
     grammar: core.Grammar | None,
     spellings: dict[int, str],
+    markup: core.Markup,
 ) -> core.Request:
     options = core.SpeculationOptions(
         mode=core.Mode.__members__[speculation.mode],
@@ -73,17 +77,28 @@ def native_request(
         draft_prompt=for_draft,
         grammar=grammar,
         spellings=spellings,
+        markup=markup,
     )
 
 
-def native_sampling(sampling: Sampling, seed: int, vocabulary: core.Vocabulary) -> core.Sampling:
+def native_sampling(
+    sampling: Sampling, seed: int, target: core.Model, budget: core.ThinkingBudget | None
+) -> core.Sampling:
+    vocabulary = target.vocabulary
     for token, _ in sampling.logit_bias:
         if token >= vocabulary.size:
             raise ValueError(
                 f"logit_bias names token {token}, and this model's ids end at {vocabulary.size - 1}"
             )
+    numbers = {name: value for name, value in sampling.items() if isinstance(value, int | float)}
+    for name in _WINDOWS:
+        if not 0 <= numbers[name] <= target.context:
+            numbers[name] = target.context
+    breakers = sampling.dry_sequence_breakers
     return core.Sampling(
-        numbers={name: value for name, value in sampling.items() if isinstance(value, int | float)},
+        numbers=numbers,
         seed=seed,
         biases=sampling.logit_bias,
+        dry_sequence_breakers=_USUAL_BREAKERS if breakers is None else breakers,
+        thinking_budget=budget,
     )

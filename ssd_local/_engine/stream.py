@@ -11,7 +11,7 @@ from .._errors import GenerationError, SchemaMismatchError
 from .._native import core, forwarding_log
 from .._options import Sampling
 from .._progress import OnProgress, Progress, ignore_progress
-from .._result import Chunk, Logprob, Result, Stats
+from .._result import Chunk, FinishReason, Logprob, Result, Stats
 from .._text.reply import ReplyText
 
 _POLL_SECONDS = 0.05  # Python handles Ctrl-C only between native calls
@@ -169,11 +169,15 @@ class Stream:
             draft_evaluations=summary.draft_evaluations,
         )
         written = self._call.text
-        has_called = written.calls and summary.end_of_turn is not None
+        finish_reason: FinishReason = summary.finish.name
+        if summary.stop_string is not None and written.needs_its_end:
+            finish_reason = "length"
+        elif summary.end_of_turn is not None and written.calls:
+            finish_reason = "tool_calls"
         self.result = Result(
             text="".join(written.text),
             tokens=self._tokens,
-            finish_reason="tool_calls" if has_called else summary.finish.name,
+            finish_reason=finish_reason,
             seed=self._call.seed,
             stats=stats,
             logprobs=self._logprobs,
@@ -182,7 +186,11 @@ class Stream:
             raw="".join(written.raw),
             stop_string=summary.stop_string,
         )
-        if summary.end_of_turn is not None and (fault := written.mismatch()):
+        if (
+            summary.end_of_turn is not None
+            and finish_reason != "length"
+            and (fault := written.mismatch())
+        ):
             self._mismatch = SchemaMismatchError(f"{fault}. Ask again, or loosen the schema.")
             self._mismatch.result = self.result
         self._ended = self._mismatch is None

@@ -1,8 +1,10 @@
 """From the arguments of OpenAI's API to an engine's prompt and options. Raises `ValueError`."""
 
+import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from .._errors import quoted
 from .._options.checks import to_utf8
 
 # Arguments that we do not support, with the values at which they change nothing.
@@ -13,9 +15,6 @@ _HARMLESS: dict[str, tuple[object, ...]] = {
     "best_of": (1,),
     "suffix": ("",),
     "modalities": (["text"],),
-    "store": (False,),
-    "verbosity": ("medium",),
-    "typical_p": (1,),
     "tfs_z": (1,),
     "mirostat_mode": (0,),
     "logits_processor": ([],),
@@ -37,11 +36,14 @@ def engine_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     if _is_integer(options.get("top_k")):
         options["top_k"] = max(0, options["top_k"])
     if _is_integer(seed := options.get("seed")):
-        options["seed"] = None if seed in _FRESH_SEEDS else options["seed"] % 2**64
+        options["seed"] = secrets.randbits(32) if seed in _FRESH_SEEDS else options["seed"] % 2**64
     if isinstance(stop := options.get("stop"), str | list):
         options["stop"] = [
             each for each in ([stop] if isinstance(stop, str) else stop) if each != ""
         ]
+    match options.get("tool_choice"):
+        case {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": list(allowed)}}:
+            options |= {"tool_choice": mode, "tools": _allowed(options.get("tools"), allowed)}
     if (schema := _schema_in(options.pop("response_format", {"type": "text"}))) is not None:
         if "json_schema" in options or "grammar" in options:
             raise ValueError("response_format and a grammar both constrain the reply; give one")
@@ -98,6 +100,20 @@ def _text_of(part: object, where: str) -> str:
     if not isinstance(text, str):
         raise ValueError(f"{where} has a part of type {kind!r}; only parts with text are supported")
     return text
+
+
+def _allowed(tools: object, allowed: list[object]) -> list[object]:
+    def name_of(tool: object) -> str:
+        match tool:
+            case {"function": {"name": str(name)}}:
+                return name
+        raise ValueError(f"with allowed_tools, each tool must be a function, not {quoted(tool)}")
+
+    offered = tools if isinstance(tools, list | tuple) else []
+    names = set(map(name_of, allowed))
+    if unknown := names - set(map(name_of, offered)):
+        raise ValueError(f"allowed_tools names {quoted(min(unknown))}, which is not a tool")
+    return [tool for tool in offered if name_of(tool) in names]
 
 
 def _schema_in(response_format: object) -> object:

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from .._errors import quoted
 from .._limits import MOST_TOOL_CHARACTERS, MOST_TOOLS
-from .checks import Choice, Custom, Switch, to_utf8
+from .checks import Choice, Custom, Integer, Switch, to_utf8
 from .declaration import Flag, Option, Options
 
 Reasoning = Literal["separate", "inline"]
@@ -120,6 +120,10 @@ class OwnChatOptions(TypedDict, total=False):
             "How much to think, if the template asks. Otherwise it only turns thinking on or off.",
             "the template's",
         ),
+    ]
+    reasoning_budget: Annotated[
+        int | None,
+        Option(None, Integer(0), "Most tokens of thinking; it is then closed.", "no limit"),
     ]
     continue_final_message: Annotated[
         bool | None,

@@ -1,6 +1,6 @@
 """The options of one reply. Their meanings and defaults are llama.cpp's.
 
-Every number or switch here reaches cpp/llama/logits_processor.cpp under its own name.
+Every number or switch here reaches cpp/llama/sampling.h under its own name.
 """
 
 import json
@@ -10,7 +10,13 @@ from itertools import islice
 from typing import TYPE_CHECKING, Annotated, Any, TypedDict
 
 from .._errors import quoted
-from .._limits import MOST_GRAMMAR_CHARACTERS, MOST_STOP_CHARACTERS, MOST_STOPS
+from .._limits import (
+    MOST_BREAKER_CHARACTERS,
+    MOST_BREAKERS,
+    MOST_GRAMMAR_CHARACTERS,
+    MOST_STOP_CHARACTERS,
+    MOST_STOPS,
+)
 from .checks import Custom, Integer, Number, Switch, to_utf8
 from .declaration import Flag, Option, Options
 
@@ -20,20 +26,23 @@ else:
     LlamaGrammar = object  # the declarations are read at import, which must not load llama.cpp
 
 
-def _stops(given: Any) -> tuple[str, ...]:
-    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
-    stops = tuple(islice(given, MOST_STOPS + 1)) if several else (given,)
-    if len(stops) > MOST_STOPS:
-        raise ValueError(f"stop takes at most {MOST_STOPS} strings; give fewer")
-    for stop in stops:
-        if not isinstance(stop, str) or not stop:
-            raise ValueError(f"stop takes strings that are not empty, not {quoted(stop)}")
-        if len(stop) > MOST_STOP_CHARACTERS:
-            raise ValueError(
-                f"stop takes strings of at most {MOST_STOP_CHARACTERS} characters; shorten it"
-            )
-        to_utf8(stop, "a stop string")
-    return stops
+def _strings(name: str, most: int, longest: int) -> Custom:
+    def convert(given: Any) -> tuple[str, ...]:
+        several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+        strings = tuple(islice(given, most + 1)) if several else (given,)
+        if len(strings) > most:
+            raise ValueError(f"{name} takes at most {most} strings; give fewer")
+        for each in strings:
+            if not isinstance(each, str) or not each:
+                raise ValueError(f"{name} takes strings that are not empty, not {quoted(each)}")
+            if len(each) > longest:
+                raise ValueError(
+                    f"{name} takes strings of at most {longest} characters; shorten it"
+                )
+            to_utf8(each, f"a {name} string")
+        return strings
+
+    return Custom(convert, "a string or a list of strings")
 
 
 def _biases(given: Any) -> tuple[tuple[int, float], ...]:
@@ -99,14 +108,20 @@ class CommonSamplingOptions(TypedDict, total=False):
     min_p: Annotated[
         float | None, Option(0.05, Number(0, 1), "Drop tokens below this share of the likeliest.")
     ]
+    typical_p: Annotated[
+        float | None,
+        Option(1.0, Number(0, 1), "Keep the most typical tokens up to this total; 1 keeps all."),
+    ]
     repeat_penalty: Annotated[
-        float | None, Option(1.0, Number(1e-6, 1e6), "Penalizes the last 64 tokens by this factor.")
+        float | None, Option(1.0, Number(1e-6, 1e6), "Penalizes recent tokens by this factor.")
     ]
     presence_penalty: Annotated[
-        float | None, Option(0.0, Number(-1e6, 1e6), "Taken from the logits of the last 64 tokens.")
+        float | None,
+        Option(0.0, Number(-1e6, 1e6), "Taken from the logit of each token that is in the reply."),
     ]
     frequency_penalty: Annotated[
-        float | None, Option(0.0, Number(-1e6, 1e6), "The same, for each time that one occurred.")
+        float | None,
+        Option(0.0, Number(-1e6, 1e6), "The same, for each time that it occurs there."),
     ]
     seed: Annotated[
         int | None,
@@ -116,8 +131,8 @@ class CommonSamplingOptions(TypedDict, total=False):
         str | Sequence[str] | None,
         Option(
             (),
-            Custom(_stops, "a string or a list of strings"),
-            "End the reply before this text.",
+            _strings("stop", MOST_STOPS, MOST_STOP_CHARACTERS),
+            "End the reply before this text in the answer.",
             flag=Flag(repeats=True),
         ),
     ]
@@ -160,12 +175,58 @@ class OwnSamplingOptions(TypedDict, total=False):
             flag=Flag(names_a_file=True),
         ),
     ]
+    repeat_last_n: Annotated[
+        int | None,
+        Option(64, Integer(-1), "How many tokens are recent, for repeat_penalty; -1 is all."),
+    ]
+    count_last_n: Annotated[
+        int | None,
+        Option(
+            -1,
+            Integer(-1),
+            "Of the reply's tokens, how many the presence and frequency penalties count; -1 is "
+            "all. 64 in llama-cpp-python's methods.",
+            flag=None,
+            served=False,
+        ),
+    ]
+    dry_multiplier: Annotated[
+        float | None,
+        Option(0.0, Number(0, 1e6), "DRY's penalty for extending a repeated run; 0 is off."),
+    ]
+    dry_base: Annotated[
+        float | None, Option(1.75, Number(0, 1e6), "It grows by this factor with each token.")
+    ]
+    dry_allowed_length: Annotated[
+        int | None, Option(2, Integer(0), "The longest run that DRY lets repeat.")
+    ]
+    dry_penalty_last_n: Annotated[
+        int | None, Option(64, Integer(-1), "How many tokens DRY looks back over; -1 is all.")
+    ]
+    dry_sequence_breakers: Annotated[
+        str | Sequence[str] | None,
+        Option(
+            None,
+            _strings("dry_sequence_breakers", MOST_BREAKERS, MOST_BREAKER_CHARACTERS),
+            "Texts that end a run, for DRY.",
+            "a line break, a colon, a double quote and an asterisk",
+            flag=None,
+        ),
+    ]
+    xtc_probability: Annotated[
+        float | None,
+        Option(0.0, Number(0, 1), "How often XTC drops the likeliest tokens; 0 is never."),
+    ]
+    xtc_threshold: Annotated[
+        float | None,
+        Option(0.1, Number(0, 1), "Of the tokens that are this likely, XTC keeps only the last."),
+    ]
     penalize_prompt: Annotated[
         bool | None,
         Option(
             True,
             Switch(),
-            "The penalties count the prompt too. Off in llama-cpp-python's methods.",
+            "repeat_penalty and DRY look at the prompt too. Off in llama-cpp-python's methods.",
             flag=None,
             served=False,
         ),

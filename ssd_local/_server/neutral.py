@@ -6,21 +6,19 @@ _BOOKKEEPING = {
     *("service_tier", "speed", "inference_geo", "storage_routing", "access_programs"),
     *("prompt_cache_key", "prompt_cache_options", "prompt_cache_retention", "prediction"),
     *("cache_control", "cache_prompt", "diagnostics", "keep_alive", "id_slot", "stream_options"),
+    "store",  # in a chat it only feeds OpenAI's dashboard
+    "verbosity",  # a hint, which no chat template reads
+    "context_management",  # it allows old turns to be cut, and none is
 }
 # Each of these only tunes a sampler that has to be off.
-_IDLE = {
-    *("mirostat_tau", "mirostat_eta", "dynatemp_exponent", "xtc_threshold"),
-    *("dry_base", "dry_allowed_length", "dry_penalty_last_n", "dry_sequence_breakers"),
-}
+_IDLE = {"mirostat_tau", "mirostat_eta", "dynatemp_exponent"}
 _OFF: dict[str, tuple[object, ...]] = {
-    **dict.fromkeys(("mirostat", "dynatemp_range", "xtc_probability", "dry_multiplier"), (0,)),
+    **dict.fromkeys(("mirostat", "dynatemp_range"), (0,)),
     **dict.fromkeys(("top_a", "min_keep", "min_tokens", "n_keep", "n_probs"), (0,)),
-    **dict.fromkeys(("repetition_penalty", "length_penalty", "typ_p", "tfs"), (1,)),
+    **dict.fromkeys(("length_penalty", "tfs"), (1,)),
     **dict.fromkeys(("ignore_eos", "use_beam_search", "echo", "background"), (False,)),
     **dict.fromkeys(("timings_per_token", "return_progress", "post_sampling_probs"), (False,)),
     "top_n_sigma": (-1, 0),
-    "repeat_last_n": (64,),
-    "n_predict": (-1,),
     "skip_special_tokens": (True,),
 }
 

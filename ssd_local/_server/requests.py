@@ -18,6 +18,12 @@ from .writers import Writer
 
 _OPTIONS = {name for name, option in (Sampling.declared | Chat.declared).items() if option.served}
 _SWITCHES = {name for name, *_ in SWITCHES}
+# Other servers' names for our options.
+_ALIASES = {
+    "n_predict": "max_tokens",
+    "repetition_penalty": "repeat_penalty",
+    "typ_p": "typical_p",
+}
 _THINKING = {"think", "reasoning_effort"}
 
 
@@ -26,6 +32,7 @@ class Served(NamedTuple):
     defaults: Mapping[str, Any]
     has_template_option: Callable[[str], bool]
     tokenizer: Tokenizer
+    context: int
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,7 @@ def completion_request(
     prompt: Prompt, fields: Json, defaults: Mapping[str, Any], writer: Writer
 ) -> CompletionRequest:
     streamed = take_switch(fields, "stream")
+    _apply_aliases(fields)
     if fields.get("max_tokens") == 0:  # ambiguous: llama-cpp-python takes it for no limit
         raise ValueError("max_tokens must be at least 1, or -1 for no limit")
     options = engine_options(fields)
@@ -76,6 +84,15 @@ def completion_request(
         if not changes_nothing(name, options.pop(name)):
             raise ValueError(f"{name} is not supported; leave it out")
     return CompletionRequest(prompt, {**defaults, **options}, writer, streamed)
+
+
+def _apply_aliases(fields: Json) -> None:
+    for alias, name in _ALIASES.items():
+        value = fields.pop(alias, None)
+        if value is None or (value == -1 and name in fields):  # clients send -1 as a default
+            continue
+        if fields.setdefault(name, value) != value:
+            raise ValueError(f"{alias} and {name} contradict each other; give only one")
 
 
 def take_switch(fields: Json, name: str, default: bool = False) -> bool:

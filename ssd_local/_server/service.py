@@ -93,7 +93,9 @@ class Service:
     async def _read(self, request: Request, parse: Parser[Parsed]) -> Parsed:
         def read(body: bytes) -> Parsed:
             engine = self.engine
-            served = Served(self.model, self._defaults, engine._has_option, engine._tokenizer)
+            served = Served(
+                self.model, self._defaults, engine._has_option, engine._tokenizer, engine.ctx_size
+            )
             with refusing_bad_input():
                 return parse(fields_of(body), served)
 

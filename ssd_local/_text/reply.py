@@ -11,6 +11,7 @@ from .chat.call_ids import new_id
 from .chat.reader import Parts, Place, ReplyReader
 from .chat.reply_format import ReplyFormat
 from .chat.reply_grammar import reply_grammar
+from .chat.sections import native_markup
 from .grammar.compiler import GrammarCompiler
 from .grammar.gbnf import add_gbnf
 from .grammar.lark import Lark
@@ -67,6 +68,31 @@ class ReplyRules:
         every = "\0".join(markup)
         return {each.token: name for name, each in self._controls.items() if name in every}
 
+    def markup(self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat) -> core.Markup:
+        """Stop strings bind only what it leaves as the answer, which takes in inline thinking."""
+        format = _format(prompt, sampling, chat)
+        if not sampling.stop:
+            format = ReplyFormat()
+        elif not chat.separates:
+            format = replace(format, thinking=None)
+        tools = prompt.tools.schemas if prompt.tools else ()
+        return native_markup(format, _place(prompt, format), tools, sampling.constrains)
+
+    def thinking_budget(
+        self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat
+    ) -> core.ThinkingBudget | None:
+        thinking = prompt.format.thinking
+        may_think = chat.separates or not _binds_at_once(prompt, sampling)
+        if chat.reasoning_budget is None or thinking is None or not may_think:
+            return None
+        closing = thinking.closing.strip().encode()
+        return core.ThinkingBudget(
+            chat.reasoning_budget,
+            self._tokenizer.tokenize(closing, framed=False, control_tokens=True),
+            native_markup(prompt.format, prompt.place),
+            self.spellings(prompt, sampling, chat),
+        )
+
     def _token_named(self, name: str) -> int | None:
         tokens = self._tokenizer.tokenize(name.encode(), framed=False, control_tokens=True)
         return tokens[0] if len(tokens) == 1 else None
@@ -87,7 +113,7 @@ class ReplyText:
         if format != ReplyFormat():
             self._reader = ReplyReader(
                 format,
-                prompt.place if format.thinking or prompt.place is Place.ANSWER else Place.START,
+                _place(prompt, format),
                 prompt.tools.schemas if prompt.tools else None,
                 inline=not chat.separates,
                 is_data=sampling.constrains,
@@ -117,6 +143,11 @@ class ReplyText:
             self.calls.append(ToolCall(id, name, arguments))
         return text, self.reasoning[-1], self.calls[before:]
 
+    @property
+    def needs_its_end(self) -> bool:
+        """Whether it is broken if it is cut short here, as JSON or a call is and prose is not."""
+        return self._schema is not None or bool(self._reader and self._reader.is_calling)
+
     def mismatch(self) -> str | None:
         """Of a finished reply, with the parts of its schemas that no grammar can enforce."""
         if self._schema is None and not self.calls:
@@ -139,6 +170,10 @@ class ReplyText:
 
 def _binds_at_once(prompt: EncodedPrompt, sampling: Sampling) -> bool:
     return sampling.constrains or bool(prompt.tools and prompt.tools.required)
+
+
+def _place(prompt: EncodedPrompt, format: ReplyFormat) -> Place:
+    return prompt.place if format.thinking or prompt.place is Place.ANSWER else Place.START
 
 
 def _format(prompt: EncodedPrompt, sampling: Sampling, chat: Chat) -> ReplyFormat:

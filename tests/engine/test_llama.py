@@ -75,6 +75,15 @@ def test_a_seed_repeats_a_series_of_differing_replies(tiny_target, tiny_draft):
     assert drafting.engine.generate("a", max_tokens=50, seed=1).stats.draft_evaluations
 
 
+def test_a_seed_of_minus_one_is_fresh(tiny_target):
+    def reply(at_load, in_call):
+        llm = Llama(tiny_target, seed=at_load, verbose=False)
+        return llm("Hi", max_tokens=30, temperature=2, seed=in_call)["choices"][0]["text"]
+
+    assert reply(-1, None) != reply(-1, None)
+    assert reply(1, -1) != reply(1, -1)
+
+
 def test_what_is_not_supported_raises_by_name(tiny_target):
     load = partial(Llama, tiny_target, verbose=False)
     for name, value in {"embedding": True, "chat_format": "chatml", "type_k": 2}.items():

@@ -9,7 +9,7 @@ from scipy.stats import chisquare
 from ssd_local import Engine
 
 from support import tiny
-from support.reference import llama, reference_logits
+from support.reference import llama, needs_our_kernels, reference_logits
 
 
 @pytest.fixture(scope="module")
@@ -74,26 +74,53 @@ def test_each_truncation_can_leave_the_greedy_token_alone(engine, narrowing):
 
 
 @pytest.mark.parametrize(
-    "penalty", [{"repeat_penalty": 1.7}, {"presence_penalty": 2.0}, {"frequency_penalty": -0.4}]
+    "penalty",
+    [
+        {"repeat_penalty": 1.7},
+        {"repeat_penalty": 1.7, "repeat_last_n": -1},
+        {"presence_penalty": 2.0, "repeat_last_n": 3},
+        {"frequency_penalty": 0.4},
+    ],
 )
-def test_penalties_cover_the_last_64_tokens_of_prompt_and_reply(exact_model, tiny_draft, penalty):
+def test_only_the_repeat_penalty_has_a_window_and_sees_the_prompt(exact_model, tiny_draft, penalty):
     reference = llama(exact_model, logits_all=True)
     text = list(b"The quick brown fox jumps over the lazy dog")
+    start, window = len(text), penalty.get("repeat_last_n", 64)
     reference.eval(text)
-    for _ in range(50):
+    for _ in range(100):
         logits = reference.scores[len(text) - 1].copy()
-        for token, count in Counter(text[-64:]).items():
+        for token in set(text if window == -1 else text[-window:]):
             logits[token] *= penalty.get("repeat_penalty", 1) ** -np.sign(logits[token])
+        for token, count in Counter(text[start:]).items():
             logits[token] -= penalty.get("presence_penalty", 0)
             logits[token] -= penalty.get("frequency_penalty", 0) * count
         text.append(int(logits.argmax()))
         reference.eval(text[-1:])
 
     with Engine(exact_model, draft=tiny_draft) as engine:
-        prompt, options = bytes(text[:-50]).decode(), {"temperature": 0, "max_tokens": 50}
-        assert engine.generate(prompt, **options).tokens != text[-50:]
+        prompt, options = text[:start], {"temperature": 0, "max_tokens": 100}
+        assert engine.generate(prompt, **options).tokens != text[start:]
         for mode in ("ar", "sd", "ssd"):
-            assert engine.generate(prompt, mode=mode, **options, **penalty).tokens == text[-50:]
+            assert engine.generate(prompt, mode=mode, **options, **penalty).tokens == text[start:]
+
+
+@needs_our_kernels
+@pytest.mark.parametrize("temperature", [0, 1])
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        {"typical_p": 0.3},
+        {"xtc_probability": 0.5, "xtc_threshold": 0.02},
+        {"dry_multiplier": 9, "dry_allowed_length": 1, "dry_penalty_last_n": -1},
+    ],
+    ids=["typical", "xtc", "dry"],
+)
+def test_a_sampler_changes_the_text_alike_in_every_mode(engine, sampler, temperature):
+    options = {"temperature": temperature, "seed": 3, "max_tokens": 80}
+    plain = engine.generate("Hello", mode="ar", **options, **sampler).tokens
+    assert plain != engine.generate("Hello", **options).tokens
+    for mode in ("sd", "ssd"):
+        assert engine.generate("Hello", mode=mode, **options, **sampler).tokens == plain
 
 
 def test_a_fresh_seed_is_reported_and_repeats_the_reply(engine):

@@ -26,7 +26,7 @@ def messages(acting_server):
 
 
 def saying(actor, *lines, **request):
-    return USUAL | {"extra_body": actor.served(*lines), **request}
+    return USUAL | {"extra_body": actor.saying(*lines), **request}
 
 
 def test_a_round_trip_whole_and_streamed(actor, messages):
@@ -54,7 +54,7 @@ def test_a_round_trip_whole_and_streamed(actor, messages):
 
 
 def test_the_order_of_events(actor, acting_server):
-    request = USUAL | actor.served(*THOUGHT, "Noon", CLOCK_CALLS[0]) | {"tools": [TOOL]}
+    request = USUAL | actor.saying(*THOUGHT, "Noon", CLOCK_CALLS[0]) | {"tools": [TOOL]}
     names = []
     for name, body in acting_server.events(PATH, request):
         event = TypeAdapter(RawMessageStreamEvent).validate_python(body)
@@ -120,7 +120,7 @@ def test_what_claude_code_sends_stays_cached(actor, acting_server):
             "output_config": {"effort": "high"},
             "context_management": {"edits": [{"type": "clear_thinking_20251015", "keep": "all"}]},
         }
-        return acting_server.ask("POST", f"{PATH}?beta=true", request | actor.served("Noon"))[1]
+        return acting_server.ask("POST", f"{PATH}?beta=true", request | actor.saying("Noon"))[1]
 
     assert ask(1)["content"] == [{"type": "text", "text": "Noon"}]
     assert ask(2)["usage"]["input_tokens"] == 1

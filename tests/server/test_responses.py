@@ -21,7 +21,7 @@ def responses(acting_server):
 
 
 def saying(actor, *lines, **request):
-    return {"model": "any", "input": ASKED, "extra_body": actor.served(*lines), **request}
+    return {"model": "any", "input": ASKED, "extra_body": actor.saying(*lines), **request}
 
 
 def checked_events(server, request):

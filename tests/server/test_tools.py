@@ -19,7 +19,7 @@ def chats(acting_server):
 
 def saying(actor, *lines):
     padded = [{"role": "user", "content": "Time?" + "." * 70}]
-    return {"model": "any", "messages": padded, **actor.served(*lines)}
+    return {"model": "any", "messages": padded, **actor.saying(*lines)}
 
 
 def test_a_round_trip_whole_and_streamed(actor, chats):
@@ -73,7 +73,7 @@ def test_thinking_is_separate_wherever_it_has_a_field(actor, acting_server, chat
     inline = chats.create(**request, extra_body={"reasoning": "inline"})
     assert inline.choices[0].message.content == whole
 
-    plain = {"prompt": "Time?", **actor.served(*THOUGHT, "Noon")}
+    plain = {"prompt": "Time?", **actor.saying(*THOUGHT, "Noon")}
     assert acting_server.ask("POST", "/v1/completions", plain)[1]["choices"][0]["text"] == whole
     assert acting_server.ask("POST", "/v1/completions", plain | {"reasoning": "separate"})[0] == 400
 

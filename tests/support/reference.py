@@ -59,5 +59,5 @@ def shortfall(path, prompt, tokens):
     text = [*prompt, *tokens]
     rows = reference_logits(path, text[:-1])[len(prompt) - 1 :]
     for end, row in enumerate(rows, len(prompt)):
-        np.subtract.at(row, text[:end][-64:], GREEDY["frequency_penalty"])
+        np.subtract.at(row, text[len(prompt) : end], GREEDY["frequency_penalty"])
     return (rows.max(axis=1) - rows[range(len(tokens)), tokens]).max()

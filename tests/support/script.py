@@ -38,12 +38,7 @@ class Actor:
         """The options under which it says these, and then ends its turn."""
         tokens = [*(self.ids[line] for line in lines), tiny.EOS]
         biases = {token: 5000 - 100 * index for index, token in enumerate(tokens)}
-        penalties = {"presence_penalty": 10_000, "penalize_prompt": False}
-        return {"logit_bias": biases, "temperature": 0, **penalties}
-
-    def served(self, *lines):
-        """The same as a request's fields. There the penalties count the prompt's end too."""
-        return {name: each for name, each in self.saying(*lines).items() if "prompt" not in name}
+        return {"logit_bias": biases, "temperature": 0, "presence_penalty": 10_000}
 
     def spelt(self, tokens):
         """With ⟦brackets⟧ around each token that is no single byte."""

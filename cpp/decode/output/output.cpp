@@ -1,5 +1,7 @@
 #include "decode/output/output.h"
 
+#include <utility>
+
 namespace ssd {
 
 int Output::append(std::vector<OutputToken> tokens) {
@@ -14,7 +16,7 @@ int Output::append(std::vector<OutputToken> tokens) {
       break;
     }
     text_.push_back(token);
-    chunk.text += stops_.add(each.piece);
+    chunk.text += settle(each.piece);
     chunk.tokens.push_back(std::move(each));
     if (stops_.matched() || std::ssize(text_) >= end_) {
       finish_ = stops_.matched() ? Finish::Stop : Finish::Length;
@@ -29,15 +31,38 @@ int Output::append(std::vector<OutputToken> tokens) {
   return taken;
 }
 
+// Returns the bytes that are now sure to be part of the reply. Only the answer's meet the stop
+// strings.
+std::string Output::settle(std::string_view piece) {
+  std::string settled;
+  std::string answer;
+  for (const char byte : piece) {
+    undecided_ += byte;
+    const SectionTracker::Verdict verdict = sections_.add(byte);
+    if (verdict == SectionTracker::Verdict::Answer) {
+      answer += std::exchange(undecided_, {});
+    } else if (verdict == SectionTracker::Verdict::Other) {
+      settled += stops_.add(std::exchange(answer, {}));
+      if (stops_.matched()) {
+        return settled;
+      }
+      settled += stops_.release() + std::exchange(undecided_, {});
+    }
+  }
+  return settled + stops_.add(answer);
+}
+
 void Output::report_prompt(int tokens_read) const {
   sink_({.tokens = {}, .text = {}, .prompt_tokens_read = tokens_read});
 }
 
 void Output::close(Summary& summary) {
-  if (std::string rest = stops_.release(); !rest.empty()) {
+  std::string rest = stops_.matched() ? "" : stops_.add(undecided_);
+  rest += stops_.release();
+  if (!rest.empty()) {
     sink_({.tokens = {}, .text = std::move(rest), .prompt_tokens_read = {}});
   }
-  summary.finish = finish_.value_or(Finish::Cancelled);
+  summary.finish = stops_.matched() ? Finish::Stop : finish_.value_or(Finish::Cancelled);
   summary.stop_string = stops_.matched();
   summary.end_of_turn = end_of_turn_;
   summary.first_token_seconds = first_token_seconds_.value_or(0);

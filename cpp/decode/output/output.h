@@ -15,8 +15,8 @@ public:
   // `end` is the length that prompt and reply may reach together.
   Output(const Request& request, int end, const Vocabulary& vocabulary, const ChunkSink& sink,
          const Clock& clock)
-      : vocabulary_(vocabulary), sink_(sink), stops_(request.stop), text_(request.prompt),
-        end_(end), stopwatch_(clock) {}
+      : vocabulary_(vocabulary), sink_(sink), stops_(request.stop), sections_(request.markup),
+        text_(request.prompt), end_(end), stopwatch_(clock) {}
 
   // The prompt, then the reply.
   [[nodiscard]] Tokens text() const { return text_; }
@@ -29,9 +29,13 @@ public:
   void close(Summary& summary);
 
 private:
+  std::string settle(std::string_view piece);
+
   const Vocabulary& vocabulary_;
   const ChunkSink& sink_;
   StopStrings stops_;
+  SectionTracker sections_;
+  std::string undecided_; // bytes that may be markup, or else part of the answer
   std::vector<Token> text_;
   int end_;
   std::optional<Finish> finish_;

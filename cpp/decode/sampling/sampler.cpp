@@ -25,11 +25,6 @@ std::uint64_t noise_bits(std::uint64_t seed, std::uint64_t position, Token token
   return mix(mix(mix(seed) ^ position) ^ static_cast<std::uint64_t>(token));
 }
 
-double uniform_noise(std::uint64_t seed, std::uint64_t position, Token token) {
-  const std::uint64_t bits = noise_bits(seed, position, token);
-  return (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52; // never 0 or 1
-}
-
 // The noise is at most -log(1 - u), and a power of two above that takes no logarithm.
 double most_gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token) {
   return (1 + std::countl_one(noise_bits(seed, position, token))) * std::numbers::ln2;
@@ -46,6 +41,11 @@ bool normalize(Distribution& distribution, double total) {
     option.probability = sum > 0 ? option.probability / sum * total : 0;
   }
   return sum > 0;
+}
+
+double uniform_noise(std::uint64_t seed, std::uint64_t position, Token token) {
+  const std::uint64_t bits = noise_bits(seed, position, token);
+  return (static_cast<double>(bits >> 12) + 0.5) * 0x1p-52;
 }
 
 double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token) {
@@ -109,7 +109,6 @@ Distribution Sampler::distribution(std::span<const float> logits, Tokens history
   return distribution;
 }
 
-// No token has a negative id, so the shared noise never uses these keys.
 double Sampler::fresh_uniform(Stream stream) {
   return uniform_noise(seed_, draws_++, static_cast<Token>(stream));
 }

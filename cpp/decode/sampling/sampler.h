@@ -51,6 +51,8 @@ public:
   virtual Result apply(std::span<const float> logits, Tokens history, int wanted) = 0;
 };
 
+// Between 0 and 1, and never either. No token has a negative id, so those are free for other draws.
+double uniform_noise(std::uint64_t seed, std::uint64_t position, Token token);
 double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token);
 
 class Sampler {

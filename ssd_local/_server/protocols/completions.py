@@ -38,7 +38,7 @@ def parse_completion(fields: Json, served: Served) -> CompletionRequest:
     echo = take_switch(fields, "echo")
     check_text_completion(echo, prompt, fields)
     fields.setdefault("reasoning", "inline")
-    fields.setdefault("max_tokens", defaults.get("max_tokens", _USUAL_COMPLETION_TOKENS))
+    defaults.setdefault("max_tokens", _USUAL_COMPLETION_TOKENS)
     writer = _Choices(TextResponse(served.model, prompt, echo), fields)
     return completion_request(prompt, fields, defaults, writer)
 

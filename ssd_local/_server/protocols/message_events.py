@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ..._openai.responses import Json
 from ..._result import Result, ToolCall
 from ..errors import RefusalError
+from ..requests import Served
 from ..writers import BlockWriter, Prose, event, with_statistics
 
 _TYPES = {"reasoning": "thinking", "text": "text"}
@@ -15,14 +16,15 @@ _STOP_REASONS = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool
 class MessageWriter(BlockWriter):
     keep_alive = event({"type": "ping"})
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, served: Served) -> None:
+        self._context = served.context
         self._blocks: list[Json] = []
         self._texts: list[str] = []  # of the open block
         self._message = {
             "id": f"msg_{uuid.uuid4().hex}",
             "type": "message",
             "role": "assistant",
-            "model": model,
+            "model": served.model,
             "content": self._blocks,
             "stop_reason": None,
             "stop_sequence": None,
@@ -66,10 +68,14 @@ class MessageWriter(BlockWriter):
 
     def _whole(self, result: Result) -> Json:
         stats = result.stats
-        reason = "stop_sequence" if result.stop_string else _STOP_REASONS[result.finish_reason]
+        reason = _STOP_REASONS[result.finish_reason]
+        if reason == "end_turn" and result.stop_string:
+            reason = "stop_sequence"
+        elif reason == "max_tokens" and stats.prompt_tokens + len(result.tokens) >= self._context:
+            reason = "model_context_window_exceeded"
         return self._message | {
             "stop_reason": reason,
-            "stop_sequence": result.stop_string,
+            "stop_sequence": result.stop_string if reason == "stop_sequence" else None,
             "usage": _usage(
                 stats.prompt_tokens, stats.cached_prompt_tokens, stats.generated_tokens
             ),

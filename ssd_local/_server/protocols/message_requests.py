@@ -24,7 +24,6 @@ def parse_prompt(fields: Json, served: Served) -> CompletionRequest:
     if messages and messages[-1]["role"] == "assistant" and "tool_calls" not in messages[-1]:
         fields.setdefault("continue_final_message", True)
     fields["messages"] = messages
-    fields.pop("context_management", None)  # it allows old turns to be cut, and none is
     if "stop_sequences" in fields:
         fields["stop"] = take_list(fields, "stop_sequences")
     _translate_tools(fields)
@@ -35,7 +34,7 @@ def parse_prompt(fields: Json, served: Served) -> CompletionRequest:
     match fields.get("thinking"):
         case {"type": "enabled" | "adaptive"} if output.get("effort"):
             fields["reasoning_effort"] = output["effort"]
-    return chat_request(fields, served, MessageWriter(served.model))
+    return chat_request(fields, served, MessageWriter(served))
 
 
 def _messages(system: object, messages: list[Any]) -> list[Json]:

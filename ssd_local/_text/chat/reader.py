@@ -1,6 +1,6 @@
 """Splits a reply, as it comes, into its thinking, its answer and its calls."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -37,6 +37,22 @@ class Parts:
     calls: list[WrittenCall] = field(default_factory=list)
 
 
+def markers_of(
+    format: ReplyFormat, tools: Collection[str], *, inline: bool, is_data: bool
+) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
+    """Those that count at the start and those that count in the answer, by what they begin."""
+    thinking, triggers = format.thinking or Section(), format.triggers(tools)
+    section_ends = [format.answer.closing] if TAG.search(format.answer.closing) else []
+    anywhere = [each.text for each in triggers if not each.only_first]
+    at_start = {
+        "thinking": [thinking.opening],
+        "answer": [format.answer.opening, *format.asides],
+        "end": [thinking.closing * (not inline), *section_ends],
+        "call": [each.text for each in triggers],
+    }
+    return at_start, {"end": section_ends, "call": [] if is_data else anywhere}
+
+
 class ReplyReader:
     """It holds back whatever may yet turn out to be markup, so pieces of any size read the same."""
 
@@ -54,16 +70,9 @@ class ReplyReader:
         self._thinking = format.thinking or Section()
         self._tools = tools or {}
         self._inline = inline
-        triggers = format.triggers(self._tools)
-        section_ends = [format.answer.closing] if TAG.search(format.answer.closing) else []
-        anywhere = [each.text for each in triggers if not each.only_first]
-        self._at_start = _markers(
-            thinking=[self._thinking.opening],
-            answer=[format.answer.opening, *format.asides],
-            end=[self._thinking.closing * (not inline), *section_ends],
-            call=[each.text for each in triggers],
-        )
-        self._in_answer = _markers(end=section_ends, call=[] if is_data else anywhere)
+        at_start, in_answer = markers_of(format, self._tools, inline=inline, is_data=is_data)
+        self._at_start = _markers(**at_start)
+        self._in_answer = _markers(**in_answer)
         self._in_thinking = _markers(end=[self._thinking.closing])
 
         self._unread = ""
@@ -79,6 +88,10 @@ class ReplyReader:
     @property
     def is_thinking(self) -> bool:
         return self._step == self._read_thinking
+
+    @property
+    def is_calling(self) -> bool:
+        return self._step in (self._read_first_call, self._read_further_calls)
 
     def add(self, text: str) -> Parts:
         self._unread += text

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <map>
+#include <set>
 
 #include "kernels/support.h"
 #include "llama/log.h"
@@ -39,18 +40,27 @@ std::map<Token, double> by_token(std::span<const Candidate> candidates) {
 
 // llama.cpp's chain on the whole vocabulary, fed the whole history.
 std::map<Token, double> kept_by_llama(const Sampling& sampling, std::span<const float> logits,
-                                      Tokens history) {
+                                      Tokens history, llama_sampler* dry = nullptr) {
+  const int size = length_of(logits);
   const llama_sampler_ptr chain(llama_sampler_chain_init({.no_perf = true}));
   for (llama_sampler* sampler :
-       {llama_sampler_init_penalties(
-            static_cast<int>(logits.size()), 64, sampling.get("repeat_penalty"),
-            sampling.get("frequency_penalty"), sampling.get("presence_penalty")),
-        llama_sampler_init_top_k(sampling.get<int>("top_k")),
+       {llama_sampler_init_penalties(size, sampling.get<int>("repeat_last_n"),
+                                     sampling.get("repeat_penalty"), 0, 0),
+        llama_sampler_init_penalties(size, sampling.get<int>("count_last_n"), 1,
+                                     sampling.get("frequency_penalty"),
+                                     sampling.get("presence_penalty")),
+        dry, llama_sampler_init_top_k(sampling.get<int>("top_k")),
+        llama_sampler_init_typical(sampling.get("typical_p"), 0),
         llama_sampler_init_top_p(sampling.get("top_p"), 0),
         llama_sampler_init_min_p(sampling.get("min_p"), 0),
-        llama_sampler_init_temp(sampling.get("temperature") > 0 ? 1 : 0)}) {
-    llama_sampler_chain_add(chain.get(), sampler);
+        llama_sampler_init_xtc(sampling.get("xtc_probability"), sampling.get("xtc_threshold"), 0,
+                               1)}) {
+    if (sampler != nullptr) {
+      llama_sampler_chain_add(chain.get(), sampler);
+    }
   }
+  llama_sampler_chain_add(chain.get(),
+                          llama_sampler_init_temp(sampling.get("temperature") > 0 ? 1 : 0));
   for (const Token token : history) {
     llama_sampler_accept(chain.get(), token);
   }
@@ -78,24 +88,70 @@ TEST_CASE("the processor keeps what llama.cpp's whole chain keeps") {
                                              {"top_k", one_of({0, 1, 3, 40, 100000})},
                                              {"top_p", one_of({0.0, 0.5, 0.9, 1.0})},
                                              {"min_p", one_of({0.0, 0.05, 1.0})},
+                                             {"typical_p", one_of({1.0, 1.0, 1.0, 0.6})},
+                                             {"xtc_probability", one_of({0, 0, 1})},
+                                             {"xtc_threshold", one_of({0.01, 0.1, 0.6})},
                                              {"repeat_penalty", one_of({1.0, 1.0, 0.7, 3.0})},
+                                             {"repeat_last_n", one_of({0, 5, 64, 1000})},
                                              {"presence_penalty", one_of({0.0, 0.0, -30.0, 9.0})},
-                                             {"frequency_penalty", one_of({0.0, 0.0, 1.5})}});
+                                             {"frequency_penalty", one_of({0.0, 0.0, 1.5})},
+                                             {"count_last_n", one_of({64, 1000})}});
     std::vector<float> logits = random_floats(vocabulary.size(), seed);
     std::vector<Token> history;
-    for (int i = 0; i < 100; ++i) {
+    for (int i = 0; i < 300; ++i) {
       history.push_back(static_cast<Token>(random() % 200) * 7);
-      logits[history.back()] += i % 5 == 0 ? 0 : 2;
+      logits[history.back()] += i % 5 == 0 ? 0 : 1;
     }
     for (float& logit : logits) {
       logit *= 5;
     }
 
     llama::LlamaLogitsProcessor processor(sampling, vocabulary, 0);
-    processor.apply(logits, Tokens(history).first(9), 1); // must leave no trace
-    REQUIRE(by_token(processor.apply(logits, history, one_of({1, 12})).kept) ==
+    // Another branch must leave no trace.
+    processor.apply(logits, joined(Tokens(history).first(290), Path(30, 7)), 1);
+    const auto kept = processor.apply(logits, history, one_of({1, 12})).kept;
+    const auto best = std::ranges::max_element(kept, {}, &Candidate::score);
+    REQUIRE(by_token(sampling.get("temperature") > 0 ? kept : std::span(best, 1)) ==
             kept_by_llama(sampling, logits, history));
   }
+}
+
+TEST_CASE("DRY lowers what llama.cpp's lowers") {
+  const llama_model_ptr model = load_vocabulary();
+  const llama::LlamaVocabulary vocabulary(*model);
+  const std::vector<Token> history =
+      vocabulary.tokenize("a b: c d e f. b: c d g. c d e h b: c d e");
+  const std::vector<float> logits = random_floats(vocabulary.size(), 1);
+  std::set<std::map<Token, double>> outcomes;
+  for (const char* breaker : {"@", ":"}) {
+    for (const int window : {3, 64}) {
+      Sampling sampling = sampling_with(
+          {{"temperature", 1}, {"dry_multiplier", 2}, {"dry_penalty_last_n", window}});
+      sampling.dry_sequence_breakers = {breaker};
+      llama::LlamaLogitsProcessor processor(sampling, vocabulary, 0);
+      processor.apply(logits, all_but_last(history), 1);
+      const auto kept = by_token(processor.apply(logits, history, 1).kept);
+      llama_sampler* dry =
+          llama_sampler_init_dry(vocabulary.handle(), 2, 1.75, 2, window, &breaker, 1);
+      REQUIRE(kept == kept_by_llama(sampling, logits, history, dry));
+      outcomes.insert(kept);
+    }
+  }
+  REQUIRE(outcomes.size() == 3); // the short window holds no repeat
+}
+
+TEST_CASE("XTC applies at its share of the positions") {
+  const llama_model_ptr model = load_vocabulary();
+  llama::LlamaLogitsProcessor processor(sampling_with({{"xtc_probability", 0.3}}),
+                                        llama::LlamaVocabulary(*model), 0);
+  const std::vector<float> logits{1, 0.9F, -9};
+  int times = 0;
+  for (Path history; history.size() < 2000; history.push_back(0)) {
+    const std::size_t kept = processor.apply(logits, history, 1).kept.size();
+    REQUIRE(processor.apply(logits, history, 3).kept.size() == kept);
+    times += kept == 2 ? 1 : 0;
+  }
+  REQUIRE(std::abs(times - 600) < 80);
 }
 
 // It allows the multiples of `step`, whatever came before.

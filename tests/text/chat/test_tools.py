@@ -52,11 +52,9 @@ def test_an_async_stream_has_them_too(actor, acting):
     assert asyncio.run(read()) == ["get_tide"]
 
 
-@pytest.mark.parametrize("cut", [{"max_tokens": 2}, {"stop": '"day"'}])
-def test_a_call_that_is_cut_short_is_no_call(actor, acting, cut):
-    result = acting.generate(ASKED, tools=TOOLS, **actor.saying(*LINES[:3]), **cut)
-    assert (result.text, result.tool_calls) == ("Let me look.", [])
-    assert result.finish_reason == ("stop" if "stop" in cut else "length")
+def test_a_call_that_is_cut_short_is_no_call(actor, acting):
+    result = acting.generate(ASKED, tools=TOOLS, **actor.saying(*LINES[:3]), max_tokens=2)
+    assert (result.text, result.tool_calls, result.finish_reason) == ("Let me look.", [], "length")
     assert '"Oslo"' in result.raw
 
 
