@@ -13,7 +13,7 @@ from ._errors import (
     SchemaMismatchError,
 )
 from ._progress import Progress
-from ._result import Chunk, Logprob, Result, Stats, ToolCall
+from ._result import Chunk, Logprob, Result, Stats, ToolCall, ToolCallDelta
 
 if TYPE_CHECKING:
     from ._engine.async_stream import AsyncStream
@@ -38,6 +38,7 @@ __all__ = [
     "Stats",
     "Stream",
     "ToolCall",
+    "ToolCallDelta",
 ]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

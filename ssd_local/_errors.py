@@ -32,6 +32,9 @@ class PromptError(Error):
 class PromptTooLongError(PromptError, ValueError):
     """Also a `ValueError`, which is what programs written for llama-cpp-python catch."""
 
+    tokens: int | None = None
+    """The prompt's, if it was short enough to be tokenized."""
+
 
 class GenerationError(Error):
     """The target failed during a reply."""

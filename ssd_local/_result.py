@@ -23,7 +23,7 @@ class Logprob:
 
 @dataclass(frozen=True)
 class ToolCall:
-    """A whole call of one of the tools that were offered."""
+    """A call of one of the tools that were offered."""
 
     id: str
     name: str
@@ -31,8 +31,25 @@ class ToolCall:
 
     def to_openai(self) -> dict[str, Any]:
         """As it stands in a message's `tool_calls`."""
-        function = {"name": self.name, "arguments": json.dumps(self.arguments, ensure_ascii=False)}
+        function = {"name": self.name, "arguments": self._json}
         return {"id": self.id, "type": "function", "function": function}
+
+    @property
+    def _json(self) -> str:
+        return json.dumps(self.arguments, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class ToolCallDelta:
+    """More of a call. A short call has just one."""
+
+    index: int
+    """Among the reply's calls."""
+    call: ToolCall
+    """With the arguments so far. The last string among them may still grow."""
+    text: str
+    """What is new of the arguments as JSON. A call's pieces add up to that."""
+    is_last: bool
 
 
 @dataclass(frozen=True)
@@ -54,6 +71,8 @@ class Chunk:
     """Those that these tokens complete."""
     raw: str = field(default="", compare=False)
     """The text as the model wrote it, with its thinking and all markup."""
+    tool_call_deltas: list[ToolCallDelta] = field(default_factory=list, compare=False)
+    """The calls as they are written, including one that is then cut short."""
 
 
 @dataclass(frozen=True)

@@ -1,74 +1,133 @@
 import asyncio
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Self
+from dataclasses import fields
+from typing import Any, Self
 
-from .._result import Chunk, Result
+from .._deadline import Cancelled, cancelled_by
+from .._progress import OnProgress, Progress
+from .._result import Chunk, Result, Stats
 from .stream import Stream
 
 _POLL_SECONDS = 0.25  # the interpreter waits for this thread at exit
+_PATIENCE_SECONDS = 1.0
+
+
+class _Reader:
+    """The work of an `AsyncStream`'s thread. What it finds waits in `items`, so none is lost."""
+
+    def __init__(self) -> None:
+        self.items: deque[Chunk | Progress | Exception] = deque()
+        self.stream: Stream | None = None
+        self.cancellation = threading.Event()
+        self.was_tried = threading.Event()
+
+    @property
+    def ended(self) -> bool:
+        return self.was_tried.is_set() and (self.stream is None or self.stream._ended)
+
+    def start(self, make: Callable[[OnProgress], Stream], earlier: threading.Event | None) -> None:
+        if earlier is not None:  # calls keep their order, unless one is slow to prepare
+            earlier.wait(_PATIENCE_SECONDS)
+        try:
+            with cancelled_by(self.cancellation):
+                self.stream = make(self.items.append)
+            if self.cancellation.is_set():
+                self.stream.cancel()
+        except Cancelled:
+            pass
+        except Exception as error:
+            self.items.append(error)
+        finally:
+            self.was_tried.set()
+
+    def read(self) -> None:
+        try:
+            if self.stream and not self.ended and (chunk := self.stream._poll(_POLL_SECONDS)):
+                self.items.append(chunk)
+        except Exception as error:
+            self.items.append(error)
+
+    def close(self) -> None:
+        try:
+            if self.stream:
+                self.stream.close()
+        finally:
+            self.items.clear()
 
 
 class AsyncStream:
-    """A `Stream` for asyncio, made by `Engine.astream`.
+    """A `Stream` for asyncio, made by `Engine.astream`. All of its work runs in a thread.
 
     Leaving an `async with` block, cancelling the task that awaits it, or dropping it, stops it.
     """
 
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
+    def __init__(
+        self,
+        make: Callable[[OnProgress], Stream],
+        on_progress: OnProgress,
+        earlier: threading.Event | None,
+    ) -> None:
+        self._reader = _Reader()
+        self._on_progress = on_progress
         # Streams that wait for their turn could fill the loop's own executor.
-        self._waiter = ThreadPoolExecutor(1, "ssd-local")
+        self._thread = ThreadPoolExecutor(1, "ssd-local")
+        self._thread.submit(self._reader.start, make, earlier)
+        weakref.finalize(self, self._reader.cancellation.set)
 
     @property
     def result(self) -> Result | None:
         """Set once the stream has ended."""
-        return self._stream.result
+        reader = self._reader
+        if reader.ended and reader.stream is None and reader.cancellation.is_set():
+            nothing: list[Any] = [0] * (len(fields(Stats)) - 2)
+            return Result("", [], "cancelled", 0, Stats("ar", False, *nothing))
+        return reader.stream.result if reader.stream else None
 
     def cancel(self) -> None:
         """Stops the reply, from any thread. What was already made can still be read."""
-        self._stream.cancel()
+        self._reader.cancellation.set()
+        if stream := self._reader.stream:
+            stream.cancel()
 
     async def aclose(self) -> None:
         """Stops the reply, waits for that, and sets `result`."""
-        self._stream._abandon()
-        async for _ in self:
-            # Thousands of chunks may be unread, and each wait is a trip to another thread.
-            while not self._ended and self._take() is not None:
-                pass
+        self.cancel()
+        await self._in_thread(self._reader.close)
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Chunk:
-        while not self._ended:
-            await self._await_output(_POLL_SECONDS)
-            if (chunk := self._take()) is not None:
-                return chunk
-        self._waiter.shutdown(wait=False)
-        raise StopAsyncIteration
+        reader = self._reader
+        while True:
+            if not reader.items:
+                await self._in_thread(reader.read)
+            match reader.items.popleft() if reader.items else None:
+                case Chunk() as chunk:
+                    return chunk
+                case Progress() as progress:
+                    self._on_progress(progress)
+                case Exception() as error:
+                    raise error
+                case None if reader.ended:
+                    raise StopAsyncIteration
 
     async def __aenter__(self) -> Self:
+        await self._in_thread(lambda: None)  # which follows the start
+        if self._reader.stream is None:
+            await anext(self, None)  # which raises what the start did
         return self
 
     async def __aexit__(self, *_: object) -> None:
         await self.aclose()
 
-    @property
-    def _ended(self) -> bool:
-        return self._stream._ended
-
-    @property
-    def _prompt_tokens(self) -> int:
-        return self._stream._call.prompt_tokens
-
-    async def _await_output(self, seconds: float) -> None:
-        """Only the waiting leaves the loop's thread, so no chunk is ever lost on the way."""
+    async def _in_thread(self, work: Callable[[], None]) -> None:
         try:
-            waiting = self._waiter.submit(self._stream._thread.await_output, seconds)
-            await asyncio.wrap_future(waiting)
+            await asyncio.wrap_future(self._thread.submit(work))
         except asyncio.CancelledError:
             self.cancel()
             raise
-
-    def _take(self) -> Chunk | None:
-        return self._stream._take()

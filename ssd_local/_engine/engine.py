@@ -1,3 +1,4 @@
+import copy
 import ctypes
 import logging
 import secrets
@@ -101,6 +102,7 @@ class Engine(Completions):
         self._replies: weakref.WeakSet[core.ReplyThread] = weakref.WeakSet()
         self._devices = ExitStack()
         self._loaded: _Loaded | None = None
+        self._last_async_start: threading.Event | None = None
         self._why_closed = "This engine is closed. Make a new one."
 
         self._stop_all = weakref.finalize(self, _stop, self._replies, self._devices)  # at exit too
@@ -175,12 +177,21 @@ class Engine(Completions):
         on_progress: OnProgress | None = None,
         **options: Unpack[CallOptions],
     ) -> AsyncStream:
-        """Starts a reply for `async for`. Takes the same arguments as `stream`."""
-        return AsyncStream(
-            self.stream(
-                prompt, template_options=template_options, on_progress=on_progress, **options
+        """Starts a reply for `async for`. Takes the same arguments as `stream`.
+
+        It returns at once. A bad prompt or value raises when the stream is first awaited.
+        """
+        reject_unknown(options, Sampling, Chat, Speculation)
+        prompt = copy.copy(prompt)  # the caller may append to it meanwhile
+
+        def start(report: OnProgress) -> Stream:
+            return self.stream(
+                prompt, template_options=template_options, on_progress=report, **options
             )
-        )
+
+        stream = AsyncStream(start, checked_callback(on_progress), self._last_async_start)
+        self._last_async_start = stream._reader.was_tried
+        return stream
 
     @_if_resources_run_out(GenerationError, "The reply could not start")
     def stream(

@@ -150,7 +150,7 @@ class Llama(Completions):
 
     def set_seed(self, seed: int) -> None:
         """-1 draws a fresh one."""
-        self._seed = secrets.randbits(32) if seed == -1 else seed
+        self._seed: int = secrets.randbits(32) if seed == -1 else seed
 
     def reset(self) -> None:
         self.engine.reset()

@@ -21,10 +21,12 @@ def room_after(prompt: list[int], context: int, ctx_size: int) -> int:
             if context < ctx_size
             else "Shorten the prompt, or raise ctx_size (--ctx-size)."
         )
-        raise PromptTooLongError(
+        error = PromptTooLongError(
             f"The prompt has {len(prompt)} tokens, and the context holds {context} for "
             f"prompt and reply together. {remedy}"
         )
+        error.tokens = len(prompt)
+        raise error
     return context - len(prompt)
 
 

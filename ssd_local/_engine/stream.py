@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from .._deadline import Cancelled, cancelled_by
 from .._errors import GenerationError, SchemaMismatchError
 from .._native import core, forwarding_log
 from .._options import Sampling
@@ -54,6 +55,7 @@ class Stream:
         self._tokens: list[int] = []
         self._logprobs: list[Logprob] | None = None if call.sampling.logprobs is None else []
         self._on_progress = call.on_progress
+        self._cancellation = threading.Event()
         self._abandoned = False
         self._ended = False
         self.result: Result | None = None
@@ -61,11 +63,14 @@ class Stream:
 
     def cancel(self) -> None:
         """Stops the reply, from any thread. What was already made can still be read."""
+        self._cancellation.set()
         self._thread.cancel()
 
     def close(self) -> None:
         """Stops the reply, waits for that, and sets `result`."""
-        self._abandon()
+        self._on_progress = ignore_progress
+        self._abandoned = True
+        self.cancel()
         for _ in self:
             pass
 
@@ -76,8 +81,7 @@ class Stream:
         # In a child of fork(), a thread that no longer exists may hold the lock.
         with nullcontext() if self._thread.inherited else self._reading:
             while not self._ended:
-                self._thread.await_output(_POLL_SECONDS)
-                if (chunk := self._take()) is not None:
+                if (chunk := self._poll(_POLL_SECONDS)) is not None:
                     return chunk
             raise StopIteration
 
@@ -96,13 +100,9 @@ class Stream:
         no_rows = np.empty((0, self._call.vocabulary_size), np.float32)
         return replace(self.result, logits=np.concatenate([no_rows, *rows]))
 
-    def _abandon(self) -> None:
-        self._on_progress = ignore_progress
-        self._abandoned = True
-        self.cancel()
-
-    def _take(self) -> Chunk | None:
-        """The next chunk if there is one, without waiting."""
+    def _poll(self, seconds: float) -> Chunk | None:
+        """The next chunk, if one comes within this time."""
+        self._thread.await_output(seconds)
         if self._mismatch is not None:  # it has waited for the last chunk to be read
             self._ended = True
             if self._abandoned:
@@ -118,11 +118,11 @@ class Stream:
         is_cut = summary.end_of_turn is None
         last = self._keep(self._decoder.decode(b"", final=True), [], is_cut)
         self._finish(summary)
-        return last if last.raw or last.text or last.reasoning or last.tool_calls else None
+        return last if last.raw or last.text or last.reasoning or last.tool_call_deltas else None
 
     def _keep(self, raw: str, output: list[core.OutputToken], is_cut: bool | None = None) -> Chunk:
         tokens = [each.token for each in output]
-        text, reasoning, calls = self._call.text.add(raw, is_cut)
+        text, reasoning, deltas = self._call.text.add(raw, is_cut)
         self._tokens += tokens
         logprobs = logits = None
         if self._logprobs is not None:
@@ -133,7 +133,8 @@ class Stream:
             logits = logits.reshape(len(output), self._call.vocabulary_size)
         pieces = [each.piece for each in output]
         origins = [each.origin.name for each in output]
-        return Chunk(text, tokens, pieces, origins, logprobs, logits, reasoning, calls, raw)
+        calls = [delta.call for delta in deltas if delta.is_last]
+        return Chunk(text, tokens, pieces, origins, logprobs, logits, reasoning, calls, raw, deltas)
 
     def _summary(self) -> core.Summary | None:
         try:
@@ -174,6 +175,13 @@ class Stream:
             finish_reason = "length"
         elif summary.end_of_turn is not None and written.calls:
             finish_reason = "tool_calls"
+        fault = None
+        if summary.end_of_turn is not None and finish_reason != "length":
+            try:
+                with cancelled_by(self._cancellation):
+                    fault = written.mismatch()
+            except Cancelled:
+                finish_reason = "cancelled"
         self.result = Result(
             text="".join(written.text),
             tokens=self._tokens,
@@ -186,11 +194,7 @@ class Stream:
             raw="".join(written.raw),
             stop_string=summary.stop_string,
         )
-        if (
-            summary.end_of_turn is not None
-            and finish_reason != "length"
-            and (fault := written.mismatch())
-        ):
+        if fault:
             self._mismatch = SchemaMismatchError(f"{fault}. Ask again, or loosen the schema.")
             self._mismatch.result = self.result
         self._ended = self._mismatch is None

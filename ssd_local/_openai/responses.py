@@ -5,11 +5,10 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from collections import deque
-from itertools import count
 from typing import Any
 
 from .._errors import GenerationError
-from .._result import Chunk, Logprob, Result
+from .._result import Chunk, Logprob, Result, ToolCallDelta
 
 Json = dict[str, Any]
 Placed = tuple[int, Logprob]
@@ -32,33 +31,36 @@ class ResponseBuilder(ABC):
             "created": int(time.time()),
             "model": model,
         }
+        self._index = 0
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._scored_length = 0
         self._sent_length = 0
         self._held: deque[Placed] = deque()
 
+    def join(self, first: "ResponseBuilder", index: int) -> None:
+        """Makes this one of several choices of one response."""
+        self._head, self._index = first._head, index
+
     def whole(self, result: Result) -> Json:
         logprobs = self._settle(result.raw, result.logprobs)
         choice = self._choice(result, logprobs, finish_reason(result), streamed=False)
-        return {**self._head, "object": self._WHOLE, "choices": [choice], "usage": _usage(result)}
+        counts = usage(result.stats.prompt_tokens, result.stats.generated_tokens)
+        return {**self._head, "object": self._WHOLE, "choices": [choice], "usage": counts}
 
     @abstractmethod
     def opening(self) -> list[Json]: ...
 
     def event(self, chunk: Chunk) -> Json | None:
         logprobs = self._settle(chunk.raw, chunk.logprobs)
-        if not (chunk.text or chunk.reasoning or chunk.tool_calls or logprobs):
+        if not (chunk.text or chunk.reasoning or chunk.tool_call_deltas or logprobs):
             return None
         return self._event(self._choice(chunk, logprobs, None, streamed=True))
 
     def closing(self, result: Result) -> Json:
         return self._event(self._choice(_NOTHING, None, finish_reason(result), streamed=True))
 
-    def usage(self, result: Result) -> Json:
-        return {**self._event(), "usage": _usage(result)}
-
-    def _event(self, *choices: Json) -> Json:
-        return {**self._head, "object": self._EVENT, "choices": list(choices)}
+    def _event(self, choice: Json) -> Json:
+        return {**self._head, "object": self._EVENT, "choices": [choice]}
 
     def _settle(self, text: str, logprobs: list[Logprob] | None) -> list[Placed] | None:
         """The log-probabilities that can be sent: those of tokens not held for a stop string."""
@@ -105,7 +107,7 @@ class TextResponse(ResponseBuilder):
     ) -> Json:
         return {
             "text": said.text if streamed else self._echo + said.text,
-            "index": 0,
+            "index": self._index,
             "logprobs": None if logprobs is None else self._table(logprobs),
             "finish_reason": finish,
         }
@@ -132,7 +134,7 @@ class ChatResponse(ResponseBuilder):
 
     def __init__(self, model: str) -> None:
         super().__init__(model)
-        self._calls_sent = count()
+        self._calls_begun = 0
 
     def opening(self) -> list[Json]:
         choice = self._choice(_NOTHING, None, None, streamed=True)
@@ -149,17 +151,23 @@ class ChatResponse(ResponseBuilder):
         entries = [logprob_entry(own) for _, own in logprobs or ()]
         table = None if logprobs is None else {"content": entries, "refusal": None}
         key = "delta" if streamed else "message"
-        return {"index": 0, key: parts, "logprobs": table, "finish_reason": finish}
+        return {"index": self._index, key: parts, "logprobs": table, "finish_reason": finish}
 
     def _delta(self, chunk: Chunk, finish: str | None) -> Json:
         delta: Json = {"reasoning_content": chunk.reasoning} if chunk.reasoning else {}
-        if chunk.tool_calls:
-            delta["tool_calls"] = [
-                {"index": next(self._calls_sent), **call.to_openai()} for call in chunk.tool_calls
-            ]
+        if chunk.tool_call_deltas:
+            delta["tool_calls"] = list(map(self._call_delta, chunk.tool_call_deltas))
         if chunk.text or not (delta or finish):
             delta["content"] = chunk.text
         return delta
+
+    def _call_delta(self, delta: ToolCallDelta) -> Json:
+        function = {"arguments": delta.text}
+        if delta.index < self._calls_begun:
+            return {"index": delta.index, "function": function}
+        self._calls_begun += 1
+        function = {"name": delta.call.name} | function
+        return {"index": delta.index, "id": delta.call.id, "type": "function", "function": function}
 
 
 def _message(result: Result) -> Json:
@@ -189,6 +197,5 @@ def finish_reason(result: Result) -> str:
     return result.finish_reason
 
 
-def _usage(result: Result) -> Json:
-    read, written = result.stats.prompt_tokens, result.stats.generated_tokens
+def usage(read: int, written: int) -> Json:
     return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}

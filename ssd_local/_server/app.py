@@ -1,5 +1,6 @@
 """The routes."""
 
+from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from typing import Annotated
@@ -61,11 +62,15 @@ def create_app(service: Service, access: Access) -> FastAPI:
 
 
 def _add_replies(api: APIRouter, service: Service) -> None:
-    admitted = Depends(service.admit)
+    async def until_sent() -> AsyncIterator[AsyncExitStack]:
+        async with AsyncExitStack() as stack:
+            yield stack
+
+    held = Depends(until_sent)
 
     def add(path: str, parse: Parser[CompletionRequest]) -> None:
         @api.post(path)
-        async def reply(request: Request, stack: Annotated[AsyncExitStack, admitted]) -> Response:
+        async def reply(request: Request, stack: Annotated[AsyncExitStack, held]) -> Response:
             return await service.reply(request, parse, stack)
 
     for path, parse in _REPLIES.items():

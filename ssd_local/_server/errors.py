@@ -12,7 +12,6 @@ from .._openai.responses import Json
 
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _ANTHROPICS_TYPES = _TYPES | {404: "not_found_error", 413: "request_too_large", 500: "api_error"}
-_TOO_LONG = "context_length_exceeded"
 
 
 class RefusalError(Exception):
@@ -27,6 +26,7 @@ class RefusalError(Exception):
         self.status = status
         self.code = code
         self.details: Json = {}
+        self.anthropics_message = message
         self._headers = headers
 
     def for_openai(self) -> Json:
@@ -36,9 +36,8 @@ class RefusalError(Exception):
         return {"error": error | self.details}
 
     def for_anthropic(self) -> Json:
-        # Clients look for these words, and then shorten the conversation.
-        message = "prompt is too long: " * (self.code == _TOO_LONG) + str(self)
         kind = _ANTHROPICS_TYPES.get(self.status, "invalid_request_error")
+        message = self.anthropics_message
         return {"type": "error", "error": {"type": kind, "message": message} | self.details}
 
     def response(self, request: Request) -> Response:
@@ -61,15 +60,24 @@ def refusal_for(error: Exception) -> RefusalError:
 
 
 @contextmanager
-def refusing_bad_input() -> Iterator[None]:
+def refusing_bad_input(context: int) -> Iterator[None]:
     try:
         yield
     except PromptTooLongError as error:
-        raise RefusalError(400, str(error), _TOO_LONG) from error
+        raise _too_long(error, context) from error
     except (ValueError, PromptError) as error:
         raise RefusalError(400, str(error)) from error
     except RecursionError as error:
         raise RefusalError(400, "The body is nested too deeply. Flatten it.") from error
+
+
+def _too_long(error: PromptTooLongError, context: int) -> RefusalError:
+    """Clients look for each API's own words, and then shorten the conversation."""
+    message = f"This model's maximum context length is {context} tokens. {error}"
+    refusal = RefusalError(400, message, "context_length_exceeded")
+    counts = f"{error.tokens} tokens > {context - 1} maximum. " if error.tokens else ""
+    refusal.anthropics_message = f"prompt is too long: {counts}{error}"
+    return refusal
 
 
 def json_response(

@@ -1,7 +1,9 @@
 """The socket, and uvicorn on it."""
 
-import asyncio
+import os
 import socket
+import threading
+from types import FrameType
 
 import uvicorn
 
@@ -11,6 +13,7 @@ from .app import create_app
 from .service import Service
 
 _SECONDS_TO_STOP = 5
+_SECONDS_TO_EXIT = 8  # Docker and systemd wait longer before they kill
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -33,8 +36,15 @@ def url_of(listener: socket.socket) -> str:
 
 def run(listener: socket.socket, service: Service, access: Access) -> None:
     class Server(uvicorn.Server):
+        def handle_exit(self, sig: int, frame: FrameType | None) -> None:
+            # A pass or a library call that cannot be interrupted must not keep the process alive.
+            timer = threading.Timer(_SECONDS_TO_EXIT, os._exit, [128 + sig])
+            timer.daemon = True
+            timer.start()
+            super().handle_exit(sig, frame)
+
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            await asyncio.to_thread(service.engine.close)  # or uvicorn would wait for every reply
+            await service.stop()  # or uvicorn would wait for every reply
             await super().shutdown(sockets)
 
     config = uvicorn.Config(

@@ -1,7 +1,7 @@
 """The one request that every route becomes. What is wrong with it raises `ValueError`."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -33,14 +33,23 @@ class Served(NamedTuple):
     has_template_option: Callable[[str], bool]
     tokenizer: Tokenizer
     context: int
+    places: int
+    """For replies, running or waiting."""
 
 
 @dataclass(frozen=True)
 class CompletionRequest:
-    prompt: Prompt
+    prompts: Sequence[Prompt]
     options: Mapping[str, Any]
     writer: Writer
     streamed: bool
+    n: int = 1
+    """Replies to each prompt."""
+
+    def calls(self) -> list[tuple[Prompt, Mapping[str, Any]]]:
+        seed = self.options.get("seed")
+        seeds = [None if seed is None else (seed + index) % 2**64 for index in range(self.n)]
+        return [(prompt, {**self.options, "seed": s}) for prompt in self.prompts for s in seeds]
 
 
 def fields_of(body: bytes) -> Json:
@@ -69,11 +78,11 @@ def chat_request(fields: Json, served: Served, writer: Writer) -> CompletionRequ
         defaults = {name: value for name, value in defaults.items() if name not in _THINKING}
         usual = {name: value for name, value in usual.items() if name not in _SWITCHES}
     defaults["template_options"] = usual | given
-    return completion_request(messages, fields, defaults, writer)
+    return completion_request([messages], fields, defaults, writer)
 
 
 def completion_request(
-    prompt: Prompt, fields: Json, defaults: Mapping[str, Any], writer: Writer
+    prompts: Sequence[Prompt], fields: Json, defaults: Mapping[str, Any], writer: Writer
 ) -> CompletionRequest:
     streamed = take_switch(fields, "stream")
     _apply_aliases(fields)
@@ -83,7 +92,7 @@ def completion_request(
     for name in sorted(options.keys() - _OPTIONS):
         if not changes_nothing(name, options.pop(name)):
             raise ValueError(f"{name} is not supported; leave it out")
-    return CompletionRequest(prompt, {**defaults, **options}, writer, streamed)
+    return CompletionRequest(prompts, {**defaults, **options}, writer, streamed)
 
 
 def _apply_aliases(fields: Json) -> None:

@@ -1,20 +1,21 @@
 """Takes a request from its body to its response."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
-from .._engine.async_stream import AsyncStream
+from .._deadline import check_cancellation
 from .._engine.engine import Engine
-from .._errors import Error
 from .._openai.responses import Json
 from .._options import FOR_MESSAGES
 from .errors import RefusalError, json_response, refusing_bad_input
+from .job import Job
 from .log import log_answer, log_reply
 from .requests import CompletionRequest, Served, fields_of
 from .sending import server_sent_events, whole_response
@@ -23,6 +24,7 @@ Parsed = TypeVar("Parsed")
 Parser = Callable[[Json, Served], Parsed]
 
 _UPLOAD_SECONDS = 60
+_ANSWERS_AT_ONCE = 8
 
 
 class Service:
@@ -38,68 +40,99 @@ class Service:
         self.engine = engine
         self.model = model
         self.requests = 0
-        """Those being answered, and those that wait. The engine keeps them in order."""
-        self._defaults = defaults
+        """The replies that are being made, and those that wait. The engine keeps them in order."""
         self._max_queue = max_queue
-        self._most_requests = engine.parallel + max_queue
         self._max_body_bytes = max_body_bytes
-
-    async def admit(self) -> AsyncIterator[AsyncExitStack]:
-        """Holds a place, and what is put on the stack, until the response has been sent."""
-        if self.requests >= self._most_requests:
-            raise RefusalError(
-                429,
-                f"The queue of {self._max_queue} is full. Try again soon, or raise --max-queue.",
-                "queue_full",
-                {"Retry-After": "1"},
-            )
-        self.requests += 1
-        try:
-            async with AsyncExitStack() as stack:
-                yield stack
-        finally:
-            self.requests -= 1
+        places = engine.parallel + max_queue
+        self._served = Served(
+            model, defaults, engine._has_option, engine._tokenizer, engine.ctx_size, places
+        )
+        self._answering = asyncio.Semaphore(_ANSWERS_AT_ONCE)
+        self._jobs: set[Job] = set()
+        self._uploads: set[asyncio.Timeout] = set()
 
     async def reply(
         self, request: Request, parse: Parser[CompletionRequest], stack: AsyncExitStack
     ) -> Response:
-        def start(fields: Json, served: Served) -> tuple[CompletionRequest, AsyncStream]:
-            completion = parse(fields, served)
-            return completion, self.engine.astream(completion.prompt, **completion.options)
+        """What is put on the stack is held until the response has been sent."""
+        body = await self._body(request)  # first, so that a slow sender holds no place
+        places = stack.enter_context(ExitStack())
+        places.enter_context(self._places(1))
+        job = await stack.enter_async_context(self._job(request))
+        completion = await job.prepare(partial(self._parse, parse, body))
+        calls = completion.calls()
+        places.enter_context(self._places(len(calls) - 1))
 
-        completion, stream = await self._read(request, start)
+        def start() -> None:
+            with refusing_bad_input(self._served.context):
+                for prompt, options in calls:
+                    check_cancellation()
+                    job.streams.append(self.engine.stream(prompt, **options))
+
+        await job.prepare(start)
         request.state.has_a_reply = True
-        stack.push_async_callback(_close, request, stream)
-        stack.callback(asyncio.create_task(_stop_on_disconnect(request, stream)).cancel)
         if not completion.streamed:
-            return json_response(await whole_response(stream, completion.writer))
+            return await job.run(partial(whole_response, job.streams, completion.writer))
         return StreamingResponse(
-            server_sent_events(stream, completion.writer),
+            job.each_of(server_sent_events(job.streams, completion.writer)),
             media_type="text/event-stream",
             headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
         )
 
     async def answer(self, request: Request, compute: Parser[Json]) -> Response:
         """For what needs no pass of a model, and so need not wait for one."""
-        response = json_response(await self._read(request, compute))
+        body = await self._body(request)
+        async with self._job(request) as job, self._answering:
+            response = await job.prepare(lambda: json_response(self._parse(compute, body)))
         log_answer(request)
         return response
+
+    async def stop(self) -> None:
+        """Ends every request, so that the server has none to wait for."""
+        for upload in self._uploads:
+            if not upload.expired():
+                upload.reschedule(0)
+        for job in self._jobs:
+            job.cancel(RefusalError(500, "The server is stopping. Ask again once it is back."))
+        await asyncio.to_thread(self.engine.close)
 
     def prompt_tokens(self, completion: CompletionRequest) -> int:
         names = completion.options.keys() & FOR_MESSAGES
         options = {name: completion.options[name] for name in names}
-        return len(self.engine.encode(completion.prompt, **options))
+        return len(self.engine.encode(completion.prompts[0], **options))
 
-    async def _read(self, request: Request, parse: Parser[Parsed]) -> Parsed:
-        def read(body: bytes) -> Parsed:
-            engine = self.engine
-            served = Served(
-                self.model, self._defaults, engine._has_option, engine._tokenizer, engine.ctx_size
+    @contextmanager
+    def _places(self, count: int) -> Iterator[None]:
+        if self.requests + count > self._served.places:
+            raise RefusalError(
+                429,
+                f"The queue of {self._max_queue} is full. Try again soon, or raise --max-queue.",
+                "queue_full",
+                {"Retry-After": "1"},
             )
-            with refusing_bad_input():
-                return parse(fields_of(body), served)
+        self.requests += count
+        try:
+            yield
+        finally:
+            self.requests -= count
 
-        return await asyncio.to_thread(read, await self._body(request))
+    @asynccontextmanager
+    async def _job(self, request: Request) -> AsyncIterator[Job]:
+        self._jobs.add(job := Job())
+        watching = asyncio.create_task(_cancel_on_disconnect(request, job))
+        try:
+            yield job
+        finally:
+            watching.cancel()
+            self._jobs.remove(job)
+            await job.close()
+            if hasattr(request.state, "has_a_reply"):
+                for stream in job.streams:
+                    log_reply(request, stream.result)
+
+    def _parse(self, parse: Parser[Parsed], body: bytes) -> Parsed:
+        with refusing_bad_input(self._served.context):
+            return parse(fields_of(body), self._served)
 
     async def _body(self, request: Request) -> bytes:
         def check(size: int) -> None:
@@ -113,23 +146,21 @@ class Service:
 
         check(int(request.headers.get("content-length", 0)))
         body = bytearray()
+        upload = asyncio.timeout(_UPLOAD_SECONDS)
         try:
-            async with asyncio.timeout(_UPLOAD_SECONDS):
+            async with upload:
+                self._uploads.add(upload)
                 async for part in request.stream():
                     body += part
                     check(len(body))
         except (TimeoutError, ClientDisconnect):
             raise RefusalError(408, "The body did not arrive in time. Send it again.") from None
+        finally:
+            self._uploads.remove(upload)
         return bytes(body)
 
 
-async def _close(request: Request, stream: AsyncStream) -> None:
-    with suppress(Error):  # only a client that has left is not yet told of it
-        await stream.aclose()
-    log_reply(request, stream.result)
-
-
-async def _stop_on_disconnect(request: Request, stream: AsyncStream) -> None:
+async def _cancel_on_disconnect(request: Request, job: Job) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
-    stream.cancel()
+    job.cancel()

@@ -3,24 +3,24 @@
 import dataclasses
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from typing import Literal
 
 from .._openai.responses import Json, finish_reason
-from .._result import Chunk, Result, ToolCall
+from .._result import Chunk, Result, ToolCall, ToolCallDelta
 from .errors import RefusalError
 
 Prose = Literal["reasoning", "text"]
 
 
 class Writer(ABC):
-    """Gives either `whole`, or the server-sent events of `opening`, `events` and `closing`."""
+    """Gives either `whole`, or for each reply the events of `opening`, `events` and `closing`."""
 
     keep_alive = ": keep-alive\n\n"
 
     @abstractmethod
-    def whole(self, result: Result) -> Json: ...
+    def whole(self, results: Sequence[Result]) -> Json: ...
 
     @abstractmethod
     def opening(self, prompt_tokens: int) -> Iterable[str]: ...
@@ -38,21 +38,30 @@ class Writer(ABC):
 class BlockWriter(Writer):
     """For a protocol whose reply is a list of blocks: of thinking, of text, or one call each."""
 
-    _open: Prose | None = None
+    _open: Prose | Literal["call"] | None = None
 
-    def whole(self, result: Result) -> Json:
+    def whole(self, results: Sequence[Result]) -> Json:
+        (result,) = results
+        calls = [
+            ToolCallDelta(index, call, call._json, is_last=True)
+            for index, call in enumerate(result.tool_calls)
+        ]
         said = Chunk(
             result.text,
             result.tokens,
             logprobs=result.logprobs,
             reasoning=result.reasoning,
-            tool_calls=result.tool_calls,
+            tool_call_deltas=calls,
         )
         for _ in chain(self.events(said), self._end_blocks(result)):
             pass  # making the events builds the blocks
         return with_statistics(self._whole(result), result)
 
     def events(self, chunk: Chunk) -> Iterator[str]:
+        deltas = chunk.tool_call_deltas
+        if self._open == "call" and deltas:  # a call's end comes before any text that follows it
+            yield from self._call_events(deltas[0])
+            deltas = deltas[1:]
         parts: dict[Prose, str] = {"reasoning": chunk.reasoning, "text": chunk.text}
         for kind, text in parts.items():
             if text and kind != self._open:
@@ -61,21 +70,32 @@ class BlockWriter(Writer):
                 self._open = kind
             if text:
                 yield from self._add(kind, text)
-        for call in chunk.tool_calls:
-            yield from self._close_open_block()
-            yield from self._call(call)
+        for delta in deltas:
+            yield from self._call_events(delta)
 
     def closing(self, result: Result) -> Iterator[str]:
         yield from self._end_blocks(result)
         yield from self._finish(result)
 
+    def _call_events(self, delta: ToolCallDelta) -> Iterator[str]:
+        if self._open != "call":
+            yield from self._close_open_block()
+            yield from self._begin_call(delta.call)
+            self._open = "call"
+        yield from self._add_to_call(delta)
+        if delta.is_last:
+            self._open = None
+            yield from self._end_call(is_cut=False)
+
     def _end_blocks(self, result: Result) -> Iterator[str]:
         yield from self._close_open_block(is_cut=finish_reason(result) == "length")
 
     def _close_open_block(self, is_cut: bool = False) -> Iterator[str]:
-        if self._open is not None:
+        if self._open == "call":
+            yield from self._end_call(is_cut=True)
+        elif self._open is not None:
             yield from self._end(self._open, is_cut)
-            self._open = None
+        self._open = None
 
     @abstractmethod
     def _begin(self, kind: Prose) -> Iterable[str]: ...
@@ -87,7 +107,13 @@ class BlockWriter(Writer):
     def _end(self, kind: Prose, is_cut: bool) -> Iterable[str]: ...
 
     @abstractmethod
-    def _call(self, call: ToolCall) -> Iterable[str]: ...
+    def _begin_call(self, call: ToolCall) -> Iterable[str]: ...
+
+    @abstractmethod
+    def _add_to_call(self, delta: ToolCallDelta) -> Iterable[str]: ...
+
+    @abstractmethod
+    def _end_call(self, is_cut: bool) -> Iterable[str]: ...
 
     @abstractmethod
     def _finish(self, result: Result) -> Iterable[str]: ...

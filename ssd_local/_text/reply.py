@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from .._native import core
 from .._options import Chat, Sampling
-from .._result import ToolCall
-from .chat.call_ids import new_id
+from .._result import ToolCallDelta
+from .chat.calls import Calls
 from .chat.reader import Parts, Place, ReplyReader
 from .chat.reply_format import ReplyFormat
 from .chat.reply_grammar import reply_grammar
@@ -103,10 +103,10 @@ class ReplyText:
         self, prompt: EncodedPrompt, sampling: Sampling, chat: Chat, seed: int, drops_a_space: bool
     ) -> None:
         self.text, self.reasoning, self.raw = (list[str]() for _ in range(3))
-        self.calls: list[ToolCall] = []
+        self._calls = Calls(prompt.tokens, seed)
+        self.calls = self._calls.whole
         self._prompt = prompt
         self._schema = sampling.json_schema
-        self._seed = seed
         self._drops_a_space = drops_a_space
         format = _format(prompt, sampling, chat)
         self._reader = None
@@ -123,7 +123,7 @@ class ReplyText:
         if thinks and prompt.opens_a_turn and not chat.separates and prompt.format.thinking:
             self._opening = prompt.format.thinking.opening
 
-    def add(self, raw: str, is_cut: bool | None = None) -> tuple[str, str, list[ToolCall]]:
+    def add(self, raw: str, is_cut: bool | None = None) -> tuple[str, str, list[ToolCallDelta]]:
         """What is new of the text, the thinking and the calls. `is_cut` is given at the end."""
         self.raw.append(raw)
         if raw and self._drops_a_space:
@@ -136,12 +136,12 @@ class ReplyText:
             text, self._opening = self._opening + text, ""
         self.text.append(text)
         self.reasoning.append("".join(each.reasoning for each in parts))
-        before = len(self.calls)
-        for name, arguments, id in (call for each in parts for call in each.calls):
-            if id is None or any(call.id == id for call in self.calls):
-                id = new_id(self._prompt.tokens, self._seed, len(self.calls))
-            self.calls.append(ToolCall(id, name, arguments))
-        return text, self.reasoning[-1], self.calls[before:]
+        deltas: list[ToolCallDelta] = []
+        for each in parts:
+            deltas += map(self._calls.finish, each.calls)
+            if each.unfinished_call:
+                deltas += self._calls.extend(each.unfinished_call)
+        return text, self.reasoning[-1], deltas
 
     @property
     def needs_its_end(self) -> bool:

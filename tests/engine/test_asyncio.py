@@ -1,7 +1,16 @@
 import asyncio
-from unittest.mock import patch
+from threading import get_ident
 
 import pytest
+
+from ssd_local import PromptError
+
+from support.slow_work import ENDLESS_STEPS, never_ending
+
+
+async def drain(stream):
+    async for _ in stream:
+        pass
 
 
 def test_astream_gives_what_stream_gives(engine):
@@ -19,10 +28,6 @@ def test_astream_gives_what_stream_gives(engine):
 
 
 def test_the_loop_runs_while_a_stream_waits_and_cancelling_a_task_stops_its_reply(endless):
-    async def drain(stream):
-        async for _ in stream:
-            pass
-
     async def main():
         first, second = endless.astream("Hello"), endless.astream("Hi", max_tokens=3)
         running, waiting = asyncio.create_task(drain(first)), asyncio.create_task(drain(second))
@@ -38,10 +43,40 @@ def test_the_loop_runs_while_a_stream_waits_and_cancelling_a_task_stops_its_repl
     assert asyncio.run(main()) == ("cancelled", "length")
 
 
-def test_closing_does_not_wait_once_for_each_unread_chunk(engine):
-    stream = engine.astream("Hello", max_tokens=400, mode="ar")
-    engine.reset()  # which waits for the reply's end
-    with patch.object(stream, "_await_output", wraps=stream._await_output) as waits:
-        asyncio.run(stream.aclose())
-    assert len(stream.result.tokens) == 400
-    assert waits.call_count < 10
+def test_closing_keeps_what_was_unread(engine):
+    async def main():
+        async with engine.astream("Hello", max_tokens=400, mode="ar") as stream:
+            engine.reset()  # which waits for the reply's end
+        return stream.result
+
+    assert len(asyncio.run(main()).tokens) == 400
+
+
+@pytest.mark.parametrize("step", ENDLESS_STEPS)
+def test_slow_work_leaves_the_loop_free_and_is_cancelled_with_its_task(engine, step):
+    async def main():
+        stream = engine.astream("Hello", json_schema={"const": 1})
+        reading = asyncio.create_task(drain(stream))
+        await asyncio.to_thread(has_begun.wait, 30)
+        reading.cancel()
+        await stream.aclose()
+        return stream.result.finish_reason
+
+    with never_ending(step) as has_begun:
+        assert asyncio.run(main()) == "cancelled"
+
+
+def test_progress_and_errors_reach_the_loops_thread(engine):
+    async def main():
+        threads = set()
+        await drain(
+            engine.astream("Hi", max_tokens=1, on_progress=lambda _: threads.add(get_ident()))
+        )
+        with pytest.raises(PromptError, match="empty"):
+            async with engine.astream(""):
+                pytest.fail("the block was entered")
+        with pytest.raises(ValueError, match="temperature"):
+            await drain(engine.astream("Hi", temperature=-1))
+        return threads
+
+    assert asyncio.run(main()) == {get_ident()}

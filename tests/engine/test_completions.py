@@ -121,7 +121,6 @@ def test_a_stop_string_does_not_leak_through_logprobs(engine):
     "argument",
     [
         {"suffix": "end"},
-        {"typical_p": 0.5},
         {"tfs_z": 0.5},
         {"mirostat_mode": 2},
         {"logits_processor": [print]},

@@ -33,7 +33,7 @@ real = extension.Sampling
 extension.Sampling = lambda **given: print(given["numbers"]["heat"]) or real(**given)
 engine = Engine(sys.argv[2])
 engine.generate("Hi", max_tokens=1)
-request = parse_completion({"prompt": "Hi", "heat": 0.5}, Served("", {}, bool, None, 9))
+request = parse_completion({"prompt": "Hi", "heat": 0.5}, Served("", {}, bool, None, 9, 1))
 engine.generate("Hi", **request.options)
 try:
     engine.generate("Hi", heat=2)

@@ -11,7 +11,7 @@ def public(thing):
 def test_the_package():
     errors = {"Error", "DeviceError", "GenerationError", "ModelError", "PromptError"}
     errors |= {"SchemaMismatchError"}
-    data = {"Chunk", "Logprob", "Progress", "Result", "Stats", "ToolCall"}
+    data = {"Chunk", "Logprob", "Progress", "Result", "Stats", "ToolCall", "ToolCallDelta"}
     assert set(ssd_local.__all__) == {"Engine", "Llama", "Stream", "AsyncStream"} | errors | data
     assert all(getattr(ssd_local, name).__doc__ for name in ssd_local.__all__)
 

@@ -1,6 +1,6 @@
 import pytest
 
-from support.script import CLOCK_CALLS, Actor
+from support.script import CLOCK_CALLS, LONG_CALL, Actor
 from support.server import serving
 
 
@@ -26,7 +26,7 @@ def actor(templates, tmp_path_factory):
         CLOCK_CALLS[1].replace("clock", "house.clock"),
     ]
     path = tmp_path_factory.mktemp("tools") / "actor.gguf"
-    lines = ["Hmm.", "Noon", *CLOCK_CALLS, *other_calls]
+    lines = ["Hmm.", "Noon", *CLOCK_CALLS, *other_calls, *LONG_CALL]
     return Actor(path, templates["Qwen-Qwen3-0.6B"], lines, as_controls=False)
 
 

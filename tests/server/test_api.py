@@ -73,6 +73,48 @@ def test_completions(client, engine):
     assert "".join(event.choices[0].text for event in events) == "Hi" + expected.text
 
 
+def test_several_choices_and_prompts(client, engine):
+    def alone(prompt, seed):
+        return engine.generate(prompt, seed=seed, max_tokens=30, **LETTERS).text
+
+    request = USUAL | {"n": 2, "extra_body": LETTERS}
+    reply = client.completions.create(prompt=["Hi", "Good day"], **request)
+    expected = [alone(prompt, seed) for prompt in ("Hi", "Good day") for seed in (5, 6)]
+    assert [(each.index, each.text) for each in reply.choices] == list(enumerate(expected))
+    assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (2 + 8, 4 * 30)
+
+    request |= {"messages": HELLO, "stream_options": {"include_usage": True}}
+    with client.chat.completions.stream(**request) as stream:
+        assert len({event.chunk.id for event in stream if event.type == "chunk"}) == 1
+        chat = stream.current_completion_snapshot
+    assert [each.message.content for each in chat.choices] == [alone(HELLO, 5), alone(HELLO, 6)]
+    assert chat.usage.total_tokens == 14 + 2 * 30
+
+
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [
+        ({"repetition_penalty": 3}, {"repeat_penalty": 3}),
+        ({"repeat_penalty": 3, "repeat_last_n": 2}, None),
+        ({"typical_p": 0.2}, None),
+        ({"xtc_probability": 1, "xtc_threshold": 0.01}, None),
+        ({"dry_multiplier": 9, "dry_allowed_length": 1, "dry_sequence_breakers": ["x"]}, None),
+    ],
+    ids=range(5),
+)
+def test_llama_servers_samplers(server, engine, fields, options):
+    usual = {"temperature": 0, "seed": 5, **LETTERS}
+    _, reply = server.ask(
+        "POST", "/v1/completions", {"prompt": "Hi", "n_predict": 40} | usual | fields
+    )
+    expected = engine.generate("Hi", max_tokens=40, **usual, **options or fields).text
+    assert (
+        reply["choices"][0]["text"]
+        == expected
+        != engine.generate("Hi", max_tokens=40, **usual).text
+    )
+
+
 def test_response_format(client):
     class Verdict(BaseModel):
         answer: Literal["yes", "no"]
@@ -116,7 +158,9 @@ REFUSED = [
     ({"tool_choice": "required"}, "tool_choice"),
     ({"max_tokens": 0}, "at least 1"),
     ({"stop": {"a": 1}}, "stop takes strings"),
-    ({"n": 2}, "n is not supported"),
+    ({"n": 25}, "places for 24"),
+    ({"n": 0}, "n must be"),
+    ({"n_predict": 7}, "contradict"),
     ({"chat_template": "{{ 1 }}"}, "chat_template is not supported"),
     ({"chat_template_kwargs": {"messages": []}}, "no option 'messages'"),
     ({"logits": True}, "logits is not supported"),
@@ -143,6 +187,7 @@ def test_a_prompt_that_cannot_fit(client):
     with pytest.raises(openai.BadRequestError, match=r"100001 tokens.*100000") as refusal:
         client.completions.create(model="any", prompt="x" * 100_001)
     assert refusal.value.code == "context_length_exceeded"
+    assert "This model's maximum context length is 100000 tokens" in refusal.value.body["message"]
 
 
 @pytest.mark.parametrize(
@@ -152,7 +197,7 @@ def test_a_prompt_that_cannot_fit(client):
         (("POST", CHAT, b"\xff\xfe\x00"), 400, "not valid JSON"),
         (("POST", CHAT, b"[" * 50_000), 400, "not valid JSON"),
         (("POST", CHAT, b"[]"), 400, "JSON object"),
-        (("POST", "/v1/completions", {"prompt": ["a", "b"]}), 400, "one string"),
+        (("POST", "/v1/completions", {"prompt": ["a", 1]}), 400, "prompt must be"),
         (("POST", "/v1/embeddings", {}), 404, "/v1/chat/completions"),
         (("GET", CHAT), 405, "POST"),
     ],
@@ -178,9 +223,10 @@ def test_what_changes_nothing_is_accepted_and_the_rest_is_not(server):
         request = {"messages": HELLO, "max_tokens": 8, "seed": 1} | fields
         return server.ask("POST", "/v1/chat/completions", request)
 
-    off = {"mirostat": 0, "dry_multiplier": 0, "xtc_probability": 0, "repetition_penalty": 1}
-    neutral = off | {"tools": [], "tool_choice": "none", "n": 1, "store": False, "typical_p": 1}
+    off = {"mirostat": 0, "dynatemp_range": 0, "top_n_sigma": -1}
+    neutral = off | {"tools": [], "tool_choice": "none", "n": 1, "store": True, "verbosity": "low"}
     neutral |= {"mirostat_tau": 5, "cache_prompt": True, "keep_alive": "5m", "files": []}
+    neutral |= {"n_predict": -1, "dry_multiplier": 0, "dry_sequence_breakers": []}
     assert ask(neutral)[1]["choices"] == ask({})[1]["choices"]
     for name in off:
         status, body = ask({name: 2})

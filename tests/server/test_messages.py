@@ -7,15 +7,15 @@ import pytest
 from anthropic.types import Message, RawMessageStreamEvent
 from pydantic import BaseModel, TypeAdapter
 
-from support.script import CLOCK, CLOCK_CALLS, THOUGHT
-from support.server import HELLO, serving
+from support.script import CLOCK, CLOCK_CALLS, LONG_CALL, LONG_INPUT, PATCH, THOUGHT
+from support.server import HELLO, LETTERS, serving
 
 PATH = "/v1/messages"
 TOOL = {
     "name": "clock",
     "input_schema": CLOCK["function"]["parameters"],
 }
-ASKED = [{"role": "user", "content": "Time?" + "." * 70}]
+ASKED = [{"role": "user", "content": "Time?"}]
 USUAL = {"model": "any", "max_tokens": 50, "messages": ASKED}
 
 
@@ -78,6 +78,47 @@ def test_why_it_stops(actor, messages):
     assert (
         messages.create(**saying(actor, "Noon", "Hmm.", max_tokens=1)).stop_reason == "max_tokens"
     )
+
+
+def test_the_contexts_end(messages):
+    def request(length):
+        return {"model": "any", "messages": [{"role": "user", "content": "z" * length}]}
+
+    room = 4096 - messages.count_tokens(**request(0)).input_tokens
+    reply = messages.create(**request(room - 2), max_tokens=50, extra_body=LETTERS)
+    assert (reply.stop_reason, reply.usage.output_tokens) == ("model_context_window_exceeded", 2)
+    with pytest.raises(anthropic.BadRequestError, match="too long: 4096 tokens > 4095 maximum"):
+        messages.create(**request(room), max_tokens=50)
+
+
+def test_a_long_calls_input_streams(actor, messages):
+    tool = {"name": "patch", "input_schema": PATCH["function"]["parameters"]}
+    with messages.stream(**saying(actor, *LONG_CALL, tools=[tool])) as stream:
+        assert sum(event.type == "input_json" for event in stream) > 2
+        assert stream.get_final_message().content[0].input == {"input": LONG_INPUT}
+    with messages.stream(**saying(actor, *LONG_CALL, tools=[tool], max_tokens=4)) as stream:
+        assert stream.get_final_message().stop_reason == "max_tokens"
+
+
+def test_a_results_status_and_a_deferred_tool(messages):
+    def count(tools, **result):
+        call = {"type": "tool_use", "id": "1", "name": "clock", "input": {}}
+        turns = [
+            *ASKED,
+            {"role": "assistant", "content": [call]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "1", **result}]},
+        ]
+        return messages.count_tokens(model="any", messages=turns, tools=tools).input_tokens
+
+    plain = count([TOOL])
+    assert count([TOOL], status="failed") == count([TOOL], is_error=True) > plain
+    assert count([TOOL], status="running") > count([TOOL], status="completed") == plain
+
+    other = TOOL | {"name": "sundial"}
+    both, deferred = [TOOL, other], [TOOL, other | {"defer_loading": True}]
+    found = [{"type": "tool_reference", "tool_name": "sundial"}]
+    assert count(deferred) == plain
+    assert count(deferred, content=found) == count(both, content=found) > count(both)
 
 
 def test_a_last_message_of_the_assistant_is_continued(acting_server, messages):

@@ -7,11 +7,11 @@ import pytest
 from openai.types.responses import Response, ResponseStreamEvent
 from pydantic import BaseModel, TypeAdapter
 
-from support.script import CLOCK, CLOCK_CALLS, THOUGHT
+from support.script import CLOCK, CLOCK_CALLS, LONG_CALL, LONG_INPUT, PATCH, THOUGHT
 
 PATH = "/v1/responses"
 TOOL = {"type": "function", **CLOCK["function"]}
-ASKED = "Time?" + "." * 70  # the server's penalties count the prompt's last tokens too
+ASKED = "Time?"
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +80,40 @@ def test_a_cut_reply_is_incomplete_and_may_have_logprobs(actor, acting_server):
         "Noon",
         2,
     )
+
+
+@pytest.mark.parametrize(
+    ("tool", "expected"),
+    [
+        ({"type": "function", **PATCH["function"]}, json.dumps({"input": LONG_INPUT})),
+        ({"type": "custom", "name": "patch"}, LONG_INPUT),
+    ],
+    ids=["function", "custom"],
+)
+def test_a_long_call_streams(actor, acting_server, tool, expected):
+    def events(**more):
+        request = saying(actor, *LONG_CALL, tools=[tool], **more)
+        return acting_server.events(PATH, request.pop("extra_body") | request)
+
+    whole = events(context_management=[{"type": "compaction"}])
+    deltas = [body["delta"] for name, body in whole if name.endswith(".delta")]
+    (item,) = whole[-1][1]["response"]["output"]
+    assert len(deltas) > 2
+    assert "".join(deltas) == item.get("arguments", item.get("input")) == expected
+    (cut,) = events(max_output_tokens=4)[-1][1]["response"]["output"]
+    assert cut["status"] == "incomplete"
+
+
+def test_a_custom_tools_grammar(responses):
+    def reply(syntax, definition, **more):
+        format = {"type": "grammar", "syntax": syntax, "definition": definition}
+        tools = [{"type": "custom", "name": "patch", "format": format}]
+        return responses.create(input=ASKED, tools=tools, reasoning={"effort": "none"}, **more)
+
+    forced = {"tool_choice": {"type": "custom", "name": "patch"}}
+    assert reply("regex", "up|down", **forced).output[0].input in ("up", "down")
+    short, long = (reply("lark", "z" * n, max_output_tokens=1).usage for n in (1, 100))
+    assert long.input_tokens == short.input_tokens + 99
 
 
 def test_structured_output(responses):

@@ -1,10 +1,12 @@
 """Thinking and tools, through the `openai` client."""
 
+import json
+
 import openai
 import pytest
 from openai.types.chat import ChatCompletion
 
-from support.script import CLOCK, THOUGHT
+from support.script import CLOCK, LONG_CALL, LONG_INPUT, PATCH, THOUGHT
 from support.script import CLOCK_CALLS as CALLS
 from support.server import HELLO
 
@@ -18,8 +20,7 @@ def chats(acting_server):
 
 
 def saying(actor, *lines):
-    padded = [{"role": "user", "content": "Time?" + "." * 70}]
-    return {"model": "any", "messages": padded, **actor.saying(*lines)}
+    return {"model": "any", "messages": HELLO, **actor.saying(*lines)}
 
 
 def test_a_round_trip_whole_and_streamed(actor, chats):
@@ -76,6 +77,47 @@ def test_thinking_is_separate_wherever_it_has_a_field(actor, acting_server, chat
     plain = {"prompt": "Time?", **actor.saying(*THOUGHT, "Noon")}
     assert acting_server.ask("POST", "/v1/completions", plain)[1]["choices"][0]["text"] == whole
     assert acting_server.ask("POST", "/v1/completions", plain | {"reasoning": "separate"})[0] == 400
+
+
+@pytest.mark.parametrize(
+    "budget",
+    [
+        {"reasoning_budget": 0},
+        {"thinking_budget_tokens": 0},
+        {"thinking": {"type": "enabled", "budget_tokens": 0}},
+        {"reasoning": {"max_tokens": 0}},
+    ],
+    ids=range(4),
+)
+def test_each_clients_field_for_a_budget(actor, chats, budget):
+    request = saying(actor, *THOUGHT, "Noon")
+    assert chats.create(**request, extra_body=budget).choices[0].message.content == "Hmm.Noon"
+    unlimited = chats.create(**request, extra_body={"reasoning_budget": -1})
+    assert unlimited.choices[0].message.content == "Noon"
+
+
+def test_a_long_calls_arguments_stream(actor, chats):
+    request = saying(actor, *LONG_CALL) | {"tools": [PATCH], "seed": 1}
+    (whole,) = chats.create(**request).choices[0].message.tool_calls
+    with chats.stream(**request) as stream:
+        deltas = [each for each in stream if each.type == "tool_calls.function.arguments.delta"]
+        (call,) = stream.get_final_completion().choices[0].message.tool_calls
+    assert len(deltas) > 2
+    assert (call.id, call.function.arguments) == (whole.id, whole.function.arguments)
+    assert json.loads(call.function.arguments) == {"input": LONG_INPUT}
+
+
+def test_only_the_allowed_tools_are_called(chats):
+    def choice(name):
+        allowed = [{"type": "function", "function": {"name": name}}]
+        return {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": allowed}}
+
+    request = {"model": "any", "messages": HELLO, "tools": [PATCH, CLOCK]}
+    request |= {"reasoning_effort": "none", "parallel_tool_calls": False}
+    (call,) = chats.create(**request, tool_choice=choice("clock")).choices[0].message.tool_calls
+    assert call.function.name == "clock"
+    with pytest.raises(openai.BadRequestError, match="'watch', which is not a tool"):
+        chats.create(**request, tool_choice=choice("watch"))
 
 
 def test_the_switch_is_taken_for_a_model_that_cannot_think(client):

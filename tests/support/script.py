@@ -1,5 +1,7 @@
 """Makes a tiny model write a given text, through the whole engine."""
 
+import json
+
 from ssd_local import Engine
 
 from . import tiny
@@ -10,6 +12,13 @@ CLOCK_CALLS = [
     '<tool_call>\n{"name": "clock", "arguments": {"zone": "UTC"}}\n</tool_call>',
     '\n<tool_call>\n{"name": "clock", "arguments": {"zone":"UTC"}}\n</tool_call>',
 ]
+PATCH = tool("patch", input={"type": "string"})
+LONG_CALL = [
+    '<tool_call>\n{"name": "patch", "arguments": {"input": "',
+    *(f'+say(\\"{word}\\")\\n' * 5 for word in ("one", "two", "three", "four")),
+    '"}}\n</tool_call>',
+]
+LONG_INPUT = json.loads("".join(LONG_CALL).splitlines()[1])["arguments"]["input"]
 THOUGHT = ["<think>", "Hmm.", "</think>"]
 
 

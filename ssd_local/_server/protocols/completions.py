@@ -1,10 +1,12 @@
 """OpenAI's `/v1/chat/completions` and `/v1/completions`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ..._openai.arguments import chat_logprobs, check_text_completion
-from ..._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
+from ..._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse, usage
 from ..._options import FOR_MESSAGES
+from ..._options.checks import Integer
 from ..._result import Chunk, Result
 from ..errors import RefusalError
 from ..requests import (
@@ -24,35 +26,64 @@ def parse_chat(fields: Json, served: Served) -> CompletionRequest:
     fields["logprobs"] = chat_logprobs(fields.get("logprobs"), fields.pop("top_logprobs", None))
     if "max_completion_tokens" in fields:
         fields["max_tokens"] = fields.pop("max_completion_tokens")
-    return chat_request(fields, served, _Choices(ChatResponse(served.model), fields))
+    n = _take_n(fields, 1, served)
+    writer = _Choices([ChatResponse(served.model) for _ in range(n)], n, fields)
+    return replace(chat_request(fields, served, writer), n=n)
 
 
 def parse_completion(fields: Json, served: Served) -> CompletionRequest:
     defaults = {name: value for name, value in served.defaults.items() if name not in FOR_MESSAGES}
-    prompt = fields.pop("prompt", None)
-    if isinstance(prompt, list) and len(prompt) == 1 and isinstance(prompt[0], str | list):
-        prompt = prompt[0]
-    is_ids = isinstance(prompt, list) and prompt and all(type(each) is int for each in prompt)
-    if not (isinstance(prompt, str) or is_ids):
-        raise ValueError("prompt must be one string, or one list of token ids")
-    echo = take_switch(fields, "echo")
-    check_text_completion(echo, prompt, fields)
-    fields.setdefault("reasoning", "inline")
     defaults.setdefault("max_tokens", _USUAL_COMPLETION_TOKENS)
-    writer = _Choices(TextResponse(served.model, prompt, echo), fields)
-    return completion_request(prompt, fields, defaults, writer)
+    given = fields.pop("prompt", None)
+    prompts = given if isinstance(given, list) and not _is_prompt(given) else [given]
+    if not prompts or not all(map(_is_prompt, prompts)):
+        raise ValueError("prompt must be a string, a list of token ids, or a list of either")
+    n = _take_n(fields, len(prompts), served)
+    echo = take_switch(fields, "echo")
+    for prompt in prompts:
+        check_text_completion(echo, prompt, fields)
+    fields.setdefault("reasoning", "inline")
+    responses = [TextResponse(served.model, prompt, echo) for prompt in prompts for _ in range(n)]
+    writer = _Choices(responses, n, fields)
+    return replace(completion_request(prompts, fields, defaults, writer), n=n)
+
+
+def _is_prompt(given: object) -> bool:
+    is_ids = isinstance(given, list) and bool(given) and all(type(each) is int for each in given)
+    return is_ids or isinstance(given, str)
+
+
+def _take_n(fields: Json, prompts: int, served: Served) -> int:
+    n: int = Integer(1)("n", fields.pop("n", 1))
+    if fields.get("best_of") == n:
+        del fields["best_of"]
+    if n * prompts > served.places:
+        raise ValueError(
+            f"this asks for {n * prompts} choices, and the server has places for {served.places}; "
+            "ask for fewer, or raise --max-queue"
+        )
+    return n
 
 
 class _Choices(Writer):
-    def __init__(self, response: ResponseBuilder, fields: Json) -> None:
-        self._response = response
+    def __init__(self, responses: Sequence[ResponseBuilder], n: int, fields: Json) -> None:
+        """There is a response for each choice, and `n` choices in a row share a prompt."""
+        self._responses = responses
+        self._n = n
         self._wants_usage = take_switch(take_object(fields, "stream_options"), "include_usage")
+        self._results: list[Result] = []  # of the choices that have been sent
+        for index, response in enumerate(responses):
+            response.join(responses[0], index)
 
-    def whole(self, result: Result) -> Json:
-        answer = self._response.whole(result)
-        if message := answer["choices"][0].get("message"):
+    def whole(self, results: Sequence[Result]) -> Json:
+        answers = [
+            each.whole(result) for each, result in zip(self._responses, results, strict=True)
+        ]
+        choices = [answer["choices"][0] for answer in answers]
+        for message in filter(None, (choice.get("message") for choice in choices)):
             message["refusal"] = None  # OpenAI's shape has it, and llama-cpp-python's does not
-        return _with_details(answer, result)
+        answer = answers[0] | {"choices": choices, "usage": self._usage(results)}
+        return with_statistics(answer, results[0])
 
     def opening(self, prompt_tokens: int) -> Iterator[str]:
         return map(self._event, self._response.opening())
@@ -62,20 +93,29 @@ class _Choices(Writer):
             yield self._event(body)
 
     def closing(self, result: Result) -> Iterator[str]:
-        yield self._event(_with_details(self._response.closing(result), result))
+        last = self._response.closing(result)
+        yield self._event(with_statistics(last, result))
+        self._results.append(result)
+        if len(self._results) < len(self._responses):
+            return
         if self._wants_usage:
-            yield self._event(_with_details(self._response.usage(result), result))
+            totals = last | {"choices": [], "usage": self._usage(self._results)}
+            yield self._event(with_statistics(totals, self._results[0]))
         yield "data: [DONE]\n\n"
 
     def failure(self, refusal: RefusalError) -> Iterator[str]:
         yield event(refusal.for_openai())
 
+    @property
+    def _response(self) -> ResponseBuilder:
+        return self._responses[len(self._results)]
+
     def _event(self, body: Json) -> str:
         return event({"usage": None} | body if self._wants_usage else body)
 
-
-def _with_details(body: Json, result: Result) -> Json:
-    if "usage" in body:
-        cached = result.stats.cached_prompt_tokens
-        body["usage"]["prompt_tokens_details"] = {"cached_tokens": cached}
-    return with_statistics(body, result)
+    def _usage(self, results: Sequence[Result]) -> Json:
+        prompts = [result.stats for result in results[:: self._n]]
+        read = sum(stats.prompt_tokens for stats in prompts)
+        cached = sum(stats.cached_prompt_tokens for stats in prompts)
+        written = sum(result.stats.generated_tokens for result in results)
+        return usage(read, written) | {"prompt_tokens_details": {"cached_tokens": cached}}

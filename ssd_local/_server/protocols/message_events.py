@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Iterator
 
 from ..._openai.responses import Json
-from ..._result import Result, ToolCall
+from ..._result import Result, ToolCall, ToolCallDelta
 from ..errors import RefusalError
 from ..requests import Served
 from ..writers import BlockWriter, Prose, event, with_statistics
@@ -52,11 +52,15 @@ class MessageWriter(BlockWriter):
             yield self._in_block("delta", delta={"type": "signature_delta", "signature": ""})
         yield self._in_block("stop")
 
-    def _call(self, call: ToolCall) -> Iterator[str]:
+    def _begin_call(self, call: ToolCall) -> Iterator[str]:
         yield self._start({"type": "tool_use", "id": call.id, "name": call.name, "input": {}})
-        self._blocks[-1]["input"] = call.arguments
-        text = call.to_openai()["function"]["arguments"]
-        yield self._in_block("delta", delta={"type": "input_json_delta", "partial_json": text})
+
+    def _add_to_call(self, delta: ToolCallDelta) -> Iterator[str]:
+        self._blocks[-1]["input"] = delta.call.arguments
+        more = {"type": "input_json_delta", "partial_json": delta.text}
+        yield self._in_block("delta", delta=more)
+
+    def _end_call(self, is_cut: bool) -> Iterator[str]:
         yield self._in_block("stop")
 
     def _finish(self, result: Result) -> Iterator[str]:

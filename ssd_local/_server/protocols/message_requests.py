@@ -1,5 +1,6 @@
 """The requests of Anthropic's `/v1/messages`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from ..._errors import quoted
@@ -9,6 +10,7 @@ from .conversation import Conversation, function_tool, leave_out_hosted_tools, u
 from .message_events import MessageWriter
 
 _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
+_STATUSES = {"completed": "", "failed": "Error: ", "running": "Still running: "}
 # Claude Code's first block is meant for the API. It varies, so nothing after it would stay cached.
 _ATTRIBUTION = "x-anthropic-billing-header:"
 
@@ -20,13 +22,14 @@ def parse_message(fields: Json, served: Served) -> CompletionRequest:
 
 
 def parse_prompt(fields: Json, served: Served) -> CompletionRequest:
-    messages = _messages(fields.pop("system", []), take_list(fields, "messages"))
+    turns = take_list(fields, "messages")
+    messages = _messages(fields.pop("system", []), turns)
     if messages and messages[-1]["role"] == "assistant" and "tool_calls" not in messages[-1]:
         fields.setdefault("continue_final_message", True)
     fields["messages"] = messages
     if "stop_sequences" in fields:
         fields["stop"] = take_list(fields, "stop_sequences")
-    _translate_tools(fields)
+    _translate_tools(fields, set(_tools_in(turns)))
 
     output = take_object(fields, "output_config")
     if format := output.get("format") or fields.pop("output_format", None):
@@ -62,7 +65,10 @@ def _add(conversation: Conversation, role: str, block: Any, where: str) -> None:
             conversation.add_call(id, name, arguments)
         case {"type": "tool_result", "tool_use_id": str(id)}:
             text = "\n".join(_text(part, where) for part in _blocks(block.get("content") or []))
-            conversation.add_result(id, f"Error: {text}" if block.get("is_error") else text)
+            status = "failed" if block.get("is_error") else block.get("status") or "completed"
+            if not isinstance(status, str) or status not in _STATUSES:
+                raise ValueError(f"the status of {where} must be one of {', '.join(_STATUSES)}")
+            conversation.add_result(id, _STATUSES[status] + text)
         case _:
             conversation.add_text(role, _text(block, where))
 
@@ -73,21 +79,43 @@ def _blocks(content: object) -> list[Any]:
 
 def _text(block: Any, where: str) -> str:
     match block:
-        case (
-            str(text)
-            | {"type": "text", "text": str(text)}
-            | {"type": "document", "source": {"type": "text", "data": str(text)}}
-        ):
+        case str(text) | {"type": "text", "text": str(text)}:
             return text
+        case {"type": "tool_reference", "tool_name": str(name)}:
+            return f"The tool {name} can now be called."
+        case (
+            {"type": "document", "source": {"type": "text", "data": str() as content}}
+            | {"type": "document", "source": {"type": "content", "content": content}}
+            | {"type": "search_result", "content": content}
+        ):
+            about = (block.get(name) for name in ("title", "source", "context"))
+            parts = [each for each in about if isinstance(each, str)] + _blocks(content)
+            return "\n".join(_text(part, where) for part in parts)
     raise unsupported(block, where)
 
 
-def _translate_tools(fields: Json) -> None:
+def _tools_in(blocks: list[Any]) -> Iterator[str]:
+    """The names of those that the conversation has called, or has found by a search."""
+    for block in blocks:
+        match block:
+            case {"tool_name": str(name)} | {"type": "tool_use", "name": str(name)}:
+                yield name
+            case {"content": list(inner)}:
+                yield from _tools_in(inner)
+
+
+def _translate_tools(fields: Json, loaded: set[str]) -> None:
     functions, hosted = [], []
-    for tool in take_list(fields, "tools"):
+    tools, choice = take_list(fields, "tools"), take_object(fields, "tool_choice")
+    # A deferred tool waits to be found, unless the search is one that only Anthropic can run.
+    kinds = (str(tool.get("type")) for tool in tools if isinstance(tool, dict))
+    defers = not any(kind.startswith("tool_search") for kind in kinds)
+    for tool in tools:
         match tool:
             case {"name": str(name), "input_schema": schema}:
-                functions.append(function_tool(name, tool, schema))
+                is_loaded = name in loaded or name == choice.get("name")
+                if is_loaded or not (defers and tool.get("defer_loading")):
+                    functions.append(function_tool(name, tool, schema))
             case {"type": str(kind)} if kind != "custom":
                 hosted.append(kind)
             case _:
@@ -96,7 +124,6 @@ def _translate_tools(fields: Json) -> None:
     if functions:
         fields["tools"] = functions
 
-    choice = take_object(fields, "tool_choice")
     if take_switch(choice, "disable_parallel_tool_use"):
         fields["parallel_tool_calls"] = False
     match choice:

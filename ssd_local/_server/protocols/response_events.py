@@ -7,7 +7,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from ..._openai.responses import Json, logprob_entry
-from ..._result import Chunk, Result, ToolCall
+from ..._result import Chunk, Result, ToolCall, ToolCallDelta
 from ..errors import RefusalError
 from ..requests import Served
 from ..writers import BlockWriter, Prose, event, with_statistics
@@ -22,6 +22,7 @@ _REPEATED: Json = {
     "tools": [],
 }
 _PARTS = {"reasoning": "reasoning_text", "text": "output_text"}
+_CALL_FIELDS = {"function_call": "arguments", "custom_tool_call": "input"}
 
 
 class ToolKind(NamedTuple):
@@ -90,21 +91,25 @@ class ResponseWriter(BlockWriter):
         yield self._in_item("content_part.done", content_index=0, part=part)
         yield self._end_item(content=[part], status="incomplete" if is_cut else "completed")
 
-    def _call(self, call: ToolCall) -> Iterator[str]:
+    def _begin_call(self, call: ToolCall) -> Iterator[str]:
         name, namespace, takes_text = self._kinds.get(call.name, ToolKind(call.name))
-        kind, field = (
-            ("custom_tool_call", "input") if takes_text else ("function_call", "arguments")
-        )
-        text = (
-            call.arguments.get("input", "")
-            if takes_text
-            else call.to_openai()["function"]["arguments"]
-        )
+        kind = "custom_tool_call" if takes_text else "function_call"
         named = {"name": name} | ({"namespace": namespace} if namespace else {})
-        yield self._add_item("fc", type=kind, call_id=call.id, **named, **{field: ""})
-        yield self._in_item(f"{kind}_{field}.delta", delta=text)
-        yield self._in_item(f"{kind}_{field}.done", name=name, **{field: text})
-        yield self._end_item(status="completed", **{field: text})
+        self._texts = []
+        yield self._add_item("fc", type=kind, call_id=call.id, **named, **{_CALL_FIELDS[kind]: ""})
+
+    def _add_to_call(self, delta: ToolCallDelta) -> Iterator[str]:
+        kind, text = self._items[-1]["type"], delta.text
+        if kind == "custom_tool_call":
+            text = delta.call.arguments.get("input", "")[sum(map(len, self._texts)) :]
+        self._texts.append(text)
+        yield self._in_item(f"{kind}_{_CALL_FIELDS[kind]}.delta", delta=text)
+
+    def _end_call(self, is_cut: bool) -> Iterator[str]:
+        kind, name = self._items[-1]["type"], self._items[-1]["name"]
+        written = {_CALL_FIELDS[kind]: "".join(self._texts)}
+        yield self._in_item(f"{kind}_{_CALL_FIELDS[kind]}.done", name=name, **written)
+        yield self._end_item(status="incomplete" if is_cut else "completed", **written)
 
     def _finish(self, result: Result) -> Iterator[str]:
         response = with_statistics(self._whole(result), result)

@@ -13,12 +13,6 @@ NO_STORAGE = (
 )
 _NEED_STORAGE = ("store", "previous_response_id", "conversation", "background", "prompt")
 _ROLES = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
-_ANY_TEXT = {
-    "type": "object",
-    "properties": {"input": {"type": "string"}},
-    "required": ["input"],
-    "additionalProperties": False,
-}
 
 
 def parse_response(fields: Json, served: Served) -> CompletionRequest:
@@ -89,6 +83,18 @@ def _full_name(named: Json) -> str:
     return f"{named['namespace']}.{named['name']}" if named.get("namespace") else named["name"]
 
 
+def _as_function(name: str, custom_tool: Json) -> Json:
+    """Of one string. A regular expression can bind that, and another grammar is only shown."""
+    text: Json = {"type": "string"}
+    match custom_tool.get("format"):
+        case {"syntax": "regex", "definition": str(pattern)}:
+            text["pattern"] = f"^(?:{pattern})$"
+        case {"definition": str(grammar)}:
+            text["description"] = f"It must match this grammar:\n{grammar}"
+    parameters = {"type": "object", "properties": {"input": text}, "required": ["input"]}
+    return function_tool(name, custom_tool, parameters | {"additionalProperties": False})
+
+
 def _translate_tools(fields: Json) -> dict[str, ToolKind]:
     """Returns what each function stands for, by the name that the model sees."""
     functions, hosted, kinds = [], [], {}
@@ -98,8 +104,10 @@ def _translate_tools(fields: Json) -> dict[str, ToolKind]:
             case {"type": "function" | "custom" as kind, "name": str(name)}:
                 full = _full_name({"namespace": namespace, "name": name})
                 kinds[full] = ToolKind(name, namespace, takes_text=kind == "custom")
-                parameters = _ANY_TEXT if kind == "custom" else tool.get("parameters")
-                functions.append(function_tool(full, tool, parameters))
+                if kind == "custom":
+                    functions.append(_as_function(full, tool))
+                else:
+                    functions.append(function_tool(full, tool, tool.get("parameters")))
             case {"type": "namespace", "name": str(name), "tools": list(members)}:
                 for member in members:
                     add(member, name)

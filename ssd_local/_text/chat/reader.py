@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import partial
 from typing import Any, NamedTuple
 
 import regex
@@ -12,6 +13,10 @@ from ..grammar.schema import Schema
 from .arguments import UnreadableError
 from .markup import TAG, after_space, any_of
 from .reply_format import ReplyFormat, Section
+
+_LONG_ARGUMENTS = 64  # in characters; shorter ones come whole
+# An unfinished call is read again once it has grown by this factor, so the work stays linear.
+_GROWTH = 1.03
 
 
 class Place(Enum):
@@ -35,6 +40,8 @@ class Parts:
     text: str = ""
     reasoning: str = ""
     calls: list[WrittenCall] = field(default_factory=list)
+    unfinished_call: WrittenCall | None = None
+    """A long one that follows those, as far as it is written."""
 
 
 def markers_of(
@@ -79,6 +86,7 @@ class ReplyReader:
         self._space = ""  # held, in case markup follows
         self._follows_markup = False
         self._tried = 0  # so much of what is unread was no whole call
+        self._shown = 0  # and so much of it was read as an unfinished one
         self._parts = Parts()
         steps = {Place.THINKING: self._read_thinking, Place.ANSWER: self._read_answer}
         self._step: Callable[[], bool] = steps.get(place, self._read_start)
@@ -167,20 +175,33 @@ class ReplyReader:
         assert calls is not None
         # Parsing anew after every piece would be slow for long arguments.
         new, self._tried = text[self._tried :], len(text)
-        if not any(mark in new for tail in calls.tails for mark in tail.strip()[-1:] or "})"):
+        may_end = any(mark in new for tail in calls.tails for mark in tail.strip()[-1:] or "})")
+        has_grown = len(text) > self._shown * _GROWTH
+        if not (may_end or has_grown):
             return False
         leads = (opening + head for opening in openings for head in calls.heads)
         if not (head := after_space(*leads).match(text)):
             return False
+        name, id = head["name"], head.groupdict().get("id")
+        read = partial(calls.arguments.read, text, head.end(), self._tools.get(name))
         with suppress(UnreadableError, RecursionError):
-            arguments, at = calls.arguments.read(text, head.end(), self._tools.get(head["name"]))
-            if tail := after_space(*calls.tails).match(text, at):
-                id = head.groupdict().get("id") or tail.groupdict().get("id")
-                self._parts.calls.append(WrittenCall(head["name"], arguments, id))
-                self._unread = text[tail.end() if tail[0].strip() else at :]
-                self._follows_markup, self._step = True, self._read_further_calls
-                self._tried = 0
-                return True
+            if may_end:
+                arguments, at = read()
+                if tail := after_space(*calls.tails).match(text, at):
+                    # A long call may have been shown, under an id of ours, before its own came.
+                    if id is None and at - head.end() <= _LONG_ARGUMENTS:
+                        id = tail.groupdict().get("id")
+                    self._parts.calls.append(WrittenCall(name, arguments, id))
+                    self._unread = text[tail.end() if tail[0].strip() else at :]
+                    self._follows_markup, self._step = True, self._read_further_calls
+                    self._tried = self._shown = 0
+                    return True
+        with suppress(UnreadableError, RecursionError):
+            if has_grown:
+                self._shown = len(text)
+                arguments, at = read(is_open=True)
+                if at - head.end() > _LONG_ARGUMENTS:
+                    self._parts.unfinished_call = WrittenCall(name, arguments, id)
         return False
 
     def _enter(self, marker: regex.Match[str]) -> bool:
@@ -206,9 +227,9 @@ class ReplyReader:
         text, self._unread = self._unread[:at], self._unread[at:]
         return text, match if match and not match.partial else None
 
-    def _is_text(self, partial: regex.Match[str]) -> bool:
+    def _is_text(self, start: regex.Match[str]) -> bool:
         """At the end, the start of a marker is only markup if it has a whole tag."""
-        return self._ended and not TAG.search(partial[0])
+        return self._ended and not TAG.search(start[0])
 
     def _spaced(self, text: str, holds: bool) -> str:
         whole = self._space + text

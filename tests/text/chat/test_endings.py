@@ -9,17 +9,18 @@ from ssd_local import Engine
 from support import tiny
 from support.chat_formats import tool
 from support.reference import needs_our_kernels
-from support.script import CLOCK, CLOCK_CALLS, Actor
+from support.script import CLOCK, Actor
 
 ASKED = [{"role": "user", "content": "Where?"}]
 THOUGHT = ["<think>", "One.\n\nTwo.", " Three.", "</think>", "\n\n"]
 ANSWER = ["Paris.", "\n\nOr Rome."]
+CALL = ["<tool_call>", '\n{"name": "clock", "arguments": {"zone": "UTC"}}\n', "</tool_call>"]
 QUOTED = '"Paris, France"'
 
 
 @pytest.fixture(scope="module", params=[True, False], ids=["controls", "text"])
 def actor(templates, tmp_path_factory, request):
-    lines = [*THOUGHT, *ANSWER, QUOTED, *CLOCK_CALLS]
+    lines = [*THOUGHT, *ANSWER, QUOTED, *CALL]
     path = tmp_path_factory.mktemp("endings") / "actor.gguf"
     return Actor(path, templates["Qwen-Qwen3-0.6B"], lines, request.param)
 
@@ -47,7 +48,7 @@ def test_it_binds_white_space_that_no_marker_follows(actor, acting, lines, more)
 
 @pytest.mark.parametrize("stop", ['"zone"', "\n", "<", "</tool_call>"])
 def test_it_leaves_a_call_whole(actor, acting, stop):
-    options = actor.saying("Paris.", "\n\n", CLOCK_CALLS[0])
+    options = actor.saying("Paris.", "\n\n", *CALL)
     result = acting.generate(ASKED, tools=[CLOCK], stop=stop, max_tokens=99, **options)
     assert (result.text, result.finish_reason) == ("Paris.", "tool_calls")
     assert [call.arguments for call in result.tool_calls] == [{"zone": "UTC"}]
@@ -80,9 +81,9 @@ def test_a_budget_that_is_not_reached_changes_nothing(actor, acting):
 def test_a_closing_of_many_tokens_comes_alike_in_every_mode(tiny_draft, tmp_path, more):
     template = "{% for m in messages %}{{ m.content }}{% endfor %}{# </think> #}<think>"
     path = tiny.write_model(tmp_path / "thinker.gguf", template=template)
-    options = {"reasoning_budget": 120, "max_tokens": 160, "seed": 2, **more}
+    options = {"reasoning_budget": 30, "max_tokens": 50, "seed": 2, **more}
     with Engine(path, draft=tiny_draft) as engine:
         plain, *others = (engine.generate(ASKED, mode=m, **options) for m in ("ar", "sd", "ssd"))
         pieces = [engine._tokenizer.piece(token) for token in plain.tokens]
     assert all(each.tokens == plain.tokens for each in others)
-    assert b"</think>" in b"".join(pieces[120:131])  # a grammar first finishes the character
+    assert b"</think>" in b"".join(pieces[30:41])  # a grammar first finishes the character

@@ -14,30 +14,42 @@ _WORDS = {"true": True, "True": True, "false": False, "False": False, "null": No
 _SPACE = regex.compile(r"\s*")
 _SCALAR = regex.compile(rf"{'|'.join(_WORDS)}|-?(?:0|[1-9]\d{{0,999}})(?:\.\d+)?(?:[eE][+-]?\d+)?")
 _STRING = regex.compile(r""" "(?:[^"\\]|\\.)*+" | '(?:[^'\\]|\\.)*+' """, regex.X | regex.S)
+_STRING_START = regex.compile(r"(?:[^\\]|\\u\w{4}|\\U\w{8}|\\x\w{2}|\\[^uUx])++", regex.S)
+_NUMBER_GOES_ON = regex.compile(r"[.eE+-]{0,2}\Z")
 _ESCAPE = regex.compile(r"""\\(?:(?P<known>[\\'"abfnrtvxuU])|.)""")
 _BARE_KEY = regex.compile(r"[^:=,{}()\[\]]+")
 
 
 class Literals:
-    def __init__(self, text: str, at: int = 0, quote: str | None = None) -> None:
-        """Between two of `quote` stands a string with no escapes."""
+    def __init__(
+        self, text: str, at: int = 0, quote: str | None = None, is_open: bool = False
+    ) -> None:
+        """Between two of `quote` stands a string with no escapes.
+
+        With `is_open`, the text's end closes whatever has begun.
+        """
         self.at = at
         self._text = text
         self._quote = quote
+        self._is_open = is_open
+        self._until_the_end = suppress(*[UnreadableError] * is_open)
 
     def value(self) -> Any:
         if self._takes("{"):
             return self._pairs(":", "}")
         if self._takes("["):
             items: list[Any] = []
-            while not self._takes("]"):
-                if items:
-                    self._expect(",")
-                items.append(self.value())
+            with self._until_the_end:
+                while not self._takes("]"):
+                    if items:
+                        self._expect(",")
+                    items.append(self.value())
             return items
         if (string := self._string()) is not None:
             return string
         word = self._match(_SCALAR)
+        if self._is_open and _NUMBER_GOES_ON.match(self._text, self.at):
+            raise UnreadableError
         value = _WORDS[word] if word in _WORDS else json.loads(word)
         if isinstance(value, float) and not math.isfinite(value):
             raise UnreadableError
@@ -50,13 +62,14 @@ class Literals:
 
     def _pairs(self, joiner: str, end: str) -> dict[str, Any]:
         found: dict[str, Any] = {}
-        while not self._takes(end):
-            if found:
-                self._expect(",")
-            if (key := self._string()) is None:
-                key = self._match(_BARE_KEY).strip()
-            self._expect(joiner)
-            found[key] = self.value()
+        with self._until_the_end:
+            while not self._takes(end):
+                if found:
+                    self._expect(",")
+                if (key := self._string()) is None:
+                    key = self._match(_BARE_KEY).strip()
+                self._expect(joiner)
+                found[key] = self.value()
         return found
 
     def _takes(self, mark: str) -> bool:
@@ -73,11 +86,16 @@ class Literals:
         self._match(_SPACE)
         if self._quote and self._takes(self._quote):
             if (end := self._text.find(self._quote, self.at)) < 0:
-                raise UnreadableError
+                if not self._is_open:
+                    raise UnreadableError
+                end = max(self.at, len(self._text) - len(self._quote))  # the quote may have begun
             string, self.at = self._text[self.at : end], end + len(self._quote)
             return string
         if not self._text.startswith(("'", '"'), self.at):
             return None
+        if self._is_open and not _STRING.match(self._text, self.at):
+            start = self._match(_STRING_START)
+            return _unquoted(start + start[0])[:-1]  # the last may be half of a surrogate pair
         return _unquoted(self._match(_STRING))
 
     def _match(self, pattern: regex.Pattern[str]) -> str:

@@ -25,8 +25,10 @@ _PYTHON_STRING = r"""/'([^'\\\n]|\\['"\\nrt])*'/"""
 
 @dataclass(frozen=True)
 class JsonArguments(ArgumentSyntax):
-    def read(self, text: str, at: int, schema: Schema | None) -> tuple[Arguments, int]:
-        return Literals(text, at).enclosed("{", ":", "}")
+    def read(
+        self, text: str, at: int, schema: Schema | None, is_open: bool = False
+    ) -> tuple[Arguments, int]:
+        return Literals(text, at, is_open=is_open).enclosed("{", ":", "}")
 
     def grammar(self, lark: Lark, schema: Schema) -> str:
         return lark.rule(schema.lark(schema.root, FREE_SPACE))
@@ -36,8 +38,10 @@ class JsonArguments(ArgumentSyntax):
 class PythonArguments(ArgumentSyntax):
     """`(city="Oslo", days=2)`"""
 
-    def read(self, text: str, at: int, schema: Schema | None) -> tuple[Arguments, int]:
-        return Literals(text, at).enclosed("(", "=", ")")
+    def read(
+        self, text: str, at: int, schema: Schema | None, is_open: bool = False
+    ) -> tuple[Arguments, int]:
+        return Literals(text, at, is_open=is_open).enclosed("(", "=", ")")
 
     def write(self, arguments: Mapping[str, Any]) -> str:
         def spelt(value: Any) -> str:
@@ -67,8 +71,10 @@ class GemmaArguments(ArgumentSyntax):
 
     quote: str
 
-    def read(self, text: str, at: int, schema: Schema | None) -> tuple[Arguments, int]:
-        return Literals(text, at, self.quote).enclosed("{", ":", "}")
+    def read(
+        self, text: str, at: int, schema: Schema | None, is_open: bool = False
+    ) -> tuple[Arguments, int]:
+        return Literals(text, at, self.quote, is_open).enclosed("{", ":", "}")
 
     def markup(self) -> list[str]:
         return [self.quote]

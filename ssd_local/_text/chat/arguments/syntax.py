@@ -22,8 +22,13 @@ class UnreadableError(ValueError):
 
 class ArgumentSyntax(ABC):
     @abstractmethod
-    def read(self, text: str, at: int, schema: Schema | None) -> tuple[Arguments, int]:
-        """Those that begin at `at`, and where they end. Raises `UnreadableError`."""
+    def read(
+        self, text: str, at: int, schema: Schema | None, is_open: bool = False
+    ) -> tuple[Arguments, int]:
+        """Those that begin at `at`, and where they end. Raises `UnreadableError`.
+
+        With `is_open` the text may end before they do, and it gives what is settled of them.
+        """
 
     @abstractmethod
     def grammar(self, lark: Lark, schema: Schema) -> str: ...

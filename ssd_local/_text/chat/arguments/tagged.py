@@ -39,7 +39,9 @@ class TaggedArguments(ArgumentSyntax):
     def markup(self) -> list[str]:
         return [*self.starts, self.end]
 
-    def read(self, text: str, at: int, schema: Schema | None) -> tuple[Arguments, int]:
+    def read(
+        self, text: str, at: int, schema: Schema | None, is_open: bool = False
+    ) -> tuple[Arguments, int]:
         found = {}
         while not after_space(self.tail).match(text, at):
             matches = {each: after_space(each).match(text, at) for each in self.starts}
@@ -50,12 +52,15 @@ class TaggedArguments(ArgumentSyntax):
                 default=("", None),
             )
             if match is None:
+                if is_open:
+                    break
                 raise UnreadableError
             key = match["key"].strip()
             end = self.end.replace(KEY, key)
-            if not (closing := regex.compile(loosely(end)).search(text, match.end())):
+            closing = regex.compile(loosely(end)).search(text, match.end())
+            if not (closing or is_open):
                 raise UnreadableError
-            value = text[match.end() : closing.start()]
+            value = text[match.end() : closing.start() if closing else None]
             value = value.removeprefix(start[len(start.rstrip()) :])
             value = value.removesuffix(end[: len(end) - len(end.lstrip())])
             if self.takes_cdata and value.startswith(CDATA[0]):
@@ -63,6 +68,10 @@ class TaggedArguments(ArgumentSyntax):
             kinds = {kind for kind, own in zip(KINDS, self.starts, strict=True) if own == start}
             if "string" in kinds and schema is not None:
                 kinds = kinds & _kinds_of(schema, key) or kinds
+            if closing is None:
+                if kinds == {"string"}:  # its last characters may be the start of markup
+                    found[key] = value[: -len(end) - len(CDATA[1])]
+                return found, len(text)
             found[key], at = _typed(value, kinds), closing.end()
         return found, at
 

@@ -1,0 +1,39 @@
+"""Gives a reply's calls their ids, and cuts their arguments into pieces for a stream."""
+
+from ..._result import ToolCall, ToolCallDelta
+from .call_ids import new_id
+from .reader import WrittenCall
+
+
+class Calls:
+    def __init__(self, prompt: list[int], seed: int) -> None:
+        self.whole: list[ToolCall] = []
+        self._sources = prompt, seed
+        self._begun: ToolCall | None = None
+        self._sent = ""  # of its arguments
+
+    def extend(self, written: WrittenCall) -> list[ToolCallDelta]:
+        """With more of a call that is not yet whole."""
+        call = self._identified(written)
+        settled = call._json.rstrip('"]}')
+        if not settled.startswith(self._sent) or settled == self._sent:
+            return []
+        new, self._begun, self._sent = settled.removeprefix(self._sent), call, settled
+        return [ToolCallDelta(len(self.whole), call, new, is_last=False)]
+
+    def finish(self, written: WrittenCall) -> ToolCallDelta:
+        call = self._identified(written)
+        text = call._json
+        if self._begun and not text.startswith(self._sent):
+            # The model wrote a key twice. In JSON too the later one counts.
+            text = f"{self._begun._json[:-1]}, {text[1:]}"
+        delta = ToolCallDelta(len(self.whole), call, text.removeprefix(self._sent), is_last=True)
+        self.whole.append(call)
+        self._begun, self._sent = None, ""
+        return delta
+
+    def _identified(self, written: WrittenCall) -> ToolCall:
+        id = self._begun.id if self._begun else written.id
+        if id is None or any(call.id == id for call in self.whole):
+            id = new_id(*self._sources, len(self.whole))
+        return ToolCall(id, written.name, written.arguments)
