@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import quoted
-from .._options.checks import to_utf8
 
 # Arguments that we do not support, with the values at which they change nothing.
 _HARMLESS: dict[str, tuple[object, ...]] = {
@@ -89,7 +88,6 @@ def _plain(message: object, where: str) -> dict[str, Any]:
         content = "\n".join(_text_of(part, where) for part in content)
     if not isinstance(content, str | None):
         raise ValueError(f"the content of {where} must be a string or a list of parts")
-    to_utf8(content or "", where)
     given = {name: value for name, value in message.items() if value is not None}
     return {**given, "role": _ROLES[role], "content": content or ""}
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypedDict
 
 from .._errors import quoted
 from .._limits import MOST_TOOL_CHARACTERS, MOST_TOOLS
-from .checks import Choice, Custom, Integer, Switch, to_utf8
+from .checks import Choice, Custom, Integer, Switch, well_formed
 from .declaration import Flag, Option, Options
 
 Reasoning = Literal["separate", "inline"]
@@ -30,7 +30,7 @@ def _tools(given: object) -> list[dict[str, Any]] | None:
         raise ValueError(f"tools cannot be written as JSON: {error}") from None
     if len(text) > MOST_TOOL_CHARACTERS:
         raise ValueError(f"tools have over {MOST_TOOL_CHARACTERS} characters; give fewer")
-    tools = [_tool(tool, index) for index, tool in enumerate(json.loads(to_utf8(text, "a tool")))]
+    tools = [_tool(tool, index) for index, tool in enumerate(json.loads(well_formed(text)))]
     names = [tool["function"]["name"] for tool in tools]
     if twice := [name for name in names if names.count(name) > 1]:
         raise ValueError(f"two tools are called {twice[0]}; rename one")

@@ -108,6 +108,13 @@ class Custom(Check):
         return self.description
 
 
+def well_formed(text: str) -> str:
+    """With U+FFFD for each lone surrogate, such as JavaScript leaves when it cuts an emoji."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
 def to_utf8(text: str, what: str) -> bytes:
     try:
         return text.encode()

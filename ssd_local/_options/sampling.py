@@ -17,7 +17,7 @@ from .._limits import (
     MOST_STOP_CHARACTERS,
     MOST_STOPS,
 )
-from .checks import Custom, Integer, Number, Switch, to_utf8
+from .checks import Custom, Integer, Number, Switch, well_formed
 from .declaration import Flag, Option, Options
 
 if TYPE_CHECKING:
@@ -39,8 +39,7 @@ def _strings(name: str, most: int, longest: int) -> Custom:
                 raise ValueError(
                     f"{name} takes strings of at most {longest} characters; shorten it"
                 )
-            to_utf8(each, f"a {name} string")
-        return strings
+        return tuple(map(well_formed, strings))
 
     return Custom(convert, "a string or a list of strings")
 
@@ -84,8 +83,7 @@ def _grammar(given: object) -> str:
 def _constraint(name: str, text: str) -> str:
     if len(text) > MOST_GRAMMAR_CHARACTERS:
         raise ValueError(f"{name} has over {MOST_GRAMMAR_CHARACTERS} characters; shorten it")
-    to_utf8(text, "the grammar or schema")
-    return text
+    return well_formed(text)
 
 
 class CommonSamplingOptions(TypedDict, total=False):

@@ -1,15 +1,18 @@
 """A vocabulary's special tokens, and how text is kept from becoming one."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain, pairwise
 from typing import Any
 
+from .._deadline import check_cancellation
 from .._errors import PromptError
 from .._limits import DEEPEST_MESSAGE
 from .._native import core
-from .._options.checks import to_utf8
+from .._options.checks import well_formed
 from .spellings import pattern_of
+from .tokenizer import Tokenizer
 
 _STAND_INS = range(0x20000, 0x2A6D7)  # rare, and printable, so that `repr` leaves them alone
 _WHITE_SPACE = " \t\n\v\f\r"
@@ -24,8 +27,8 @@ _HTML = re.compile(
 class Markers:
     """A control token has no text. A user-defined one has, and any text that spells it is it."""
 
-    def __init__(self, vocabulary: core.Vocabulary) -> None:
-        self._vocabulary = vocabulary
+    def __init__(self, vocabulary: core.Vocabulary, tokenizer: Tokenizer) -> None:
+        self._tokenizer = tokenizer
         special = [token for token in vocabulary.special_tokens() if token.spelling]
         self.controls = {token.spelling: token for token in special if token.is_control}
         self.ends_of_turn = [token.spelling for token in special if token.ends_turn]
@@ -37,40 +40,37 @@ class Markers:
             and not _HTML.fullmatch(token.spelling)
         ]
         self._control_pattern = pattern_of(self.controls)
-        self._starts: dict[tuple[bool, tuple[str, ...]], re.Pattern[str]] = {}
+        self._starts: dict[object, re.Pattern[str]] = {}
 
-    def starts(self, user_defined: bool, spared: Collection[str]) -> re.Pattern[str]:
+    def starts(
+        self, user_defined: bool, spared: Collection[str], also: Collection[str]
+    ) -> re.Pattern[str]:
         """Matches the first character of each marker that `Disguise.hide` is to hide."""
-        if (key := (user_defined, tuple(spared))) not in self._starts:
-            spellings = [*self.controls, *self.user_defined * user_defined]
-            hidden = (each for each in spellings if not any(each in text for text in spared))
-            self._starts[key] = re.compile(f"(?={pattern_of(hidden).pattern}).", re.DOTALL)
+        if (key := (user_defined, tuple(spared), tuple(also))) not in self._starts:
+            spellings = [*self.controls, *self.user_defined * user_defined, *also]
+            hidden = [each for each in spellings if not any(each in text for text in spared)]
+            # A pattern that begins with a set of characters skips other text much faster.
+            first = re.escape("".join({"<", *(each[0] for each in hidden)}))
+            self._starts[key] = re.compile(f"[{first}](?<=(?={pattern_of(hidden).pattern})(?s:.))")
         return self._starts[key]
 
-    def tokenize(self, text: str, disguise: "Disguise") -> list[int]:
-        # Even parts are text, and odd parts the template's own control tokens.
-        parts = self._control_pattern.split(text)
-        controls = [self.controls[spelling] for spelling in parts[1::2]]
-        tokens: list[int] = []
-        for before, part, after in zip(
-            [None, *controls], parts[::2], [*controls, None], strict=True
-        ):
+    def batches(self, text: str, disguise: "Disguise") -> Iterator[list[int]]:
+        """The tokens of a template's output, a few at a time."""
+        start, before = 0, None
+        for match in chain(self._control_pattern.finditer(text), [None]):
+            after = self.controls[match[0]] if match else None
+            part = text[start : match.start() if match else None]
             if before and before.strips_right:
                 part = part.lstrip(_WHITE_SPACE)
             if after and after.strips_left:
                 part = part.rstrip(_WHITE_SPACE)
-            first, *others = (to_utf8(each, "a message") for each in disguise.reveal(part))
-            tokens += self._vocabulary.tokenize(first, control_tokens=False)
-            for other in others:
-                tokens += self._pieces.tokenize(other)
-            if after:
-                tokens.append(after.token)
-        return tokens
-
-    @cached_property
-    def _pieces(self) -> core.PieceIndex:
-        """It adds no space before a text, as some tokenizers do."""
-        return core.PieceIndex(self._vocabulary)
+            pieces = (well_formed(piece).encode() for piece in disguise.reveal(part))
+            yield from self._tokenizer.batches(next(pieces), control_tokens=False)
+            for piece in pieces:
+                yield from self._tokenizer.continuing_batches(piece)
+            if match and after:
+                yield [after.token]
+                start, before = match.end(), after
 
 
 class Disguise:
@@ -83,35 +83,45 @@ class Disguise:
         self._free = (char for char in map(chr, _STAND_INS) if char not in taken)
         self._stand_ins: dict[tuple[str, bool], str] = {}
 
-    def hide(self, value: Any, user_defined: bool = False, spared: Collection[str] = ()) -> Any:
-        """A copy with its control tokens hidden, but for those that are part of `spared` texts."""
-        return self._hidden(value, self._markers.starts(user_defined, spared))
+    def hide(
+        self,
+        value: Any,
+        user_defined: bool = False,
+        spared: Collection[str] = (),
+        also: Collection[str] = (),
+    ) -> Any:
+        """A copy with its control tokens hidden, but for those that are part of `spared` texts.
 
-    def reveal(self, text: str) -> list[str]:
+        The texts in `also` are hidden from the template only, and the tokenizer sees them whole.
+        """
+        starts = self._markers.starts(user_defined, spared, also)
+        return self._hidden(value, partial(starts.sub, partial(self._stand_in, user_defined)))
+
+    def reveal(self, text: str) -> Iterator[str]:
         """In parts, which break each user-defined marker so that no tokenizer sees it whole."""
-        parts = [text]
-        for (original, breaks), stand_in in self._stand_ins.items():
-            if breaks:
-                parts = [each for part in parts for each in re.split(f"(?<={stand_in})", part)]
-            parts = [part.replace(stand_in, original) for part in parts]
-        return parts
+        breaking = "".join(each for (_, breaks), each in self._stand_ins.items() if breaks)
+        ends = (match.end() for match in re.finditer(f"[{breaking}]", text)) if breaking else ()
+        for start, end in pairwise(chain([0], ends, [len(text)])):
+            part = text[start:end]
+            for (original, _), stand_in in self._stand_ins.items():
+                part = part.replace(stand_in, original)
+            yield part
 
-    def _hidden(self, value: Any, starts: re.Pattern[str]) -> Any:
+    def _hidden(self, value: Any, swap: Callable[[str], str]) -> Any:
+        check_cancellation()
         if isinstance(value, str):
-            return starts.sub(self._stand_in, value)
+            return swap(well_formed(value))
         if isinstance(value, Mapping):
             return {
-                self._hidden(key, starts) if isinstance(key, str) else key: self._hidden(
-                    item, starts
-                )
+                self._hidden(key, swap) if isinstance(key, str) else key: self._hidden(item, swap)
                 for key, item in value.items()
             }
         if isinstance(value, Sequence):
-            return [self._hidden(item, starts) for item in value]
+            return [self._hidden(item, swap) for item in value]
         return value
 
-    def _stand_in(self, match: re.Match[str]) -> str:
-        key = match[0], match[1] not in self._markers.controls
+    def _stand_in(self, user_defined: bool, match: re.Match[str]) -> str:
+        key = match[0], user_defined and match[1] not in self._markers.controls
         if key not in self._stand_ins:
             if (free := next(self._free, None)) is None:
                 raise PromptError("The messages hold every rare Chinese character. Take some out.")

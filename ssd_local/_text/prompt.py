@@ -1,6 +1,7 @@
 """From a text or a conversation to tokens."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -9,21 +10,24 @@ from .._errors import PromptError, PromptTooLongError
 from .._limits import MOST_PROMPT_CHARACTERS
 from .._native import core
 from .._options import Chat
-from .._options.checks import to_utf8
+from .._options.checks import well_formed
 from .chat.conversation import place_after, render, template_variables
 from .chat.dialect import Dialect
 from .chat.messages import checked_messages
 from .chat.reader import Place
 from .chat.reply_format import ReplyFormat
+from .chat.sandbox import TemplateLimitError, time_limit
 from .chat.template import ChatTemplate, Message
 from .chat.tools import Toolbox
 from .markers import Disguise, Markers
-from .tokenizer import Tokenizer
+from .tokenizer import Tokenizer, collect
 
 Prompt = str | Sequence[Message] | Sequence[int]
 TemplateOptions = Mapping[str, Any]
 
 _ONLY_FOR_MESSAGES = ("tools", "think", "reasoning_effort", "continue_final_message")
+# A refusal gives the exact length of a prompt that has up to this many tokens too many.
+_COUNTED_EXCESS = 32_768
 
 
 class EncodedPrompt(NamedTuple):
@@ -43,7 +47,7 @@ class PromptEncoder:
     def __init__(self, model: core.Model, template: str | None = None) -> None:
         self._vocabulary = model.vocabulary
         self.tokenizer = Tokenizer(self._vocabulary)
-        self.markers = Markers(self._vocabulary)
+        self.markers = Markers(self._vocabulary, self.tokenizer)
         self._source = template or model.chat_template
         self._source_for_tools = template or model.metadata.get("tokenizer.chat_template.tool_use")
         self._dialects: dict[str | None, Dialect] = {}
@@ -77,13 +81,12 @@ class PromptEncoder:
             raise ValueError(f"{min(given)} needs messages; plain text gets no template")
         tokenizer = self.tokenizer
         if isinstance(prompt, str):
-            self._check_length(prompt, context)
-            text = to_utf8(prompt, "the prompt")
-            tokens = tokenizer.tokenize(text, framed=False, control_tokens=True)
-            tokens = self._with_bos(tokens + tokenizer.ending)
+            self._check_length(len(prompt), context)
+            batches = tokenizer.batches(well_formed(prompt).encode(), control_tokens=True)
+            tokens = self._tokens(batches, context) + tokenizer.ending
         else:
             tokens = tokenizer.checked(prompt, "the prompt")
-        format = self._dialect().format
+        format = self._plain_format
         end = b"".join(map(tokenizer.piece, tokens[-16:])).decode(errors="replace")
         return EncodedPrompt(tokens, format, place_after(end, format.thinking))
 
@@ -91,28 +94,33 @@ class PromptEncoder:
         self, given: object, options: TemplateOptions, context: int | None, chat: Chat
     ) -> EncodedPrompt:
         messages, tools = checked_messages(given), Toolbox.of(chat)
+        # The assistant's are left out of this count, as a template may drop their thinking.
+        kept = (message["content"] for message in messages if message["role"] != "assistant")
+        self._check_length(sum(map(len, kept)), context)
         dialect = self._dialect(with_tools=tools is not None)
-        variables = template_variables(dialect, options, chat)
-        disguise = Disguise(self.markers, messages, variables, chat.tools, dialect.template.source)
-        text, place = render(dialect, disguise, messages, variables, chat, tools)
-        self._check_length(text, context)
-        tokens = self._with_bos(self.markers.tokenize(text, disguise))
-        format = dialect.format if tools is None else dialect.format_with_calls
+        with time_limit():
+            variables = template_variables(dialect, options, chat)
+            parts = messages, variables, chat.tools, dialect.template.source
+            disguise = Disguise(self.markers, *parts)
+            text, place = render(dialect, disguise, messages, variables, chat, tools)
+            format = dialect.format if tools is None else dialect.format_with_calls
+        self._check_length(len(text), context)
+        tokens = self._tokens(self.markers.batches(text, disguise), context)
         return EncodedPrompt(tokens, format, place, tools, not chat.continue_final_message)
 
-    def _check_length(self, text: str, context: int | None) -> None:
-        if context is not None and (fewest := len(text) // self._longest_token) >= context:
+    def _check_length(self, characters: int, context: int | None) -> None:
+        if context is not None and (fewest := characters // self._longest_token) >= context:
+            raise _too_long(fewest, context)
+        if characters > MOST_PROMPT_CHARACTERS:
             raise PromptTooLongError(
-                f"The prompt has at least {fewest} tokens, and the context holds {context} for "
-                "prompt and reply together. Shorten the prompt."
-            )
-        if len(text) > MOST_PROMPT_CHARACTERS:
-            raise PromptTooLongError(
-                f"The prompt has {len(text)} characters, and the limit is "
+                f"The prompt has {characters} characters, and the limit is "
                 f"{MOST_PROMPT_CHARACTERS}. Shorten it."
             )
 
-    def _with_bos(self, tokens: list[int]) -> list[int]:
+    def _tokens(self, batches: Iterable[list[int]], context: int | None) -> list[int]:
+        tokens = collect(batches, None if context is None else context + _COUNTED_EXCESS)
+        if context is not None and len(tokens) > context + _COUNTED_EXCESS:
+            raise _too_long(len(tokens), context)
         opening = self.tokenizer.opening
         return tokens if tokens[:1] == opening else opening + tokens
 
@@ -130,5 +138,19 @@ class PromptEncoder:
         return self._dialects[source]
 
     @cached_property
+    def _plain_format(self) -> ReplyFormat:
+        """Plain text needs no template, so it works even where that one runs away."""
+        with suppress(TemplateLimitError), time_limit():
+            return self._dialect().format
+        return ReplyFormat()
+
+    @cached_property
     def _longest_token(self) -> int:
         return max(1, self._vocabulary.longest_spelling())
+
+
+def _too_long(fewest: int, context: int) -> PromptTooLongError:
+    return PromptTooLongError(
+        f"The prompt has at least {fewest} tokens, and the context holds {context} for "
+        "prompt and reply together. Shorten the prompt."
+    )

@@ -13,7 +13,7 @@ from ssd_local._options.speculation import MAX_BRANCHES, MAX_LOOKAHEAD
         *[("temperature", value) for value in (-1, math.nan, math.inf, "hot", True)],
         *[("max_tokens", value) for value in (0, -1, 1.5, "9")],
         *[("seed", value) for value in (-1, 2**64, 0.5)],
-        *[("stop", value) for value in ("", [""], [1], 7, b"end", "\ud800")],
+        *[("stop", value) for value in ("", [""], [1], 7, b"end")],
         ("top_k", -1),
         ("top_p", 1.1),
         ("min_p", -0.1),

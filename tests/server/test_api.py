@@ -151,7 +151,6 @@ IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}
 REFUSED = [
     ({"messages": [{"role": "user", "content": [IMAGE]}]}, "image_url"),
     ({"messages": [{"role": "function", "content": "7"}]}, "role 'function'"),
-    ({"messages": [{"role": "user", "content": "\ud800"}]}, "not a character"),
     ({"messages": []}, "empty"),
     ({"messages": "Hello"}, "must be a list"),
     ({"tools": [{"type": "web_search"}]}, "must be a function"),
@@ -246,4 +245,4 @@ def test_tokenize_and_detokenize(server, engine):
     spelt = ask("/detokenize", tokens=[bos])[1]["content"]
     assert ask("/tokenize", content=spelt)[1]["tokens"] == [bos]
     assert bos not in ask("/tokenize", content=spelt, parse_special=False)[1]["tokens"]
-    assert ask("/detokenize", tokens=[10**9])[0] == ask("/tokenize", content=[1])[0] == 400
+    assert ask("/detokenize", tokens=[10**9])[0] == ask("/tokenize", content=[10**9])[0] == 400

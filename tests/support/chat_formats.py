@@ -21,6 +21,11 @@ ENDS_OF_TURN = [
     *("<|content_model_end_sampling|>", "<SPECIAL_12>"),
     *("<\uff5cend▁of▁sentence\uff5c>", "<\uff5chy_eos:opensource\uff5c>"),
 ]
+# They are for speech or translation, and take no conversation.
+NOT_FOR_CHAT = {
+    *("MiniMaxAI-MiniMax-Music3-tts", "Zyphra-ZONOS3-Mini-tts", "hexgrad-Kokoro-82M-tts"),
+    *("n4ze3m-tiny-voca-tts", "google-translategemma-4b-it"),
+}
 _LIKE_A_TOKEN = re.compile(r"</?[\w|\uff5c▁:\"]+>|\[/?[A-Z_]+]")
 
 

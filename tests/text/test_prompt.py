@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
@@ -77,13 +78,24 @@ def test_plain_text_works_where_the_template_does_not(tmp_path, template, messag
         (b"Hello", TypeError, "not a bytes"),
         (["Hello"], ValueError, "message 0"),
         ([*say("x"), {"role": "user"}], ValueError, "message 1"),
-        ("\udce9", ValueError, "encoding"),
-        (say("\udce9"), ValueError, "encoding"),
     ],
 )
 def test_a_bad_prompt_is_explained(tiny_target, prompt, error, message):
     with pytest.raises(error, match=message):
         encoder_of(tiny_target).encode(prompt)
+
+
+def test_a_lone_surrogate_becomes_the_replacement_character(engine):
+    def everywhere(text):
+        function = {"name": "look", "arguments": json.dumps({text: text})}
+        calling = {"role": "assistant", "content": text, "tool_calls": [{"function": function}]}
+        messages = [{"role": "user", "content": text}, calling, {"role": "tool", "content": text}]
+        tools = [{"type": "function", "function": {"name": "look", "description": text}}]
+        held = {"json_schema": {"const": text}, "stop": text * 2, "max_tokens": 40}
+        return engine.encode(messages, tools=tools), engine.generate(text, **held).text
+
+    assert everywhere("cut \ud83e") == everywhere("cut \ufffd")
+    assert engine.encode("\ud83e\udd9c\udd9c") == engine.encode("🦜\ufffd")
 
 
 def test_a_template_has_the_usual_helpers(tmp_path):
@@ -124,22 +136,16 @@ def test_template_options_reach_the_template_as_text(tiny_target):
             engine.encode("Hi", template_options={"tone": ""})
 
 
-@pytest.mark.parametrize(
-    ("later", "expected"),
-    [
-        ("{{ m.content }}", "One;Hi;Two;"),
-        ("", "One\n\nTwo;Hi;"),
-        ("{{ raise_exception('first only') }}", "One\n\nTwo;Hi;"),
-    ],
-)
-def test_a_second_system_message_is_never_lost(tiny_target, later, expected):
+@pytest.mark.parametrize("later", ["{{ m.content }}", "", "{{ raise_exception('first only') }}"])
+def test_a_second_system_message_is_never_lost(tiny_target, later):
     template = (
         "{% for m in messages %}{% if m.role != 'system' or loop.first %}{{ m.content }}"
         "{% else %}" + later + "{% endif %};{% endfor %}"
     )
     said = [("system", "One"), ("user", "Hi"), ("system", "Two")]
     with Engine(tiny_target, chat_template=template) as engine:
-        assert spelt(engine, [{"role": role, "content": text} for role, text in said]) == expected
+        messages = [{"role": role, "content": text} for role, text in said]
+        assert spelt(engine, messages) == "One;Hi;Two;"
 
 
 @pytest.mark.parametrize("tokens", [[1, 260], [-1], [1, "2"]])
@@ -152,10 +158,10 @@ def test_a_template_with_no_system_role_has_it_in_the_first_message(tiny_target,
     said = [("system", "One"), ("user", "Hi"), ("system", "Two")]
     messages = [{"role": role, "content": text} for role, text in said]
     with Engine(tiny_target, chat_template=templates["google-gemma-2-2b-it"]) as engine:
-        assert "<start_of_turn>user\nOne\n\nTwo\n\nHi<end_of_turn>" in spelt(engine, messages)
+        assert "<start_of_turn>user\nOne\n\nHi\n\nTwo<end_of_turn>" in spelt(engine, messages)
     keeps_the_last = templates["deepseek-ai-DeepSeek-R1-Distill-Llama-8B"]
     with Engine(tiny_target, chat_template=keeps_the_last) as engine:
-        assert "One\n\nTwo" in spelt(engine, messages)
+        assert re.search("One.*Hi.*Two", spelt(engine, messages))
 
 
 @pytest.fixture(scope="module")

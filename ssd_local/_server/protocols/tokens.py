@@ -1,18 +1,34 @@
 """llama-server's `/tokenize` and `/detokenize`."""
 
+from collections.abc import Iterator
+
+from ..._limits import MOST_PROMPT_CHARACTERS
 from ..._openai.responses import Json
-from ..._options.checks import to_utf8
+from ..._options.checks import well_formed
+from ..._text.tokenizer import collect
 from ..requests import Served, take_list, take_switch
 
 
 def tokenize(fields: Json, served: Served) -> Json:
-    if not isinstance(content := fields.get("content", ""), str):
-        raise ValueError("content must be a string")
-    tokens = served.tokenizer.tokenize(
-        to_utf8(content, "content"),
-        framed=take_switch(fields, "add_special"),
-        control_tokens=take_switch(fields, "parse_special", default=True),
-    )
+    """The content is a text, or a list of texts and token ids."""
+    tokenizer, content = served.tokenizer, fields.get("content", [])
+    parts = content if isinstance(content, list) else [content]
+    if not isinstance(content, str | list):
+        raise ValueError("content must be a string, or a list of strings and token ids")
+    if sum(len(part) if isinstance(part, str) else 1 for part in parts) > MOST_PROMPT_CHARACTERS:
+        raise ValueError(f"content has over {MOST_PROMPT_CHARACTERS} characters; send less")
+    is_framed = take_switch(fields, "add_special")
+    control_tokens = take_switch(fields, "parse_special", default=True)
+
+    def batches() -> Iterator[list[int]]:
+        for index, part in enumerate(parts):
+            if isinstance(part, str):
+                framed = is_framed and index == 0
+                yield tokenizer.tokenize(well_formed(part).encode(), framed, control_tokens)
+            else:
+                yield tokenizer.checked([part], "content")
+
+    tokens = collect(batches())
     if not take_switch(fields, "with_pieces"):
         return {"tokens": tokens}
     piece = served.tokenizer.piece

@@ -1,19 +1,19 @@
 """From messages and the options of a chat to the text of a prompt."""
 
-import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 from ..._errors import PromptError, quoted
 from ..._options import Chat
 from ..markers import Disguise
 from .dialect import Dialect
-from .messages import Copy, MessageAdapter, thinking_and_answer
+from .messages import MessageAdapter, thinking_and_answer
 from .reader import Place
 from .reply_format import Section
 from .template import OUR_VARIABLES
 from .tools import Toolbox, instructions
+from .turns import Copy, arranged
 
 _MARK = "Q7f3e9a1cQ"  # no text has it by chance
 
@@ -63,11 +63,11 @@ def render(
         if dialect.shows_tools:
             variables = {"tools": definitions} | variables
         elif calls := dialect.format_with_calls.calls:
-            said = {"role": "system", "content": instructions(definitions, calls)}
-            copies = _with_one_system_message([*copies, said])
-    copies = _with_every_system_message(dialect, copies, variables)
+            copies = _with_instructions(copies, instructions(definitions, calls))
+    asks = not chat.continue_final_message or unfinished_thought is not None
+    copies = arranged(copies, dialect, with_tools="tools" in variables, asks=asks)
 
-    if chat.continue_final_message and unfinished_thought is None:
+    if not asks:
         text, found, _ = dialect.template.render(copies, False, **variables).rpartition(_MARK)
         if not found:
             raise PromptError("The chat template leaves out the last message, so it cannot go on.")
@@ -93,35 +93,8 @@ def place_after(text: str, thinking: Section | None) -> Place:
     return Place.THOUGHT if is_closed else Place.START
 
 
-def _with_every_system_message(
-    dialect: Dialect, messages: list[Copy], variables: Mapping[str, Any]
-) -> list[Copy]:
-    """Many templates refuse, or drop, all but one. Some take none."""
-    systems = [index for index, message in enumerate(messages) if message["role"] == "system"]
-    if not systems:
-        return messages
-    if not dialect.has_system_role:
-        system, *others = _with_one_system_message(messages)
-        if not others or others[0]["role"] != "user":
-            return [system | {"role": "user"}, *others]
-        return [
-            others[0] | {"content": f"{system['content']}\n\n{others[0]['content']}"},
-            *others[1:],
-        ]
-    if systems == [0]:
-        return messages
-    marked = [
-        dict(message, content=f"{_MARK}{index}." if message["role"] == "system" else "Text")
-        for index, message in enumerate(messages)
-    ]
-    with suppress(PromptError):
-        shown = re.findall(rf"{_MARK}(\d+)\.", dialect.template.render(marked, **variables))
-        if len(set(shown)) == len(systems):
-            return messages
-    return _with_one_system_message(messages)
-
-
-def _with_one_system_message(messages: Sequence[Copy]) -> list[Copy]:
-    system = "\n\n".join(message["content"] for message in messages if message["role"] == "system")
-    others = [message for message in messages if message["role"] != "system"]
-    return [{"role": "system", "content": system}, *others]
+def _with_instructions(messages: list[Copy], text: str) -> list[Copy]:
+    """At the end of the opening system messages."""
+    count = sum(1 for _ in takewhile(lambda message: message["role"] == "system", messages))
+    texts = [*(message["content"] for message in messages[:count]), text]
+    return [{"role": "system", "content": "\n\n".join(texts)}, *messages[count:]]

@@ -41,12 +41,21 @@ class Dialect:
         """The two collections are spellings of the vocabulary's tokens."""
         self.template = template
         self._special = special
-        self._probe = Prober(template, ends_of_turn)
+        self.probe = Prober(template, ends_of_turn)
+        self.rendered_shapes: dict[bool, dict[str, tuple[str, list[str]]]] = {True: {}, False: {}}
+        """What `TurnProbes` has rendered so far, with tools and without."""
 
     @cached_property
     def has_system_role(self) -> bool:
-        text = self._probe.render({"role": "system", "content": ANSWER}, ASKED)
-        return ANSWER in text or not self._probe.render(ASKED)
+        text = self.probe.render({"role": "system", "content": ANSWER}, ASKED)
+        return ANSWER in text or not self.probe.render(ASKED)
+
+    @cached_property
+    def keeps_system_message(self) -> bool:
+        """Mistral Nemo's shows it only while the last message is the user's."""
+        answer = {"role": "assistant", "content": ANSWER} | self.blank_thinking
+        text = self.probe.render({"role": "system", "content": THOUGHT}, ASKED, answer)
+        return THOUGHT in text or not text
 
     def switched(self, on: bool) -> Mapping[str, Any]:
         """The variables that turn thinking on or off."""
@@ -62,16 +71,16 @@ class Dialect:
 
     @cached_property
     def needs_thinking_field(self) -> bool:
-        return not self._probe.render(ASKED, {"role": "assistant", "content": ANSWER}, ASKED)
+        return not self.probe.render(ASKED, {"role": "assistant", "content": ANSWER}, ASKED)
 
     @cached_property
     def takes_text_with_thinking_and_calls(self) -> bool:
-        message = self._calling(BOTH) | {self.thinking_field or "": THOUGHT, "content": ANSWER}
-        return bool(self._probe.turn(message))
+        message = self.calling(BOTH) | {self.thinking_field or "": THOUGHT, "content": ANSWER}
+        return bool(self.probe.turn(message))
 
     @cached_property
     def shows_tools(self) -> bool:
-        return NAMES[0] in self._probe.render(ASKED, tools=probe_tools())
+        return NAMES[0] in self.probe.render(ASKED, tools=probe_tools())
 
     @cached_property
     def writes_calls(self) -> bool:
@@ -81,8 +90,21 @@ class Dialect:
 
     @cached_property
     def takes_arguments_as_text(self) -> bool:
-        given = self._probe.turn(calling(BOTH) | self._blank_thinking)
+        given = self.probe.turn(calling(BOTH) | self.blank_thinking)
         return NAMES[0] not in given or repr(BOTH) in given
+
+    @cached_property
+    def takes_broken_arguments(self) -> bool:
+        """Whether it writes a text of arguments as it is, even one that is not JSON."""
+        message, broken = self.calling(BOTH), f'{{"{ANSWER}": "'
+        message["tool_calls"][0]["function"]["arguments"] = broken
+        return broken in self.probe.render(ASKED, message, tools=probe_tools())
+
+    @cached_property
+    def thinking_markers(self) -> list[str]:
+        """The texts at which the template may cut a message, to take the thinking out of it."""
+        own = [tag for markup in self.format.thinking or () for tag in TAG.findall(markup)]
+        return sorted({*own, *known_formats.CUT_AT} & {*TAG.findall(self.template.source)})
 
     @cached_property
     def shows_results(self) -> bool:
@@ -91,6 +113,15 @@ class Dialect:
     @cached_property
     def needs_short_ids(self) -> bool:
         return self.shows_results and not self._round_trip("call_with_a_longer_id")
+
+    @cached_property
+    def needs_unique_ids(self) -> bool:
+        """Some clients give every turn's calls the same ids, or none."""
+        result = {"role": "tool", "content": RESULT, "tool_call_id": IDS[0], "name": NAMES[0]}
+        turn = [self.calling(BOTH, BOTH), result | {"tool_call_id": IDS[1]}, result]
+        turn_again = [self.calling(BOTH), result | {"content": THOUGHT}]
+        text = self.probe.render(ASKED, *turn, *turn_again, tools=probe_tools())
+        return RESULT in text and THOUGHT not in text
 
     @cached_property
     def format(self) -> ReplyFormat:
@@ -116,12 +147,12 @@ class Dialect:
 
     @cached_property
     def _switch(self) -> dict[bool, dict[str, Any]]:
-        usual = self._probe.render(ASKED)
+        usual = self.probe.render(ASKED)
         for name, on, off in SWITCHES:
             is_named = regex.search(f"['\"]{off}['\"]", self.template.source) or off == "low"
             if name not in self.template.words or (isinstance(off, str) and not is_named):
                 continue
-            when_on, when_off = (self._probe.render(ASKED, **{name: each}) for each in (on, off))
+            when_on, when_off = (self.probe.render(ASKED, **{name: each}) for each in (on, off))
             if when_on and when_off and when_on != when_off:
                 keeps_its_effort = name == "reasoning_effort" and usual != when_off
                 return {True: {} if keeps_its_effort else {name: on}, False: {name: off}}
@@ -141,7 +172,7 @@ class Dialect:
         ends = between.removesuffix(self._plain_answer.opening), common_start(between, before_call)
         closing = min(filter(TAG.search, [*ends, between]), key=len)
         if not opening.strip():
-            prompt = self._probe.opened_turn(**self.switched(True))
+            prompt = self.probe.opened_turn(**self.switched(True))
             if not (opened := _OPENED_THINKING.search(prompt)):
                 return None
             opening = opened[0]
@@ -149,8 +180,8 @@ class Dialect:
 
     @cached_property
     def _plain_answer(self) -> Section:
-        plain = {"role": "assistant", "content": ANSWER} | self._blank_thinking
-        before, found, after = self._probe.turn(plain).partition(ANSWER)
+        plain = {"role": "assistant", "content": ANSWER} | self.blank_thinking
+        before, found, after = self.probe.turn(plain).partition(ANSWER)
         return Section(before, after) if found else Section()
 
     def _usual_thinking(self) -> Section | None:
@@ -163,7 +194,7 @@ class Dialect:
     @cached_property
     def _learnt_calls(self) -> CallSyntax | None:
         def write(*arguments: Mapping[str, Any]) -> str:
-            text = _after(self._probe.turn(self._calling(*arguments)), *(thinking or ()))
+            text = _after(self.probe.turn(self.calling(*arguments)), *(thinking or ()))
             is_empty_answer = all(answer) and after_space("".join(answer)).match(text)
             return _after(text, *answer) if is_empty_answer else text
 
@@ -171,24 +202,24 @@ class Dialect:
         return learn_calls(write)
 
     @property
-    def _blank_thinking(self) -> dict[str, str]:
+    def blank_thinking(self) -> dict[str, str]:
         return dict.fromkeys(THINKING_FIELDS[: self.needs_thinking_field], "")
 
-    def _calling(self, *arguments: Mapping[str, Any]) -> dict[str, Any]:
-        return calling(*arguments, as_text=self.takes_arguments_as_text) | self._blank_thinking
+    def calling(self, *arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return calling(*arguments, as_text=self.takes_arguments_as_text) | self.blank_thinking
 
     def _thinking_turn(self, field: str) -> str:
         message = {"role": "assistant", "content": ANSWER, field: THOUGHT}
-        return self._probe.turn(message, **self.switched(True))
+        return self.probe.turn(message, **self.switched(True))
 
     def _thinking_call(self, field: str) -> str:
-        return self._probe.turn(self._calling(BOTH) | {field: THOUGHT}, **self.switched(True))
+        return self.probe.turn(self.calling(BOTH) | {field: THOUGHT}, **self.switched(True))
 
     def _round_trip(self, id: str) -> str:
-        message = self._calling(BOTH)
+        message = self.calling(BOTH)
         message["tool_calls"][0]["id"] = id
         result = {"role": "tool", "content": RESULT, "tool_call_id": id, "name": NAMES[0]}
-        return self._probe.render(ASKED, message, result, tools=probe_tools())
+        return self.probe.render(ASKED, message, result, tools=probe_tools())
 
 
 def _after(text: str, *markups: str) -> str:

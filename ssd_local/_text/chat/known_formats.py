@@ -29,6 +29,8 @@ _THINKING = (
     Section("<|START_THINKING|>", "<|END_THINKING|>"),
     Section("<think>\n", "\n</think>\n\n"),
 )
+CUT_AT = ("<think>", "</think>", "<|channel>", "<channel|>", "[BEGIN FINAL RESPONSE]")
+"""Templates take what these mark for thinking, whatever their own markers are."""
 _NEXT_MESSAGE = "<|end|><|start|>assistant"
 _KINDS = (" json", " <|constrain|>json", "<|constrain|>json", " <|constrain|> json", "")
 _HARMONY_HEADS = tuple(

@@ -1,29 +1,37 @@
 """From the messages that a caller gives to those that one template takes."""
 
 import json
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import groupby
-from typing import Any
 
-from ..._errors import quoted
+from ..._deadline import check_cancellation
+from ..._errors import PromptTooLongError, quoted
+from ..._limits import MOST_MESSAGES
 from ..markers import Disguise
-from .call_ids import short_id
+from .call_ids import new_id, short_id
 from .dialect import THINKING_FIELDS, Dialect
 from .reader import ReplyReader
 from .template import Message
-
-Copy = dict[str, Any]
+from .turns import Copy, in_users_name
 
 _EXAMPLE = '{"role": "user", "content": "Hello"}'
+_BROKEN_ARGUMENTS = "invalid_json"
 
 
 def checked_messages(messages: object) -> list[Copy]:
-    """Each with a text as its content, and its calls' arguments as dicts."""
+    """Each with a text as its content, and its calls' arguments as dicts, or as broken text."""
     if not isinstance(messages, list | tuple):
         kind = type(messages).__name__
         raise TypeError(f"a prompt is a str or a list of messages like {_EXAMPLE}, not a {kind}")
     if not messages:
         raise ValueError(f"the list of messages is empty; add one like {_EXAMPLE}")
+    if len(messages) > MOST_MESSAGES:
+        raise PromptTooLongError(
+            f"There are {len(messages)} messages, and the limit is {MOST_MESSAGES}. Send fewer."
+        )
     return list(_without_repeats([_checked(each, index) for index, each in enumerate(messages)]))
 
 
@@ -50,7 +58,9 @@ class MessageAdapter:
     def __init__(self, dialect: Dialect, disguise: Disguise) -> None:
         self._dialect = dialect
         self._disguise = disguise
-        self._names: dict[str, str] = {}
+        self._ids: set[str] = set()
+        self._waiting: dict[str, deque[tuple[str, str]]] = {}
+        """By the id that the caller gave, each unanswered call's id for the template, and name."""
 
     def adapt(self, messages: Sequence[Copy]) -> list[Copy]:
         asked = max((at for at, each in enumerate(messages) if each["role"] == "user"), default=0)
@@ -58,71 +68,94 @@ class MessageAdapter:
         for index, message in enumerate(messages):
             if message["role"] == "assistant":
                 copies.append(self._assistant(message, is_current=index > asked))
+            elif message["role"] == "tool":
+                copies.append(self._result(self._disguise.hide(message, user_defined=True)))
             else:
                 is_system = message["role"] in ("system", "developer")
                 copies.append(self._disguise.hide(message, user_defined=not is_system))
-        has_calls = any(message.get("tool_calls") for message in messages)
-        return list(self._with_results(copies)) if has_calls else copies
+        first_call = next((at for at, each in enumerate(messages) if each.get("tool_calls")), None)
+        if first_call is None or self._dialect.shows_results:
+            return copies
+        return [*copies[:first_call], *_with_results_as_users(copies[first_call:])]
 
     def _assistant(self, message: Copy, is_current: bool) -> Copy:
         """Thinking that the template has no place for is kept only in the turn under way."""
-        dialect, hide = self._dialect, self._disguise.hide
+        dialect, content = self._dialect, message["content"]
         field, markers = dialect.thinking_field, dialect.format.thinking
+        # Text that only mentions a marker must not be taken for thinking, and cut.
+        hide = partial(self._disguise.hide, also=dialect.thinking_markers)
         copy: Copy = hide({key: each for key, each in message.items() if key != "tool_calls"})
-        thinking, answer, _ = thinking_and_answer(message, dialect)
+        thinking, answer, is_unfinished = thinking_and_answer(message, dialect)
         calls = hide(message.get("tool_calls") or [], user_defined=True)
-        if field is None and not any(message.get(each) for each in THINKING_FIELDS):
-            copy["content"] = hide(message["content"], spared=markers or ())
+        is_inline = not any(message.get(each) for each in THINKING_FIELDS)
+        if is_inline and is_unfinished:
+            thinking, answer = "", content
+        if field is None and is_inline:
+            start = content.rfind(answer) if answer in content else len(content)
+            opening = self._disguise.hide(content[:start], spared=markers or ())
+            copy["content"] = opening + hide(content[start:])
         elif field is None:
             if markers and is_current:
                 copy["content"] = markers.opening + hide(thinking) + markers.closing + hide(answer)
-        elif thinking or dialect.needs_thinking_field or answer != message["content"]:
-            if calls and thinking and answer and not dialect.takes_text_with_thinking_and_calls:
-                thinking, answer = f"{thinking}\n\n{answer}", ""
+        elif thinking or dialect.needs_thinking_field or answer != content:
             copy |= {field: hide(thinking), "content": hide(answer)}
         return self._with_calls(copy, calls) if calls else copy
 
     def _with_calls(self, copy: Copy, calls: list[Copy]) -> Copy:
         dialect = self._dialect
         functions = [call["function"] for call in calls]
-        self._names |= {call["id"]: call["function"]["name"] for call in calls if "id" in call}
+        self._waiting |= {call.get("id", ""): deque() for call in calls}
+        for call, function in zip(calls, functions, strict=True):
+            id = self._id_for(given := call.get("id", ""))
+            self._waiting[given].append((id, function["name"]))
+            call.update({"id": id} if id else {})
+            is_broken = isinstance(text := function["arguments"], str)
+            if is_broken and not (dialect.writes_calls and dialect.takes_broken_arguments):
+                function["arguments"] = {_BROKEN_ARGUMENTS: text}
         if not dialect.writes_calls:
             syntax = dialect.format_with_calls.calls
             assert syntax is not None
             written = syntax.write((each["name"], each["arguments"]) for each in functions)
             gap = "\n" * bool(copy["content"][-1:].strip())
             return copy | {"content": copy["content"] + gap + written}
-        for call, function in zip(calls, functions, strict=True):
-            if dialect.takes_arguments_as_text:
+        for function in functions:
+            if dialect.takes_arguments_as_text and not isinstance(function["arguments"], str):
                 function["arguments"] = json.dumps(function["arguments"], ensure_ascii=False)
-            if dialect.needs_short_ids:
-                call["id"] = short_id(call.get("id", ""))
         return copy | {"tool_calls": calls}
-
-    def _with_results(self, copies: list[Copy]) -> Iterator[Copy]:
-        for role, group in groupby(copies, key=lambda message: message["role"]):
-            if role != "tool":
-                yield from group
-            elif self._dialect.shows_results:
-                yield from map(self._result, group)
-            else:
-                results = (
-                    f"<tool_response>\n{each['content']}\n</tool_response>" for each in group
-                )
-                yield {"role": "user", "content": "\n".join(results)}
 
     def _result(self, copy: Copy) -> Copy:
         id = str(copy.get("tool_call_id", ""))
-        if id in self._names:
-            copy.setdefault("name", self._names[id])
-        return copy | {"tool_call_id": short_id(id)} if self._dialect.needs_short_ids else copy
+        if waiting := self._waiting.get(id):
+            id, name = waiting.popleft()
+            copy.setdefault("name", name)
+        else:
+            id = self._id_for(id)
+        return copy | {"tool_call_id": id} if id else copy
+
+    def _id_for(self, given: str) -> str:
+        id = short_id(given) if self._dialect.needs_short_ids else given
+        if (not id or id in self._ids) and self._dialect.needs_unique_ids:
+            id = new_id(len(self._ids))
+        self._ids.add(id)
+        return id
+
+
+def _with_results_as_users(copies: list[Copy]) -> Iterator[Copy]:
+    for role, group in groupby(copies, key=lambda message: message["role"]):
+        if role == "tool":
+            results = (in_users_name(each)["content"] for each in group)
+            yield {"role": "user", "content": "\n".join(results)}
+        else:
+            yield from group
 
 
 def _checked(message: object, index: int) -> Copy:
+    check_cancellation()
     copy = dict(message) if isinstance(message, Mapping) else {}
     if copy.get("role") == "assistant" and (calls := copy.pop("tool_calls", None)):
         listed = calls if isinstance(calls, list | tuple) else [None]
         copy["tool_calls"] = [_checked_call(call, index) for call in listed]
+    if copy.get("role") == "assistant" and any(map(copy.get, ("tool_calls", *THINKING_FIELDS))):
         copy["content"] = copy.get("content") or ""
     if not all(isinstance(copy.get(key), str) for key in ("role", "content")):
         raise ValueError(f"message {index} needs a role and a content, as in {_EXAMPLE}")
@@ -138,14 +171,14 @@ def _checked_call(call: object, index: int) -> Copy:
             f"the tool_calls of message {index} must be a list, like "
             '[{"id": "1", "function": {"name": "add", "arguments": "{}"}}]'
         )
-    given = arguments = function.get("arguments") or {}
-    try:
-        arguments = json.loads(given) if isinstance(given, str) else given
-    except (ValueError, RecursionError):
-        arguments = None
-    if not isinstance(arguments, Mapping):
+    arguments = function.get("arguments") or {}
+    if isinstance(arguments, str):  # It stays text if it is no object, as when a reply was cut off.
+        with suppress(ValueError, RecursionError):
+            if isinstance(parsed := json.loads(arguments), dict | None):
+                arguments = parsed or {}
+    elif not isinstance(arguments, Mapping):
         raise ValueError(
-            f"a call in message {index} has the arguments {quoted(given)}; give a JSON object"
+            f"a call in message {index} has the arguments {quoted(arguments)}; give a JSON object"
         )
     return {"type": "function"} | copy | {"function": {**function, "arguments": arguments}}
 

@@ -7,6 +7,7 @@ from typing import Any
 from ..._errors import PromptError
 from ..spellings import pattern_of
 from .markup import TAG, atoms, common_end, common_start
+from .sandbox import TemplateLimitError
 from .template import ChatTemplate, Message
 
 QUESTION, THOUGHT, ANSWER, RESULT = "Qquestion", "Qthought", "Qanswer", "Qresult"
@@ -15,6 +16,9 @@ IDS = ("qcallone0", "qcalltwo0")
 KEYS = ("qkeya", "qkeyb")
 VALUES = ("Qvaluea", "Qvalueb")
 ASKED = {"role": "user", "content": QUESTION}
+
+# What is learnt from a turn becomes patterns and grammars, which are slow to compile if long.
+_LONGEST_TURN = 8000
 
 
 def probe_tools() -> list[Message]:
@@ -43,7 +47,7 @@ def calling(*arguments: Mapping[str, Any], as_text: bool = False) -> dict[str, A
 
 
 class Prober:
-    """Where the template fails, each method gives an empty text."""
+    """Where the template fails, each method gives an empty text. Passing a limit is an error."""
 
     def __init__(self, template: ChatTemplate, ends_of_turn: Collection[str]) -> None:
         self._template = template
@@ -52,12 +56,14 @@ class Prober:
     def render(self, *messages: Message, asks: bool = True, **variables: Any) -> str:
         try:
             return self._template.render([dict(each) for each in messages], asks, **variables)
+        except TemplateLimitError:
+            raise
         except PromptError:
             return ""
 
     def opened_turn(self, **variables: Any) -> str:
         """What follows the question in a prompt."""
-        return self.render(ASKED, **variables).rpartition(QUESTION)[2]
+        return _after_question(self.render(ASKED, **variables))
 
     def turn(self, message: Message, **variables: Any) -> str:
         """The assistant's message as the model would write it, up to the token that ends it."""
@@ -75,8 +81,13 @@ class Prober:
     def _from_start(self, message: Message, variables: Mapping[str, Any]) -> str:
         variables = {"tools": probe_tools(), **variables} if "tool_calls" in message else variables
         prompt = self.opened_turn(**variables)
-        text = self.render(ASKED, message, asks=False, **variables).rpartition(QUESTION)[2]
+        text = _after_question(self.render(ASKED, message, asks=False, **variables))
         text = text.removeprefix(shared := common_start(prompt, text))
         # A prompt may have instructions of its own before the role's marker.
         rest = atoms(prompt.removeprefix(shared))
         return text.removeprefix(rest[-1]) if len(rest) > 20 and TAG.match(rest[-1]) else text
+
+
+def _after_question(text: str) -> str:
+    turn = text.rpartition(QUESTION)[2]
+    return turn if len(turn) <= _LONGEST_TURN else ""

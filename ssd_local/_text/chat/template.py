@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 import jinja2
-from jinja2.sandbox import SandboxedEnvironment
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 from ..._errors import PromptError
+from ..._limits import MOST_TEMPLATE_CHARACTERS
+from .sandbox import BoundedEnvironment, TemplateLimitError, join, spending
 
 Message = Mapping[str, Any]
 
@@ -18,6 +19,8 @@ OUR_VARIABLES = (
     *("raise_exception", "strftime_now"),
 )
 _UNSET = dict.fromkeys(["tools", "tool_choice", "functions", "function_call"])
+_LONGEST_REASON = 500
+_LONGEST_DATE_FORMAT = 1000
 _USE_RAW = (
     "Give a template as chat_template (--chat-template), or the prompt as plain text: "
     "a str in Python, --raw on the command line."
@@ -28,7 +31,7 @@ class ChatTemplate:
     """A Jinja template. It may change the values that it is given, so those must be copies."""
 
     def __init__(self, source: str | None, bos: str = "", eos: str = "") -> None:
-        self.source = source or ""
+        self.source = (source or "")[: MOST_TEMPLATE_CHARACTERS + 1]  # A longer one is refused.
         self.words = frozenset(re.findall(r"\w+", self.source))
         self._tokens = {"bos_token": bos, "eos_token": eos}
 
@@ -38,24 +41,36 @@ class ChatTemplate:
             raise PromptError(f"The model has no chat template. {_USE_RAW}")
         given = variables | {"messages": messages, "add_generation_prompt": asks}
         try:
-            try:
-                return self._compiled.render(_UNSET | given)
-            except TypeError:  # one that was written for tools takes them for granted
-                return self._compiled.render({"tools": []} | given)
+            with spending(given):
+                if isinstance(compiled := self._compiled, str):
+                    raise ValueError(compiled)
+                try:
+                    return compiled.render(_UNSET | given)
+                except TypeError:  # one that was written for tools takes them for granted
+                    return compiled.render({"tools": []} | given)
+        except TemplateLimitError:
+            raise
         except Exception as error:  # a template is a program, and may fail in any way
-            raise PromptError(f"The chat template failed: {error}. {_USE_RAW}") from error
+            reason = str(error)[:_LONGEST_REASON]
+            raise PromptError(f"The chat template failed: {reason}. {_USE_RAW}") from error
 
     @cached_property
-    def _compiled(self) -> jinja2.Template:
-        environment = SandboxedEnvironment(
+    def _compiled(self) -> jinja2.Template | str:
+        """Or why it does not compile, so that each probe does not try again."""
+        environment = BoundedEnvironment(
+            {"tojson": _to_json},
             trim_blocks=True,
             lstrip_blocks=True,
             undefined=_Blank,
             extensions=[Jinja2ChatFormatter.IgnoreGenerationTags, "jinja2.ext.loopcontrols"],
         )
-        environment.filters["tojson"] = _to_json
         helpers = {"raise_exception": _raise, "strftime_now": _now}
-        return environment.from_string(self.source, helpers | self._tokens)
+        try:
+            return environment.load(self.source, helpers | self._tokens)
+        except TemplateLimitError:
+            raise
+        except Exception as error:
+            return str(error)
 
 
 class _Blank(jinja2.Undefined):
@@ -75,14 +90,14 @@ def _to_json(
     sort_keys: bool = False,
 ) -> str:
     """Unlike Jinja's own, it escapes nothing for HTML."""
-    return json.dumps(
-        value,
+    encoder = json.JSONEncoder(
         ensure_ascii=ensure_ascii,
         indent=indent,
         separators=separators,
         sort_keys=sort_keys,
-        default=list,  # what `map` and `select` return
+        default=list,  # a range, or a dict's items
     )
+    return encoder.encode(value) if indent is None else join(encoder.iterencode(value))
 
 
 def _raise(message: str) -> NoReturn:
@@ -90,4 +105,6 @@ def _raise(message: str) -> NoReturn:
 
 
 def _now(form: str) -> str:
+    if len(form) > _LONGEST_DATE_FORMAT:
+        raise ValueError(f"a date's format has over {_LONGEST_DATE_FORMAT} characters")
     return datetime.now().strftime(form)

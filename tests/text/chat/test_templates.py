@@ -10,13 +10,17 @@ from ssd_local._text.chat.probes import Prober
 from ssd_local._text.chat.reader import Place
 from ssd_local._text.chat.tools import Toolbox
 
-from support.chat_formats import ENDS_OF_TURN, Judge, dialect_of, model_for, read, tokens_in, tool
+from support.chat_formats import (
+    ENDS_OF_TURN,
+    NOT_FOR_CHAT,
+    Judge,
+    dialect_of,
+    model_for,
+    read,
+    tokens_in,
+    tool,
+)
 
-# They are for speech or translation, and take no conversation.
-NOT_FOR_CHAT = {
-    *("MiniMaxAI-MiniMax-Music3-tts", "Zyphra-ZONOS3-Mini-tts", "hexgrad-Kokoro-82M-tts"),
-    *("n4ze3m-tiny-voca-tts", "google-translategemma-4b-it"),
-}
 WRITES_LISTS_AS_TAGS = "MiniMax-M3"
 LEAVES_QUOTES_UNESCAPED = "LFM2.5-VL"
 INDENTS_ITS_JSON = "CohereForAI-c4ai-command-r-plus-tool_use"  # and we hold it to one line

@@ -167,7 +167,7 @@ def sent(arguments):
         (ASKED, {"tool_choice": "required"}, "there are no tools"),
         (ASKED, {"tool_choice": "any"}, "tool_choice must be"),
         ("Tides?", {"tools": TOOLS}, "tools needs messages"),
-        (sent('{"zone": '), {}, "give a JSON object"),
+        (sent(["UTC"]), {}, "give a JSON object"),
         ([{"role": "assistant", "tool_calls": ["clock"]}], {}, "tool_calls of message 0"),
     ],
     ids=range(12),

@@ -1,0 +1,71 @@
+"""What agents send, through a strict template and a SentencePiece vocabulary."""
+
+import pytest
+
+from support import tiny
+from support.reference import llama
+from support.server import serving
+
+EARLIER = [
+    {"role": "user", "content": "How high is the tide? " * 30},
+    {"role": "assistant", "content": "Where?"},
+    {"role": "user", "content": "Bergen \ud83e"},
+]
+REMINDER = {"role": "system", "content": "Be brief."}
+
+
+@pytest.fixture(scope="module")
+def model(llama_source, templates, tmp_path_factory):
+    return tiny.write_model(
+        tmp_path_factory.mktemp("prompts") / "m.gguf",
+        layers=1,
+        vocabulary=llama_source / "models" / "ggml-vocab-phi-3.gguf",
+        template=templates["Qwen3.5-4B"],
+    )
+
+
+@pytest.fixture(scope="module")
+def server(model):
+    with serving("-m", model) as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("path", "messages", "limit"),
+    [
+        ("/v1/chat/completions", "messages", "max_tokens"),
+        ("/v1/messages", "messages", "max_tokens"),
+        ("/v1/responses", "input", "max_output_tokens"),
+    ],
+)
+def test_what_came_before_a_late_system_message_stays_cached(server, path, messages, limit):
+    opening = {"role": "system", "content": path}
+    for history in ([opening, *EARLIER], [opening, *EARLIER, REMINDER]):
+        status, body = server.ask("POST", path, {messages: history, limit: 1})
+        assert status == 200, body
+    usage = body["usage"]
+    details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
+    assert details.get("cached_tokens", usage.get("cache_read_input_tokens")) > 30 * 6
+
+
+@pytest.mark.parametrize("parse_special", [True, False])
+def test_the_tokenizer_routes_make_the_calls_that_llama_server_makes(server, model, parse_special):
+    theirs = llama(model, vocab_only=True)
+
+    def tokens_of(text, add_special):
+        return theirs.tokenize(text.encode(), add_special, parse_special)
+
+    def ours(content):
+        fields = {"content": content, "add_special": True, "parse_special": parse_special}
+        return server.ask("POST", "/tokenize", fields)[1]["tokens"]
+
+    text = "Hello<|user|>\n there</s> <unk> 🦜"
+    assert ours(text) == tokens_of(text, True)
+    assert ours("a\ud83e") == tokens_of("a\ufffd", True)
+    assert ours(["One", 7, "two"]) == [*tokens_of("One", True), 7, *tokens_of("two", False)]
+
+    # It joins each token's piece, so the tokenizer's first space stays.
+    tokens = tokens_of(text, False)
+    expected = b"".join(theirs.detokenize([token], special=True) for token in tokens).decode()
+    assert expected.startswith(" Hello")
+    assert server.ask("POST", "/detokenize", {"tokens": tokens})[1] == {"content": expected}
