@@ -88,7 +88,7 @@ class Llama(Completions):
         self.model_path = os.fspath(model_path)
         self.metadata: dict[str, str] = self.engine._open().models.target.metadata
         self.verbose = verbose
-        self.set_seed(seed or _DEFAULT_SEED)
+        self._seed = _or_fresh(seed or _DEFAULT_SEED)
         if verbose:
             print(
                 f"ssd-local: loaded {path}, with {self.n_ctx()} tokens of context", file=sys.stderr
@@ -149,8 +149,7 @@ class Llama(Completions):
         return -1 if self._vocabulary.eos is None else self._vocabulary.eos
 
     def set_seed(self, seed: int) -> None:
-        """-1 draws a fresh one."""
-        self._seed: int = secrets.randbits(32) if seed == -1 else seed
+        self._seed = _or_fresh(seed)
 
     def reset(self) -> None:
         self.engine.reset()
@@ -168,6 +167,10 @@ class Llama(Completions):
             if hasattr(llama_cpp.Llama, name) and not name.startswith("_"):
                 raise _UnsupportedError(f"Llama.{name} is not supported; use llama_cpp's for it")
             raise AttributeError(f"'Llama' object has no attribute {name!r}")
+
+
+def _or_fresh(seed: int) -> int:
+    return secrets.randbits(32) if seed == -1 else seed
 
 
 def _for_the_engine(options: Mapping[str, Any]) -> dict[str, Any]:
