@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "decode/sampling/sampler.h"
+#include "guidance/call_limit.h"
 #include "platform/deep_stack.h"
 #include "platform/threads.h"
 
@@ -62,7 +63,8 @@ class GuidanceMatcher final : public Matcher {
 public:
   explicit GuidanceMatcher(std::shared_ptr<const Compiled> compiled)
       : compiled_(std::move(compiled)), library_(compiled_->tokenizer->library()),
-        pieces_(compiled_->tokenizer->pieces()), handle_(compiled_->clone()) {}
+        pieces_(compiled_->tokenizer->pieces()), handle_(compiled_->clone()),
+        limit_(library_, handle_.get()) {}
 
   bool follow(Tokens reply) override {
     if (const int shared = common_prefix(followed_, reply); shared < length_of(followed_)) {
@@ -82,7 +84,7 @@ public:
   }
 
   std::vector<Token> allowed() override {
-    checked(library_.compute_mask(handle_.get()));
+    checked(limit_.run([&] { return library_.compute_mask(handle_.get()); }));
     const std::uint32_t* mask = library_.mask(handle_.get());
     std::vector<Token> tokens;
     for (Token first = 0; first < pieces_.size(); first += 32) {
@@ -116,7 +118,7 @@ private:
           "the grammar or schema matches the reply in too many ways. Simplify it");
     }
     const double began = thread_seconds();
-    const int result = parse();
+    const int result = limit_.run(parse);
     seconds_behind_ += thread_seconds() - began;
     return checked(result);
   }
@@ -149,10 +151,14 @@ private:
     }
     const std::string error = library_.error(handle_.get());
     handle_ = compiled_->clone();
+    limit_ = CallLimit(library_, handle_.get());
     followed_.clear();
     knows_forced_ = false;
     if (error.starts_with("NoExtension")) {
       throw DeadEnd("the grammar or schema leaves no token to go on with. Loosen it");
+    }
+    if (error.starts_with("operation cancelled")) {
+      throw ConstraintError("the grammar or schema takes over a second for one token. Simplify it");
     }
     throw ConstraintError("the grammar or schema is too complex (" +
                           error.substr(0, error.find('\n')) + "). Simplify it");
@@ -162,6 +168,7 @@ private:
   const Library& library_;
   const PieceIndex& pieces_;
   Handle handle_;
+  CallLimit limit_;
   std::vector<Token> followed_;
   bool knows_forced_ = false;
   std::optional<Token> forced_;

@@ -11,6 +11,7 @@ namespace ssd::guidance {
 
 struct LlgTokenizer;
 struct LlgMatcher;
+struct LlgCancellation;
 
 using TokenizeFunction = std::size_t (*)(const void* user_data, const char* bytes, std::size_t size,
                                          std::uint32_t* tokens, std::size_t room);
@@ -79,6 +80,9 @@ struct Library {
     bind(forced_tokens, "matcher_compute_ff_tokens");
     bind(is_accepting, "matcher_is_accepting");
     bind(is_stopped, "matcher_is_stopped");
+    bind(cancellation_of, "matcher_get_cancellation_handle");
+    bind(cancel, "cancel");
+    bind(free_cancellation, "free_cancellation_handle");
   }
 
   LlgTokenizer* (*new_tokenizer)(const TokenizerSettings*, char* error, std::size_t room){};
@@ -95,6 +99,9 @@ struct Library {
   std::int32_t (*forced_tokens)(LlgMatcher*, std::uint32_t* tokens, std::size_t room){};
   bool (*is_accepting)(LlgMatcher*){};
   bool (*is_stopped)(const LlgMatcher*){};
+  LlgCancellation* (*cancellation_of)(LlgMatcher*){};
+  void (*cancel)(const LlgCancellation*){};
+  void (*free_cancellation)(LlgCancellation*){};
 };
 
 } // namespace ssd::guidance

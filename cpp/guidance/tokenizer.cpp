@@ -2,15 +2,26 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <string_view>
 
 namespace ssd::guidance {
 namespace {
+
+// llguidance asks for all of a forced text after every token, but only its first token is used.
+std::string_view start_of(std::string_view text) {
+  constexpr std::size_t kEnoughBytes = 1024;
+  std::size_t end = kEnoughBytes;
+  while (end < text.size() && (static_cast<unsigned char>(text[end]) & 0xC0U) == 0x80U) {
+    ++end; // This byte goes on with a character.
+  }
+  return text.substr(0, end);
+}
 
 // No exception may pass through Rust's frames. With no tokens, none is forced.
 std::size_t tokenize(const void* pieces, const char* bytes, std::size_t size, std::uint32_t* tokens,
                      std::size_t room) noexcept {
   try {
-    const Path found = static_cast<const PieceIndex*>(pieces)->tokenize({bytes, size});
+    const Path found = static_cast<const PieceIndex*>(pieces)->tokenize(start_of({bytes, size}));
     std::copy_n(found.begin(), std::min(room, found.size()), tokens);
     return found.size();
   } catch (const std::exception&) {
