@@ -73,7 +73,7 @@ def _task_in(line: str, where: str) -> Task:
     try:
         record = json.loads(line.removeprefix("\ufeff"))  # files that were joined keep their marks
         prompt = record.get("prompt") if isinstance(record, dict) else None
-        if isinstance(prompt, str) and prompt.encode().strip():
+        if isinstance(prompt, str) and prompt.strip().encode():
             category = record.get("category")
             label = "" if category is None else " ".join(str(category).split())
             return Task(prompt, label.encode(errors="replace").decode() or NO_CATEGORY)

@@ -48,7 +48,8 @@ class CompletionRequest:
 
     def calls(self) -> list[tuple[Prompt, Mapping[str, Any]]]:
         seed = self.options.get("seed")
-        seeds = [None if seed is None else (seed + index) % 2**64 for index in range(self.n)]
+        # The engine refuses a seed that is no integer.
+        seeds = [(seed + index) % 2**64 if type(seed) is int else seed for index in range(self.n)]
         return [(prompt, {**self.options, "seed": s}) for prompt in self.prompts for s in seeds]
 
 
