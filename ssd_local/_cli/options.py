@@ -76,7 +76,7 @@ def _check_constraint(sampling: Sampling) -> None:
     if sampling.grammar is not None:
         add_gbnf(Lark({}), sampling.grammar)
     else:
-        Schema(sampling.json_schema).raise_first_fault()
+        Schema(sampling.json_schema)
 
 
 def parse_value(text: str) -> Any:

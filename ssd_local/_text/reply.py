@@ -12,10 +12,11 @@ from .chat.reader import Parts, Place, ReplyReader
 from .chat.reply_format import ReplyFormat
 from .chat.reply_grammar import reply_grammar
 from .chat.sections import native_markup
-from .grammar.compiler import GrammarCompiler
+from .grammar.compiler import GrammarCompiler, reason_in
 from .grammar.gbnf import add_gbnf
+from .grammar.json_grammar import JsonGrammar
 from .grammar.lark import Lark
-from .grammar.schema import Schema, reason_in
+from .grammar.schema import response_schema
 from .prompt import EncodedPrompt, PromptEncoder
 
 logger = logging.getLogger("ssd_local")
@@ -34,10 +35,9 @@ class ReplyRules:
             return None
         ids = {name: each.token for name, each in self._controls.items() if not each.ends_turn}
         lark, answer = Lark(ids), None
-        schemas = list(prompt.tools.schemas.values()) if prompt.tools else []
         if sampling.json_schema is not None:
-            schemas.append(schema := Schema(sampling.json_schema))
-            answer = lark.rule(schema.lark(schema.root))
+            root = response_schema(sampling.json_schema).root
+            answer = JsonGrammar(lark, keeps_order=True).value(root)
         elif sampling.grammar is not None:
             answer = add_gbnf(lark, sampling.grammar, self._token_named)
         start = reply_grammar(
@@ -47,8 +47,6 @@ class ReplyRules:
             # llama.cpp lets a model spell a GBNF grammar's fixed text with any tokens.
             return self._compiler.compile(lark.text(start), sampling.grammar is None)
         except ValueError as error:
-            for schema in schemas:
-                schema.raise_first_fault()
             what = "tools" if answer is None else "grammar" if sampling.grammar else "json_schema"
             raise ValueError(
                 f"{what} cannot be enforced: {reason_in(str(error))}. Simplify it"
@@ -106,7 +104,8 @@ class ReplyText:
         self._calls = Calls(prompt.tokens, seed)
         self.calls = self._calls.whole
         self._prompt = prompt
-        self._schema = sampling.json_schema
+        schema = sampling.json_schema
+        self._schema = None if schema is None else response_schema(schema)
         self._drops_a_space = drops_a_space
         format = _format(prompt, sampling, chat)
         self._reader = None
@@ -150,20 +149,16 @@ class ReplyText:
 
     def mismatch(self) -> str | None:
         """Of a finished reply, with the parts of its schemas that no grammar can enforce."""
-        if self._schema is None and not self.calls:
-            return None
-        from .grammar.validation import mismatch  # jsonschema is slow to import
-
         tools = self._prompt.tools
         for call in self.calls:
             assert tools is not None
             schema = tools.schemas.get(call.name)
-            fault = mismatch(schema.text, json.dumps(call.arguments)) if schema else "it is unknown"
+            fault = schema.mismatch(json.dumps(call.arguments)) if schema else "it is unknown"
             if fault and tools.is_strict(call.name):
                 return f"The call of {call.name} does not fit its schema: {fault}"
             if fault:
                 logger.warning("The call of %s does not fit its schema.", call.name)
-        if not self.calls and (fault := mismatch(self._schema, "".join(self.text))):
+        if self._schema and not self.calls and (fault := self._schema.mismatch("".join(self.text))):
             return f"The reply does not fit its schema: {fault}"
         return None
 

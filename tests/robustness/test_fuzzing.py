@@ -6,16 +6,16 @@ Each test also counts both outcomes, since code that refused everything would ot
 import json
 import re
 from collections import Counter
+from functools import partial
 
 import jsonschema
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ssd_local import Engine, Error, GenerationError, ModelError, PromptError
+from ssd_local import Engine, Error, GenerationError, ModelError, PromptError, SchemaMismatchError
 from ssd_local._bench.prompts import read_tasks
 from ssd_local._chat import saved
-from ssd_local._chat.conversation import Conversation
 from ssd_local._models.names import Repository, parse_name
 from ssd_local._models.store import converted_path
 from ssd_local._server.protocols.completions import parse_chat, parse_completion
@@ -23,6 +23,9 @@ from ssd_local._server.protocols.message_requests import parse_message
 from ssd_local._server.protocols.response_requests import parse_response
 from ssd_local._server.requests import Served, fields_of
 from ssd_local._text.files import decode_text
+from ssd_local._text.grammar.budget import Budget
+from ssd_local._text.grammar.nodes import read_nodes
+from ssd_local._text.grammar.validation import Validator
 
 BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 TEXT = st.text(st.characters(), max_size=8)
@@ -50,6 +53,8 @@ def outcomes(attempt, inputs, refusals, effort=10):
     def check(drawn):
         try:
             counts[attempt(drawn) or "taken"] += 1
+        except SchemaMismatchError:  # It is a GenerationError, but it refuses no input.
+            raise
         except refusals as error:
             counts["refused" if str(error) else "unexplained"] += 1
 
@@ -107,49 +112,93 @@ def test_a_valid_grammar_is_taken_and_obeyed(engine, expression):
 KINDS = st.sampled_from(["object", "array", "string", "number", "integer", "boolean", "null"])
 
 
-def schemas_around(inner):
+def schemas_around(inner, with_unenforced=False):
     counts = st.integers(-1, 3)
+    patterns = joined(["a", "[b-c]", "(", ")", "|", "+", "{2}", "^", "."], 4)
     values = {
         "type": KINDS | st.lists(KINDS, max_size=2),
         "properties": st.dictionaries(st.sampled_from("ab"), inner),
         "required": st.lists(st.sampled_from("ab"), unique=True),
-        "pattern": joined(["a", "[b-c]", "(", ")", "|", "+", "{2}", "\\d", "."], 4),
+        "pattern": patterns,
         "$ref": st.sampled_from(["#", "#/items", "#/properties/a"]),
         "const": SCALARS,
         "enum": st.lists(SCALARS, max_size=3),
+        "multipleOf": st.sampled_from([2, 0.5]),
         **dict.fromkeys(["items", "additionalProperties"], inner | st.booleans()),
         **dict.fromkeys(["prefixItems", "anyOf", "allOf"], st.lists(inner, max_size=2)),
-        **dict.fromkeys(["minItems", "maxItems", "minLength", "maxLength", *BOUNDS], counts),
+        **dict.fromkeys(
+            ["minItems", "maxItems", "minLength", "maxLength", "maxProperties"], counts
+        ),
+        **dict.fromkeys(BOUNDS, counts | st.floats(-20, 20)),
     }
+    if with_unenforced:
+        single = "not if then else contains propertyNames unevaluatedItems unevaluatedProperties"
+        values |= dict.fromkeys(single.split(), inner | st.booleans())
+        values |= dict.fromkeys(["minContains", "maxContains", "minProperties"], counts)
+        values |= {
+            "oneOf": st.lists(inner, max_size=3),
+            "uniqueItems": st.booleans(),
+            "patternProperties": st.dictionaries(st.sampled_from(["^a", "[bc]"]), inner),
+            "dependentRequired": st.dictionaries(st.sampled_from("ab"), values["required"]),
+            "dependentSchemas": values["properties"],
+        }
     keys = st.lists(st.sampled_from([*values, "type", "type"]), max_size=3)
     return keys.flatmap(lambda chosen: st.fixed_dictionaries({key: values[key] for key in chosen}))
 
 
-SCHEMAS = st.recursive(schemas_around(st.just({}) | SCALARS), schemas_around, max_leaves=4)
+def schemas(with_unenforced):
+    around = partial(schemas_around, with_unenforced=with_unenforced)
+    return st.recursive(around(st.just({}) | SCALARS), around, max_leaves=4)
 
 
-def test_schemas(engine):
+@pytest.mark.parametrize("with_unenforced", [False, True])
+def test_schemas(engine, with_unenforced):
+    """Only a schema may be refused. Once a reply has begun, it must fit or be reported."""
+
     def attempt(schema):
         closing = dict.fromkeys([*b'"]}', 258], 5)
         options = {"logit_bias": closing, "max_tokens": 30, "seed": 1}
-        result = engine.generate("Hi", json_schema=schema, **options)
-        validator = jsonschema.Draft202012Validator
-        if result.finish_reason == "length":
+        try:
+            stream = engine.stream("Hi", json_schema=schema, **options)
+        except ValueError as error:
+            return "refused" if "json_schema" in str(error) else "unexplained"
+        judge = jsonschema.Draft202012Validator(schema)
+        try:
+            list(stream)
+        except SchemaMismatchError as error:
+            if not with_unenforced or judge.is_valid(json.loads(error.result.text)):
+                raise
+            return "reported"
+        if stream.result.finish_reason == "length":
             return "cut short"
-        value = json.loads(result.text)
-        if "$ref" in str(schema) or not validator(validator.META_SCHEMA).is_valid(schema):
-            return "only parsed"  # the validator cannot take these, or may recurse for ever
-        validator(schema).validate(value)
+        judge.validate(json.loads(stream.result.text))
         return "validated"
 
-    def refused_only_by_us(schema):
-        try:
-            return attempt(schema)
-        except json.JSONDecodeError as error:  # a ValueError too
-            raise AssertionError("the reply is not JSON") from error
-
-    counts = outcomes(refused_only_by_us, SCHEMAS, (ValueError, GenerationError))
+    counts = outcomes(attempt, schemas(with_unenforced), refusals=(), effort=6)
     assert both_are_common(counts, "validated"), counts
+
+
+def test_our_validation_agrees_with_the_jsonschema_package():
+    def attempt(drawn):
+        schema, values = drawn
+        try:
+            root = read_nodes(json.dumps(schema), "It", Budget(10_000, AssertionError))
+        except ValueError:
+            return "refused"
+        ours = Validator(Budget(100_000, AssertionError))
+        theirs = jsonschema.Draft202012Validator(schema)
+        verdicts = [theirs.is_valid(value) for value in values]
+        assert [ours.fault(root, value) is None for value in values] == verdicts
+        return "told apart" if len(set(verdicts)) == 2 else "alike"
+
+    scalars = st.sampled_from([None, True, False, -1, 0, 1, 1.0, 1.5, 2, "", "a", "bb"])
+    value = st.recursive(
+        scalars,
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner),
+        max_leaves=4,
+    )
+    drawn = st.tuples(schemas(with_unenforced=True), st.lists(value, min_size=4, max_size=6))
+    assert both_are_common(outcomes(attempt, drawn, refusals=(), effort=6), "told apart")
 
 
 VALUES = documents(
@@ -191,21 +240,22 @@ ROUTES = {
 @pytest.mark.parametrize("route", ROUTES)
 def test_requests_to_the_server(engine, route):
     parse, usual, names, values = ROUTES[route]
-    served = Served("model", {"max_tokens": 2}, bool, engine._tokenizer)
+    served = Served("model", {"max_tokens": 2}, bool, engine._tokenizer, engine.ctx_size, 4)
     answers = []
 
     def attempt(fields):
         completion = parse(fields_of(json.dumps(usual | fields).encode()), served)
-        result = engine.generate(completion.prompt, **completion.options)
-        answers.append((completion.writer, result))
+        results = [engine.generate(prompt, **options) for prompt, options in completion.calls()]
+        answers.append((completion.writer, results))
 
     values = st.sampled_from([None, 0, 1, 2, True, False, "c"]) | values
     fields = st.dictionaries(st.sampled_from(names.split()), values, min_size=1, max_size=2)
     refusals = (ValueError, PromptError, GenerationError)
     assert both_are_common(outcomes(attempt, fields, refusals, effort=6))
-    for writer, result in answers:
-        usage = json.loads(json.dumps(writer.whole(result), allow_nan=False))["usage"]
-        assert usage.get("completion_tokens", usage.get("output_tokens")) == len(result.tokens)
+    for writer, results in answers:
+        usage = json.loads(json.dumps(writer.whole(results), allow_nan=False))["usage"]
+        tokens = sum(len(result.tokens) for result in results)
+        assert usage.get("completion_tokens", usage.get("output_tokens")) == tokens
 
 
 JUNK = documents("version messages role content type text prompt category", "user text")
@@ -237,9 +287,9 @@ def test_prompt_files(file):
 
 @given(texts=st.lists(st.text()))
 def test_any_conversation_comes_back_from_its_file(file, texts):
-    conversation = Conversation(tuple({"role": "user", "content": text} for text in texts))
-    saved.save(conversation, file)
-    assert saved.load(file) == conversation
+    messages = tuple({"role": "user", "content": text} for text in texts)
+    saved.SavedChat(file).save(messages, overwriting=True)
+    assert saved.load(file).messages == messages
 
 
 def test_text_files():

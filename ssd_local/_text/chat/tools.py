@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from ..._limits import MOST_TOOLS
+from ..._deadline import Deadline
+from ..._limits import MOST_SCHEMA_SECONDS
 from ..._options import Chat
 from ..grammar.schema import Schema
-from ..grammar.shapes import choices
 from .reply_format import CallSyntax
 
 _INSTRUCTIONS = """\
@@ -36,11 +36,8 @@ class Toolbox:
         if not chat.tools or chat.tool_choice == "none":
             return None
         named = chat.named_tool
-        schemas = {
-            function["name"]: _schema(function["name"], json.dumps(function["parameters"]))
-            for function in (tool["function"] for tool in chat.tools)
-            if named in (None, function["name"])
-        }
+        every = _schemas(json.dumps([tool["function"] for tool in chat.tools]))
+        schemas = {name: schema for name, schema in every.items() if named in (None, name)}
         parallel = chat.parallel_tool_calls and not named
         return cls(chat.tools, schemas, chat.tool_choice != "auto", parallel)
 
@@ -55,13 +52,24 @@ def instructions(definitions: list[dict[str, Any]], calls: CallSyntax) -> str:
     return _INSTRUCTIONS.format(tools=tools, example=calls.write([("NAME", {"KEY": "VALUE"})]))
 
 
-@lru_cache(maxsize=MOST_TOOLS)
-def _schema(name: str, text: str) -> Schema:
-    given = json.loads(text)
+@lru_cache(maxsize=4)
+def _schemas(functions: str) -> Mapping[str, Schema]:
+    """A client tends to send the same tools with every request."""
+    deadline = Deadline(
+        MOST_SCHEMA_SECONDS, lambda: ValueError("tools are too complex; give fewer")
+    )
+    schemas = {}
+    for function in json.loads(functions):
+        deadline.check()
+        schemas[function["name"]] = _schema(function["name"], function["parameters"])
+    return schemas
+
+
+def _schema(name: str, given: dict[str, Any]) -> Schema:
     if given.get("properties") == {} and "patternProperties" not in given:
         given.setdefault("additionalProperties", False)  # it takes no arguments
-    what = f"the schema of the tool {name}"
-    schema = Schema(json.dumps({"type": "object"} | given, ensure_ascii=False), what)
-    if {kind for kind, _ in choices(schema, schema.root)} != {"object"}:
+    what = f"the field parameters of the tool {name}"
+    schema = Schema(json.dumps({"type": "object"} | given), what)
+    if {shape.kind for shape in schema.root.shapes} != {"object"}:
         raise ValueError(f'{what} must describe an object; give it "type": "object"')
     return schema

@@ -8,6 +8,8 @@ import json
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, count
 
+from ..._deadline import Deadline
+from ..._limits import MOST_COMPILE_SECONDS, MOST_LARK_CHARACTERS, MOST_TERMINALS
 from ..spellings import pattern_of
 
 ANY_TEXT = "/(?s:.*)/"
@@ -26,14 +28,28 @@ def either(choices: Iterable[str]) -> str:
     return f"({' | '.join(dict.fromkeys(choices)) or NEVER})"
 
 
+def separated(item: str, separator: str, least: int, most: int | None) -> str:
+    """From `least` to `most` of `item`, with `separator` between them."""
+    if most == 0:
+        return NOTHING
+    further = f"({separator} {item}){{{max(0, least - 1)},{most - 1 if most else ''}}}"
+    return f"({item} {further * (most != 1)})" + "?" * (least == 0)
+
+
 class Lark:
-    """Each method returns an expression. `controls` has the ids of control tokens by spelling."""
+    """Each method returns an expression. `controls` has the ids of control tokens by spelling.
+
+    They raise `ValueError` once the grammar is too large for llguidance to compile in good time.
+    """
 
     def __init__(self, controls: Mapping[str, int]) -> None:
         self._controls = controls
         self._lines: list[str] = []
         self._names: dict[tuple[str, str], str] = {}
         self._numbers = count()
+        self._terminals: set[str] = set()
+        self._size = 0
+        self._deadline = Deadline(MOST_COMPILE_SECONDS, _too_large)
 
     def text(self, start: str) -> str:
         return "\n".join([f"start: {start}", *self._lines, ""])
@@ -42,10 +58,12 @@ class Lark:
         return self._named("rule{}", "", body)
 
     def terminal(self, body: str) -> str:
+        self._count_terminal(body)
         return self._named("TERMINAL{}", "", body)
 
     def character(self, body: str) -> str:
         """As a rule, since llguidance makes a symbol for each mention of a terminal."""
+        self._count_terminal(body)
         return self.rule(body)
 
     def lazy(self, body: str) -> str:
@@ -53,6 +71,9 @@ class Lark:
 
     def define(self, name: str, body: str) -> None:
         """For a rule that is named before it is written, as a recursive one must be."""
+        self._size += len(name) + len(body)
+        if self._size > MOST_LARK_CHARACTERS:
+            raise _too_large()
         self._lines.append(f"{name}: {body}")
 
     def new_name(self) -> str:
@@ -90,6 +111,15 @@ class Lark:
         listed = ",".join(f"{first}-{last}" for first, last in ranges)
         return self.rule(f"({SOME_TEXT}? <[{listed}]>)*") if ranges else NOTHING
 
+    def _count_terminal(self, body: str) -> None:
+        """llguidance compares each terminal with all the others."""
+        self._terminals.add(body)
+        if len(self._terminals) > MOST_TERMINALS:
+            raise ValueError(
+                f"the grammar, schema or tools have over {MOST_TERMINALS} different characters, "
+                "keys and ranges; simplify them"
+            )
+
     def _pieces(self, text: str) -> list[str]:
         present = pattern_of(name for name in self._controls if name in text)
         return [piece for piece in present.split(text) if piece]
@@ -99,7 +129,12 @@ class Lark:
         return self.character(f"<[{self._controls[piece]}]>" if is_control else quoted_text(piece))
 
     def _named(self, pattern: str, attributes: str, body: str) -> str:
+        self._deadline.check()
         if (pattern, body) not in self._names:
             name = self._names[pattern, body] = pattern.format(len(self._names))
             self.define(name + attributes, body)
         return self._names[pattern, body]
+
+
+def _too_large() -> ValueError:
+    return ValueError("the grammar, schema or tools are too large to enforce; simplify them")

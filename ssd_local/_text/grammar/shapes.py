@@ -1,76 +1,93 @@
-"""What an enforced schema says of a value, for notations other than JSON."""
+"""What a grammar can enforce of a schema, whatever the notation of its values."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, NamedTuple
 
-from .schema import Node, Schema
-
 KINDS = ("string", "number", "boolean", "null", "array", "object")
-_MOST_STEPS = 1000
 
 
-class Property(NamedTuple):
-    name: str
-    node: Node | bool
-    required: bool
+@dataclass(eq=False, repr=False)
+class Value:
+    """A place in a reply. What stands there has one of `shapes`, and may hold this place again."""
+
+    where: str
+    shapes: "list[Shape]" = field(default_factory=list)
 
 
-def kind_of(value: Any) -> str:
-    kinds = {str: "string", bool: "boolean", type(None): "null", list: "array", dict: "object"}
-    return kinds.get(type(value), "number")
+class Constants(NamedTuple):
+    """Scalars of one kind."""
+
+    kind: str
+    values: list[Any]
 
 
-def choices(schema: Schema, node: Node | bool) -> list[tuple[str, Node]]:
-    """The plain schemas of which a value must fit one, each for one of `KINDS`.
+class Text(NamedTuple):
+    patterns: tuple[str, ...] = ()
+    """Each is a search, and llguidance takes it."""
+    least: int = 0
+    most: int | None = None
 
-    Of several that all apply it merges the keywords, which may allow too much.
-    """
-    found = []
-    for plain in _plain(schema, node, iter(range(_MOST_STEPS))):
-        named = plain.get("type", KINDS)
-        named = [named] if isinstance(named, str) else named
-        values = [plain["const"]] if "const" in plain else plain.get("enum")
-        for kind in KINDS:
-            own = kind if kind in named or kind != "number" else "integer"
-            if own not in named:
-                continue
-            if values is None:
-                found.append((kind, plain | {"type": own}))
-            elif fitting := [value for value in values if kind_of(value) == kind]:
-                found.append((kind, {"type": own, "enum": fitting}))
-    return found
+    @property
+    def kind(self) -> str:
+        return "string"
+
+    def as_schema(self) -> dict[str, object]:
+        own: dict[str, object] = {"type": "string", "minLength": self.least}
+        own |= {"allOf": [{"pattern": each} for each in self.patterns]} if self.patterns else {}
+        return own | ({} if self.most is None else {"maxLength": self.most})
 
 
-def properties(node: Node) -> list[Property]:
-    required = node.get("required", ())
-    listed = node.get("properties", {})
-    parts = listed | {name: True for name in required if name not in listed}
-    allowed = {name: part for name, part in parts.items() if part is not False}
-    return [Property(name, part, name in required) for name, part in allowed.items()]
+class Number(NamedTuple):
+    """The bounds belong to the range. An integer or a multiple has both."""
+
+    is_integer: bool
+    least: Decimal | None
+    most: Decimal | None
+    divisor: float | None = None
+
+    @property
+    def kind(self) -> str:
+        return "number"
+
+    def as_schema(self) -> dict[str, object]:
+        return {
+            "type": "integer" if self.is_integer else "number",
+            "minimum": float(self.least or 0),
+            "maximum": float(self.most or 0),
+            "multipleOf": self.divisor,
+        }
 
 
-def _plain(schema: Schema, node: Node | bool, steps: Iterator[int]) -> list[Node]:
-    if isinstance(node, bool) or next(steps, None) is None:
-        return [] if node is False else [{}]
-    if "$ref" in node:
-        return _plain(schema, schema.definitions[node["$ref"].rpartition("/")[2]], steps)
-    if "anyOf" in node:
-        return [plain for part in node["anyOf"] for plain in _plain(schema, part, steps)]
-    if "allOf" not in node:
-        return [node]
-    merged: list[Node] = [{}]
-    for part in node["allOf"]:
-        own = _plain(schema, part, steps)
-        merged = [_both(first, second) for first in merged for second in own][:_MOST_STEPS]
-    return merged
+class Array(NamedTuple):
+    first: list[Value]
+    rest: Value
+    least: int
+    most: int | None
+
+    @property
+    def kind(self) -> str:
+        return "array"
 
 
-def _both(first: Node, second: Node) -> Node:
-    node = second | first
-    if "properties" in node:
-        node["properties"] = dict(first.get("properties", {}))
-        for name, part in second.get("properties", {}).items():
-            node["properties"].setdefault(name, part)
-    if "required" in node:
-        node["required"] = [*first.get("required", ()), *second.get("required", ())]
-    return node
+class OtherKeys(NamedTuple):
+    """Keys that an object does not list: those that fit `key` and match none of `excluded`."""
+
+    key: Text
+    excluded: tuple[str, ...]
+    value: Value
+
+
+class Object(NamedTuple):
+    listed: dict[str, Value]
+    required: frozenset[str]
+    others: list[OtherKeys]
+    least: int
+    most: int | None
+
+    @property
+    def kind(self) -> str:
+        return "object"
+
+
+Shape = Constants | Text | Number | Array | Object

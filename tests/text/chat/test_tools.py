@@ -11,6 +11,7 @@ from support.script import Actor
 ASKED = [{"role": "user", "content": "Tides?"}]
 TIDE = tool("get_tide", port={"type": "string", "maxLength": 6}, day={"enum": [1, 2]})
 TOOLS = [TIDE, tool("clock")]
+UNTYPED = {"type": "function", "function": {"name": "f", "parameters": {"type": None}}}
 NAMED = {"type": "function", "function": {"name": "get_tide"}}
 FIRST = '<tool_call>\n{"name": "get_tide", "arguments": {"port": "Oslo", "day": 2}}\n'
 SECOND = '\n<tool_call>\n{"name": "clock", "arguments": {}}\n</tool_call>'
@@ -162,7 +163,9 @@ def sent(arguments):
         (ASKED, {"tools": [TIDE, TIDE]}, "two tools are called get_tide"),
         (ASKED, {"tools": [tool('a"b')]}, "letters, digits"),
         (ASKED, {"tools": [tool(f"t{n}") for n in range(513)]}, "the limit is 512"),
-        (ASKED, {"tools": [tool("f", n={"type": "text"})]}, "tool f at #/properties/n"),
+        (ASKED, {"tools": [tool("f", n={"type": "text"})]}, "tool f .* at #/properties/n/type"),
+        (ASKED, {"tools": [UNTYPED]}, "parameters of the tool f .* at #/type"),
+        (ASKED, {"tools": [TIDE, UNTYPED], "tool_choice": NAMED}, "parameters of the tool f"),
         (ASKED, {"tools": [tool("clock")], "tool_choice": NAMED}, "not a tool"),
         (ASKED, {"tool_choice": "required"}, "there are no tools"),
         (ASKED, {"tool_choice": "any"}, "tool_choice must be"),
@@ -170,7 +173,7 @@ def sent(arguments):
         (sent(["UTC"]), {}, "give a JSON object"),
         ([{"role": "assistant", "tool_calls": ["clock"]}], {}, "tool_calls of message 0"),
     ],
-    ids=range(12),
+    ids=range(14),
 )
 def test_bad_input_is_explained(acting, prompt, options, message):
     with pytest.raises(ValueError, match=message):

@@ -5,17 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...grammar.json_grammar import JsonGrammar
 from ...grammar.lark import Lark, either
-from ...grammar.schema import Node, Schema
-from ...grammar.shapes import choices
+from ...grammar.members import members
+from ...grammar.schema import Schema
+from ...grammar.shapes import Constants, Object, OtherKeys, Text, Value
 from .literals import Literals
 from .syntax import (
-    ANY_KEY,
     FREE_SPACE,
     Arguments,
     ArgumentSyntax,
+    bare_key,
     objects,
-    pairs,
     python_words,
     unquoted_string,
 )
@@ -31,7 +32,7 @@ class JsonArguments(ArgumentSyntax):
         return Literals(text, at, is_open=is_open).enclosed("{", ":", "}")
 
     def grammar(self, lark: Lark, schema: Schema) -> str:
-        return lark.rule(schema.lark(schema.root, FREE_SPACE))
+        return JsonGrammar(lark, FREE_SPACE).value(schema.root)
 
 
 @dataclass(frozen=True)
@@ -51,23 +52,27 @@ class PythonArguments(ArgumentSyntax):
         return f"({', '.join(f'{key}={spelt(value)}' for key, value in arguments.items())})"
 
     def grammar(self, lark: Lark, schema: Schema) -> str:
-        def pair(key: str | None, node: Node | bool) -> str:
-            values = [lark.rule(schema.lark(node, FREE_SPACE))]
-            for kind, plain in choices(schema, node):
-                values += map(lark.literal, python_words(kind, plain))
-                if kind == "string":
-                    values += (lark.literal(repr(each)) for each in plain.get("enum", ()))
-                if plain == {"type": "string"}:
-                    values.append(_PYTHON_STRING)
-            return f'{ANY_KEY if key is None else lark.literal(key)} "=" {either(values)}'
+        in_json = JsonGrammar(lark, FREE_SPACE)
 
-        listed = objects(schema, lambda node: pairs(lark, node, pair, '"," " "?'))
-        return lark.rule(f'"(" {listed} ")"')
+        def keywords(shape: Object) -> str:
+            def member(key: str | OtherKeys, value: Value) -> str:
+                spellings = [in_json.value(value)]
+                for each in value.shapes:
+                    spellings += map(lark.literal, python_words(each))
+                    if isinstance(each, Constants) and each.kind == "string":
+                        spellings += (lark.literal(repr(string)) for string in each.values)
+                    if each == Text():
+                        spellings.append(_PYTHON_STRING)
+                return f'{bare_key(lark, key, shape)} "=" {either(spellings)}'
+
+            return members(lark, shape, member, lark.rule(f"/,{FREE_SPACE}/"))
+
+        return lark.rule(f'"(" {either(map(keywords, objects(schema)))} ")"')
 
 
 @dataclass(frozen=True)
 class GemmaArguments(ArgumentSyntax):
-    """`{city:<|"|>Oslo<|"|>,days:2}`, with the keys in order of the alphabet."""
+    """`{city:<|"|>Oslo<|"|>,days:2}`"""
 
     quote: str
 
@@ -80,33 +85,18 @@ class GemmaArguments(ArgumentSyntax):
         return [self.quote]
 
     def grammar(self, lark: Lark, schema: Schema) -> str:
-        rules: dict[str, str] = {}
+        return _GemmaGrammar(lark, self.quote).value(schema.root)
 
-        def value(node: Node | bool) -> str:
-            if (key := json.dumps(node)) not in rules:
-                rules[key] = lark.new_name()
-                lark.define(rules[key], either(plain(*each) for each in choices(schema, node)))
-            return rules[key]
 
-        def pair(key: str | None, node: Node | bool) -> str:
-            return f'{ANY_KEY if key is None else lark.literal(key)} ":" {value(node)}'
+class _GemmaGrammar(JsonGrammar):
+    def __init__(self, lark: Lark, quote: str) -> None:
+        super().__init__(lark, space="")
+        self._quote = quote
 
-        def plain(kind: str, node: Node) -> str:
-            if kind == "string":
-                return f"{lark.literal(self.quote)} {unquoted_string(lark, node, self.quote)}"
-            if kind == "object":
-                listed = pairs(lark, node, pair, '","', sort=True)
-                return f'"{{" {listed} "}}"'
-            if kind != "array":
-                return lark.rule(schema.lark(node))
-            items = [value(each) for each in node.get("prefixItems", ())]
-            if (rest := node.get("items", True)) is not False:
-                items.append(value(rest))
-            least, most = node.get("minItems", 0), node.get("maxItems")
-            if not items or most == 0:
-                return '"[" "]"'
-            further = f'("," {either(items)}){{{max(0, least - 1)},{most - 1 if most else ""}}}'
-            listed = f"{either(items)} {further * (most != 1)}"
-            return f'"[" ({listed}){"?" * (least == 0)} "]"'
+    def _string(self, shape: Text | Constants) -> str:
+        return (
+            f"{self._lark.literal(self._quote)} {unquoted_string(self._lark, shape, self._quote)}"
+        )
 
-        return objects(schema, lambda node: plain("object", node))
+    def _key(self, key: str | OtherKeys, shape: Object) -> str:
+        return bare_key(self._lark, key, shape)

@@ -1,19 +1,17 @@
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from ...grammar.lark import ANY_TEXT, NOTHING, Lark, either
-from ...grammar.patterns import as_terminal
-from ...grammar.schema import Node, Schema
-from ...grammar.shapes import choices, properties
+from ...grammar.json_grammar import other_key, text_terminals
+from ...grammar.lark import ANY_TEXT, NOTHING, Lark, either, quoted_text
+from ...grammar.schema import Schema
+from ...grammar.shapes import Constants, Object, OtherKeys, Shape, Text
 
 Arguments = dict[str, Any]
-PairWriter = Callable[[str | None, Node | bool], str]
-"""Gives the expression for a key, or for any key, with its value."""
 
 FREE_SPACE = " ?"  # after a comma or a colon, where models differ
-ANY_KEY = "/[A-Za-z0-9_.-]/+"
+_ANY_KEY = "/[A-Za-z0-9_.-]{1,128}/"
 
 
 class UnreadableError(ValueError):
@@ -40,46 +38,33 @@ class ArgumentSyntax(ABC):
         return []
 
 
-def pairs(
-    lark: Lark, node: Node, pair: PairWriter, separator: str = NOTHING, sort: bool = False
-) -> str:
-    """An object's keys and values, in the order of its schema unless they are sorted."""
-    listed = properties(node)
-    if sort:
-        listed.sort(key=lambda each: each.name.lower())
-    # Each is what may follow: when nothing has been written yet, and when something has.
-    first = later = NOTHING
-    if (others := node.get("additionalProperties", True)) is not False:
-        other = lark.rule(pair(None, others))
-        later = lark.rule(f"({separator} {other})*")
-        first = lark.rule(f"({other} {later})?")
-    for name, part, required in reversed(listed):
-        written = lark.rule(f"{pair(name, part)} {later}")
-        first = written if required else lark.rule(f"{written} | {first}")
-        later = lark.rule(f"{separator} {written}" + ("" if required else f" | {later}"))
-    return first
+def objects(schema: Schema) -> list[Object]:
+    return [shape for shape in schema.root.shapes if isinstance(shape, Object)]
 
 
-def objects(schema: Schema, write: Callable[[Node], str]) -> str:
-    return either(write(node) for kind, node in choices(schema, schema.root) if kind == "object")
+def bare_key(lark: Lark, key: str | OtherKeys, shape: Object) -> str:
+    """Each is one terminal, so that the lexer tells a listed key from any other."""
+    if isinstance(key, str):
+        return lark.terminal(quoted_text(key)) if key else NOTHING
+    return lark.terminal(other_key(key, _ANY_KEY, shape.listed))
 
 
-def python_words(kind: str, node: Node) -> list[str]:
+def python_words(shape: Shape) -> list[str]:
     """Many templates write `True` for `true`, and so do their models."""
-    every: dict[str, list[object]] = {"boolean": [True, False], "null": [None]}
-    return [repr(value) for value in node.get("enum", every[kind])] if kind in every else []
+    if isinstance(shape, Constants) and shape.kind in ("boolean", "null"):
+        return [repr(value) for value in shape.values]
+    return []
 
 
-def unquoted_string(lark: Lark, node: Node, end: str) -> str:
+def unquoted_string(lark: Lark, shape: Text | Constants, end: str) -> str:
     """A string with no escapes, and the markup that ends it."""
-    if "enum" in node:
-        return either(lark.literal(value + end) for value in node["enum"])
-    limits = [as_terminal(node["pattern"])] if "pattern" in node else []
-    if node.keys() & {"minLength", "maxLength"}:
-        limits.append(f"/(?s:.{{{node.get('minLength', 0)},{node.get('maxLength', '')}}})/")
+    if isinstance(shape, Constants):
+        return either(lark.literal(value + end) for value in shape.values)
     marker = end.strip()
     space, _, after = end.partition(marker)
     value = ANY_TEXT
-    if any(limits):
-        value = f"{lark.terminal(' & '.join(filter(None, limits)))} {json.dumps(space)}"
+    if limits := text_terminals(shape):
+        # The reader takes the first marker for the end, even of a string that is too short.
+        limits.append(f"~({ANY_TEXT} {quoted_text(marker)} {ANY_TEXT})")
+        value = f"{lark.terminal(' & '.join(limits))} {quoted_text(space)}"
     return f"{lark.up_to(marker, value)} {lark.literal(after)}"

@@ -4,19 +4,21 @@ from typing import Any
 
 import regex
 
-from ...grammar.lark import Lark, either
-from ...grammar.schema import Node, Schema
-from ...grammar.shapes import KINDS, choices, kind_of, properties
+from ...grammar.json_grammar import JsonGrammar
+from ...grammar.lark import NOTHING, Lark, either
+from ...grammar.members import members
+from ...grammar.nodes import kind_of
+from ...grammar.schema import Schema
+from ...grammar.shapes import KINDS, Constants, Object, OtherKeys, Shape, Text, Value
 from ..markup import KEY, after_space, loosely
 from .literals import Literals
 from .syntax import (
-    ANY_KEY,
     FREE_SPACE,
     Arguments,
     ArgumentSyntax,
     UnreadableError,
+    bare_key,
     objects,
-    pairs,
     python_words,
     unquoted_string,
 )
@@ -76,43 +78,40 @@ class TaggedArguments(ArgumentSyntax):
         return found, at
 
     def grammar(self, lark: Lark, schema: Schema) -> str:
-        def tagged(key: str, kind: str, node: Node, free: bool) -> str:
-            start = self.starts[KINDS.index(kind)]
-            before, _, after = start.partition(KEY)
-            named = ANY_KEY if free else lark.literal(key)
-            end = self.end.replace(KEY, key)
-            if kind == "string":
-                value = unquoted_string(lark, node, end)
+        in_json = JsonGrammar(lark, FREE_SPACE)
+
+        def tagged(named: str, end: str, shape: Shape) -> str:
+            before, _, after = self.starts[KINDS.index(shape.kind)].partition(KEY)
+            if isinstance(shape, Text | Constants) and shape.kind == "string":
+                value = unquoted_string(lark, shape, end)
             else:
-                words = map(lark.literal, python_words(kind, node))
-                in_json = lark.rule(schema.lark(node, FREE_SPACE))
-                value = f"{either([in_json, *words])} {lark.literal(end)}"
+                spellings = [in_json.shape(shape), *map(lark.literal, python_words(shape))]
+                value = f"{either(spellings)} {lark.literal(end)}"
             return f"{lark.literal(before)} {named} {lark.literal(after)} {value}"
 
-        def pair(key: str | None, node: Node | bool) -> str:
-            listed = choices(schema, node)
-            if len(set(self.starts)) == 1 and ("string", {"type": "string"}) in listed:
-                listed = [("string", {})]  # which takes in all the others
-            # Where the end repeats the key, a grammar cannot leave that open.
-            free = key is None and KEY not in self.end
-            return either(tagged(key or "value", *each, free) for each in listed)
+        def arguments(whole: Object) -> str:
+            def member(key: str | OtherKeys, value: Value) -> str:
+                shapes = value.shapes
+                if len(set(self.starts)) == 1 and Text() in shapes:
+                    shapes = [Text()]  # which takes in all the others
+                if not isinstance(key, str) and KEY in self.end:
+                    key = "value"  # Where the end repeats the key, a grammar cannot leave it open.
+                end = self.end.replace(KEY, key) if isinstance(key, str) else self.end
+                return either(tagged(bare_key(lark, key, whole), end, each) for each in shapes)
 
-        # Some templates leave an empty line where there are no arguments.
-        return objects(
-            schema, lambda node: pairs(lark, node, pair) + r" /\n/?" * (not properties(node))
-        )
+            # Some templates leave an empty line where there are no arguments.
+            return members(lark, whole, member, NOTHING) + r" /\n/?" * (not whole.listed)
+
+        return either(map(arguments, objects(schema)))
 
 
 def _kinds_of(schema: Schema, key: str) -> set[str]:
-    parts = [
-        next(
-            (part for name, part, _ in properties(node) if name == key),
-            node.get("additionalProperties", True),
+    values: list[Value] = []
+    for shape in objects(schema):
+        values += (
+            [shape.listed[key]] if key in shape.listed else [each.value for each in shape.others]
         )
-        for kind, node in choices(schema, schema.root)
-        if kind == "object"
-    ]
-    return {kind for part in parts for kind, _ in choices(schema, part)}
+    return {shape.kind for value in values for shape in value.shapes}
 
 
 def _typed(text: str, kinds: set[str]) -> Any:
