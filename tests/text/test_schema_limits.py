@@ -117,10 +117,9 @@ def test_the_work_for_one_token_is_interrupted(engine):
     assert engine.generate("Hi", json_schema={"const": 1}).text == "1"
 
 
-def test_long_forced_text_is_written_whole(long_target):
-    text = "é" * 700 + "end"
-    with Engine(long_target, ctx_size=2048, mode="ar") as engine:
-        assert engine.generate("Hi", json_schema={"const": text}).text == f'"{text}"'
+def test_forced_text_of_which_only_the_start_is_tokenized_is_written_rightly(engine):
+    result = engine.generate("Hi", json_schema={"const": "é" * 2000}, max_tokens=21)
+    assert result.text == '"' + "é" * 10
 
 
 def test_reading_and_validating_can_be_cancelled():

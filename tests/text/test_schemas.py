@@ -216,6 +216,7 @@ def test_what_no_grammar_can_enforce_is_checked_afterwards(engine, schema, messa
         ({"type": None}, "at #/type"),
         ({"maxLength": 4.5}, "#/maxLength: it needs an integer"),
         ({"not": {"enum": 3}}, "#/not/enum: it needs a list"),
+        ({"exclusiveMinimum": 1.7976931348623157e308}, "allows no value"),
         ({"multipleOf": 0}, "above 0"),
         ({"anyOf": [{"$ref": "#"}, {}]}, "refers to itself"),
         ({"items": {"$ref": "#"}, "minItems": 1}, "allows no value"),
@@ -232,7 +233,7 @@ def test_what_no_grammar_can_enforce_is_checked_afterwards(engine, schema, messa
         ("{", "not a valid JSON schema"),
         ([], "a dict or JSON text"),
     ],
-    ids=range(25),
+    ids=range(26),
 )
 def test_a_wrong_schema_is_refused(engine, schema, message):
     with pytest.raises(ValueError, match=re.escape(message)):

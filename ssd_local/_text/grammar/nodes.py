@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NoReturn
 
-from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
-
 from ..._errors import quoted
 from ..._limits import MOST_REPEATS, MOST_SCHEMA_PARTS
 from .budget import Budget
@@ -62,6 +59,7 @@ class _Reader:
         self._budget = budget
         self._nodes: dict[int, Node] = {}
         self._found: list[tuple[Node, dict[str, Any]]] = []
+        self._document: Any = None
         self._anchors: dict[str, Any] = {}
         self._readers: dict[str, Callable[[Any, str], Any]] = {
             keyword: reader
@@ -93,7 +91,7 @@ class _Reader:
             json.dumps(document, ensure_ascii=False, allow_nan=False).encode()
         except ValueError as error:
             self._fail("#", str(error))
-        self._resolver = Registry[Any]().resolver_with_root(Resource.opaque(document))
+        self._document = document
         root = self._node(document, "#")
         for node, given in self._found:  # The list grows meanwhile.
             self._fill(node, given)
@@ -124,10 +122,14 @@ class _Reader:
                 own["dependentSchemas"] = [*own.get("dependentSchemas", ()), *own.pop(keyword)]
 
     def _follow(self, given: Any, where: str) -> Node:
+        from referencing import Registry, Resource  # It is slow to import.
+        from referencing.exceptions import Unresolvable
+
         if not (reference := self._text(given, where)).startswith("#"):
             self._fail(where, f"it refers to {quoted(reference)}, outside itself")
+        resolver = Registry[Any]().resolver_with_root(Resource.opaque(self._document))
         try:
-            target = self._anchors.get(reference) or self._resolver.lookup(reference).contents
+            target = self._anchors.get(reference) or resolver.lookup(reference).contents
         except (Unresolvable, TypeError, ValueError):
             self._fail(where, f"it has nothing at {quoted(reference)}")
         return self._node(target, reference)

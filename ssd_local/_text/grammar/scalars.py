@@ -54,6 +54,8 @@ def number_shape(nodes: Sequence[Node], is_integer: bool) -> Number | None:
     most = _bound(nodes, "maximum", -1, is_integer)
     if least is not None and most is not None and least > most:
         return None
+    if any(bound and bound.is_infinite() for bound in (least, most)):
+        return None
     number = Number(is_integer, least, most)
     if divisors := [Fraction(str(each)) for each in given(nodes, "multipleOf")]:
         return _multiples(number, divisors + [Fraction(1)] * is_integer)
