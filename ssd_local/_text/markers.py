@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from .._deadline import check_cancellation
-from .._errors import PromptError
-from .._limits import DEEPEST_MESSAGE
+from .._errors import PromptError, PromptTooLongError
+from .._limits import DEEPEST_MESSAGE, MOST_MESSAGE_CHARACTERS, MOST_MESSAGE_VALUES
 from .._native import core
 from .._options.checks import well_formed
 from .spellings import pattern_of
@@ -79,7 +79,13 @@ class Disguise:
     def __init__(self, markers: Markers, *everything: Any) -> None:
         """`everything` is what the prompt will be made of."""
         self._markers = markers
-        taken = set("".join(_strings_in(everything, depth=-1)))
+        strings = list(islice(_strings_in(everything, depth=-1), MOST_MESSAGE_VALUES + 1))
+        if len(strings) > MOST_MESSAGE_VALUES or sum(map(len, strings)) > MOST_MESSAGE_CHARACTERS:
+            raise PromptTooLongError(
+                f"The messages and tools have over {MOST_MESSAGE_VALUES} values or "
+                f"{MOST_MESSAGE_CHARACTERS} characters. Send less."
+            )
+        taken = set("".join(strings))
         self._free = (char for char in map(chr, _STAND_INS) if char not in taken)
         self._stand_ins: dict[tuple[str, bool], str] = {}
 
@@ -130,12 +136,12 @@ class Disguise:
 
 
 def _strings_in(value: Any, depth: int) -> Iterator[str]:
+    """With an empty one for each value that is no string, so that they can be counted."""
     if depth > DEEPEST_MESSAGE:
         raise ValueError(
             f"a message, tool or template option is nested over {DEEPEST_MESSAGE} deep; flatten it"
         )
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, Mapping | Sequence):
-        for item in [*value, *value.values()] if isinstance(value, Mapping) else value:
+    yield value if isinstance(value, str) else ""
+    if isinstance(value, Mapping | Sequence) and not isinstance(value, str):
+        for item in chain(value, value.values()) if isinstance(value, Mapping) else value:
             yield from _strings_in(item, depth + 1)

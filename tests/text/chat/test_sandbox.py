@@ -170,3 +170,5 @@ def test_a_long_chat_is_not_refused(templates, engine):
         assert ChatTemplate(source).render(turn * 600 + ASKED).count("word") == 360_000
     with pytest.raises(PromptError, match="50001 messages"):
         engine.encode(ASKED * 50_001)
+    with pytest.raises(PromptError, match="6000000 characters"):
+        engine.encode([{"role": "assistant", "content": "x" * 6_000_001}])
