@@ -34,15 +34,15 @@ std::span<llama_token_data> run(llama_sampler& sampler, std::span<llama_token_da
 
 LlamaLogitsProcessor::LlamaLogitsProcessor(const Sampling& sampling,
                                            const LlamaVocabulary& vocabulary,
-                                           std::size_t prompt_length, const Penalties& penalties)
+                                           std::size_t prompt_length, Penalties penalties)
     : xtc_probability_(sampling.get<double>("xtc_probability")),
       may_drop_the_best_(xtc_probability_ > 0 || sampling.get("typical_p") < 1),
       top_k_(sampling.get<double>("temperature") > 0 || may_drop_the_best_
                  ? std::max(0, sampling.get<int>("top_k"))
                  : 1),
       prompt_length_(prompt_length), seed_(sampling.seed), biases_(sampling.biases),
-      matcher_(sampling.grammar ? sampling.grammar->matcher() : nullptr), penalties_(penalties),
-      truncation_(llama_sampler_chain_init({.no_perf = true})),
+      matcher_(sampling.grammar ? sampling.grammar->matcher() : nullptr),
+      penalties_(std::move(penalties)), truncation_(llama_sampler_chain_init({.no_perf = true})),
       xtc_(llama_sampler_init_xtc(1, sampling.get("xtc_threshold"), 1, 0)) {
   for (const Token token : vocabulary.suppressed()) {
     biases_.emplace_back(token, -kInfinity);

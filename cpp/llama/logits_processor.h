@@ -25,7 +25,7 @@ public:
       : LlamaLogitsProcessor(sampling, vocabulary, prompt_length,
                              Penalties(sampling, vocabulary, prompt_length)) {}
   LlamaLogitsProcessor(const Sampling& sampling, const LlamaVocabulary& vocabulary,
-                       std::size_t prompt_length, const Penalties& penalties);
+                       std::size_t prompt_length, Penalties penalties);
 
   Result apply(std::span<const float> logits, Tokens history, int wanted) override;
 

@@ -26,7 +26,9 @@ private:
     CopyableSampler() = default;
     CopyableSampler(const CopyableSampler& other)
         : sampler(other.sampler ? llama_sampler_clone(other.sampler.get()) : nullptr) {}
+    CopyableSampler(CopyableSampler&&) = default;
     CopyableSampler& operator=(const CopyableSampler&) = delete;
+    CopyableSampler& operator=(CopyableSampler&&) = delete;
     ~CopyableSampler() = default;
 
     llama_sampler_ptr sampler;

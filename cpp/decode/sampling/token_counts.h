@@ -38,7 +38,8 @@ private:
   }
 
   void count(Token token, int change) {
-    if ((counts_[token] += change) == 0) {
+    counts_[token] += change;
+    if (counts_[token] == 0) {
       counts_.erase(token);
     }
   }
