@@ -1,4 +1,4 @@
-"""What agents send, through a strict template and a SentencePiece vocabulary."""
+"""What agents send, through a strict template."""
 
 import pytest
 
@@ -15,11 +15,13 @@ REMINDER = {"role": "system", "content": "Be brief."}
 
 
 @pytest.fixture(scope="module")
-def model(llama_source, templates, tmp_path_factory):
+def model(templates, tmp_path_factory):
     return tiny.write_model(
         tmp_path_factory.mktemp("prompts") / "m.gguf",
         layers=1,
-        vocabulary=llama_source / "models" / "ggml-vocab-phi-3.gguf",
+        add_bos=True,
+        user_defined=["<think>"],
+        trained_context=1024,
         template=templates["Qwen3.5-4B"],
     )
 
@@ -45,11 +47,13 @@ def test_what_came_before_a_late_system_message_stays_cached(server, path, messa
         assert status == 200, body
     usage = body["usage"]
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
-    assert details.get("cached_tokens", usage.get("cache_read_input_tokens")) > 30 * 6
+    assert details.get("cached_tokens", usage.get("cache_read_input_tokens")) > len(
+        EARLIER[0]["content"]
+    )
 
 
 @pytest.mark.parametrize("parse_special", [True, False])
-def test_the_tokenizer_routes_make_the_calls_that_llama_server_makes(server, model, parse_special):
+def test_tokenize_makes_the_calls_that_llama_server_makes(server, model, parse_special):
     theirs = llama(model, vocab_only=True)
 
     def tokens_of(text, add_special):
@@ -59,13 +63,7 @@ def test_the_tokenizer_routes_make_the_calls_that_llama_server_makes(server, mod
         fields = {"content": content, "add_special": True, "parse_special": parse_special}
         return server.ask("POST", "/tokenize", fields)[1]["tokens"]
 
-    text = "Hello<|user|>\n there</s> <unk> 🦜"
+    text = "Hello<think>\n there</s> 🦜"
     assert ours(text) == tokens_of(text, True)
     assert ours("a\ud83e") == tokens_of("a\ufffd", True)
     assert ours(["One", 7, "two"]) == [*tokens_of("One", True), 7, *tokens_of("two", False)]
-
-    # It joins each token's piece, so the tokenizer's first space stays.
-    tokens = tokens_of(text, False)
-    expected = b"".join(theirs.detokenize([token], special=True) for token in tokens).decode()
-    assert expected.startswith(" Hello")
-    assert server.ask("POST", "/detokenize", {"tokens": tokens})[1] == {"content": expected}

@@ -1,10 +1,12 @@
 import json
 import re
+from types import SimpleNamespace
 
 import pytest
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 
 from ssd_local import Engine, PromptError
+from ssd_local._server.protocols.tokens import detokenize
 
 from support import command, tiny
 from support.reference import llama
@@ -175,6 +177,12 @@ def sentencepiece(llama_source, tmp_path_factory):
 
 def test_a_text_that_spells_the_bos_gets_no_second_one(sentencepiece):
     assert sentencepiece.encode("<s>Hello") == sentencepiece.encode("Hello") == [1, 15043]
+
+
+def test_detokenize_keeps_the_tokenizers_space_as_llama_server_does(sentencepiece):
+    served = SimpleNamespace(tokenizer=sentencepiece._tokenizer)
+    assert detokenize({"tokens": [15043]}, served) == {"content": " Hello"}
+    assert detokenize({"tokens": [1, 15043]}, served) == {"content": "<s> Hello"}
 
 
 def test_a_reply_does_not_begin_with_the_tokenizers_space(sentencepiece):

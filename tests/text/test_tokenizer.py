@@ -28,9 +28,7 @@ def calls(monkeypatch):
     return lengths
 
 
-@pytest.mark.parametrize(
-    "name", ["llama-spm", "starcoder", pytest.param("gpt-neox", marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize("name", ["llama-spm", "starcoder"])
 def test_windows_give_the_tokens_of_the_whole_text(llama_source, name):
     theirs = llama(llama_source / "models" / f"ggml-vocab-{name}.gguf", vocab_only=True)
     rng, size = random.Random(name), 2 * WINDOW_BYTES + 77

@@ -116,12 +116,18 @@ class Dialect:
 
     @cached_property
     def needs_unique_ids(self) -> bool:
-        """Some clients give every turn's calls the same ids, or none."""
-        result = {"role": "tool", "content": RESULT, "tool_call_id": IDS[0], "name": NAMES[0]}
-        turn = [self.calling(BOTH, BOTH), result | {"tool_call_id": IDS[1]}, result]
-        turn_again = [self.calling(BOTH), result | {"content": THOUGHT}]
-        text = self.probe.render(ASKED, *turn, *turn_again, tools=probe_tools())
-        return RESULT in text and THOUGHT not in text
+        """Whether it looks calls up by their ids. Some clients repeat those, or give none."""
+
+        def with_a_later_call(id: str) -> str:
+            later = self.calling(BOTH)
+            later["tool_calls"][0]["id"] = id
+            one, other, last = (
+                {"role": "tool", "content": RESULT, "tool_call_id": each} for each in (*IDS, id)
+            )
+            messages = ASKED, self.calling(BOTH, BOTH), one, other, later, last
+            return self.probe.render(*messages, tools=probe_tools()).replace(id, IDS[1])
+
+        return with_a_later_call(IDS[1]) != with_a_later_call("qcallnew0")
 
     @cached_property
     def format(self) -> ReplyFormat:

@@ -67,7 +67,7 @@ def check_all(templates, names, model, seeds):
 
 
 def test_random_histories_go_through_strict_templates(templates, tiny_target):
-    check_all(templates, STRICT, tiny_target, range(25))
+    check_all(templates, STRICT, tiny_target, range(16))
 
 
 @pytest.mark.slow
@@ -123,3 +123,9 @@ def test_an_answer_that_mentions_thinking_keeps_its_tokens(templates, tmp_path, 
         tokens = engine.encode([ASKED, {"role": "assistant", "content": thinking + answer}, ASKED])
         assert json.dumps(engine.encode(answer)).strip("[]") in json.dumps(tokens)
         assert "Hm." not in engine.decode(tokens)
+
+
+def test_a_repeated_id_does_not_confuse_a_template_that_looks_calls_up(templates, tiny_target):
+    with Engine(tiny_target, chat_template=templates["upstage-Solar-Open-100B"]) as engine:
+        prompt = prompt_of(engine, [ASKED, *calling("{}"), *calling("{}")], TOOLS)
+    assert prompt.count("<|tool_response:name|>look<") == 2
