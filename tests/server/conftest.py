@@ -32,5 +32,6 @@ def actor(templates, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def acting_server(actor):
-    with serving("-m", actor.path) as server:
+    """It does not speculate, so each line comes in a chunk of its own."""
+    with serving("-m", actor.path, "--mode", "ar") as server:
         yield server

@@ -37,14 +37,20 @@ def in_json(arguments):
     return f'<tool_call>\n{{"name": "save", "arguments": {arguments}}}\n</tool_call>'
 
 
-@pytest.mark.parametrize(
-    "name", ["Qwen-Qwen3-0.6B", "Qwen3-Coder", "google-gemma-4-31B-it", "LFM2.5-8B-A1B"]
-)
+SIZES = json.dumps(ARGUMENTS["sizes"])
+WRITTEN = {
+    "Qwen-Qwen3-0.6B": in_json(json.dumps(ARGUMENTS, ensure_ascii=False)),
+    "Qwen3-Coder": f"<tool_call>\n<function=save>\n<parameter=code>\n{CODE}\n</parameter>\n"
+    f"<parameter=sizes>\n{SIZES}\n</parameter>\n</function>\n</tool_call>",
+    "google-gemma-4-31B-it": f'<|tool_call>call:save{{code:<|"|>{CODE}<|"|>,sizes:{SIZES}}}'
+    "<tool_call|>",
+    "LFM2.5-8B-A1B": f"<|tool_call_start|>[save(code={CODE!r}, sizes={SIZES})]<|tool_call_end|>",
+}
+
+
+@pytest.mark.parametrize("name", WRITTEN)
 def test_the_pieces_add_up_in_every_notation(templates, name):
-    dialect = dialect_of(templates[name])
-    message = dialect._calling(ARGUMENTS)
-    message["tool_calls"][0]["function"]["name"] = "save"
-    deltas = deltas_of(dialect.format_with_calls, dialect._probe.turn(message))
+    deltas = deltas_of(dialect_of(templates[name]).format_with_calls, WRITTEN[name])
     call = deltas[-1].call
     assert call.arguments == ARGUMENTS
     assert "".join(delta.text for delta in deltas) == call.to_openai()["function"]["arguments"]
