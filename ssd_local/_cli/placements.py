@@ -44,8 +44,8 @@ from .output import write
     type=click.Choice(["cpu-draft", "one-gpu", "gpu-each", "split", "half", "gpu-draft", "cpu"]),
     multiple=True,
     metavar="NAME",
-    help="Run just this placement, and any others so named: cpu-draft, one-gpu, gpu-each, split, "
-    "half, gpu-draft or cpu.",
+    help="Run just this placement: cpu-draft, one-gpu, gpu-each, split, half, gpu-draft or cpu. "
+    "Repeatable.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @with_flags(DRAFT, MODEL, *LOADING, *THREADS)

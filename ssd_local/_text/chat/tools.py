@@ -42,8 +42,9 @@ class Toolbox:
         return cls(chat.tools, schemas, chat.tool_choice != "auto", parallel)
 
     def is_strict(self, name: str) -> bool:
+        """A tool is strict unless its caller has said that it is not."""
         functions = (tool["function"] for tool in self.definitions)
-        return any(each["name"] == name and each.get("strict") for each in functions)
+        return not any(each["name"] == name and each.get("strict") is False for each in functions)
 
 
 def instructions(definitions: list[dict[str, Any]], calls: CallSyntax) -> str:

@@ -138,16 +138,16 @@ def test_mistral_gets_ids_that_it_takes(templates, tmp_path):
     assert spelt.count(spelt.partition("⟦[CALL_ID]⟧")[2][:9]) == 2
 
 
-def test_a_strict_tools_call_is_checked_against_all_of_its_schema(endless, caplog):
+def test_a_call_is_checked_against_all_of_its_schema_unless_it_is_not_strict(endless, caplog):
     twins = tool(
         "pair", of={"items": {"const": 1}, "minItems": 2, "maxItems": 2, "uniqueItems": True}
     )
     options = {"tools": [twins], "tool_choice": "required", "parallel_tool_calls": False}
-    assert called(endless.generate(ASKED, **options)) == [("pair", {"of": [1, 1]})]
-    assert "does not fit its schema" in caplog.text
-    twins["function"]["strict"] = True
     with pytest.raises(SchemaMismatchError, match=r"call of pair .* at \$\.of"):
         endless.generate(ASKED, **options)
+    twins["function"]["strict"] = False
+    assert called(endless.generate(ASKED, **options)) == [("pair", {"of": [1, 1]})]
+    assert "does not fit its schema" in caplog.text
 
 
 def sent(arguments):
