@@ -24,11 +24,7 @@ PASSAGE_TOKENS = 256
 @click.option("-t", "--threads", default=2, show_default=True)
 def main(repository: str, quantizations: tuple[str, ...], passages: int, threads: int) -> None:
     unquantized = fetch(f"{repository}:F16")
-    vocabulary = Llama(str(unquantized), vocab_only=True, verbose=False)
-    texts = [
-        vocabulary.tokenize(filler(unquantized, PASSAGE_TOKENS, 4 * i * PASSAGE_TOKENS).encode())
-        for i in range(passages)
-    ]
+    texts = tokenized_passages(unquantized, passages)
 
     def logits(path: Path, our_kernels: bool) -> Logits:
         model, why_stock = core.load(os.fsencode(path), 512, False, threads, our_kernels)
@@ -51,6 +47,12 @@ def main(repository: str, quantizations: tuple[str, ...], passages: int, threads
         excess = distances[1] - distances[2]
         margin = 2 * excess.std() / np.sqrt(len(excess))
         click.echo(f"{quantization:8}{cells}  {excess.mean():+.4f} ± {margin:.4f}")
+
+
+def tokenized_passages(model: Path, count: int) -> list[list[int]]:
+    vocabulary = Llama(str(model), vocab_only=True, verbose=False)
+    starts = (4 * index * PASSAGE_TOKENS for index in range(count))
+    return [vocabulary.tokenize(filler(model, PASSAGE_TOKENS, at).encode()) for at in starts]
 
 
 def divergences(logits: Logits, reference: Logits) -> NDArray[np.float64]:

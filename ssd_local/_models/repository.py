@@ -16,7 +16,8 @@ from .gguf_file import SHARD
 from .names import Repository
 
 GGUF_DEFAULT = "Q4_K_M"
-CONVERTED_DEFAULT = "Q4_0"
+CONVERTED_DEFAULT = "IQ4_XS"
+_CONVERTED_SUBSTITUTE = "Q4_0"  # Such a file, if it is there, saves a download and a conversion.
 _QUANTIZATION = re.compile(r"(?:UD-)?(?:[IT]?Q\d\w*|B?FP?(?:16|32)|MXFP4\w*)$")
 _NOT_MODELS = ("MMPROJ", "IMATRIX")
 _HEAD = r"(?:MTP|EAGLE\d?|DFLASH\d?)(?![A-Z])"
@@ -144,7 +145,13 @@ def _distance_from_default(stem: str) -> tuple[int, int, str]:
 
 
 def _converted_path(repository: Repository) -> Path:
-    return store.converted_path(repository.name, repository.quantization or CONVERTED_DEFAULT)
+    if repository.quantization:
+        return store.converted_path(repository.name, repository.quantization)
+    default, substitute = (
+        store.converted_path(repository.name, each)
+        for each in (CONVERTED_DEFAULT, _CONVERTED_SUBSTITUTE)
+    )
+    return substitute if substitute.is_file() and not default.is_file() else default
 
 
 def _whole_files(files: Iterable[str]) -> dict[str, list[str]]:

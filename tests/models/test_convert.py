@@ -45,12 +45,12 @@ def test_llama2_style_converts_as_llama_cpp_converts_it(hub, tmp_path):
     assert llama(converted).tokenize(SAMPLE.encode()) == [1, *original.encode(SAMPLE)]
 
 
-def test_a_converted_model_is_q4_0_and_needs_no_hub(hub, tmp_path):
+def test_a_converted_model_is_iq4_xs_and_needs_no_hub(hub, tmp_path):
     hub.publish("acme/three", write_llama3(tmp_path / "three"))
     converted = pull(hub, "acme/three")
-    assert converted.name == "three-Q4_0.gguf"
+    assert converted.name == "three-IQ4_XS.gguf"
     metadata = llama(converted).metadata
-    assert (metadata["general.file_type"], metadata["ssd_local.format_version"]) == ("2", "1")
+    assert (metadata["general.file_type"], metadata["ssd_local.format_version"]) == ("30", "1")
     hub.requests.clear()
     assert succeed("run", "Hi", "-m", "acme/three", "-n", 3, env=hub.env)
     assert hub.requests == []

@@ -6,8 +6,8 @@ from ssd_local import ModelError
 from ssd_local._models.names import Pair, Repository, choose_pair, parse_name
 from ssd_local._models.repository import choose_gguf, choose_in
 
-TARGET = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-DRAFT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TARGET = "HuggingFaceTB/SmolLM2-1.7B-Instruct:Q4_0"
+DRAFT = "HuggingFaceTB/SmolLM2-135M-Instruct:Q4_0"
 
 
 @pytest.mark.parametrize(

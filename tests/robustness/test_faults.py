@@ -51,7 +51,7 @@ def test_ctrl_c_at_each_stage(hub):
         done = signalled_at(stage, signal.SIGINT, hub)
         assert (done.returncode, done.stdout) == (130, ""), done.stderr
         assert "Traceback" not in done.stderr
-        assert kept_files(hub) == (["two-Q4_0.gguf"] if stage in ("load", "prompt") else [])
+        assert kept_files(hub) == (["two-IQ4_XS.gguf"] if stage in ("load", "prompt") else [])
     assert command.succeed(*ASK, env=hub.env)
 
 
@@ -67,7 +67,7 @@ def test_after_a_kill_in_conversion_two_pulls_make_one_whole_file(hub, tmp_path)
     assert [pull.returncode for pull in pulls] == [0, 0], errs
     assert outs[0] == outs[1]
     assert b"".join(errs).count(b"Quantizing") == 1
-    assert kept_files(hub) == ["two-Q4_0.gguf"]
+    assert kept_files(hub) == ["two-IQ4_XS.gguf"]
 
     elsewhere = hub.env | {"SSD_LOCAL_HOME": str(tmp_path / "undisturbed")}
     clean = Path(command.succeed("pull", "acme/two", env=elsewhere).strip())
