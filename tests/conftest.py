@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from ssd_local import Engine
@@ -40,13 +41,13 @@ def real_draft():
 
 
 @pytest.fixture(scope="session")
-def llama_source():
+def llama_source(tmp_path_factory):
     """Fetched once, for its chat templates and vocabularies."""
     script = Path(__file__).parents[1] / ".ci" / "llama-source"
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    return Path(
-        subprocess.check_output([script], env=os.environ | {"PATH": path}, text=True).strip()
-    )
+    with FileLock(tmp_path_factory.getbasetemp().parent / "llama-source.lock"):
+        printed = subprocess.check_output([script], env=os.environ | {"PATH": path}, text=True)
+    return Path(printed.strip())
 
 
 @pytest.fixture(scope="session")

@@ -68,6 +68,8 @@ def test_the_commands(arguments, folder):
         return
     rest = [re.sub("^HuggingFaceTB/.*", "draft.gguf", each).replace("~", ".") for each in rest]
     rest += ["-n", "12"] * (name == "bench")
+    if "--continue" in rest:
+        in_process(name, stdin="Good morning\n")
     done = in_process(name, *rest, stdin="Hello\n")
     assert (done.exit_code, bool(done.stdout)) == (0, True), done.stderr
 

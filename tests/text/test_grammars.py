@@ -127,7 +127,7 @@ def test_the_flags_take_files(tiny_target, tmp_path):
 def test_a_dead_end_that_is_only_guessed_does_not_cost_the_draft(engine, mode, caplog):
     """Only "!" may follow "z", and it is banned. The draft has "z" among its runners-up."""
     options = {"logit_bias": {ord("!"): -math.inf, ord("z"): -12}, "temperature": 0}
-    options |= {"grammar": 'root ::= ([c-e] | "z!"){100}', "frequency_penalty": 0.2}
+    options |= {"grammar": 'root ::= ([c-e] | "z!"){100}', "frequency_penalty": 0.1}
     plain = engine.generate("z" * 9, mode="ar", **options)
     result = engine.generate("z" * 9, mode=mode, **options)
     assert result.tokens == plain.tokens
