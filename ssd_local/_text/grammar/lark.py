@@ -87,6 +87,14 @@ class Lark:
         pieces = ([each] if each in self._controls else each for each in self._pieces(text))
         return " ".join(map(self._piece, chain.from_iterable(pieces))) or NOTHING
 
+    def after_open_terminal(self, text: str) -> str:
+        """A literal that follows a terminal whose end the lexer may not foresee, such as a range.
+
+        llguidance panics if a control token is all that can follow, so a space may come first.
+        """
+        begins_with_control = any(piece in self._controls for piece in self._pieces(text)[:1])
+        return '" "? ' * begins_with_control + self.literal(text)
+
     def up_to(self, marker: str, before: str = ANY_TEXT) -> str:
         """A match of the terminal `before`, and then `marker`, as tokens or spelt out."""
         spelt = self.lazy(f"{before} {quoted_text(marker)}")

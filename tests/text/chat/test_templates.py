@@ -95,6 +95,20 @@ def test_the_grammar_takes_that_call_and_no_wrong_one(written, templates, as_con
             assert not judge.accepts(text.replace(right, wrong, 1), format, TOOLBOX, place), name
 
 
+def test_a_number_that_has_reached_its_bound_is_closed_by_a_control_token(templates, tmp_path):
+    path = model_for(tmp_path / "m.gguf", templates["ByteDance-Seed-OSS"], as_controls=True)
+    day = tool("get", day={"type": "integer", "minimum": 1, "maximum": 31})
+    options = {"tools": [day], "tool_choice": "required", "parallel_tool_calls": False}
+    with Engine(path) as engine:
+        result = engine.generate(
+            [{"role": "user", "content": "When?"}],
+            think=False,
+            logit_bias={ord("8"): 99},
+            **options,
+        )
+    assert [call.arguments for call in result.tool_calls] == [{"day": 8}]
+
+
 @pytest.mark.slow
 def test_each_renders_a_chat_and_a_random_model_calls_a_tool_through_it(templates, tmp_path):
     said = ["Be brief.", "First?", "One.", "Second?", "Two.", "Third?"]

@@ -9,7 +9,7 @@ from ...grammar.lark import NOTHING, Lark, either
 from ...grammar.members import members
 from ...grammar.nodes import kind_of
 from ...grammar.schema import Schema
-from ...grammar.shapes import KINDS, Constants, Object, OtherKeys, Shape, Text, Value
+from ...grammar.shapes import KINDS, Constants, Number, Object, OtherKeys, Shape, Text, Value
 from ..markup import KEY, after_space, loosely
 from .literals import Literals
 from .syntax import (
@@ -80,14 +80,16 @@ class TaggedArguments(ArgumentSyntax):
     def grammar(self, lark: Lark, schema: Schema) -> str:
         in_json = JsonGrammar(lark, FREE_SPACE)
 
-        def tagged(named: str, end: str, shape: Shape) -> str:
+        def tagged(key: str | OtherKeys, whole: Object, end: str, shape: Shape) -> str:
             before, _, after = self.starts[KINDS.index(shape.kind)].partition(KEY)
             if isinstance(shape, Text | Constants) and shape.kind == "string":
                 value = unquoted_string(lark, shape, end)
             else:
                 spellings = [in_json.shape(shape), *map(lark.literal, python_words(shape))]
-                value = f"{either(spellings)} {lark.literal(end)}"
-            return f"{lark.literal(before)} {named} {lark.literal(after)} {value}"
+                closing = lark.after_open_terminal if isinstance(shape, Number) else lark.literal
+                value = f"{either(spellings)} {closing(end)}"
+            after_key = lark.literal if isinstance(key, str) else lark.after_open_terminal
+            return f"{lark.literal(before)} {bare_key(lark, key, whole)} {after_key(after)} {value}"
 
         def arguments(whole: Object) -> str:
             def member(key: str | OtherKeys, value: Value) -> str:
@@ -97,7 +99,7 @@ class TaggedArguments(ArgumentSyntax):
                 if not isinstance(key, str) and KEY in self.end:
                     key = "value"  # Where the end repeats the key, a grammar cannot leave it open.
                 end = self.end.replace(KEY, key) if isinstance(key, str) else self.end
-                return either(tagged(bare_key(lark, key, whole), end, each) for each in shapes)
+                return either(tagged(key, whole, end, each) for each in shapes)
 
             # Some templates leave an empty line where there are no arguments.
             return members(lark, whole, member, NOTHING) + r" /\n/?" * (not whole.listed)
