@@ -1,6 +1,5 @@
 """What an 8-bit KV cache saves and costs beside F16: memory, speed and divergence."""
 
-import os
 import statistics
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,12 +8,11 @@ import click
 import numpy as np
 import psutil
 from filler import passages
-from quality import Logits, divergences
+from quality import Logits, divergences, load
 
 from ssd_local import Engine
 from ssd_local._cli.options import fetch
 from ssd_local._models import choose_pair
-from ssd_local._native import core
 
 TYPES = ("f16", "q8_0")
 PASSAGE_TOKENS = 768
@@ -58,10 +56,7 @@ def show_memory_and_speed(path: Path, context: int, repeats: int, threads: int) 
 
 
 def logits(path: Path, threads: int, our_kernels: bool, kind: str) -> Logits:
-    arguments = os.fsencode(path), PASSAGE_TOKENS, False, threads, our_kernels
-    model, why_stock = core.load(*arguments, q8_cache=kind == "q8_0")
-    if why_stock:
-        raise click.ClickException(f"{path} runs on llama.cpp's kernels: {why_stock}")
+    model = load(path, threads, our_kernels, PASSAGE_TOKENS, q8_cache=kind == "q8_0")
     return model.logits(passages(path, PASSAGE_TOKENS, 1)[0], batch=32)
 
 

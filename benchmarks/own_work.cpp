@@ -50,7 +50,7 @@ public:
     return logits_;
   }
   int truncate(int /*sequence*/, int length) override { return length; }
-  void share(int /*from*/, int /*to*/, int /*begin*/, int /*end*/) override {}
+  void fork(int /*from*/, int /*to*/, int /*begin*/, int /*end*/) override {}
 
 private:
   ModelLimits limits_;
@@ -91,7 +91,8 @@ double seconds_a_token(const llama::LlamaModel& model, Tokens whole, int context
 }
 
 void report(const char* path) {
-  const llama::LlamaModel model({.path = path, .context = 512}, nullptr);
+  const llama::Loaded loaded = llama::load_model({.path = path}, {.tokens = 512}, nullptr);
+  const llama::LlamaModel& model = *loaded.model;
   const std::vector<Token> text =
       model.vocabulary().tokenize(std::string(std::istreambuf_iterator(std::cin), {}), false);
   if (length_of(text) <= kContexts.back() + kRepeats * kReply) {

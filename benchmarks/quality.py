@@ -27,9 +27,7 @@ def main(repository: str, quantizations: tuple[str, ...], passages: int, threads
     texts = tokenized_passages(unquantized, passages)
 
     def logits(path: Path, our_kernels: bool) -> Logits:
-        model, why_stock = core.load(os.fsencode(path), 512, False, threads, our_kernels)
-        if why_stock:
-            raise click.ClickException(f"{path} runs on llama.cpp's kernels: {why_stock}")
+        model = load(path, threads, our_kernels)
         return np.concatenate([model.logits(text, batch=32) for text in texts])
 
     truth = logits(unquantized, False)
@@ -47,6 +45,16 @@ def main(repository: str, quantizations: tuple[str, ...], passages: int, threads
         excess = distances[1] - distances[2]
         margin = 2 * excess.std() / np.sqrt(len(excess))
         click.echo(f"{quantization:8}{cells}  {excess.mean():+.4f} ± {margin:.4f}")
+
+
+def load(
+    path: Path, threads: int, our_kernels: bool, tokens: int = 512, q8_cache: bool = False
+) -> core.Model:
+    context = core.ContextSettings(tokens, threads=threads, q8_cache=q8_cache)
+    model, why_stock = core.load(core.WeightsSettings(os.fsencode(path)), context, our_kernels)
+    if why_stock:
+        raise click.ClickException(f"{path} runs on llama.cpp's kernels: {why_stock}")
+    return model
 
 
 def tokenized_passages(model: Path, count: int) -> list[list[int]]:

@@ -1,13 +1,11 @@
 """Each quantization's size, divergence from F16, and speed over the first's, on our kernels."""
 
-import os
 import statistics
 import time
-from pathlib import Path
 
 import click
 import numpy as np
-from quality import divergences, tokenized_passages
+from quality import divergences, load, tokenized_passages
 
 from ssd_local._cli.options import fetch
 from ssd_local._native import core
@@ -25,18 +23,12 @@ PASSES = {"decode": (1, 12), "verify": (4, 24), "prefill": (64, 64)}
 def main(
     repository: str, quantizations: tuple[str, ...], passages: int, turns: int, threads: int
 ) -> None:
-    def load(path: Path) -> core.Model:
-        model, why_stock = core.load(os.fsencode(path), 512, False, threads, True)
-        if why_stock:
-            raise click.ClickException(f"{path} runs on llama.cpp's kernels: {why_stock}")
-        return model
-
     paths = [fetch(f"{repository}:{each}") for each in quantizations]
-    models = [load(path) for path in paths]
+    models = [load(path, threads, True) for path in paths]
     texts = tokenized_passages(paths[0], max(1, passages))
     nats: list[list[float]] = [[] for _ in models]
     if passages:
-        unquantized = load(fetch(f"{repository}:F16"))
+        unquantized = load(fetch(f"{repository}:F16"), threads, True)
         for text in texts:
             truth = unquantized.logits(text, batch=32)
             for model, found in zip(models, nats, strict=True):

@@ -64,13 +64,14 @@ Work work_of(const std::string& path) {
 
 class Runner {
 public:
-  Runner(const llama::ModelSettings& settings, const kernels::KernelSet* kernels)
-      : model_(llama::load_model(settings, kernels).model), cache_(*model_),
-        text_(settings.context) {
+  Runner(const std::string& path, const llama::ContextSettings& settings,
+         const kernels::KernelSet* kernels)
+      : model_(llama::load_model({.path = path}, settings, kernels).model), cache_(*model_),
+        text_(settings.tokens) {
     std::iota(text_.begin(), text_.end(), 0); // NOLINT(modernize-use-ranges): C++23
   }
 
-  [[nodiscard]] std::string kernels_name() const { return model_->kernels_name(); }
+  [[nodiscard]] std::string kernels_name() const { return model_->context()->kernels_name(); }
 
   double seconds(int context, int width) {
     const auto never = [] { return false; };
@@ -88,9 +89,9 @@ private:
 };
 
 void report(const std::string& path, int threads, int context) {
-  const llama::ModelSettings settings{path, context + kWidths.back(), false, threads};
-  Runner ours(settings, kernels::native_kernels());
-  Runner stock(settings, nullptr);
+  const llama::ContextSettings settings{.tokens = context + kWidths.back(), .threads = threads};
+  Runner ours(path, settings, kernels::native_kernels());
+  Runner stock(path, settings, nullptr);
   const Pages memory = allocate_pages(kReadBytes);
   std::memset(memory.get(), 1, kReadBytes);
 

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import click
+from msgspec import inspect
 
 from ssd_local._cli import main
 from ssd_local._options import Chat, Loading, Sampling, Speculation
-from ssd_local._options.checks import LARGEST_COUNT, Choice, Integer, Number
 from ssd_local._options.declaration import Option
+from ssd_local._options.kinds import LARGEST_COUNT, alternatives, in_words
 
 PAGES = [Path(__file__).with_name(f"{name}.md") for name in ("command-line", "python", "server")]
 GROUPS = {"loading": Loading, "speculation": Speculation, "sampling": Sampling, "messages": Chat}
@@ -35,19 +36,22 @@ def flag_table(flags: dict[str, str]) -> str:
 
 def option_row(name: str, option: Option) -> list[str]:
     default = "none" if option.default in (None, (), "") else f"`{option.default}`"
-    match check := option.check:
-        case Choice():
-            takes = ", ".join(f"`{choice}`" for choice in check.choices)
-        case Integer():
-            takes = f"{check.least} " + (
-                f"to {check.most}" if check.most < LARGEST_COUNT // 2 else "or more"
-            )
-            takes += f", or `{check.word}`" * bool(check.word)
-        case Number():
-            takes = f"{check.least:g} to {check.most:g}"
-        case _:
-            takes = str(check)
+    parser = option.parser
+    takes = parser.takes if parser else ", or ".join(map(briefly, alternatives(option.kind)))
     return [f"`{name}`", takes, option.default_means or default, option.help]
+
+
+def briefly(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.LiteralType(values=choices):
+            return ", ".join(f"`{choice}`" for choice in choices)
+        case inspect.IntType(ge=least, le=most):
+            return (
+                f"{least} to {most}" if most and most < LARGEST_COUNT // 2 else f"{least} or more"
+            )
+        case inspect.FloatType(ge=least, le=most):
+            return f"{least:g} to {most:g}"
+    return in_words(kind)
 
 
 def section(name: str) -> str:

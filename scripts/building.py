@@ -16,10 +16,7 @@ _NEEDED: list[str] = _PROJECT["project"]["dependencies"]
 (LLAMA,) = [each for each in _NEEDED if each.startswith("llama-cpp")]
 DEPENDENCIES = [each for each in _NEEDED if each != LLAMA]
 SERVER: list[str] = _PROJECT["project"]["optional-dependencies"]["server"]
-BUILD_TOOLS = [
-    *(each for each in _PROJECT["build-system"]["requires"] if each != LLAMA),
-    *("cmake", "ninja"),
-]
+BUILD_TOOLS = [*_PROJECT["build-system"]["requires"], "cmake", "ninja"]
 
 _NINJA_STEP = re.compile(r"\s*\[(\d+)/(\d+)\]")
 _SHOWN_LINES = 40

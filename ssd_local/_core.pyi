@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+HEAD_KINDS: list[HeadKind]
 PARAMS_SIZES: tuple[int, int, int]
 SNAPSHOTS: int
 WIDEST_STEP: int
@@ -19,23 +20,11 @@ def quantize(
     on_tensor: Callable[[float], object],
 ) -> None: ...
 def load(
-    path: bytes,
-    context: int,
-    as_draft: bool,
-    threads: int,
+    weights: WeightsSettings,
+    context: ContextSettings,
     our_kernels: bool,
-    offloads: Sequence[Offload] = ...,
-    cores: Sequence[Sequence[int]] = ...,
-    steady_shapes: bool = False,
-    prefix_cache: int = 0,
     progress: Callable[[float], None] | None = None,
-    with_mtp_layers: bool = False,
     target: Model | None = None,
-    q8_cache: bool = False,
-    cpu_experts: int = 0,
-    from_disk: bool = False,
-    parallel: int = 1,
-    lora: bytes = b"",
 ) -> tuple[Model, str]: ...
 def read_header(path: bytes) -> Header: ...
 def backends() -> dict[str, list[str]]: ...
@@ -75,6 +64,36 @@ class Worker:
 
 class Offload:
     def __init__(self, device: Device, layers: int) -> None: ...
+
+class WeightsSettings:
+    def __init__(
+        self,
+        path: bytes,
+        offloads: Sequence[Offload] = ...,
+        cpu_experts: int = 0,
+        from_disk: bool = False,
+        with_mtp_layers: bool = False,
+    ) -> None: ...
+
+class ContextSettings:
+    def __init__(
+        self,
+        tokens: int,
+        is_draft: bool = False,
+        threads: int = 1,
+        cores: Sequence[Sequence[int]] = ...,
+        lora: bytes = b"",
+        steady_shapes: bool = False,
+        prefix_cache: int = 0,
+        q8_cache: bool = False,
+        replies: int = 1,
+    ) -> None: ...
+
+class HeadKind:
+    name: str
+    architectures: list[str]
+    extends_its_target: bool
+    target_width_key: str
 
 class SpecialToken:
     token: int

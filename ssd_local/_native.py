@@ -4,6 +4,7 @@ import ctypes
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from ._errors import Error
 
 __all__ = ["core", "forwarding_log", "llama_cpp"]
 
-LLAMA_CPP_VERSION = "0.3.38"
+_PIN = "llama-cpp-python=="
+_NEEDED = metadata.requires("ssd-local") or ()
+(LLAMA_CPP_VERSION,) = (each.removeprefix(_PIN) for each in _NEEDED if each.startswith(_PIN))
 _MEND_LLAMA = f"Run: pip install --force-reinstall llama-cpp-python=={LLAMA_CPP_VERSION}"
 
 

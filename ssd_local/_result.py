@@ -31,12 +31,12 @@ class ToolCall:
 
     def to_openai(self) -> dict[str, Any]:
         """As it stands in a message's `tool_calls`."""
-        function = {"name": self.name, "arguments": self._json}
+        function = {"name": self.name, "arguments": arguments_json(self)}
         return {"id": self.id, "type": "function", "function": function}
 
-    @property
-    def _json(self) -> str:
-        return json.dumps(self.arguments, ensure_ascii=False)
+
+def arguments_json(call: ToolCall) -> str:
+    return json.dumps(call.arguments, ensure_ascii=False)
 
 
 @dataclass(frozen=True)

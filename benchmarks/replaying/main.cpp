@@ -130,7 +130,7 @@ struct Replay {
 void run(std::span<char*> arguments) {
   const std::filesystem::path draft_path = arguments[1];
   const std::unique_ptr<llama::LlamaModel> draft =
-      llama::load_model({.path = draft_path, .context = 4096, .is_draft = true},
+      llama::load_model({.path = draft_path}, {.tokens = 4096, .is_draft = true},
                         kernels::native_kernels())
           .model;
   const auto number = [&](int index) { return std::stod(arguments[index]); };

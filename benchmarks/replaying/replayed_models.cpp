@@ -106,7 +106,7 @@ int ReplayedModel::truncate(int sequence, int length) {
   return length;
 }
 
-void ReplayedModel::share(int from, int to, int begin, int end) {
+void ReplayedModel::fork(int from, int to, int begin, int end) {
   const Path& source = sequences_.at(from);
   sequences_.at(to).insert(sequences_.at(to).end(), source.begin() + begin, source.begin() + end);
 }

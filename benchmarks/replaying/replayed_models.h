@@ -55,7 +55,7 @@ public:
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   [[nodiscard]] std::span<const float> logits(int index) const override;
   int truncate(int sequence, int length) override;
-  void share(int from, int to, int begin, int end) override;
+  void fork(int from, int to, int begin, int end) override;
 
 private:
   ModelLimits limits_;

@@ -9,6 +9,7 @@
 
 #include "bindings/bindings.h"
 #include "llama/coverage.h"
+#include "llama/heads/head.h"
 
 namespace ssd::bindings {
 namespace {
@@ -81,6 +82,12 @@ void bind_header(py::module_& module) {
       .def("tensor_bytes", tensor_bytes)
       .def("uncovered_matrices", uncovered_matrices)
       .def("main_type", main_type);
+  py::class_<llama::HeadKind>(module, "HeadKind")
+      .def_readonly("name", &llama::HeadKind::name)
+      .def_readonly("architectures", &llama::HeadKind::architectures)
+      .def_readonly("extends_its_target", &llama::HeadKind::extends_its_target)
+      .def_readonly("target_width_key", &llama::HeadKind::target_width_key);
+  module.attr("HEAD_KINDS") = llama::head_kinds();
   module.def("read_header", llama::read_header, "path"_a, WithoutGil());
 }
 

@@ -6,7 +6,7 @@
 #include "bindings/bindings.h"
 #include "decode/cache/kv_tree.h"
 #include "decode/simulated_target.h"
-#include "llama/live_models.h"
+#include "llama/live_contexts.h"
 #include "llama/load.h"
 
 namespace ssd::bindings {
@@ -18,43 +18,24 @@ using llama::LlamaModel;
 using llama::LlamaVocabulary;
 
 std::pair<std::shared_ptr<LlamaModel>, std::string>
-load(std::string path, int context, bool as_draft, int threads, bool our_kernels,
-     std::vector<llama::Offload> offloads, std::vector<llama::Core> cores, bool steady_shapes,
-     int prefix_cache, const py::object& on_progress, bool with_mtp_layers,
-     std::shared_ptr<LlamaModel> target, bool q8_cache, int cpu_experts, bool from_disk,
-     int parallel, std::string lora) {
+load(const llama::WeightsSettings& weights, const llama::ContextSettings& context, bool our_kernels,
+     const py::object& on_progress, const LlamaModel* target) {
   ReleasedGil without_gil;
   const auto progress = [&](float share) {
     if (!on_progress.is_none()) {
       without_gil.call(on_progress, share);
     }
   };
-  auto [model, why_stock] =
-      llama::load_model({.path = std::move(path),
-                         .context = context,
-                         .is_draft = as_draft,
-                         .threads = threads,
-                         .offloads = std::move(offloads),
-                         .cores = std::move(cores),
-                         .lora = std::move(lora),
-                         .steady_shapes = steady_shapes,
-                         .prefix_cache = prefix_cache,
-                         .cache_type = q8_cache ? GGML_TYPE_Q8_0 : GGML_TYPE_F16,
-                         .cpu_experts = cpu_experts,
-                         .from_disk = from_disk,
-                         .with_mtp_layers = with_mtp_layers,
-                         .replies = parallel,
-                         .target = std::move(target)},
-                        our_kernels ? kernels::native_kernels() : nullptr, progress);
+  auto [model, why_stock] = llama::load_model(
+      weights, context, our_kernels ? kernels::native_kernels() : nullptr, progress, target);
   if (our_kernels && kernels::native_kernels() == nullptr) {
     why_stock = "ours are not written for this processor";
   }
-  const std::shared_ptr<LlamaModel> shared = std::move(model);
-  llama::free_at_exit(shared);
-  return {shared, std::move(why_stock)};
+  llama::free_at_exit(model->context());
+  return {std::move(model), std::move(why_stock)};
 }
 
-// The logits after each token from `start` on. For a model that no engine is using.
+// Returns the logits after each token from `start` on. No engine may be using the model.
 py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text, int batch,
                               int start) {
   const ModelLimits limits = model.limits();
@@ -64,7 +45,7 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
   py::array_t<float> logits({length_of(text) - start, limits.vocabulary});
   float* out = logits.mutable_data();
   const int most = std::min(limits.batch, 1 + kMaxLookahead);
-  // On a thread of its own, so that OpenMP's team ends with it (see reply_thread.h).
+  // The passes get their own thread, so that OpenMP's team ends with it (see reply_thread.h).
   const ReleasedGil without_gil;
   std::async(std::launch::async, [&] {
     KvCache cache(model);
@@ -78,7 +59,7 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
       }
     }
     kv.keep({});
-    model.end_helpers();
+    model.context()->end_helpers();
   }).get();
   return logits;
 }
@@ -115,10 +96,24 @@ void bind_vocabulary(const py::module_& module) {
       .def("special_tokens", &LlamaVocabulary::special_tokens);
 }
 
+void bind_settings(const py::module_& module) {
+  py::class_<llama::Offload>(module, "Offload")
+      .def(py::init<llama::Device, int>(), "device"_a, "layers"_a);
+  py::class_<llama::WeightsSettings>(module, "WeightsSettings")
+      .def(py::init<std::string, std::vector<llama::Offload>, int, bool, bool>(), "path"_a,
+           "offloads"_a = py::list(), "cpu_experts"_a = 0, "from_disk"_a = false,
+           "with_mtp_layers"_a = false);
+  py::class_<llama::ContextSettings>(module, "ContextSettings")
+      .def(py::init<int, bool, int, std::vector<llama::Core>, std::string, bool, int, bool, int>(),
+           "tokens"_a, "is_draft"_a = false, "threads"_a = 1, "cores"_a = py::list(), "lora"_a = "",
+           "steady_shapes"_a = false, "prefix_cache"_a = 0, "q8_cache"_a = false, "replies"_a = 1);
+}
+
 } // namespace
 
 void bind_model(py::module_& module) {
   bind_vocabulary(module);
+  bind_settings(module);
   py::class_<LlamaModel, std::shared_ptr<LlamaModel>>(module, "Model")
       .def_property_readonly("context",
                              [](const LlamaModel& self) { return self.limits().context; })
@@ -128,15 +123,16 @@ void bind_model(py::module_& module) {
                              [](const LlamaModel& self) { return self.limits().recurrent; })
       .def_property_readonly(
           "is_head", [](const LlamaModel& self) { return self.limits().head != Head::None; })
-      .def_property_readonly("kernels", &LlamaModel::kernels_name)
+      .def_property_readonly("kernels",
+                             [](const LlamaModel& self) { return self.context()->kernels_name(); })
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
       .def_property_readonly(
           "chat_template",
-          [](const LlamaModel& self) { return text_or_none(self.chat_template()); })
+          [](const LlamaModel& self) { return text_or_none(self.weights().chat_template()); })
       .def_property_readonly("metadata",
                              [](const LlamaModel& self) {
                                py::dict values;
-                               for (const auto& [key, value] : self.metadata()) {
+                               for (const auto& [key, value] : self.weights().metadata()) {
                                  values[lenient_text(key)] = lenient_text(value);
                                }
                                return values;
@@ -147,15 +143,10 @@ void bind_model(py::module_& module) {
       .def(py::init([](const LlamaModel& target) { return SimulatedTarget(target.limits()); }),
            "target"_a)
       .def("load", &SimulatedTarget::load, "text"_a, "pass_seconds"_a);
-  py::class_<llama::Offload>(module, "Offload")
-      .def(py::init<llama::Device, int>(), "device"_a, "layers"_a);
   module.attr("WIDEST_STEP") = kWidestStep;
   module.attr("SNAPSHOTS") = llama::kSnapshots;
-  module.def("load", load, "path"_a, "context"_a, "as_draft"_a, "threads"_a, "our_kernels"_a,
-             "offloads"_a = py::list(), "cores"_a = py::list(), "steady_shapes"_a = false,
-             "prefix_cache"_a = 0, "progress"_a = py::none(), "with_mtp_layers"_a = false,
-             "target"_a = nullptr, "q8_cache"_a = false, "cpu_experts"_a = 0, "from_disk"_a = false,
-             "parallel"_a = 1, "lora"_a = "");
+  module.def("load", load, "weights"_a, "context"_a, "our_kernels"_a, "progress"_a = py::none(),
+             "target"_a = nullptr);
 }
 
 } // namespace ssd::bindings

@@ -8,7 +8,7 @@
 #include "decode/sampling/sampler.h"
 #include "guidance/grammar.h"
 #include "llama/kernel_trial.h"
-#include "llama/live_models.h"
+#include "llama/live_contexts.h"
 #include "llama/log.h"
 #include "llama/quantize.h"
 #include "platform/process.h"
@@ -23,13 +23,13 @@ PYBIND11_MODULE(_core, module) {
   Py_AtExit([] {
     const bool none_in_native_code = bindings::ReleasedGil::await_other_threads();
     if (bindings::stop_reply_threads() && none_in_native_code) {
-      llama::free_live_models();
+      llama::free_live_contexts();
     }
   });
   run_after_fork([] {
     bindings::ReleasedGil::forget_other_threads();
     bindings::forget_reply_threads();
-    llama::forget_live_models();
+    llama::forget_live_contexts();
   });
 
   // These are passed by value, so a library with another layout would corrupt them silently.

@@ -67,8 +67,9 @@ inline std::uint64_t hash_of(Tokens text, std::uint64_t hash = 0) {
 // Polled during a pass, by one of its threads at a time; true abandons the pass.
 using Interrupt = std::function<bool()>;
 
-// A draft of one layer that reads the target's hidden states.
-enum class Head : std::uint8_t { None, Mtp, Eagle3 };
+// A head is a draft that reads each token with the target's hidden state at the position before.
+// The first token has no such state, so a head either reads it with zeros or leaves it out.
+enum class Head : std::uint8_t { None, FromFirstToken, FromSecondToken };
 
 // At one position: the target's, or a head's prediction of it.
 struct HiddenState {
@@ -99,9 +100,10 @@ struct ModelLimits {
   Head head = Head::None;
   int replies = 1; // whose texts it holds at once, within the same cells
 
-  // If so, kPrefixCacheSequences more sequences follow the others.
-  [[nodiscard]] bool keeps_earlier_texts() const {
-    return (prefix_cache > 0 || replies > 1) && !recurrent && head == Head::None;
+  // These hold earlier texts, and follow the other sequences.
+  [[nodiscard]] int prefix_cache_sequences() const {
+    const bool keeps_texts = (prefix_cache > 0 || replies > 1) && !recurrent && head == Head::None;
+    return keeps_texts ? kPrefixCacheSequences : 0;
   }
   [[nodiscard]] bool knows(Tokens text) const {
     return std::ranges::all_of(text, [&](Token token) { return token >= 0 && token < vocabulary; });
@@ -139,8 +141,9 @@ public:
 
   // Returns the length that is left: less, if the model cannot go back to that point.
   virtual int truncate(int sequence, int length) = 0;
-  // Appends positions [begin, end) of one sequence to another, without copying their cells.
-  virtual void share(int from, int to, int begin, int end) = 0;
+  // Appends positions [begin, end) of one sequence to another, without copying their cells. A
+  // recurrent model can fork only the whole of a sequence, into an empty one.
+  virtual void fork(int from, int to, int begin, int end) = 0;
 };
 
 // Safe for any thread.

@@ -24,7 +24,7 @@ public:
   // Only the recorded token is possible. Logits after a wrong guess are wrong, but are never read.
   [[nodiscard]] std::span<const float> logits(int index) const override;
   int truncate(int /*sequence*/, int length) override { return length; }
-  void share(int /*from*/, int /*to*/, int /*begin*/, int /*end*/) override {}
+  void fork(int /*from*/, int /*to*/, int /*begin*/, int /*end*/) override {}
 
 private:
   ModelLimits limits_;

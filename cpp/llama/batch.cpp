@@ -5,19 +5,20 @@
 #include <stdexcept>
 #include <vector>
 
-#include "llama/hidden_states.h"
-
 namespace ssd::llama {
 
+llama_embd row_of(const SharedState& state, std::span<const float> zeros) {
+  const std::span<const float> values = state ? state->values : zeros;
+  return {.data = values.data(), .n_rows = 1, .n_embd = values.size()};
+}
+
 Batch::Batch(llama_context& context, const BatchStyle& style)
-    : context_(context), style_(style), batch_(llama_batch_ext_init(&context)) {}
+    : context_(context), style_(style), batch_(llama_batch_ext_init(&context)),
+      zeros_(llama_model_n_embd_out(llama_get_model(&context))) {}
 
 int Batch::process(std::span<const Input> inputs) {
   llama_batch_ext_clear(batch_.get());
   const int padded = choose_size(inputs);
-  // EAGLE-3's graph has logits for every input, whichever are asked for.
-  const bool all_want_logits = padded > 0 || (style_.head == Head::Eagle3 &&
-                                              std::ranges::any_of(inputs, &Input::wants_logits));
   std::bitset<kMaxSequences> used;
   std::vector<int> ids;
   for (Input input : inputs) {
@@ -27,7 +28,7 @@ int Batch::process(std::span<const Input> inputs) {
         ids.push_back(id);
       }
     }
-    input.wants_logits = input.wants_logits || all_want_logits;
+    input.wants_logits = input.wants_logits || padded > 0;
     add(input, ids);
     used |= input.sequences;
   }
@@ -50,58 +51,19 @@ int Batch::process(std::span<const Input> inputs) {
   return status;
 }
 
-int Batch::encode(std::span<Input> inputs, std::size_t width) {
-  llama_batch_ext_clear(batch_.get());
-  std::vector<Input*> encoded;
-  // The encoder ignores positions, but llama.cpp still wants them to continue a sequence.
-  int position = llama_memory_seq_pos_max(llama_get_memory(&context_), 0);
-  for (Input& input : inputs) {
-    if (input.state && input.state->predicted) {
-      continue;
-    }
-    const llama_embd row = row_of(input.state.get(), width);
-    const int index = llama_batch_ext_add_embd(batch_.get(), 0, row);
-    ++position;
-    if (index < 0 || !llama_batch_ext_set_pos(batch_.get(), index, &position) ||
-        !llama_batch_ext_set_output_logits(batch_.get(), index, true)) {
-      throw std::runtime_error("llama.cpp refused the target's hidden state");
-    }
-    encoded.push_back(&input);
-  }
-  const int status =
-      encoded.empty() ? 0 : llama_process(&context_, LLAMA_PROCESS_TYPE_ENCODE, batch_.get());
-  for (int index = 0; status == 0 && index < length_of(encoded); ++index) {
-    encoded[index]->state = predicted_state(context_, index);
-  }
-  return status;
-}
-
 void Batch::add(const Input& input, std::span<const int> ids) {
   const int index = llama_batch_ext_add_token(batch_.get(), ids.front(), input.token);
   const auto join = [&](int id) { return llama_batch_ext_add_seq(batch_.get(), index, id); };
   if (index < 0 || !std::ranges::all_of(ids.subspan(1), join) ||
       !llama_batch_ext_set_pos(batch_.get(), index, &input.position) ||
       !llama_batch_ext_set_output_logits(batch_.get(), index, input.wants_logits) ||
-      (style_.head != Head::None && !set_state(index, input.state.get()))) {
+      (style_.set_state != nullptr &&
+       !style_.set_state(batch_.get(), index, row_of(input.state, zeros_)))) {
     throw std::runtime_error("llama.cpp refused token " + std::to_string(input.token));
   }
 }
 
-bool Batch::set_state(int index, const HiddenState* state) {
-  const llama_embd row = row_of(state, llama_model_n_embd_out(llama_get_model(&context_)));
-  return style_.head == Head::Mtp ? llama_batch_ext_set_embd_state(batch_.get(), index, row)
-                                  : llama_batch_ext_set_embd_token(batch_.get(), index, row);
-}
-
-llama_embd Batch::row_of(const HiddenState* state, std::size_t width) {
-  if (state == nullptr) {
-    zeros_.resize(width);
-  }
-  const std::vector<float>& values = state != nullptr ? state->values : zeros_;
-  return {.data = values.data(), .n_rows = 1, .n_embd = values.size()};
-}
-
-// Zero for a batch that stays as it is.
+// Returns zero for a batch that is not padded.
 int Batch::choose_size(std::span<const Input> inputs) {
   const int count = length_of(inputs);
   // A draft's step may begin by reading a few tokens, but a proposal has logits for all.
@@ -111,7 +73,8 @@ int Batch::choose_size(std::span<const Input> inputs) {
     held_ = {};
     return 0;
   }
-  return held_.next(is_proposal && count == 1 ? 0 : padded_size(count)); // plain decoding is steady
+  // Plain decoding already has one shape.
+  return held_.next(is_proposal && count == 1 ? 0 : padded_size(count));
 }
 
 } // namespace ssd::llama

@@ -20,14 +20,18 @@ struct BatchStyle {
   // sequences that fork from it later. So there, each of our sequences is two of llama.cpp's.
   int ids_per_sequence;
   Padding padding;
-  int prefix_cache_sequences = 0; // they follow the others, and the fillers follow them
-  Head head = Head::None;
+  int prefix_cache_sequences = 0; // They come after the others, and before the fillers.
+  // A head gives llama.cpp each input's hidden state through this function.
+  bool (*set_state)(llama_batch_ext*, std::int32_t, llama_embd) = nullptr;
 
   [[nodiscard]] int id(int sequence, int copy) const { return sequence * ids_per_sequence + copy; }
   [[nodiscard]] int first_filler() const { return id(sequences + prefix_cache_sequences, 0); }
   [[nodiscard]] int filler_ids() const { return padding != Padding::None ? id(sequences, 2) : 0; }
   [[nodiscard]] int ids() const { return first_filler() + filler_ids(); }
 };
+
+// `zeros` stands in for a null state.
+llama_embd row_of(const SharedState& state, std::span<const float> zeros);
 
 // An input keeps its index.
 class Batch {
@@ -36,9 +40,6 @@ public:
 
   // Returns llama_process's status, once every device has finished. Throws std::runtime_error.
   int process(std::span<const Input> inputs);
-  // Likewise. An EAGLE-3 head first turns each state of the target's, of `width` values, into one
-  // like those that it predicts. This replaces them in `inputs`.
-  int encode(std::span<Input> inputs, std::size_t width);
   // See Model::held_size.
   [[nodiscard]] std::optional<int> held_size() const {
     return style_.padding != Padding::None ? std::optional(held_.size()) : std::nullopt;
@@ -46,8 +47,6 @@ public:
 
 private:
   void add(const Input& input, std::span<const int> ids);
-  bool set_state(int index, const HiddenState* state);
-  llama_embd row_of(const HiddenState* state, std::size_t width);
   int choose_size(std::span<const Input> inputs);
 
   llama_context& context_;

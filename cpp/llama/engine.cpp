@@ -18,7 +18,7 @@ std::optional<VocabularyPair> vocabularies_if_unlike(const LlamaModel& target,
 Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
                std::shared_ptr<Model> verifier)
     : target_(std::move(target)), draft_model_(draft),
-      draft_(draft ? std::make_unique<Watchdog>(draft, draft->is_offloaded()) : nullptr),
+      draft_(draft ? std::make_unique<Watchdog>(draft, draft->weights().is_offloaded()) : nullptr),
       verifier_(verifier ? std::move(verifier) : target_),
       decoder_(*verifier_,
                make_drafts(*verifier_, draft_.get(), vocabularies_if_unlike(*target_, draft.get())),
@@ -28,7 +28,7 @@ Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaMo
 }
 
 struct Engine::QueuedRequest {
-  std::shared_ptr<Engine> engine; // first, because the rest refers to it
+  std::shared_ptr<Engine> engine; // It comes first, because the other members refer to it.
   ReplyInputs inputs;
   Scheduler::Ticket ticket;
 };
@@ -53,11 +53,11 @@ std::unique_ptr<ReplyThread> Engine::start(Request request, Sampling sampling) {
 
 Summary Engine::run(QueuedRequest& queued) {
   const bool coupled = queued.inputs.request.speculation.acceptance == Acceptance::Coupled;
-  const auto end_helpers = [](LlamaModel* model) { model->end_helpers(); };
+  const auto end_helpers = [](LlamaModel* model) { model->context()->end_helpers(); };
   const std::unique_ptr<LlamaModel, decltype(end_helpers)> target_helpers(target_.get());
   const std::unique_ptr<LlamaModel, decltype(end_helpers)> draft_helpers(draft_model_.get());
   Summary summary = scheduler_.run(queued.ticket, std::move(queued.inputs));
-  summary.reproducible = coupled && target_->batch_invariant();
+  summary.reproducible = coupled && target_->context()->batch_invariant();
   return summary;
 }
 

@@ -3,7 +3,6 @@
 #include <stdexcept>
 
 #include "llama/probe.h"
-#include "llama/weights.h"
 
 namespace ssd::llama {
 namespace {
@@ -27,15 +26,17 @@ bool is_final(const llama_context& context, int layer) {
 
 } // namespace
 
-Taps taps_for(const llama_model& head, llama_model& target) {
-  const std::span named(llama_model_target_layer_ids(&head), llama_model_target_layer_ids_n(&head));
+Taps taps_for(const Weights& head, const Weights& target) {
+  const std::span named(llama_model_target_layer_ids(head.handle()),
+                        llama_model_target_layer_ids_n(head.handle()));
   const Taps taps =
-      named.empty() ? Taps{llama_model_n_layer(&target)} : Taps(named.begin(), named.end());
+      named.empty() ? Taps{llama_model_n_layer(target.handle())} : Taps(named.begin(), named.end());
   try {
-    probe_graph(target, nullptr, [&](llama_context& context) { set_taps(context, taps, true); });
+    probe_graph(*target.handle(), nullptr,
+                [&](llama_context& context) { set_taps(context, taps, true); });
   } catch (const std::runtime_error&) {
     throw std::runtime_error("llama.cpp cannot give a head those layers of a " +
-                             setting(target, "general.architecture") + " model");
+                             target.architecture() + " model");
   }
   return taps;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "decode/model.h"
+#include "llama/weights.h"
 
 namespace ssd::llama {
 
@@ -13,7 +14,7 @@ namespace ssd::llama {
 using Taps = std::vector<int>;
 
 // Throws std::runtime_error if the target cannot give them.
-Taps taps_for(const llama_model& head, llama_model& target);
+Taps taps_for(const Weights& head, const Weights& target);
 void set_taps(llama_context& target, const Taps& taps, bool on);
 
 // These two are of the last pass, by index in its batch.

@@ -1,9 +1,12 @@
 #include "llama/load.h"
 
+#include <algorithm>
 #include <future>
+#include <stdexcept>
 
 #include "decode/cache/kv_tree.h"
 #include "llama/coverage.h"
+#include "llama/heads/head.h"
 
 namespace ssd::llama {
 namespace {
@@ -17,17 +20,18 @@ constexpr double kLeastCoverage = 0.1;
 void show_graph(LlamaModel& model) {
   KvCache cache(model);
   KvTree kv(cache);
-  kv.evaluate_last(Path(2, 0), 1,
-                   [&] { return !model.is_offloaded() && model.limits().head == Head::None; });
+  kv.evaluate_last(Path(2, 0), 1, [&] {
+    return !model.weights().is_offloaded() && model.limits().head == Head::None;
+  });
   kv.keep({});
 }
 
 bool activate_and_check(LlamaModel& model) {
   show_graph(model);
-  if (!model.activate_kernels()) {
+  if (!model.context()->activate_kernels()) {
     return false;
   }
-  show_graph(model); // which tells whether it is wholly ours
+  show_graph(model); // This second look tells whether all of the graph is ours.
   return true;
 }
 
@@ -46,26 +50,44 @@ void warm_up(LlamaModel& model, bool is_draft) {
       pass(size, size);
     }
   }
-  pass(kLargestPadded, 1); // like a prompt, which also lets go of the held size
+  pass(kLargestPadded, 1); // A prefill like this one also resets the padded size.
 }
 
-LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::KernelSet* kernels,
-                                 const LoadProgress& progress) {
+std::unique_ptr<LlamaModel> make_model(const ContextParts& parts, const LlamaModel* target) {
+  const Weights& weights = *parts.weights;
+  if (target == nullptr) {
+    if (llama_model_has_encoder(weights.handle()) || !llama_model_has_decoder(weights.handle()) ||
+        llama_model_is_diffusion(weights.handle())) {
+      throw std::runtime_error("it is not a model that continues text token by token");
+    }
+    return std::make_unique<LlamaModel>(parts);
+  }
+  for (const HeadKind& kind : head_kinds()) {
+    if (std::ranges::count(kind.architectures, weights.architecture()) > 0) {
+      return kind.make(parts, *target, taps_for(weights, target->weights()));
+    }
+  }
+  throw std::runtime_error("it is not a head that can be run");
+}
+
+using MakeModel = std::function<std::unique_ptr<LlamaModel>(const kernels::KernelSet*)>;
+
+Loaded load_on_best_kernels(const std::string& path, const kernels::KernelSet* kernels,
+                            const MakeModel& make) {
   const auto stock = [&](const char* why) {
-    return LoadedModel{.model = std::make_unique<LlamaModel>(settings, nullptr, progress),
-                       .why_stock = why};
+    return Loaded{.model = make(nullptr), .why_stock = why};
   };
   if (kernels == nullptr) {
     return stock("");
   }
-  if (coverage_of(read_header(settings.path), *kernels).share < kLeastCoverage) {
+  if (coverage_of(read_header(path), *kernels).share < kLeastCoverage) {
     return stock("ours do not cover its weight types");
   }
   if (!llama_supports_mmap()) {
     return stock("ours cannot attach to this build of llama.cpp");
   }
-  auto model = std::make_unique<LlamaModel>(settings, kernels, progress);
-  // On a thread of its own, so that OpenMP's team ends with it (see reply_thread.h).
+  std::unique_ptr<LlamaModel> model = make(kernels);
+  // The check has a thread of its own, so that OpenMP's team ends with it (see reply_thread.h).
   if (std::async(std::launch::async, activate_and_check, std::ref(*model)).get()) {
     return {.model = std::move(model), .why_stock = ""};
   }
@@ -75,17 +97,27 @@ LoadedModel load_on_best_kernels(const ModelSettings& settings, const kernels::K
 
 } // namespace
 
-LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* kernels,
-                       const LoadProgress& progress) {
-  if (settings.target) {
-    check_token_maps(read_header(settings.path), settings.target->limits().vocabulary);
+Loaded load_model(const WeightsSettings& weights, const ContextSettings& context,
+                  const kernels::KernelSet* kernels, const LoadProgress& progress,
+                  const LlamaModel* target) {
+  if (target != nullptr) {
+    check_token_maps(read_header(weights.path), target->limits().vocabulary);
   }
-  LoadedModel loaded = load_on_best_kernels(settings, kernels, progress);
-  // Beside layers on the CPU, that time is a small part of a target's pass.
-  if (loaded.model->is_offloaded() && (settings.is_draft || !loaded.model->uses_cpu())) {
-    std::async(std::launch::async, warm_up, std::ref(*loaded.model), settings.is_draft).get();
+  const bool is_shared = target != nullptr && target->weights().settings().path == weights.path;
+  Loaded loaded = load_on_best_kernels(weights.path, kernels, [&](const kernels::KernelSet* used) {
+    return make_model(
+        {.weights = is_shared ? target->context()->weights()
+                              : std::make_shared<Weights>(weights, used != nullptr, progress),
+         .settings = context,
+         .kernels = used},
+        target);
+  });
+  // If some of a target's layers are on the CPU, a cold GPU adds little to the time of a pass.
+  const Weights& placed = loaded.model->weights();
+  if (placed.is_offloaded() && (context.is_draft || !placed.uses_cpu())) {
+    std::async(std::launch::async, warm_up, std::ref(*loaded.model), context.is_draft).get();
   }
-  loaded.model->end_helpers();
+  loaded.model->context()->end_helpers();
   return loaded;
 }
 

@@ -8,13 +8,15 @@
 
 namespace ssd::llama {
 
-struct LoadedModel {
+struct Loaded {
   std::unique_ptr<LlamaModel> model;
-  std::string why_stock; // if `kernels` were offered and are not in use
+  std::string why_stock; // It is set if `kernels` were offered and are not in use.
 };
 
-// `kernels` may be null. Throws std::runtime_error.
-LoadedModel load_model(const ModelSettings& settings, const kernels::KernelSet* kernels,
-                       const LoadProgress& progress = nullptr);
+// `kernels` may be null. With a `target` the model is a head for it, and if their paths are the
+// same they share one set of weights. Throws std::runtime_error.
+Loaded load_model(const WeightsSettings& weights, const ContextSettings& context,
+                  const kernels::KernelSet* kernels, const LoadProgress& progress = nullptr,
+                  const LlamaModel* target = nullptr);
 
 } // namespace ssd::llama

@@ -1,65 +1,68 @@
-// Loads a model's weights onto its devices.
+// A model's weights on their devices. Any number of contexts may compute with them.
 #pragma once
 
 #include <llama-cpp.h>
 
 #include <functional>
-#include <memory>
+#include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "llama/devices.h"
-#include "llama/thread_pools.h"
+#include "llama/vocabulary.h"
 
 namespace ssd::llama {
-
-class LlamaModel;
 
 struct Offload {
   Device device;
   int layers;
 };
 
-struct ModelSettings {
+struct WeightsSettings {
   std::string path;
-  int context = 0; // cut to the length that the model was trained for
-  bool is_draft = false;
-  int threads = 1;
-  // The last layers, in order; the output counts as one. If they are more than the model has, it
-  // is divided in their proportions. Other devices are never touched.
-  // NOLINTBEGIN(readability-redundant-member-init): they spare callers a GCC warning
-  std::vector<Offload> offloads = {};
-  std::vector<Core> cores = {}; // to pin threads within, if any
-  std::string lora = {};        // an adapter's file, if any
-  // NOLINTEND(readability-redundant-member-init)
-  bool steady_shapes = false;
-  int prefix_cache = 0; // cells for earlier texts; a model with a recurrent state has none
-  ggml_type cache_type = GGML_TYPE_F16;
-  int cpu_experts = 0;    // the first layers, whose routed experts are not offloaded with them
-  bool from_disk = false; // the CPU's weights stay in the file's mapping; not for our kernels
+  // These devices take the last layers, in order, and the output counts as one layer. If they ask
+  // for more layers than the model has, it is divided in their proportions.
+  std::vector<Offload> offloads = {}; // NOLINT(readability-redundant-member-init): GCC would warn
+  int cpu_experts = 0;                // The routed experts of this many first layers stay in RAM.
+  bool from_disk = false; // The CPU's weights stay in the file's mapping, so ours cannot use them.
   bool with_mtp_layers = false;
-  int replies = 1; // at once; a model with a recurrent state holds one
-  // For a head, the model that it drafts for. If their paths are the same they share their weights.
-  std::shared_ptr<LlamaModel> target = nullptr;
 };
 
-// Is called with the share of the weights that has been read. If it throws, so does the loading.
+// It is called with the share of the weights that has been read. If it throws, so does the loading.
 using LoadProgress = std::function<void(float)>;
 
-// Throws std::runtime_error.
-llama_model_ptr load_weights(const ModelSettings& settings, bool for_our_kernels,
-                             const LoadProgress& progress);
-// It lives as long as `weights`. Throws std::runtime_error.
-void apply_adapter(const std::string& path, llama_model& weights, llama_context& context);
-// Throws if one that the model uses has been lost.
-void check_workers(const ModelSettings& settings);
+class Weights {
+public:
+  // llama.cpp does not repack weights that are for our kernels. Throws std::runtime_error.
+  Weights(WeightsSettings settings, bool for_our_kernels, const LoadProgress& progress);
 
-// From the file's header; empty if it is absent.
-std::string setting(const llama_model& weights, const std::string& key);
-// See ModelLimits.
-double experts_used(const llama_model& weights);
-bool has_state(const llama_model& weights);
-// Whether the CPU multiplies by any of its weights.
-bool uses_cpu(const llama_model& weights, const ModelSettings& settings);
+  [[nodiscard]] llama_model* handle() const { return model_.get(); }
+  [[nodiscard]] const WeightsSettings& settings() const { return settings_; }
+  [[nodiscard]] const LlamaVocabulary& vocabulary() const { return vocabulary_; }
+
+  // Returns a value of the file's header, or an empty string if it has none.
+  [[nodiscard]] std::string setting(const std::string& key) const;
+  [[nodiscard]] std::string architecture() const { return setting("general.architecture"); }
+  // Returns all the values of the header that are not lists, as text.
+  [[nodiscard]] std::map<std::string, std::string> metadata() const;
+  [[nodiscard]] std::optional<std::string> chat_template() const;
+  [[nodiscard]] double experts_used() const;
+  [[nodiscard]] bool has_recurrent_layers() const;
+
+  [[nodiscard]] bool is_offloaded() const { return !settings_.offloads.empty(); }
+  [[nodiscard]] bool uses_cpu() const;
+  // Throws if a worker that holds some of the weights has been lost.
+  void check_workers() const;
+  // This is for the process's exit, after every context on the weights has been freed.
+  void free() { model_.reset(); }
+
+private:
+  [[nodiscard]] llama_model_ptr load(bool for_our_kernels, const LoadProgress& progress) const;
+
+  WeightsSettings settings_; // It comes first, because it keeps the workers connected.
+  llama_model_ptr model_;
+  LlamaVocabulary vocabulary_;
+};
 
 } // namespace ssd::llama

@@ -117,11 +117,11 @@ int Watchdog::truncate(int sequence, int length) {
   return length;
 }
 
-void Watchdog::share(int from, int to, int begin, int end) {
+void Watchdog::fork(int from, int to, int begin, int end) {
   if (still_stalled()) {
-    deferred_.emplace_back([=, this] { model_->share(from, to, begin, end); });
+    deferred_.emplace_back([=, this] { model_->fork(from, to, begin, end); });
   } else {
-    model_->share(from, to, begin, end);
+    model_->fork(from, to, begin, end);
   }
 }
 

@@ -30,7 +30,7 @@ public:
   }
   [[nodiscard]] SharedState state(int index) const override { return model_->state(index); }
   int truncate(int sequence, int length) override;
-  void share(int from, int to, int begin, int end) override;
+  void fork(int from, int to, int begin, int end) override;
 
 private:
   struct PassThread;

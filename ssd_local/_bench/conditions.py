@@ -6,10 +6,10 @@ import time
 from importlib import metadata
 from pathlib import Path
 
+from .._cores import available_cores
 from .._devices.hardware import local_cpu
-from .._devices.system import read_setting
-from .._devices.threads import available_cores
 from .._native import LLAMA_CPP_VERSION, core
+from .._system import read_setting
 
 
 def describe_machine() -> str:

@@ -1,4 +1,4 @@
-"""A fresh `Engine` for every reply, in any setting, on models that are loaded only once."""
+"""A fresh generator for every reply, in any setting, on models that are loaded only once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,19 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._devices.hardware import Hardware
-from .._devices.threads import Layout, ThreadLayouts
-from .._engine.loading import Loader, Models
-from .._engine.placement_choice import choose_placement
-from .._engine.preloaded import PreloadedEngine
-from .._engine.request import room_after
 from .._errors import ModelError
+from .._generation.generator import measuring
+from .._generation.request import Request, room_after
+from .._loading.loaded_model import LoadedModel
+from .._loading.loader import Loader
 from .._models import ModelName, locate
 from .._native import core
 from .._options import Loading, Sampling
 from .._progress import ignore_progress
 from .._result import Result
 from .._text.chat.template import Message
-from .._text.prompt import PromptEncoder
+from .._trials.placement_choice import choose_placement
 from .settings import Setting
 
 
@@ -52,18 +51,16 @@ class Engines:
     ) -> None:
         """`loading` places the models. A setting adds only its threads and kernels."""
         self.model = model
-        self._cores = hardware.machine.cores
         self._paths = {draft: locate(draft) for draft in drafts}
         self._loader = Loader(hardware, locate(model), [*self._paths.values()], loading, "auto")
         choose_placement(self._loader, ignore_progress)
         self.placement = self._loader.placement
-        self._targets: dict[str, tuple[core.Model, PromptEncoder]] = {}
-        self._drafts: dict[tuple[str, ModelName], core.Model] = {}
+        self._loaded: dict[tuple[str, ModelName | None], LoadedModel] = {}
 
     def check_fits(self, setting: Setting, prompt: str) -> None:
         """Raises `PromptError` if it leaves no room for a reply."""
-        target, encoder = self._target(setting)
-        room_after(encoder.encode(_chat(prompt)).tokens, target.context, setting.loading.ctx_size)
+        model = self._model(setting.loading.kernels)
+        room_after(model.encoder.encode(_chat(prompt)).tokens, model)
 
     def reply(
         self,
@@ -72,63 +69,50 @@ class Engines:
         sampling: Sampling,
         simulation: Simulation | None = None,
     ) -> MeasuredReply:
-        (target, encoder), draft = self._target(setting), self._draft(setting)
-        models = self._loader.combine(target, draft, encoder, setting.loading)
+        model = self._model(setting.loading.kernels, setting.draft)
+        model = replace(model, options=setting.loading)
         sampling = sampling.replace(seed=sampling.seed or 0)
         if simulation is not None:
-            models = self._simulating(models, setting, simulation)
+            model = _simulating(model, simulation)
             if simulation.recording.end_of_turn is None:
                 sampling = sampling.replace(max_tokens=len(simulation.recording.tokens))
 
-        with PreloadedEngine(models, **setting.loading, **setting.speculation) as engine:
-            stream = engine.stream(_chat(prompt), **sampling)
-            result = stream._read_to_end()
-            tokens = engine.encode(_chat(prompt))
-            engine.reset()
-        summary = stream._summary()
+        request = Request(_chat(prompt), sampling, setting.speculation)
+        with measuring(model) as generator:
+            reply = generator.start(request)
+            result, tokens = reply.read_to_end(), generator.encode(request)
+        summary = reply.summary()
         assert summary is not None
-        draft_size = 0 if draft is None else draft.parameters / target.parameters
+        draft_size = model.draft.parameters / model.target.parameters if model.draft else 0
         return MeasuredReply(result, tokens, summary.end_of_turn, draft_size, summary.timeline)
 
     def logits(self, setting: Setting, prompt: list[int], tokens: list[int]) -> NDArray[np.float32]:
-        """The target's, from which each of `tokens` was picked."""
-        target, _ = self._target(setting)
+        """Returns the target's rows from which each of `tokens` was picked."""
+        target = self._model(setting.loading.kernels).target
         return target.logits(prompt + tokens[:-1], batch=32, start=len(prompt) - 1)
 
-    def _target(self, setting: Setting) -> tuple[core.Model, PromptEncoder]:
-        kernels = setting.loading.kernels if self.placement.target.uses_cpu else "stock"
-        if kernels not in self._targets:
-            target = self._loader.load_target(kernels)
-            self._targets[kernels] = target, PromptEncoder(target)
-        return self._targets[kernels]
+    def _model(self, kernels: str, draft: ModelName | None = None) -> LoadedModel:
+        """A target that is wholly offloaded is loaded once, whatever the kernels of its draft."""
+        own_kernels = kernels if draft or self.placement.target.uses_cpu else "stock"
+        if (key := (own_kernels, draft)) not in self._loaded:
+            if draft is None:
+                self._loaded[key] = self._loader.load_target(kernels=own_kernels)
+            else:
+                model = self._model(kernels)
+                model = replace(model, options=model.options.replace(kernels=kernels))
+                self._loaded[key] = self._loader.add_draft(model, self._paths[draft])
+        return self._loaded[key]
 
-    def _draft(self, setting: Setting) -> core.Model | None:
-        if setting.draft is None:
-            return None
-        kernels = setting.loading.kernels
-        if (key := (kernels, setting.draft)) not in self._drafts:
-            target, _ = self._target(setting)
-            self._drafts[key] = self._loader.load_draft(self._paths[setting.draft], target, kernels)
-        return self._drafts[key]
 
-    def _simulating(self, models: Models, setting: Setting, simulation: Simulation) -> Models:
-        if models.draft is not None and models.draft.is_head:
-            raise ModelError(
-                "A head reads hidden states, which a simulated target lacks. "
-                "Leave out --simulate-target-ms, or name another draft."
-            )
-        simulated = core.SimulatedTarget(models.target)
-        recording = simulation.recording
-        simulated.load(recording.prompt + recording.tokens, simulation.pass_ms / 1000)
-
-        def threads_for(mode: str) -> ThreadLayouts:
-            """A simulated target only sleeps, so the draft has every core."""
-            threads = self._cores.threads(setting.loading.draft_threads)
-            overlaps = {"ssd": [True], "auto": [True, False]}.get(mode, [False])
-            layouts = tuple(Layout(1, threads, overlapped) for overlapped in overlaps)
-            return ThreadLayouts(1, layouts, draft_reads_early=True)
-
-        return replace(models, simulated_target=simulated, threads_for=threads_for)
+def _simulating(model: LoadedModel, simulation: Simulation) -> LoadedModel:
+    if model.draft is not None and model.draft.is_head:
+        raise ModelError(
+            "A head reads hidden states, which a simulated target lacks. "
+            "Leave out --simulate-target-ms, or name another draft."
+        )
+    simulated, recording = core.SimulatedTarget(model.target), simulation.recording
+    simulated.load(recording.prompt + recording.tokens, simulation.pass_ms / 1000)
+    return replace(model, simulated_target=simulated)
 
 
 def _chat(prompt: str) -> list[Message]:

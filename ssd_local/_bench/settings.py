@@ -32,7 +32,7 @@ class Setting:
 
     @property
     def changes_output(self) -> bool:
-        return bool(self.speculation.acceptance == "top-k")
+        return self.speculation.acceptance == "top-k"
 
 
 def plain_setting(loading: Loading, name: str = "ar") -> Setting:

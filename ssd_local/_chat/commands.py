@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from .._cli.options import parse_value
-from .._cli.summary import counted
 from .._directories import expand_home
 from .._errors import Error
 from .._options import Chat, Sampling, Speculation
-from .._options.checks import to_utf8
 from .._options.speculation import MODES
+from .._terminal.summary import counted
+from .._terminal.values import parse_value
 from .._text.attachments import attachment
+from .._unicode import to_utf8
 from . import saved
 from .archive import archived
 from .conversation import Conversation, Message, split_attachments
@@ -134,11 +134,9 @@ class Commands:
         if name and name not in _SETTINGS:
             raise Error(f"There is no setting {name}. There are {', '.join(_SETTINGS)}.")
         options = _changed(session.options, name, *value) if value else session.options
-        sampling, chat, speculation = session.engine._settings(
-            {key: value for key, value in options.items() if key != "template_options"}
-        )
+        request = session.generator.request([], options)
         session.options = options
-        current = {**sampling, **chat, **speculation}
+        current = {**request.sampling, **request.chat, **request.speculation}
         shown = [name] if name else _SETTINGS
         session.note(", ".join(f"{key} {_spelt(current[key])}" for key in shown))
 
@@ -148,7 +146,7 @@ class Commands:
         if not value:
             raise Error("Give a name and a value, as in /template enable_thinking false")
         options = _changed(session.options.get("template_options", {}), name, *value)
-        session.engine._try_template_options(options)
+        session.generator.model.encoder.check_options(options)
         session.options["template_options"] = options
         session.note(f"{name} {_spelt(options.get(name))}")
 

@@ -13,8 +13,8 @@ from rich.console import Console, ConsoleOptions
 from rich.segment import Segment, Segments
 from rich.syntax import Syntax
 
-from .._cli.output import printable
-from .._cli.wrapping import WordWrap
+from .._terminal.output import printable
+from .._terminal.wrapping import WordWrap
 
 # Rendering stalls the model's threads. Between renderings, new text is shown as it is.
 _SHARE_OF_TIME = 0.005

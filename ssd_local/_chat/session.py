@@ -1,4 +1,4 @@
-"""One conversation with an engine: asking, and showing the reply."""
+"""One conversation with a model: asking, and showing the reply."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -8,14 +8,13 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from .._cli.output import holding_the_log, printable
-from .._cli.progress import ProgressDisplay
-from .._cli.summary import NO_ANSWER, has_no_answer, pace
-from .._engine.engine import Engine
 from .._errors import Error, PromptTooLongError
-from .._options import FOR_MESSAGES
-from .._options.checks import to_utf8
+from .._generation.generator import Generator
 from .._result import Result
+from .._terminal.output import holding_the_log, printable
+from .._terminal.progress import ProgressDisplay
+from .._terminal.summary import NO_ANSWER, has_no_answer, pace
+from .._unicode import to_utf8
 from .archive import Archive
 from .conversation import Conversation, Message, split_attachments, user_message
 from .fitting import fitted
@@ -27,14 +26,14 @@ Stoppable = Callable[[Callable[[], None]], AbstractContextManager[object]]
 class Session:
     def __init__(
         self,
-        engine: Engine,
+        generator: Generator,
         conversation: Conversation,
         options: Mapping[str, Any],
         stoppable: Stoppable = nullcontext,
         archive: Archive | None = None,
     ) -> None:
         """`stoppable` is entered for each reply, with the function that stops it."""
-        self.engine = engine
+        self.generator = generator
         self.conversation = conversation
         self.options = dict(options)
         self.archive = archive or Archive({}, is_on=False)
@@ -86,23 +85,23 @@ class Session:
 
     def _answer(self, question: Conversation) -> None:
         """The conversation becomes `question` and its reply, but only if there is a reply."""
-        context = self.engine.ctx_size
+        context = self.generator.model.context
         asked = fitted(question, self._count, context, self.options.get("max_tokens", context))
         with holding_the_log(), ProgressDisplay() as progress:
-            stream = self.engine.stream(asked.seen, on_progress=progress, **self.options)
+            reply = self.generator.start(self.generator.request(asked.seen, self.options), progress)
             is_news = (asked.start, asked.carried) != (question.start, question.carried)
             if is_news and asked.forgotten_turns:
                 self.note(_what_is_forgotten(asked))
             view = self._view()
             try:
-                with stream, self._stoppable(stream.cancel):
-                    for chunk in stream:
+                with reply, self._stoppable(reply.cancel):
+                    for chunk in reply:
                         view.add(chunk)
             finally:
                 progress.close()
                 view.close()
 
-        result = stream.result
+        result = reply.result
         assert result is not None
         if result.finish_reason == "cancelled" and not result.text:
             self.note("Stopped before the reply began. /retry asks again.")
@@ -127,9 +126,8 @@ class Session:
         self.attachments[:0] = split_attachments(message)[0]
 
     def _count(self, messages: Sequence[Message]) -> float:
-        names = self.options.keys() & FOR_MESSAGES
         try:
-            return len(self.engine.encode(messages, **{name: self.options[name] for name in names}))
+            return len(self.generator.encode(self.generator.request(messages, self.options)))
         except PromptTooLongError:
             return math.inf
 

@@ -8,9 +8,9 @@ from typing import Protocol
 from rich.console import Console
 from rich.text import Text
 
-from .._cli.output import printable
-from .._cli.wrapping import ThinkingLines, WordWrap
 from .._result import Chunk, Origin
+from .._terminal.output import printable
+from .._terminal.wrapping import ThinkingLines, WordWrap
 from .markdown import MarkdownView
 
 # With colour, and without.

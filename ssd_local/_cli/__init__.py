@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from .._errors import Error
+from .._terminal.output import LogLines, printable
 from .bench import bench
 from .chat import chat
 from .doctor import doctor
 from .models import models
 from .options import INTERRUPTED
-from .output import LogLines, printable
 from .placements import placements
 from .pull import pull
 from .rm import rm

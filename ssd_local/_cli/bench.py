@@ -9,6 +9,7 @@ import click
 from .._bench.prompts import BUILT_IN, read_tasks
 from .._bench.settings import Setting, Sweeps, list_settings, plain_setting
 from .._options import Loading, Sampling, Speculation
+from .._terminal.output import write
 from .flags import (
     LOADING,
     MODEL,
@@ -19,7 +20,6 @@ from .flags import (
 )
 from .help import ManyFlags
 from .options import as_usage_error, fetch, pair_here, read_sampling
-from .output import write
 
 _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
 _LONGEST_PASS_MS = 10_000

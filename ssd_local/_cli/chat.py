@@ -8,9 +8,9 @@ from typing import Any
 import click
 
 from .._errors import Error
-from .._options.checks import to_utf8
 from .._text.attachments import attachment
 from .._text.files import decode_lines
+from .._unicode import to_utf8
 from .flags import ENGINE, SAMPLING, with_flags
 from .help import ManyFlags
 from .options import as_usage_error
@@ -77,11 +77,11 @@ def chat(
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     typing = sys.stdin is not None and sys.stdin.isatty()
-    with startup.load() as engine:
+    with startup.load() as generator:
         logging.getLogger("ssd_local").setLevel(logging.WARNING)  # each reply has its own line
         stoppable = ctrl_c_calls if typing else nullcontext
         archive = Archive(models, is_on=not no_history)
-        session = Session(engine, Conversation(), startup.call_options, stoppable, archive)
+        session = Session(generator, Conversation(), startup.call_options, stoppable, archive)
         session.shows_origins, session.attachments = origins, attachments
         commands = Commands(session)
         if earlier is not None:
@@ -89,7 +89,8 @@ def chat(
         if system is not None:
             session.conversation = session.conversation.with_system(system)
         if typing:
-            session.note(f"{startup.name}, {engine.ctx_size} tokens. /help lists the commands.")
+            context = generator.model.context
+            session.note(f"{startup.name}, {context} tokens. /help lists the commands.")
             # A Ctrl-C that comes just after a reply must not end the chat.
             with ctrl_c_calls(lambda: None):
                 commands.run(typed_lines(commands.completions(), keeps_history=not no_history))

@@ -10,7 +10,7 @@ from .._devices.kernel_choice import prefer_our_kernels
 from .._devices.machine import Machine, as_size
 from .._devices.placement import Footprint, candidates
 from .._devices.report import describe
-from .._engine.loading import Loader
+from .._loading.loader import Loader
 from .._models import Pair, is_automatic, locate_here
 from .._models.header import Header
 from .._native import LLAMA_CPP_VERSION, core

@@ -3,6 +3,7 @@ from typing import Any
 import click
 
 from .._options import Speculation
+from .._terminal.output import write
 from .flags import (
     DRAFT,
     LOADING,
@@ -14,7 +15,6 @@ from .flags import (
 )
 from .help import ManyFlags
 from .options import engine_options
-from .output import write
 
 
 @click.command(

@@ -6,12 +6,13 @@ from typing import Any, TypeVar
 
 import click
 from click.shell_completion import CompletionItem
+from msgspec import inspect
 
 from .._models.names import catalogue
 from .._models.store import converted_names
 from .._options import Chat, Loading, Sampling, Speculation
-from .._options.checks import Check, Choice, Integer, Number, Switch
-from .._options.declaration import Options
+from .._options.declaration import Option, Options
+from .._options.kinds import alternatives
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 Decorator = Callable[[Any], Any]
@@ -56,7 +57,7 @@ def _flag(defaults: Options, name: str, as_list: bool) -> Decorator:
     if flag.long and "/" in flag.long:
         help = f"{option.help}  [default: {option.default_means}]"
         return click.option(flag.long, name, default=None, help=help)
-    kind = click.Path(path_type=Path) if flag.names_a_file else _type_for(option.check)
+    kind = click.Path(path_type=Path) if flag.names_a_file else _type_for(option)
     text = option.help + " On or off." * (kind is click.BOOL) + " Repeatable." * flag.repeats
     text += " Read from a file." * flag.names_a_file
     if as_list and name == "mode":
@@ -75,18 +76,18 @@ def _flag(defaults: Options, name: str, as_list: bool) -> Decorator:
     )
 
 
-def _type_for(check: Check) -> click.ParamType[Any]:
+def _type_for(option: Option) -> click.ParamType[Any]:
     """It only parses. The option's own check follows, so that every interface says the same."""
-    match check:
-        case Choice():
-            return click.Choice(check.choices)
-        case Integer(word=str(word)):
-            return click.types.FuncParamType(lambda text: text if text == word else int(text))
-        case Integer():
+    match [] if option.parser else alternatives(option.kind):
+        case [inspect.LiteralType(values=choices)]:
+            return click.Choice(choices)
+        case [inspect.IntType(), inspect.LiteralType(values=words)]:
+            return click.types.FuncParamType(lambda text: text if text in words else int(text))
+        case [inspect.IntType()]:
             return click.INT
-        case Number():
+        case [inspect.FloatType()]:
             return click.FLOAT
-        case Switch():
+        case [inspect.BoolType()]:
             return click.BOOL
     return click.STRING
 

@@ -10,13 +10,13 @@ from .._devices.machine import as_size
 from .._errors import ModelError
 from .._models import choose_pair, locate_here
 from .._models.names import catalogue
+from .._terminal.output import write
 from .._text.tables import aligned
 from .help import EachFlagOnce
 from .options import as_usage_error
-from .output import write
 
 if TYPE_CHECKING:
-    from .._models.inventory import Entry
+    from .._loading.inventory import Entry
 
 
 @click.command(cls=EachFlagOnce, short_help="List the models on this machine.")
@@ -32,9 +32,9 @@ def models(folders: tuple[Path, ...], model: str | None, as_json: bool) -> None:
     with as_usage_error():
         name = choose_pair(model, None).model
 
-    from .._engine.loading import read_model
+    from .._loading.inventory import examine
+    from .._loading.loader import read_model
     from .._models.discovery import discover
-    from .._models.inventory import examine
 
     target = None
     if model is not None:

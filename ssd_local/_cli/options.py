@@ -1,6 +1,5 @@
 """From the values of flags to checked options."""
 
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -75,20 +74,12 @@ def _check_constraint(sampling: Sampling) -> None:
 
     if sampling.grammar is not None:
         add_gbnf(Lark({}), sampling.grammar)
-    else:
+    elif sampling.json_schema is not None:
         Schema(sampling.json_schema)
 
 
-def parse_value(text: str) -> Any:
-    """JSON if it is that, and otherwise the text itself."""
-    try:
-        return json.loads(text.lower() if text in ("True", "False") else text)
-    except (ValueError, RecursionError):
-        return text
-
-
 def show_progress() -> AbstractContextManager[OnProgress]:
-    from .progress import ProgressDisplay  # rich is slow to import
+    from .._terminal.progress import ProgressDisplay  # rich is slow to import
 
     return ProgressDisplay()
 

@@ -12,6 +12,7 @@ from .._directories import data_directory
 from .._errors import Error
 from .._models import choose_pair
 from .._options import DeviceRequest, Loading, Sampling
+from .._terminal.output import write
 from .flags import (
     DRAFT,
     LOADING,
@@ -21,7 +22,6 @@ from .flags import (
 )
 from .help import EachFlagOnce
 from .options import as_usage_error, fetch
-from .output import write
 
 
 @click.command(cls=EachFlagOnce, short_help="Check and time each placement on the devices.")
@@ -75,7 +75,7 @@ def placements(
     from .._bench.table import trial_lines
     from .._devices.build import Build
     from .._devices.hardware import Hardware
-    from .._engine.loading import read_model
+    from .._loading.loader import read_model
     from .._models.random_weights import SHAPES, write_random_model
 
     with ExitStack() as stack:

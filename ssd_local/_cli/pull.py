@@ -4,10 +4,10 @@ import sys
 import click
 
 from .._models import choose_pair
+from .._terminal.output import printable
 from .flags import complete_model
 from .help import EachFlagOnce
 from .options import as_usage_error, fetch
-from .output import printable
 
 
 @click.command(cls=EachFlagOnce, epilog="Example: ssd-local pull HuggingFaceTB/SmolLM3-3B:Q4_K_M")

@@ -3,10 +3,10 @@ import click
 from .._devices.machine import as_size
 from .._errors import ModelError
 from .._models import choose_pair
+from .._terminal.output import write
 from .flags import complete_model
 from .help import EachFlagOnce
 from .options import as_usage_error
-from .output import write
 
 
 @click.command(cls=EachFlagOnce, epilog="Example: ssd-local rm HuggingFaceTB/SmolLM3-3B:Q4_K_M")

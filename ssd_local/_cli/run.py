@@ -7,17 +7,17 @@ from typing import Any
 
 import click
 
-from .._options.checks import to_utf8
 from .._result import Chunk, Result
+from .._terminal.output import holding_the_log, write
+from .._terminal.summary import NO_ANSWER, has_no_answer, pace
 from .._text.attachments import attachment, with_attachments
 from .._text.files import read_text
+from .._unicode import to_utf8
 from . import standard_input
 from .flags import ENGINE, SAMPLING, with_flags
 from .help import ManyFlags
 from .options import as_usage_error, show_progress
-from .output import holding_the_log, write
 from .startup import Startup
-from .summary import NO_ANSWER, has_no_answer, pace
 
 _STANDARD_INPUT = Path("-")
 
@@ -63,18 +63,17 @@ def run(
     if system is not None:
         messages.insert(0, {"role": "system", "content": system})
 
-    with startup.load() as engine, show_progress() as on_progress, holding_the_log():
+    with startup.load() as generator, show_progress() as on_progress, holding_the_log():
         with as_usage_error():
-            stream = engine.stream(
-                text if raw else messages, on_progress=on_progress, **startup.call_options
-            )
+            request = generator.request(text if raw else messages, startup.call_options)
+            reply = generator.start(request, on_progress)
         if as_json:
-            for _ in stream:
+            for _ in reply:
                 pass
         else:
             is_prose = not (raw or options["grammar"] or options["json_schema"])
-            _show(stream, is_prose)
-        result = stream.result
+            _show(reply, is_prose)
+        result = reply.result
         assert result is not None
         if as_json:
             write(_as_json(result) + "\n")
@@ -94,7 +93,7 @@ def _show(chunks: Iterable[Chunk], is_prose: bool) -> None:
     """The thinking goes to standard error, so that a pipe gets only the answer."""
     from rich.console import Console  # which is slow to import
 
-    from .wrapping import ThinkingLines, WordWrap
+    from .._terminal.wrapping import ThinkingLines, WordWrap
 
     thinking, out = ThinkingLines(Console(stderr=True)), Console()
     answer = WordWrap(out.width) if is_prose and sys.stdout.isatty() else None

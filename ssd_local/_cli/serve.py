@@ -79,12 +79,12 @@ def serve(
             f"The server needs FastAPI and uvicorn ({error}). Run: pip install 'ssd-local[server]'"
         ) from error
 
-    with listen(host, port) as listener, startup.load() as engine:
+    with listen(host, port) as listener, startup.load() as generator:
         if api_key is None and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             click.echo("Anyone who can reach this address can use it; set --api-key.", err=True)
         click.echo(f"Listening on {url_of(listener)}", err=True)
         logging.getLogger("ssd_local").setLevel(logging.WARNING)
         logging.getLogger("ssd_local.server").setLevel(logging.INFO)
-        service = Service(engine, startup.name, startup.call_options, max_queue, max_body_bytes)
+        service = Service(generator, startup.name, startup.call_options, max_queue, max_body_bytes)
         names = {name.lower().partition(":")[0] for name in (host, *hosts)}
         run(listener, service, Access(names, origins, api_key))

@@ -1,4 +1,4 @@
-"""From the flags of `run`, `chat` or `serve` to an engine."""
+"""From the flags of `run`, `chat` or `serve` to a generator."""
 
 import dataclasses
 import os
@@ -7,11 +7,12 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from .._options import Chat, Sampling
+from .._terminal.values import parse_value
 from .._text.files import read_text
-from .options import as_usage_error, engine_options, parse_value, read_sampling, show_progress
+from .options import as_usage_error, engine_options, read_sampling, show_progress
 
 if TYPE_CHECKING:
-    from .._engine.engine import Engine
+    from .._generation.generator import Generator
 
 
 class Startup:
@@ -47,25 +48,21 @@ class Startup:
         """The target's, without the folders of a path."""
         return os.fsencode(PurePath(self._pair.model).name).decode(errors="replace")
 
-    def load(self) -> "Engine":
-        from .._engine.engine import Engine
+    def load(self) -> "Generator":
+        from .._engine.opening import open_generator
 
+        draft = self._pair.draft or (None if self._pair.takes_own_head else "none")
+        options = {**self._given, **self._speculation}
         with show_progress() as on_progress:
-            engine = Engine(
-                self._pair.model,
-                self._pair.draft or (None if self._pair.takes_own_head else "none"),
-                on_progress=on_progress,
-                **self._given,
-                **self._speculation,
-            )
+            generator = open_generator(self._pair.model, draft, options, on_progress)
         try:
             if template_options := self.call_options.get("template_options"):
                 with as_usage_error():
-                    engine._try_template_options(template_options)
+                    generator.model.encoder.check_options(template_options)
         except BaseException:
-            engine.close()
+            generator.close()
             raise
-        return engine
+        return generator
 
 
 def _assignments(texts: Iterable[str]) -> dict[str, Any]:

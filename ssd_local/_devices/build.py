@@ -11,7 +11,7 @@ from typing import Self
 
 from .._native import LLAMA_CPP_VERSION, core
 from .._platform import with_variable
-from .system import read_setting
+from .._system import read_setting
 
 # Backends, by llama.cpp's name for them.
 _CMAKE_OPTIONS = {

@@ -1,10 +1,12 @@
 """What a draft was measured to do for a target on this machine."""
 
-import json
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Annotated
 
+from msgspec import Meta
+
+from .._options.kinds import Share
 from .measurements import MeasurementFile, identity
 
 _LONGEST_CHAIN = 8
@@ -12,11 +14,11 @@ _LONGEST_CHAIN = 8
 
 @dataclass(frozen=True)
 class DraftTrial:
-    acceptance: float
+    acceptance: Share
     """The share of its picks that were the target's."""
-    step_cost: float
-    """Of one step, in passes of the target over one token."""
-    token_cost: float
+    step_cost: Annotated[float, Meta(ge=0)]
+    """The time of one step, over that of a pass of the target with one token."""
+    token_cost: Annotated[float, Meta(ge=0)]
     """What each proposed token adds to such a pass."""
     looks_ahead: bool
     """It has another vocabulary, and so takes one more step in a round."""
@@ -38,22 +40,6 @@ class DraftTrial:
             f"of the target's, which predicts {self.speedup:.2f} times the speed"
         )
 
-    @classmethod
-    def read(cls, target: Path, draft: Path) -> Self | None:
-        try:
-            record = json.loads(_file(target, draft).path.read_bytes())
-            numbers = (float(record[name]) for name in ("acceptance", "step_cost", "token_cost"))
-            acceptance, step_cost, token_cost = numbers
-            trial = cls(
-                acceptance, step_cost, token_cost, bool(record["looks_ahead"]), record["hardware"]
-            )
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-        return trial if 0 <= acceptance <= 1 and step_cost >= 0 and token_cost >= 0 else None
 
-    def write(self, target: Path, draft: Path) -> None:
-        _file(target, draft).write(asdict(self))
-
-
-def _file(target: Path, draft: Path) -> MeasurementFile:
-    return MeasurementFile("draft", f"{identity(draft)} for {identity(target)}")
+def draft_trial_file(target: Path, draft: Path) -> MeasurementFile[DraftTrial]:
+    return MeasurementFile("draft", f"{identity(draft)} for {identity(target)}", DraftTrial)

@@ -4,12 +4,12 @@ import os
 from collections.abc import Sequence
 from typing import Self
 
+from .._cores import available_cores
 from .._errors import DeviceError
 from .._native import core
 from .._options import DeviceRequest
 from .build import Build, gpus_are_hidden
 from .machine import Device, Machine, free_ram
-from .threads import available_cores
 from .workers import connect
 
 

@@ -1,18 +1,22 @@
 """Whether our kernels beat llama.cpp's on this kind of processor."""
 
-import json
 import logging
 import os
-from pathlib import Path
+from dataclasses import dataclass
 from statistics import median_high
 
 from .._native import core
 from .measurements import MeasurementFile
 
-_TRIALS = 3  # whose median decides
-_HANDICAP = 1.1  # ours bring attention and exact replies too, which the trial does not see
+_TRIALS = 3  # The median of this many decides.
+_HANDICAP = 1.1  # Ours also bring faster attention and exact replies, which a trial misses.
 
 logger = logging.getLogger("ssd_local")
+
+
+@dataclass(frozen=True)
+class _Speedups:
+    trials: list[float]
 
 
 def prefer_our_kernels() -> bool:
@@ -24,14 +28,14 @@ def prefer_our_kernels() -> bool:
     if kernels is None or os.environ.get("SSD_LOCAL_KERNELS") == "ours":
         return True
 
-    file = MeasurementFile("kernels", kernels)
-    trials = _read(file.path)
+    file = MeasurementFile("kernels", kernels, _Speedups)
+    trials = saved.trials if (saved := file.read()) else []
     if len(trials) < _TRIALS or not _favour_ours(trials):
         try:
             trials = _with_new_trials(trials)
-        except RuntimeError:  # out of memory, which loading the model will report
+        except RuntimeError:  # Memory has run out, and loading the model will report that.
             return True
-        file.write({"speedup": median_high(trials), "trials": trials})
+        file.write(_Speedups(trials))
 
     preferred = _favour_ours(trials)
     logger.log(
@@ -54,11 +58,3 @@ def _with_new_trials(trials: list[float]) -> list[float]:
         if _favour_ours(trials):
             break
     return trials
-
-
-def _read(path: Path) -> list[float]:
-    try:
-        record = json.loads(path.read_bytes())
-        return [float(trial) for trial in record.get("trials", [record["speedup"]])]
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return []

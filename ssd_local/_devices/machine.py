@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .system import own_cgroups, read_setting
-from .threads import Cores
+from .._cores import Cores
+from .._system import own_cgroups, read_setting
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ import json
 import os
 import platform
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Generic, TypeVar
+
+import msgspec
 
 from .._directories import data_directory
 
@@ -17,14 +18,25 @@ FORMAT_VERSION = 1
 _CPUINFO_KEYS = "vendor_id|cpu family|model|CPU implementer|CPU part"
 
 
-class MeasurementFile:
-    def __init__(self, kind: str, subject: str) -> None:
+Record = TypeVar("Record")
+
+
+class MeasurementFile(Generic[Record]):
+    def __init__(self, kind: str, subject: str, shape: type[Record]) -> None:
+        self._shape = shape
         # A new release may be faster or slower, so it measures again.
         self._key = f"ssd-local {metadata.version('ssd-local')}, {subject} on {processor_kind()}"
         name = f"{kind}-{hashlib.sha256(self._key.encode()).hexdigest()[:12]}.json"
         self.path = data_directory() / "measurements" / f"v{FORMAT_VERSION}" / name
 
-    def write(self, fields: Mapping[str, Any]) -> None:
+    def read(self) -> Record | None:
+        """Returns `None` if the file is missing or is not understood."""
+        with suppress(OSError, ValueError, RecursionError):
+            return msgspec.json.decode(self.path.read_bytes(), type=self._shape)
+        return None
+
+    def write(self, record: Record) -> None:
+        fields = msgspec.to_builtins(record)
         with suppress(OSError):
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.write_text(json.dumps({"version": FORMAT_VERSION, "of": self._key, **fields}))

@@ -1,7 +1,7 @@
 """How fast a pair was measured to decode in each placement on this machine."""
 
-import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from .._options.speculation import Mode
@@ -13,24 +13,25 @@ Speeds = Mapping[str, float]
 """Tokens a second in each of those."""
 
 
+@dataclass(frozen=True)
+class _Saved:
+    speeds: dict[str, Speeds]
+
+
 class PlacementTrials:
     def __init__(self, target: Path, draft: Path, hardware: str) -> None:
         """`hardware` describes all else that the speeds depend on."""
         subject = f"{identity(draft)} for {identity(target)} with {hardware}"
-        self._file = MeasurementFile("placement", subject)
-        self._speeds: dict[str, Speeds]
-        try:
-            saved = json.loads(self._file.path.read_bytes())["speeds"]
-            self._speeds = {key: {m: float(saved[key][m]) for m in MODES} for key in saved}
-        except (OSError, ValueError, KeyError, TypeError):
-            self._speeds = {}
+        self._file = MeasurementFile("placement", subject, _Saved)
+        saved = (self._file.read() or _Saved({})).speeds
+        self._speeds = {key: speeds for key, speeds in saved.items() if speeds.keys() == {*MODES}}
 
     def __contains__(self, placement: Placement) -> bool:
         return _key(placement) in self._speeds
 
     def add(self, placement: Placement, speeds: Speeds) -> None:
         self._speeds[_key(placement)] = speeds
-        self._file.write({"speeds": self._speeds})
+        self._file.write(_Saved(self._speeds))
 
     def best(self, candidates: Sequence[Placement], mode: str) -> Placement:
         """The first, if none has been measured."""

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
+from .._cores import Cores
 from .._options import Loading
 from .placement import LayerSplit, Placement
-from .threads import Cores, thread_layouts
+from .threads import thread_layouts
 
 
 def describe(

@@ -1,30 +1,9 @@
-"""The cores that this process may use, and how the two models share them."""
+"""How the two models share the cores."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from .system import core_ranks, cpu_quotas
-
-
-@dataclass(frozen=True)
-class Cores:
-    allowed: int
-    """Threads that can run at once, within affinity and quota."""
-    physical: int
-    """Those that have a performance core to themselves. Any further thread adds little."""
-    cpus: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
-    """The logical CPUs of each performance core."""
-    slower_cpus: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
-    """Those of each efficiency core."""
-
-    def to_pin(self, threads: int) -> tuple[tuple[int, ...], ...]:
-        """The cores for that many threads at once."""
-        return self.cpus + (self.slower_cpus if threads > len(self.cpus) else ())
-
-    def threads(self, asked: int | None) -> int:
-        """For a model that works alone: one a core, or those asked for, as far as they fit."""
-        return min(asked or self.physical, self.allowed)
+from .._cores import Cores
 
 
 class Offloaded(NamedTuple):
@@ -53,18 +32,6 @@ class ThreadLayouts:
     layouts: tuple[Layout, ...]
     """Several under `auto`, which chooses among them while it runs."""
     draft_reads_early: bool
-
-
-def available_cores(root: Path = Path("/")) -> Cores:
-    from .._native import core  # `--help` imports this module, and must not load llama.cpp
-
-    ranks = {tuple(each.cpus): each.rank for each in core.processor_cores()} or core_ranks(root)
-    # With three kinds, only the slowest is left out: the fastest may be a single core.
-    slowest = min(ranks.values()) if len(set(ranks.values())) > 1 else None
-    fast = tuple(cpus for cpus, rank in ranks.items() if rank != slowest)
-    slow = tuple(cpus for cpus, rank in ranks.items() if rank == slowest)
-    allowed = min([sum(map(len, ranks)), *cpu_quotas(root)])
-    return Cores(allowed, min(allowed, len(fast)), fast, slow)
 
 
 def thread_layouts(

@@ -8,11 +8,11 @@ from dataclasses import fields
 from typing import Any, Self
 
 from .._deadline import Cancelled, cancelled_by
+from .._generation.reply import Reply
 from .._progress import OnProgress, Progress
 from .._result import Chunk, Result, Stats
-from .stream import Stream
 
-_POLL_SECONDS = 0.25  # the interpreter waits for this thread at exit
+_POLL_SECONDS = 0.25  # It is short, because the interpreter waits for the thread at exit.
 _PATIENCE_SECONDS = 1.0
 
 
@@ -21,22 +21,22 @@ class _Reader:
 
     def __init__(self) -> None:
         self.items: deque[Chunk | Progress | Exception] = deque()
-        self.stream: Stream | None = None
+        self.reply: Reply | None = None
         self.cancellation = threading.Event()
         self.was_tried = threading.Event()
 
     @property
     def ended(self) -> bool:
-        return self.was_tried.is_set() and (self.stream is None or self.stream._ended)
+        return self.was_tried.is_set() and (self.reply is None or self.reply.ended)
 
-    def start(self, make: Callable[[OnProgress], Stream], earlier: threading.Event | None) -> None:
-        if earlier is not None:  # calls keep their order, unless one is slow to prepare
+    def start(self, make: Callable[[OnProgress], Reply], earlier: threading.Event | None) -> None:
+        if earlier is not None:  # Calls keep their order, unless one is slow to prepare.
             earlier.wait(_PATIENCE_SECONDS)
         try:
             with cancelled_by(self.cancellation):
-                self.stream = make(self.items.append)
+                self.reply = make(self.items.append)
             if self.cancellation.is_set():
-                self.stream.cancel()
+                self.reply.cancel()
         except Cancelled:
             pass
         except Exception as error:
@@ -46,15 +46,15 @@ class _Reader:
 
     def read(self) -> None:
         try:
-            if self.stream and not self.ended and (chunk := self.stream._poll(_POLL_SECONDS)):
+            if self.reply and not self.ended and (chunk := self.reply.poll(_POLL_SECONDS)):
                 self.items.append(chunk)
         except Exception as error:
             self.items.append(error)
 
     def close(self) -> None:
         try:
-            if self.stream:
-                self.stream.close()
+            if self.reply:
+                self.reply.close()
         finally:
             self.items.clear()
 
@@ -67,7 +67,7 @@ class AsyncStream:
 
     def __init__(
         self,
-        make: Callable[[OnProgress], Stream],
+        make: Callable[[OnProgress], Reply],
         on_progress: OnProgress,
         earlier: threading.Event | None,
     ) -> None:
@@ -82,16 +82,16 @@ class AsyncStream:
     def result(self) -> Result | None:
         """Set once the stream has ended."""
         reader = self._reader
-        if reader.ended and reader.stream is None and reader.cancellation.is_set():
+        if reader.ended and reader.reply is None and reader.cancellation.is_set():
             nothing: list[Any] = [0] * (len(fields(Stats)) - 2)
             return Result("", [], "cancelled", 0, Stats("ar", False, *nothing))
-        return reader.stream.result if reader.stream else None
+        return reader.reply.result if reader.reply else None
 
     def cancel(self) -> None:
         """Stops the reply, from any thread. What was already made can still be read."""
         self._reader.cancellation.set()
-        if stream := self._reader.stream:
-            stream.cancel()
+        if reply := self._reader.reply:
+            reply.cancel()
 
     async def aclose(self) -> None:
         """Stops the reply, waits for that, and sets `result`."""
@@ -117,9 +117,9 @@ class AsyncStream:
                     raise StopAsyncIteration
 
     async def __aenter__(self) -> Self:
-        await self._in_thread(lambda: None)  # which follows the start
-        if self._reader.stream is None:
-            await anext(self, None)  # which raises what the start did
+        await self._in_thread(lambda: None)  # This returns once the reply has started.
+        if self._reader.reply is None:
+            await anext(self, None)  # This raises the error that the start met.
         return self
 
     async def __aexit__(self, *_: object) -> None:

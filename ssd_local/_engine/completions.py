@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
+from .._generation.reply import Reply
 from .._openai.arguments import (
     chat_logprobs,
     check_text_completion,
@@ -11,11 +12,10 @@ from .._openai.arguments import (
     plain_messages,
 )
 from .._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse
-from .._options import CallOptions, CompletionOptions
+from .._options import CompletionOptions
 from .._progress import OnProgress
 from .._text.chat.template import Message
 from .._text.prompt import Prompt, TemplateOptions
-from .stream import Stream
 
 # The two mirostat settings do nothing while its mode is 0, and any other mode is refused.
 _NOT_OPTIONS = (
@@ -31,7 +31,7 @@ class Completions(ABC):
     """The target's file."""
 
     @abstractmethod
-    def stream(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Stream: ...
+    def _start(self, prompt: Prompt, options: Mapping[str, Any]) -> Reply: ...
 
     def create_completion(
         self,
@@ -124,10 +124,10 @@ class Completions(ABC):
         options = engine_options(_PENALTIES | named | arguments["options"])
         if options.get("logits"):
             raise ValueError("logits have no place in this reply; use generate() or stream()")
-        stream = self.stream(prompt, **with_inline_thinking(options))
+        reply = self._start(prompt, with_inline_thinking(options))
         if arguments["stream"]:
-            return _events(stream, response)
-        return response.whole(stream._read_to_end())
+            return _events(reply, response)
+        return response.whole(reply.read_to_end())
 
 
 def with_inline_thinking(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -137,9 +137,9 @@ def with_inline_thinking(options: Mapping[str, Any]) -> dict[str, Any]:
     return dict(options) if is_asked else {**options, "reasoning": "inline"}
 
 
-def _events(stream: Stream, response: ResponseBuilder) -> Iterator[Json]:
-    with stream:
+def _events(reply: Reply, response: ResponseBuilder) -> Iterator[Json]:
+    with reply:
         yield from response.opening()
-        yield from filter(None, map(response.event, stream))
-    assert stream.result is not None
-    yield response.closing(stream.result)
+        yield from filter(None, map(response.event, reply))
+    assert reply.result is not None
+    yield response.closing(reply.result)

@@ -11,9 +11,11 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, Unpack
 
 from .._devices.hardware import local_gpus
 from .._errors import ModelError, quoted
+from .._generation.reply import Reply
+from .._loading.loaded_model import LoadedModel
 from .._models import ModelName, locate
 from .._models.header import Header
-from .._native import core, llama_cpp
+from .._native import llama_cpp
 from .._options import CallOptions
 from .._text.prompt import Prompt
 from .completions import Completions, with_inline_thinking
@@ -86,7 +88,7 @@ class Llama(Completions):
         except ModelError as error:
             raise _NoModelError(str(error)) from error
         self.model_path = os.fspath(model_path)
-        self.metadata: dict[str, str] = self.engine._open().models.target.metadata
+        self.metadata: dict[str, str] = self._model.target.metadata
         self.verbose = verbose
         self._seed = _or_fresh(seed or _DEFAULT_SEED)
         if verbose:
@@ -118,20 +120,23 @@ class Llama(Completions):
 
     def stream(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Stream:
         """As the engine's. Like that library, it draws each reply's seed from the last one."""
+        return Stream(self._start(prompt, with_inline_thinking(options)))
+
+    def _start(self, prompt: Prompt, options: Mapping[str, Any]) -> Reply:
         if (seed := options.get("seed")) is None:
             seed = random.Random(self._seed).randrange(_DEFAULT_SEED)
-        options["seed"] = self._seed = seed
-        return self.engine.stream(prompt, **with_inline_thinking(options))
+        self._seed = seed
+        return self.engine._start(prompt, {**options, "seed": seed})
 
     def tokenize(self, text: bytes, add_bos: bool = True, special: bool = False) -> list[int]:
         if not isinstance(text, bytes):
             raise TypeError(f"tokenize takes bytes, not {quoted(text)}; encode it")
-        return self.engine._tokenizer.tokenize(text, framed=add_bos, control_tokens=special)
+        return self._model.encoder.tokenizer.tokenize(text, framed=add_bos, control_tokens=special)
 
     def detokenize(
         self, tokens: Sequence[int], prev_tokens: object = None, special: bool = False
     ) -> bytes:
-        tokenizer = self.engine._tokenizer
+        tokenizer = self._model.encoder.tokenizer
         ids = tokenizer.checked(tokens, "tokens")
         text = b"".join(tokenizer.piece(token, control_tokens=special) for token in ids)
         return text.removeprefix(b" ") if ids[:1] == [self.token_bos()] else text
@@ -140,13 +145,13 @@ class Llama(Completions):
         return self.engine.ctx_size
 
     def n_vocab(self) -> int:
-        return self._vocabulary.size
+        return self._model.target.vocabulary.size
 
     def token_bos(self) -> int:
-        return -1 if self._vocabulary.bos is None else self._vocabulary.bos
+        return -1 if (token := self._model.target.vocabulary.bos) is None else token
 
     def token_eos(self) -> int:
-        return -1 if self._vocabulary.eos is None else self._vocabulary.eos
+        return -1 if (token := self._model.target.vocabulary.eos) is None else token
 
     def set_seed(self, seed: int) -> None:
         self._seed = _or_fresh(seed)
@@ -158,8 +163,8 @@ class Llama(Completions):
         self.engine.close()
 
     @property
-    def _vocabulary(self) -> core.Vocabulary:
-        return self.engine._open().models.target.vocabulary
+    def _model(self) -> LoadedModel:
+        return self.engine._generator.model
 
     if not TYPE_CHECKING:
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gguf
 
-from .._devices.threads import available_cores
+from .._cores import available_cores
 from .._errors import ModelError
 from .._progress import OnProgress, Progress
 from . import store

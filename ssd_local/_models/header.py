@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from .._errors import ModelError
 from .._native import core
@@ -14,8 +14,7 @@ _MOST_LAYERS = 10_000
 _LAYER = re.compile(r"blk\.(\d{1,4})\.(.*)")
 _RECURRENT_TENSORS = ("ssm_", "shortconv.", "time_mix_")
 
-MTP_FAMILIES = ("qwen35", "qwen35moe", "glm4moe")
-"""Those whose heads are tested. llama.cpp may abort on another's."""
+MTP_FAMILIES = [name for k in core.HEAD_KINDS if k.extends_its_target for name in k.architectures]
 
 _HEAD = "which only drafts for the model that it was made for"
 _NOT_MODELS = {  # by general.type or general.architecture
@@ -59,12 +58,14 @@ class Header:
         return self.number("block_count") - self.number("nextn_predict_layers")
 
     @property
-    def head(self) -> Literal["EAGLE-3", "MTP"] | None:
-        """If the file is only a head, its kind."""
-        if self.architecture == "eagle3":
-            return "EAGLE-3"
-        is_mtp = self.number("nextn_predict_layers") and self.tensors and not any(self.layers[:1])
-        return "MTP" if is_mtp and self.architecture not in _NOT_MODELS else None
+    def head(self) -> core.HeadKind | None:
+        """If the file is only a head, this is its kind."""
+        lacks_a_trunk = self.tensors and not any(self.layers[:1])
+        is_a_layer = lacks_a_trunk and self.number("nextn_predict_layers")
+        for kind in core.HEAD_KINDS if self.architecture not in _NOT_MODELS else ():
+            if is_a_layer if kind.extends_its_target else self.architecture in kind.architectures:
+                return kind
+        return None
 
     @property
     def has_own_head(self) -> bool:
@@ -117,7 +118,7 @@ class Header:
         if not self.tensors:
             return "a vocabulary with no weights"
         if self.head:
-            return f"an {self.head} head, {_HEAD}"
+            return f"an {self.head.name} head, {_HEAD}"
         causal = self._native.values(f"{self.architecture}.attention.causal")
         if causal == [False] or self.number("pooling_type") > 0:
             return "an embedding model or another encoder, which cannot write text token by token"

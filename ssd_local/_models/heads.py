@@ -1,10 +1,10 @@
-"""MTP and EAGLE-3 heads: drafts of one layer that read their own target's hidden states."""
+"""Heads are drafts of one layer that read their own target's hidden states."""
 
 from contextlib import suppress
 
 from .._errors import ModelError
 from . import locate_here
-from .header import MTP_FAMILIES, Header
+from .header import Header
 from .names import Pair
 
 
@@ -31,25 +31,25 @@ def is_head_for(draft: Header, target: Header) -> bool:
 
 
 def shares_weights(head: Header, target: Header) -> bool:
-    borrows = head.head == "EAGLE-3" and {"token_embd.weight", "output.weight"} - {*head.tensors}
-    return bool(borrows) or is_own_head(head, target)
+    stands_alone = head.head is not None and not head.head.extends_its_target
+    borrows = stands_alone and not {"token_embd.weight", "output.weight"} <= head.tensors.keys()
+    return borrows or is_own_head(head, target)
 
 
 def misfit(head: Header, target: Header) -> str | None:
-    """How it differs from a head that was made for this target."""
-    width, layers = target.number("embedding_length"), target.trunk_layers
-    if head.head == "MTP":
-        if head.architecture not in MTP_FAMILIES:
-            return f"only the MTP heads of {', '.join(MTP_FAMILIES)} can be run"
-        needs = {
-            "architecture": (head.architecture, target.architecture),
-            "hidden size": (head.number("embedding_length"), width),
-            "number of layers": (head.trunk_layers, layers),
-        }
-    else:
-        if outside := [n for n in head.numbers("target_layers") if not 0 <= n <= layers]:
-            return f"it reads layer {outside[0]}, and {target.path.name} has {layers}"
-        needs = {"hidden size": (head.number("target_hidden_size"), width)}
+    """Says how it differs from a head that was made for this target."""
+    kind, layers = head.head, target.trunk_layers
+    assert kind is not None
+    if head.architecture not in kind.architectures:
+        return f"only the {kind.name} heads of {', '.join(kind.architectures)} can be run"
+    if outside := [n for n in head.numbers("target_layers") if not 0 <= n <= layers]:
+        return f"it reads layer {outside[0]}, and {target.path.name} has {layers}"
+    needs: dict[str, tuple[object, object]] = {}
+    if kind.extends_its_target:
+        needs["architecture"] = head.architecture, target.architecture
+    needs["hidden size"] = head.number(kind.target_width_key), target.number("embedding_length")
+    if kind.extends_its_target:
+        needs["number of layers"] = head.trunk_layers, layers
     needs["number of tokens"] = len(head.spellings), len(target.spellings)
     for name, (needed, given) in needs.items():
         if needed != given:

@@ -5,30 +5,17 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._errors import quoted
+from .neutral import UNSUPPORTED, require_neutral
 
-# Arguments that we do not support, with the values at which they change nothing.
-_HARMLESS: dict[str, tuple[object, ...]] = {
-    "functions": ([],),
-    "function_call": ("none", "auto"),
-    "n": (1,),
-    "best_of": (1,),
-    "suffix": ("",),
-    "modalities": (["text"],),
-    "tfs_z": (1,),
-    "mirostat_mode": (0,),
-    "logits_processor": ([],),
-    "stopping_criteria": ([],),
-}
 _ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"developer": "system"}
-_FRESH_SEEDS = (-1, 2**32 - 1)  # llama.cpp's
+_FRESH_SEEDS = (-1, 2**32 - 1)  # Both mean a fresh seed in llama.cpp.
 
 
 def engine_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Names that mean nothing here are passed on, for the engine to take or refuse."""
     options = {name: value for name, value in arguments.items() if value is not None}
-    for name in options.keys() & _HARMLESS.keys():
-        if options.pop(name) not in _HARMLESS[name]:
-            raise ValueError(f"{name} is not supported; leave it out")
+    for name in sorted(options.keys() & UNSUPPORTED):
+        require_neutral(name, options.pop(name))
 
     if _is_integer(options.get("max_tokens")) and options["max_tokens"] <= 0:
         options["max_tokens"] = None
@@ -43,7 +30,7 @@ def engine_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
     match options.get("tool_choice"):
         case {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": list(allowed)}}:
             options |= {"tool_choice": mode, "tools": _allowed(options.get("tools"), allowed)}
-    if (schema := _schema_in(options.pop("response_format", {"type": "text"}))) is not None:
+    if (schema := schema_in(options.pop("response_format", None), "response_format")) is not None:
         if "json_schema" in options or "grammar" in options:
             raise ValueError("response_format and a grammar both constrain the reply; give one")
         options["json_schema"] = schema
@@ -114,18 +101,19 @@ def _allowed(tools: object, allowed: list[object]) -> list[object]:
     return [tool for tool in offered if name_of(tool) in names]
 
 
-def _schema_in(response_format: object) -> object:
-    match response_format:
-        case {"type": "text"}:
+def schema_in(format: object, field: str) -> object:
+    """Reads a reply's format as any of the protocols writes it. Plain text has no schema."""
+    match format:
+        case None | {"type": "text"}:
             return None
-        case {"type": "json_schema", "json_schema": {"schema": schema}} if schema is not None:
+        case {"type": "json_schema", "json_schema": {"schema": schema}} | {
+            "type": "json_schema",
+            "schema": schema,
+        } if schema is not None:
             return schema
         case {"type": "json_object", **others}:
             return others.get("schema") or {"type": "object"}
-    raise ValueError(
-        'response_format must be {"type": "text"}, {"type": "json_object"}, or '
-        '{"type": "json_schema", "json_schema": {"schema": ...}}'
-    )
+    raise ValueError(f"the type of {field} must be text, json_object, or json_schema with a schema")
 
 
 def _is_integer(value: object) -> bool:

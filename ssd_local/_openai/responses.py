@@ -26,7 +26,7 @@ class ResponseBuilder(ABC):
     _EVENT: str
 
     def __init__(self, model: str) -> None:
-        self._head = {
+        self.head = {
             "id": f"{self._ID}-{uuid.uuid4()}",
             "created": int(time.time()),
             "model": model,
@@ -39,13 +39,13 @@ class ResponseBuilder(ABC):
 
     def join(self, first: "ResponseBuilder", index: int) -> None:
         """Makes this one of several choices of one response."""
-        self._head, self._index = first._head, index
+        self.head, self._index = first.head, index
 
     def whole(self, result: Result) -> Json:
         logprobs = self._settle(result.raw, result.logprobs)
         choice = self._choice(result, logprobs, finish_reason(result), streamed=False)
         counts = usage(result.stats.prompt_tokens, result.stats.generated_tokens)
-        return {**self._head, "object": self._WHOLE, "choices": [choice], "usage": counts}
+        return {**self.head, "object": self._WHOLE, "choices": [choice], "usage": counts}
 
     @abstractmethod
     def opening(self) -> list[Json]: ...
@@ -60,7 +60,7 @@ class ResponseBuilder(ABC):
         return self._event(self._choice(_NOTHING, None, finish_reason(result), streamed=True))
 
     def _event(self, choice: Json) -> Json:
-        return {**self._head, "object": self._EVENT, "choices": [choice]}
+        return {**self.head, "object": self._EVENT, "choices": [choice]}
 
     def _settle(self, text: str, logprobs: list[Logprob] | None) -> list[Placed] | None:
         """The log-probabilities that can be sent: those of tokens not held for a stop string."""

@@ -3,8 +3,15 @@
 The checks, the flags, the server's fields and the manual's tables all come from these declarations.
 """
 
-from .chat import Chat, ChatOptions
-from .keywords import FOR_MESSAGES, CallOptions, CompletionOptions, EngineOptions, reject_unknown
+from .chat import Chat
+from .keywords import (
+    FOR_MESSAGES,
+    CallOptions,
+    ChatOptions,
+    CompletionOptions,
+    EngineOptions,
+    reject_unknown,
+)
 from .loading import DeviceRequest, Loading
 from .sampling import Sampling
 from .speculation import Speculation

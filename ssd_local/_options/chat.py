@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Any, Literal
 
 from .._errors import quoted
 from .._limits import MOST_TOOL_CHARACTERS, MOST_TOOLS
-from .checks import Choice, Custom, Integer, Switch, well_formed
-from .declaration import Flag, Option, Options
+from .._unicode import well_formed
+from .declaration import Flag, Options, Parser, option
+from .kinds import Count
 
 Reasoning = Literal["separate", "inline"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
@@ -19,7 +19,7 @@ _NAME = re.compile(TOOL_NAME_CHARACTER + "{1,128}")
 _A_TOOL = '{"type": "function", "function": {"name": ..., "parameters": ...}}'
 
 
-def _tools(given: object) -> list[dict[str, Any]] | None:
+def _tools(_: str, given: object) -> list[dict[str, Any]] | None:
     if not isinstance(given, list | tuple):
         raise ValueError(f"tools must be a list, like [{_A_TOOL}]")
     if len(given) > MOST_TOOLS:
@@ -55,7 +55,7 @@ def _tool(given: object, index: int) -> dict[str, Any]:
     return {"type": "function", "function": own}
 
 
-def _tool_choice(given: object) -> object:
+def _tool_choice(_: str, given: object) -> object:
     match given:
         case "auto" | "required" | "none":
             return given
@@ -67,89 +67,50 @@ def _tool_choice(given: object) -> object:
     )
 
 
-class CommonChatOptions(TypedDict, total=False):
-    """Those that llama-cpp-python's method has too."""
+class Chat(Options):
+    tools: list[dict[str, Any]] | None = option(
+        None,
+        "Functions that the model may call, in OpenAI's shape.",
+        flag=None,
+        parser=Parser(_tools, "a list"),
+    )
+    tool_choice: ToolChoice | dict[str, Any] = option(
+        "auto",
+        "Whether it must call a tool, or a certain one.",
+        flag=None,
+        parser=Parser(_tool_choice, "'auto', 'required', 'none' or a dict"),
+    )
+    parallel_tool_calls: bool = option(True, "A reply may have several calls.", flag=None)
+    think: bool | None = option(
+        None,
+        "Turn thinking on or off, for a model that can think.",
+        "the template's",
+        Flag(long="--think/--no-think"),
+    )
+    reasoning: Reasoning = option(
+        "separate",
+        "Take the thinking out of the text, so that a schema binds only the answer, or not.",
+    )
+    reasoning_effort: Effort | None = option(
+        None,
+        "How much to think, if the template asks. Otherwise it only turns thinking on or off.",
+        "the template's",
+    )
+    reasoning_budget: Count | None = option(
+        None, "Most tokens of thinking; it is then closed.", "no limit"
+    )
+    continue_final_message: bool = option(
+        False, "The last message is the assistant's, and the reply goes on from its end.", flag=None
+    )
 
-    tools: Annotated[
-        Sequence[Mapping[str, Any]] | None,
-        Option(
-            None,
-            Custom(_tools, "a list"),
-            "Functions that the model may call, in OpenAI's shape.",
-            flag=None,
-        ),
-    ]
-    tool_choice: Annotated[
-        ToolChoice | Mapping[str, Any] | None,
-        Option(
-            "auto",
-            Custom(_tool_choice, "'auto', 'required', 'none' or a dict"),
-            "Whether it must call a tool, or a certain one.",
-            flag=None,
-        ),
-    ]
-
-
-class OwnChatOptions(TypedDict, total=False):
-    parallel_tool_calls: Annotated[
-        bool | None, Option(True, Switch(), "A reply may have several calls.", flag=None)
-    ]
-    think: Annotated[
-        bool | None,
-        Option(
-            None,
-            Switch(),
-            "Turn thinking on or off, for a model that can think.",
-            "the template's",
-            Flag(long="--think/--no-think"),
-        ),
-    ]
-    reasoning: Annotated[
-        Reasoning | None,
-        Option(
-            "separate",
-            Choice(Reasoning),
-            "Take the thinking out of the text, so that a schema binds only the answer, or not.",
-        ),
-    ]
-    reasoning_effort: Annotated[
-        Effort | None,
-        Option(
-            None,
-            Choice(Effort),
-            "How much to think, if the template asks. Otherwise it only turns thinking on or off.",
-            "the template's",
-        ),
-    ]
-    reasoning_budget: Annotated[
-        int | None,
-        Option(None, Integer(0), "Most tokens of thinking; it is then closed.", "no limit"),
-    ]
-    continue_final_message: Annotated[
-        bool | None,
-        Option(
-            False,
-            Switch(),
-            "The last message is the assistant's, and the reply goes on from its end.",
-            flag=None,
-        ),
-    ]
-
-
-class ChatOptions(CommonChatOptions, OwnChatOptions, total=False):
-    pass
-
-
-class Chat(Options, keywords=ChatOptions):
     @property
     def thinks(self) -> bool | None:
         """`None` leaves it to the template."""
-        think: bool | None = self.think
-        return think if self.reasoning_effort is None else self.reasoning_effort != "none"
+        return self.think if self.reasoning_effort is None else self.reasoning_effort != "none"
 
     @property
     def separates(self) -> bool:
-        return bool(self.reasoning == "separate")
+        return self.reasoning == "separate"
 
     @property
     def named_tool(self) -> str | None:

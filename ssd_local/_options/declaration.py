@@ -1,81 +1,96 @@
-"""How options are declared, and how a group of them is checked.
+"""How options are declared: as typed attributes of a group, each with its default and its help."""
 
-An option is a key of a `TypedDict`, so that editors and type checkers know it as a keyword. Its
-type is `Annotated` with an `Option`.
-"""
+import copy
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, ClassVar, Self, get_type_hints
-
-from .checks import Check
+from .kinds import checked
 
 
 @dataclass(frozen=True)
 class Flag:
     short: str | None = None
     long: str | None = None
-    """If it is not the option's name, with dashes. Two with a slash between turn it on and off."""
+    """It defaults to the option's name. Two with a slash between turn the option on and off."""
     metavar: str | None = None
     repeats: bool = False
     names_a_file: bool = False
-    """Whose text is the value."""
+    """The option's value is then that file's text."""
+
+
+class Parser(NamedTuple):
+    """Reads an option that may be given in other forms than its own type."""
+
+    parse: Callable[[str, Any], object]
+    """It takes the option's name and the value, and raises `ValueError` for a bad one."""
+    takes: str
 
 
 @dataclass(frozen=True)
 class Option:
     default: Any
-    check: Check
     help: str
     default_means: str | None = None
-    """In words, where the value says too little."""
+    """This stands for the default in the help, where the value says too little."""
     flag: Flag | None = Flag()
+    parser: Parser | None = None
     served: bool = True
-    """Of a sampling option: a request to the server may have it as a field."""
+    """Whether a request to the server may set it, if it is an option of one reply."""
+    kind: object = None
+    """The group fills this in from the attribute's annotation."""
 
     def flags(self, name: str) -> list[str]:
-        """Its spellings on the command line, the shortest first."""
+        """Returns its spellings on the command line, the shortest first."""
         flag = self.flag or Flag()
         return [*filter(None, [flag.short]), flag.long or "--" + name.replace("_", "-")]
 
+    def check(self, name: str, value: object) -> Any:
+        if value is None:
+            return self.default
+        return self.parser.parse(name, value) if self.parser else checked(name, value, self.kind)
+
+
+option: Callable[..., Any] = Option
+"""Declares an attribute, whose annotation is all that the type checker then sees."""
+
 
 class Options(Mapping[str, Any]):
-    """A checked value for every option of one group, as attributes too. It never changes.
+    """A checked value for every option of one group. It never changes.
 
     `None` always means the default. A bad value raises `ValueError`.
     """
 
     declared: ClassVar[dict[str, Option]]
 
-    def __init_subclass__(cls, keywords: type) -> None:
-        hints = get_type_hints(keywords, include_extras=True)
-        cls.declared = {name: hint.__metadata__[0] for name, hint in hints.items()}
+    def __init_subclass__(cls) -> None:
+        kinds = cls.__annotations__.items()
+        cls.declared = {name: replace(vars(cls)[name], kind=kind) for name, kind in kinds}
 
     def __init__(self, **given: Any) -> None:
-        if unknown := given.keys() - self.declared.keys():
-            raise TypeError(f"{type(self).__name__} has no option {unknown.pop()}")
-        for name, option in self.declared.items():
-            value = given.get(name)
-            vars(self)[name] = option.default if value is None else option.check(name, value)
-        self._check_together()
+        self._set(dict.fromkeys(self.declared) | given)
 
     def updated(self, options: Mapping[str, Any]) -> Self:
-        """A copy with those of `options` that belong to this group and are not `None`."""
+        """Returns a copy with those of `options` that belong to this group and are not `None`."""
         given = {name: options[name] for name in self if options.get(name) is not None}
         return self.replace(**given)
 
     def replace(self, **changes: Any) -> Self:
-        return type(self)(**vars(self) | changes)
+        changed = copy.copy(self)
+        Options._set(changed, changes)
+        return changed
 
     def changed(self) -> dict[str, Any]:
-        """Those that do not have their default."""
+        """Returns those that do not have their default."""
         return {name: value for name, value in self.items() if value != self.declared[name].default}
+
+    def _set(self, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            vars(self)[name] = self.declared[name].check(name, value)
+        self._check_together()
 
     def _check_together(self) -> None:
         """Raises `ValueError` for values that contradict each other."""
-
-    def __getattr__(self, name: str) -> Any:  # so that the type checker allows the attributes
-        raise AttributeError(f"{type(self).__name__} has no option {name}")
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("options do not change; use replace()")

@@ -2,133 +2,47 @@
 
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
 
 from .._errors import quoted
-from .checks import LARGEST_COUNT, Choice, Custom, Integer, Names, Switch
-from .declaration import Flag, Option, Options
+from .declaration import Flag, Options, Parser, option
+from .kinds import LARGEST_COUNT, Count, CountOrAll, Positive
 
 Kernels = Literal["auto", "stock"]
 CacheType = Literal["f16", "q8_0"]
 
-MOST_DEVICES = 14  # of a model: llama.cpp aborts beyond 16, and adds the CPU and BLAS
-MOST_REPLIES = 16  # kMaxReplies
+MOST_DEVICES = 14  # llama.cpp aborts beyond 16 for a model, and adds the CPU and BLAS itself.
+MOST_REPLIES = 16  # This is kMaxReplies in the extension.
 _PREFIXES = {"target": "", "draft": "draft_"}
 _ADDRESS = re.compile(r"(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})")
 _BY_CORES = "chosen from the cores"
 
 
-def _template(text: object) -> str:
+def _template(_: str, text: object) -> str:
     if not isinstance(text, str) or not text:
         raise ValueError(f"chat_template must be a template's text, not {quoted(text)}")
     return text
 
 
-def _adapter(name: object) -> object:
+def _adapter(_: str, name: object) -> object:
     if not isinstance(name, str | os.PathLike) or name == "":
         raise ValueError(f"lora must be a path or a name, not {quoted(name)}")
     return name
 
 
-class LoadingOptions(TypedDict, total=False):
-    ctx_size: Annotated[
-        int | None,
-        Option(
-            4096,
-            Integer(2),
-            "Tokens of prompt plus reply; cut to the trained length.",
-            flag=Flag("-c"),
-        ),
-    ]
-    prefix_cache: Annotated[
-        int | Literal["auto"] | None,
-        Option(
-            0,
-            Integer(0, LARGEST_COUNT // 2, "auto"),
-            "Tokens of earlier conversations that stay cached; auto is the context's size.",
-            flag=Flag(metavar="TOKENS"),
-        ),
-    ]
-    parallel: Annotated[
-        int | None,
-        Option(1, Integer(1, MOST_REPLIES), "Most replies at once. They share the cache."),
-    ]
-    cache_type: Annotated[
-        CacheType | None,
-        Option("f16", Choice(CacheType), "Of the target's KV cache; q8_0 takes about half."),
-    ]
-    kernels: Annotated[
-        Kernels | None, Option("auto", Choice(Kernels), "stock uses llama.cpp's own only.")
-    ]
-    threads: Annotated[
-        int | None, Option(None, Integer(1), "CPU threads of the target.", _BY_CORES, Flag("-t"))
-    ]
-    draft_threads: Annotated[
-        int | None, Option(None, Integer(1), "CPU threads of the draft.", _BY_CORES)
-    ]
-    pin_threads: Annotated[
-        bool | None, Option(True, Switch(), "Separate cores for models that work at once.")
-    ]
-    device: Annotated[
-        str | Sequence[str] | None,
-        Option("auto", Names(), "The target's devices: cpu, or names such as CUDA0,CUDA1."),
-    ]
-    draft_device: Annotated[
-        str | Sequence[str] | None, Option("auto", Names(), "The draft's devices.")
-    ]
-    gpu_layers: Annotated[
-        int | None,
-        Option(None, Integer(-1), "Layers of the target to offload; -1 is all.", "all that fit"),
-    ]
-    draft_gpu_layers: Annotated[
-        int | None, Option(None, Integer(-1), "Layers of the draft to offload.", "all that fit")
-    ]
-    cpu_experts: Annotated[
-        int | Literal["all"] | None,
-        Option(
-            None,
-            Integer(0, word="all"),
-            "Layers of the target whose experts stay in RAM.",
-            "what is needed to fit",
-            Flag(metavar="LAYERS"),
-        ),
-    ]
-    from_disk: Annotated[
-        bool | None,
-        Option(False, Switch(), "Read the target from its file, so that it may outgrow the RAM."),
-    ]
-    rpc: Annotated[
-        str | Sequence[str] | None,
-        Option(
-            "",
-            Names(),
-            "Workers, as HOST:PORT. Their devices become RPC0, RPC1 and so on.",
-            flag=Flag(metavar="HOST:PORT", repeats=True),
-        ),
-    ]
-    lora: Annotated[
-        str | os.PathLike[str] | None,
-        Option(
-            None,
-            Custom(_adapter, "a path or a name"),
-            "A LoRA adapter for the target, as a .gguf file.",
-            flag=Flag(metavar="FILE"),
-        ),
-    ]
-    chat_template: Annotated[
-        str | None,
-        Option(
-            None,
-            Custom(_template, "text"),
-            "A Jinja template for the messages.",
-            "the model's",
-            Flag(names_a_file=True),
-        ),
-    ]
+def _names(name: str, given: Any) -> str:
+    """Takes a list, or a string with commas, and gives the string."""
+    items = given if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(item, str) for item in items):
+        raise ValueError(f"{name} must be {_NAMES.takes}, not {quoted(given)}")
+    names = [part.strip() for item in items for part in item.split(",")]
+    return ",".join(dict.fromkeys(filter(None, names)))
 
 
+_NAMES = Parser(_names, "a string or a list of strings")
 _SPEED_OPTIONS = (
     *("kernels", "threads", "draft_threads", "rpc"),
     *("device", "gpu_layers", "draft_device", "draft_gpu_layers"),
@@ -141,7 +55,7 @@ class DeviceRequest:
     """Where a model was asked to run. What is left open is chosen."""
 
     devices: tuple[str, ...] = ()
-    """In capitals."""
+    """The names are in capitals."""
     layers: int | None = None
 
     @property
@@ -156,7 +70,62 @@ class DeviceRequest:
         return not self.is_cpu and (not self.devices or device.upper() in self.devices)
 
 
-class Loading(Options, keywords=LoadingOptions):
+class Loading(Options):
+    ctx_size: Annotated[int, Meta(ge=2, le=LARGEST_COUNT)] = option(
+        4096, "Tokens of prompt plus reply; cut to the trained length.", flag=Flag("-c")
+    )
+    prefix_cache: Annotated[int, Meta(ge=0, le=LARGEST_COUNT // 2)] | Literal["auto"] = option(
+        0,
+        "Tokens of earlier conversations that stay cached; auto is the context's size.",
+        flag=Flag(metavar="TOKENS"),
+    )
+    parallel: Annotated[int, Meta(ge=1, le=MOST_REPLIES)] = option(
+        1, "Most replies at once. They share the cache."
+    )
+    cache_type: CacheType = option("f16", "Of the target's KV cache; q8_0 takes about half.")
+    kernels: Kernels = option("auto", "stock uses llama.cpp's own only.")
+    threads: Positive | None = option(None, "CPU threads of the target.", _BY_CORES, Flag("-t"))
+    draft_threads: Positive | None = option(None, "CPU threads of the draft.", _BY_CORES)
+    pin_threads: bool = option(True, "Separate cores for models that work at once.")
+    device: str = option(
+        "auto", "The target's devices: cpu, or names such as CUDA0,CUDA1.", parser=_NAMES
+    )
+    draft_device: str = option("auto", "The draft's devices.", parser=_NAMES)
+    gpu_layers: CountOrAll | None = option(
+        None, "Layers of the target to offload; -1 is all.", "all that fit"
+    )
+    draft_gpu_layers: CountOrAll | None = option(
+        None, "Layers of the draft to offload.", "all that fit"
+    )
+    cpu_experts: Count | Literal["all"] | None = option(
+        None,
+        "Layers of the target whose experts stay in RAM.",
+        "what is needed to fit",
+        Flag(metavar="LAYERS"),
+    )
+    from_disk: bool = option(
+        False, "Read the target from its file, so that it may outgrow the RAM."
+    )
+    rpc: str = option(
+        "",
+        "Workers, as HOST:PORT. Their devices become RPC0, RPC1 and so on.",
+        flag=Flag(metavar="HOST:PORT", repeats=True),
+        parser=_NAMES,
+    )
+    lora: str | os.PathLike[str] | None = option(
+        None,
+        "A LoRA adapter for the target, as a .gguf file.",
+        flag=Flag(metavar="FILE"),
+        parser=Parser(_adapter, "a path or a name"),
+    )
+    chat_template: str | None = option(
+        None,
+        "A Jinja template for the messages.",
+        "the model's",
+        Flag(names_a_file=True),
+        Parser(_template, "text"),
+    )
+
     def _check_together(self) -> None:
         for role in _PREFIXES:
             self.device_request(role)

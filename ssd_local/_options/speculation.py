@@ -1,10 +1,12 @@
 """The options of speculation. An engine takes them, and a call may override them."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypedDict, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
-from .checks import Choice, Integer, Number, Switch
-from .declaration import Flag, Option, Options
+from msgspec import Meta
+
+from .declaration import Flag, Options, option
+from .kinds import Positive, Share
 
 Mode = Literal["auto", "ar", "sd", "ssd"]
 FanOut = Literal["likelihood", "geometric", "uniform"]
@@ -12,67 +14,40 @@ Fallback = Literal["auto", "draft", "ngram", "none"]
 Acceptance = Literal["coupled", "rejection", "top-k"]
 
 MODES: tuple[str, ...] = get_args(Mode)
-# Options that mean something under one acceptance only.
+# These options mean something under one acceptance only.
 ACCEPTANCE_OF = {"saguaro_c": "rejection", "accept_top_k": "top-k"}
 USUAL_ACCEPT_TOP_K = 2
 MAX_LOOKAHEAD = 32
 MAX_BRANCHES = 32
 _CHOSEN = "chosen while running"
 
-
-class SpeculationOptions(TypedDict, total=False):
-    mode: Annotated[
-        Mode | None,
-        Option(
-            "auto",
-            Choice(Mode),
-            "ar: plain. sd: draft, then verify. ssd: draft during verification.",
-        ),
-    ]
-    lookahead: Annotated[
-        int | None,
-        Option(
-            None, Integer(1, MAX_LOOKAHEAD), "Most tokens proposed a round.", _CHOSEN, Flag("-k")
-        ),
-    ]
-    tree_width: Annotated[
-        int | None,
-        Option(
-            None,
-            Integer(1, MAX_LOOKAHEAD),
-            "Most rival tokens at one position; 1 sends chains.",
-            _CHOSEN,
-        ),
-    ]
-    branches: Annotated[
-        int | None,
-        Option(None, Integer(1, MAX_BRANCHES), "Most outcomes prepared a round.", _CHOSEN),
-    ]
-    lookup: Annotated[
-        bool | None, Option(True, Switch(), "Also propose what followed the same tokens before.")
-    ]
-    fan_out: Annotated[
-        FanOut | None, Option("likelihood", Choice(FanOut), "How the outcomes are chosen.")
-    ]
-    fallback: Annotated[
-        Fallback | None, Option("auto", Choice(Fallback), "The proposal after a miss.")
-    ]
-    acceptance: Annotated[
-        Acceptance | None,
-        Option(
-            "coupled", Choice(Acceptance), "Which draft tokens are kept. top-k changes the output."
-        ),
-    ]
-    saguaro_c: Annotated[
-        float | None,
-        Option(1.0, Number(0, 1), "Saguaro sampling's C, for rejection; 1 is off."),
-    ]
-    accept_top_k: Annotated[
-        int | None, Option(None, Integer(1), "The k of top-k acceptance.", str(USUAL_ACCEPT_TOP_K))
-    ]
+ProposalSize = Annotated[int, Meta(ge=1, le=MAX_LOOKAHEAD)]
 
 
-class Speculation(Options, keywords=SpeculationOptions):
+class Speculation(Options):
+    mode: Mode = option(
+        "auto", "ar: plain. sd: draft, then verify. ssd: draft during verification."
+    )
+    lookahead: ProposalSize | None = option(
+        None, "Most tokens proposed a round.", _CHOSEN, Flag("-k")
+    )
+    tree_width: ProposalSize | None = option(
+        None, "Most rival tokens at one position; 1 sends chains.", _CHOSEN
+    )
+    branches: Annotated[int, Meta(ge=1, le=MAX_BRANCHES)] | None = option(
+        None, "Most outcomes prepared a round.", _CHOSEN
+    )
+    lookup: bool = option(True, "Also propose what followed the same tokens before.")
+    fan_out: FanOut = option("likelihood", "How the outcomes are chosen.")
+    fallback: Fallback = option("auto", "The proposal after a miss.")
+    acceptance: Acceptance = option(
+        "coupled", "Which draft tokens are kept. top-k changes the output."
+    )
+    saguaro_c: Share = option(1.0, "Saguaro sampling's C, for rejection; 1 is off.")
+    accept_top_k: Positive | None = option(
+        None, "The k of top-k acceptance.", str(USUAL_ACCEPT_TOP_K)
+    )
+
     def _check_together(self) -> None:
         for name, acceptance in ACCEPTANCE_OF.items():
             if name in self.changed() and self.acceptance != acceptance:
@@ -98,7 +73,7 @@ class Speculation(Options, keywords=SpeculationOptions):
             )
 
     def without_draft(self) -> Self:
-        """For when the draft does not load. Only the options that need it are reset."""
+        """Resets the options that need a draft, for when the draft does not load."""
         reset = dict.fromkeys([*self._needing_a_draft(), "accept_top_k"])
         return self.replace(**reset | {"mode": "ar" if self.mode == "ar" else "auto"})
 

@@ -14,21 +14,15 @@ from .._openai.responses import Json
 from .access import Access, SiteGuard
 from .errors import RefusalError, refusal_for, speaks_anthropic
 from .log import log_refusal
-from .protocols.completions import parse_chat, parse_completion
-from .protocols.message_requests import parse_message, parse_prompt
-from .protocols.response_requests import NO_STORAGE, parse_response
+from .protocols import PROTOCOLS
+from .protocols.message_requests import parse_prompt
+from .protocols.response_requests import NO_STORAGE
 from .protocols.tokens import detokenize, tokenize
 from .requests import CompletionRequest, Served
 from .service import Parser, Service
 
-_REPLIES: dict[str, Parser[CompletionRequest]] = {
-    "/v1/chat/completions": parse_chat,
-    "/v1/completions": parse_completion,
-    "/v1/responses": parse_response,
-    "/v1/messages": parse_message,
-}
 _ROUTES = (
-    f"POST {', '.join(_REPLIES)}, /v1/messages/count_tokens, /tokenize and /detokenize, "
+    f"POST {', '.join(PROTOCOLS)}, /v1/messages/count_tokens, /tokenize and /detokenize, "
     "and GET /v1/models and /health"
 )
 
@@ -73,7 +67,7 @@ def _add_replies(api: APIRouter, service: Service) -> None:
         async def reply(request: Request, stack: Annotated[AsyncExitStack, held]) -> Response:
             return await service.reply(request, parse, stack)
 
-    for path, parse in _REPLIES.items():
+    for path, parse in PROTOCOLS.items():
         add(path, parse)
 
     @api.api_route("/v1/responses/{id:path}", methods=["GET", "DELETE"])
@@ -83,7 +77,8 @@ def _add_replies(api: APIRouter, service: Service) -> None:
 
 def _add_tokens(api: APIRouter, service: Service) -> None:
     def count_tokens(fields: Json, served: Served) -> Json:
-        return {"input_tokens": service.prompt_tokens(parse_prompt(fields, served))}
+        (request,) = parse_prompt(fields, served).choices
+        return {"input_tokens": len(served.generator.encode(request))}
 
     def add(path: str, compute: Parser[Json]) -> None:
         @api.post(path)
@@ -123,6 +118,6 @@ async def _explain(request: Request, error: Exception) -> Response:
         message = f"{error.detail}. This server has {_ROUTES}."
         error = RefusalError(error.status_code, message, headers=error.headers)
     refusal = refusal_for(error)
-    if not hasattr(request.state, "has_a_reply"):  # which has a line of its own
+    if not hasattr(request.state, "has_a_reply"):  # A reply logs a line of its own.
         log_refusal(request, refusal)
     return refusal.response(request)

@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import TypeVar
 
 from .._deadline import Cancelled, cancelled_by, check_cancellation
-from .._engine.stream import Stream
 from .._errors import Error
+from .._generation.reply import Reply
 from .errors import RefusalError
 
 Value = TypeVar("Value")
@@ -17,7 +17,7 @@ Value = TypeVar("Value")
 
 class Job:
     def __init__(self) -> None:
-        self.streams: list[Stream] = []
+        self.replies: list[Reply] = []
         """They stop when the job does."""
         self._thread = ThreadPoolExecutor(1, "ssd-local")
         self._cancellation = threading.Event()
@@ -26,8 +26,8 @@ class Job:
     def cancel(self, refusal: RefusalError | None = None) -> None:
         self._refusal = refusal or self._refusal
         self._cancellation.set()
-        for stream in self.streams:
-            stream.cancel()
+        for reply in self.replies:
+            reply.cancel()
 
     async def run(self, work: Callable[[], Value]) -> Value:
         return await asyncio.wrap_future(self._thread.submit(work))
@@ -40,7 +40,7 @@ class Job:
                 with cancelled_by(self._cancellation):
                     check_cancellation()
                     value = work()
-                    check_cancellation()  # `cancel` may have missed the last stream
+                    check_cancellation()  # `cancel` may have missed the last reply.
                     return value
             except Cancelled:
                 raise self._refusal from None
@@ -52,11 +52,11 @@ class Job:
             yield text
 
     async def close(self) -> None:
-        def close_streams() -> None:
-            for stream in self.streams:
-                with suppress(Error):  # only a client that has left is not yet told of it
-                    stream.close()
+        def close_replies() -> None:
+            for reply in self.replies:
+                with suppress(Error):  # The client has been told of it, or has left.
+                    reply.close()
 
         self.cancel()
-        await self.run(close_streams)
+        await self.run(close_replies)
         self._thread.shutdown(wait=False)

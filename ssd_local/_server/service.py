@@ -11,9 +11,8 @@ from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
 from .._deadline import check_cancellation
-from .._engine.engine import Engine
+from .._generation.generator import Generator
 from .._openai.responses import Json
-from .._options import FOR_MESSAGES
 from .errors import RefusalError, json_response, refusing_bad_input
 from .job import Job
 from .log import log_answer, log_reply
@@ -30,23 +29,20 @@ _ANSWERS_AT_ONCE = 8
 class Service:
     def __init__(
         self,
-        engine: Engine,
+        generator: Generator,
         model: str,
         defaults: Mapping[str, Any],
         max_queue: int,
         max_body_bytes: int,
     ) -> None:
-        """`model` is the name that clients see. `defaults` fill in what a request leaves out."""
-        self.engine = engine
+        self._generator = generator
+        self._context = generator.model.context
         self.model = model
         self.requests = 0
         """The replies that are being made, and those that wait. The engine keeps them in order."""
         self._max_queue = max_queue
         self._max_body_bytes = max_body_bytes
-        places = engine.parallel + max_queue
-        self._served = Served(
-            model, defaults, engine._has_option, engine._tokenizer, engine.ctx_size, places
-        )
+        self._served = Served(model, generator, defaults, generator.parallel + max_queue)
         self._answering = asyncio.Semaphore(_ANSWERS_AT_ONCE)
         self._jobs: set[Job] = set()
         self._uploads: set[asyncio.Timeout] = set()
@@ -55,32 +51,31 @@ class Service:
         self, request: Request, parse: Parser[CompletionRequest], stack: AsyncExitStack
     ) -> Response:
         """What is put on the stack is held until the response has been sent."""
-        body = await self._body(request)  # first, so that a slow sender holds no place
+        body = await self._body(request)  # This comes first, so that a slow sender holds no place.
         places = stack.enter_context(ExitStack())
         places.enter_context(self._places(1))
         job = await stack.enter_async_context(self._job(request))
         completion = await job.prepare(partial(self._parse, parse, body))
-        calls = completion.calls()
-        places.enter_context(self._places(len(calls) - 1))
+        places.enter_context(self._places(len(completion.choices) - 1))
 
         def start() -> None:
-            with refusing_bad_input(self._served.context):
-                for prompt, options in calls:
+            with refusing_bad_input(self._context):
+                for choice in completion.choices:
                     check_cancellation()
-                    job.streams.append(self.engine.stream(prompt, **options))
+                    job.replies.append(self._generator.start(choice))
 
         await job.prepare(start)
         request.state.has_a_reply = True
         if not completion.streamed:
-            return await job.run(partial(whole_response, job.streams, completion.writer))
+            return await job.run(partial(whole_response, job.replies, completion.writer))
         return StreamingResponse(
-            job.each_of(server_sent_events(job.streams, completion.writer)),
+            job.each_of(server_sent_events(job.replies, completion.writer)),
             media_type="text/event-stream",
             headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
         )
 
     async def answer(self, request: Request, compute: Parser[Json]) -> Response:
-        """For what needs no pass of a model, and so need not wait for one."""
+        """Answers a request that needs no pass of a model, and so need not wait for one."""
         body = await self._body(request)
         async with self._job(request) as job, self._answering:
             response = await job.prepare(lambda: json_response(self._parse(compute, body)))
@@ -94,12 +89,7 @@ class Service:
                 upload.reschedule(0)
         for job in self._jobs:
             job.cancel(RefusalError(500, "The server is stopping. Ask again once it is back."))
-        await asyncio.to_thread(self.engine.close)
-
-    def prompt_tokens(self, completion: CompletionRequest) -> int:
-        names = completion.options.keys() & FOR_MESSAGES
-        options = {name: completion.options[name] for name in names}
-        return len(self.engine.encode(completion.prompts[0], **options))
+        await asyncio.to_thread(self._generator.close)
 
     @contextmanager
     def _places(self, count: int) -> Iterator[None]:
@@ -127,11 +117,11 @@ class Service:
             self._jobs.remove(job)
             await job.close()
             if hasattr(request.state, "has_a_reply"):
-                for stream in job.streams:
-                    log_reply(request, stream.result)
+                for reply in job.replies:
+                    log_reply(request, reply.result)
 
     def _parse(self, parse: Parser[Parsed], body: bytes) -> Parsed:
-        with refusing_bad_input(self._served.context):
+        with refusing_bad_input(self._context):
             return parse(fields_of(body), self._served)
 
     async def _body(self, request: Request) -> bytes:

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Literal
 
 from .._openai.responses import Json, finish_reason
-from .._result import Chunk, Result, ToolCall, ToolCallDelta
+from .._result import Chunk, Result, ToolCall, ToolCallDelta, arguments_json
 from .errors import RefusalError
 
 Prose = Literal["reasoning", "text"]
@@ -43,7 +43,7 @@ class BlockWriter(Writer):
     def whole(self, results: Sequence[Result]) -> Json:
         (result,) = results
         calls = [
-            ToolCallDelta(index, call, call._json, is_last=True)
+            ToolCallDelta(index, call, arguments_json(call), is_last=True)
             for index, call in enumerate(result.tool_calls)
         ]
         said = Chunk(

@@ -10,7 +10,7 @@ from .._deadline import check_cancellation
 from .._errors import PromptError, PromptTooLongError
 from .._limits import DEEPEST_MESSAGE, MOST_MESSAGE_CHARACTERS, MOST_MESSAGE_VALUES
 from .._native import core
-from .._options.checks import well_formed
+from .._unicode import well_formed
 from .spellings import pattern_of
 from .tokenizer import Tokenizer
 

@@ -10,7 +10,7 @@ from .._errors import PromptError, PromptTooLongError
 from .._limits import MOST_PROMPT_CHARACTERS
 from .._native import core
 from .._options import Chat
-from .._options.checks import well_formed
+from .._unicode import well_formed
 from .chat.conversation import place_after, render, template_variables
 from .chat.dialect import Dialect
 from .chat.messages import checked_messages
@@ -30,13 +30,22 @@ _ONLY_FOR_MESSAGES = ("tools", "think", "reasoning_effort", "continue_final_mess
 _COUNTED_EXCESS = 32_768
 
 
-class EncodedPrompt(NamedTuple):
+class TextSegment(NamedTuple):
     tokens: list[int]
+
+
+class EncodedPrompt(NamedTuple):
+    segments: list[TextSegment]
+    """The model reads them in order. Text is the only kind of segment."""
     format: ReplyFormat
-    """Of the reply."""
+    """This is the markup that the reply may have."""
     place: Place
     tools: Toolbox | None = None
     opens_a_turn: bool = False
+
+    @property
+    def tokens(self) -> list[int]:
+        return [token for segment in self.segments for token in segment.tokens]
 
 
 def is_token_ids(prompt: Prompt) -> bool:
@@ -54,6 +63,10 @@ class PromptEncoder:
 
     def has_option(self, name: str) -> bool:
         return name in self._dialect().template.words
+
+    def check_options(self, options: TemplateOptions) -> None:
+        """Raises now what the first reply with these options would."""
+        self.encode([{"role": "user", "content": ""}], options)
 
     def encode(
         self,
@@ -88,7 +101,7 @@ class PromptEncoder:
             tokens = tokenizer.checked(prompt, "the prompt")
         format = self._plain_format
         end = b"".join(map(tokenizer.piece, tokens[-16:])).decode(errors="replace")
-        return EncodedPrompt(tokens, format, place_after(end, format.thinking))
+        return EncodedPrompt([TextSegment(tokens)], format, place_after(end, format.thinking))
 
     def _encode_chat(
         self, given: object, options: TemplateOptions, context: int | None, chat: Chat
@@ -106,7 +119,9 @@ class PromptEncoder:
             format = dialect.format if tools is None else dialect.format_with_calls
         self._check_length(len(text), context)
         tokens = self._tokens(self.markers.batches(text, disguise), context)
-        return EncodedPrompt(tokens, format, place, tools, not chat.continue_final_message)
+        return EncodedPrompt(
+            [TextSegment(tokens)], format, place, tools, not chat.continue_final_message
+        )
 
     def _check_length(self, characters: int, context: int | None) -> None:
         if context is not None and (fewest := characters // self._longest_token) >= context:

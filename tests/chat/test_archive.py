@@ -36,7 +36,9 @@ def continued(engine):
 
     def continued():
         kept = archive.Archive({}, is_on=True)
-        commands = Commands(Session(engine, Conversation(), {"max_tokens": 2}, archive=kept))
+        commands = Commands(
+            Session(engine._generator, Conversation(), {"max_tokens": 2}, archive=kept)
+        )
         commands.resume(saved.load(archive.archived()[0][0]), is_archived=True)
         return commands
 

@@ -23,7 +23,7 @@ HELLO = {"role": "user", "content": "Héllo"}
 def chat(engine, capsys, tmp_path, monkeypatch):
     """Takes lines, and returns the notes that they brought."""
     monkeypatch.chdir(tmp_path)
-    session = Session(engine, Conversation(), {"max_tokens": 8, **LETTERS})
+    session = Session(engine._generator, Conversation(), {"max_tokens": 8, **LETTERS})
     commands = Commands(session)
 
     def chat(*lines):
@@ -52,7 +52,7 @@ def test_a_pipe_gets_only_the_replies(tiny_target, engine):
 
 def test_the_tenth_turn_reads_only_its_new_tokens(real_draft, capsys):
     with Engine(real_draft) as engine:
-        session = Session(engine, Conversation(), {"temperature": 0, "max_tokens": 8})
+        session = Session(engine._generator, Conversation(), {"temperature": 0, "max_tokens": 8})
         for number in range(10):
             before = session.conversation.seen
             session.ask(f"What comes after {number}?")
@@ -150,7 +150,7 @@ def test_an_attachment_is_seen_for_as_long_as_it_fits(chat, tmp_path):
 
 def test_a_file_that_another_chat_has_saved_is_not_replaced(chat, engine, tmp_path):
     chat("Hello", "/save chat.json")
-    other = Commands(Session(engine, Conversation(), {"max_tokens": 2}))
+    other = Commands(Session(engine._generator, Conversation(), {"max_tokens": 2}))
     assert other.run(["/load chat.json", "From the other", "/save"])
     for line in ("/save", f"/save {tmp_path}/chat.json"):
         assert "has changed" in chat("From this one", line)

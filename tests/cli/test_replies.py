@@ -12,8 +12,8 @@ from rich.console import Console
 
 from ssd_local import Chunk
 from ssd_local._chat.views import OriginsView, ThinkingView
-from ssd_local._cli.summary import pace
-from ssd_local._cli.wrapping import WordWrap
+from ssd_local._terminal.summary import pace
+from ssd_local._terminal.wrapping import WordWrap
 
 from support import tiny
 from support.command import in_process

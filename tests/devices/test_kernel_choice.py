@@ -37,7 +37,7 @@ def test_three_loads_measure_and_later_ones_show_the_result(untimed, tiny_target
     (saved,) = untimed.iterdir()
     record = json.loads(saved.read_text())
     assert (record["version"], record["of"].endswith("on Acme 1")) == (1, True)
-    assert 0 < record["speedup"] < float("inf")
+    assert 0 < record["trials"][0] < float("inf")
 
     saved.unlink()
     with pytest.MonkeyPatch.context() as patch, caplog.at_level(logging.DEBUG, "ssd_local"):
@@ -64,14 +64,14 @@ def test_no_one_moment_decides_for_good(untimed, monkeypatch, speedups, verdicts
     assert left == []
 
 
-def test_a_bad_verdict_in_the_first_releases_format_heals(untimed, tiny_target, monkeypatch):
+def test_a_file_that_is_not_understood_is_measured_again(untimed, tiny_target, monkeypatch):
     measure(monkeypatch, 2, 1.8, 1.9)
     uses_ours(tiny_target)
     (saved,) = untimed.iterdir()
     key = json.loads(saved.read_text())["of"]
     saved.write_text(json.dumps({"version": 1, "of": key, "speedup": 0.24}))
     assert [uses_ours(tiny_target), uses_ours(tiny_target)] == [True, True]
-    assert json.loads(saved.read_text())["trials"] == [0.24, 1.8, 1.9]
+    assert json.loads(saved.read_text())["trials"] == [1.8, 1.9]
 
 
 @pytest.mark.parametrize("damage", ['{"vers', "[]", '{"speedup": 1, "trials": 7}'])

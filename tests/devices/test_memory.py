@@ -100,8 +100,11 @@ def test_experts_that_stay_in_ram_are_not_sent_and_run_on_our_kernels(tmp_path, 
                 Hardware([DeviceRequest()], [address]) as hardware,
             ):
                 remote = [core.Offload(hardware.handle(hardware.machine.devices[-1]), 500)]
-                arguments = os.fsencode(path), 512, False, 2, True, remote
-                model, _ = core.load(*arguments, cpu_experts=kept)
+                model, _ = core.load(
+                    core.WeightsSettings(os.fsencode(path), remote, kept),
+                    core.ContextSettings(512, threads=2),
+                    True,
+                )
                 sent[kept] = sum(carried)
                 logits = model.logits(TOKENS, batch=5)
     assert sent[1] - sent[4] == pytest.approx(sum(experts[1:4]), rel=0.2)

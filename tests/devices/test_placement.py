@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from ssd_local import ModelError
+from ssd_local._cores import Cores
 from ssd_local._devices.machine import Device, Machine, free_ram
 from ssd_local._devices.placement import Footprint, LayerSplit, candidates
-from ssd_local._devices.threads import Cores, thread_layouts
+from ssd_local._devices.threads import thread_layouts
 from ssd_local._options import Loading
 
 GB = 10**9

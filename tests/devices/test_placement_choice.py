@@ -6,8 +6,7 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 
 from ssd_local import Engine, ModelError
-from ssd_local._engine import placement_choice
-from ssd_local._engine.loading import Loader
+from ssd_local._trials import placement_choice
 
 from support import command, tiny
 from support.workers import cable, listener, running_worker
@@ -31,14 +30,13 @@ def known_speeds(monkeypatch):
     """By the draft's device; whatever is left out does not load. It lists those that were tried."""
     speeds, tried = {}, []
 
-    def load_pair(loader):
+    def scripted(loader):
         tried.append(device := str(loader.placement.draft))
         if device not in speeds:
             raise ModelError("It has no memory left.")
-        return device
+        return speeds[device]
 
-    monkeypatch.setattr(Loader, "load_pair", load_pair)
-    monkeypatch.setattr(placement_choice, "_speed", lambda device, mode: speeds[device][mode])
+    monkeypatch.setattr(placement_choice, "_speeds", scripted)
     return speeds, tried
 
 

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from ssd_local._devices.threads import Cores, available_cores, thread_layouts
+from ssd_local._cores import Cores, available_cores
+from ssd_local._devices.threads import thread_layouts
 
 
 @pytest.mark.parametrize(

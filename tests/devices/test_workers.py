@@ -125,7 +125,11 @@ def test_our_kernels_take_only_the_cpus_part(workers, tmp_path, layers):
     with Hardware([DeviceRequest()], workers[:1]) as hardware:
         remote = core.Offload(hardware.handle(hardware.machine.devices[-1]), layers)
         ours, theirs = (
-            core.load(os.fsencode(path), 512, False, 2, kernels, [remote])[0]
+            core.load(
+                core.WeightsSettings(os.fsencode(path), [remote]),
+                core.ContextSettings(512, threads=2),
+                kernels,
+            )[0]
             for kernels in (True, False)
         )
         assert ours.kernels == (core.native_kernels() or "stock")
@@ -204,7 +208,7 @@ def test_a_cable_may_break_at_any_byte(models, caplog, remote):
 
 
 def test_closing_does_not_wait_for_a_frozen_worker(models, monkeypatch):
-    monkeypatch.setattr("ssd_local._engine.engine._SECONDS_TO_STOP", 0.1)
+    monkeypatch.setattr("ssd_local._generation.generator._SECONDS_TO_STOP", 0.1)
     with running_worker() as worker:
         engine = Engine(models[0], rpc=worker.address, device="RPC0")
         stream = engine.stream(PROMPT)

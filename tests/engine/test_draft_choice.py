@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from ssd_local import Engine
-from ssd_local._devices.draft_trials import DraftTrial
+from ssd_local._devices.draft_trials import DraftTrial, draft_trial_file
 
 from support import command, tiny
 
@@ -54,7 +54,7 @@ def test_the_best_file_is_chosen_and_measured_once(folder, target, free_steps, c
     assert load(target) == (True, True)
     assert f"The draft is {good}, the best of 2 here" in caplog.text
     assert "broken.gguf is left out" in caplog.text
-    trials = [DraftTrial.read(target, path) for path in (good, poor)]
+    trials = [draft_trial_file(target, path).read() for path in (good, poor)]
     assert trials[0].acceptance > 0.5 > trials[1].acceptance
     assert [trial.looks_ahead for trial in trials] == [True, False]
 
@@ -73,7 +73,7 @@ def test_the_listing_shows_the_same_verdicts(folder, target):
         ("draft.gguf", None)
     ]
     command.succeed("run", "-m", target, "-d", "auto", "-n", 2, "Hi")
-    assert str(DraftTrial.read(target, draft)) in command.succeed("models", "-m", target)
+    assert str(draft_trial_file(target, draft).read()) in command.succeed("models", "-m", target)
 
 
 def test_with_no_other_file_the_target_runs_alone(target, caplog):

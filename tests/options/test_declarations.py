@@ -9,12 +9,12 @@ import pytest
 
 import ssd_local
 from ssd_local._options import Chat, Loading, Sampling, Speculation
-from ssd_local._options.keywords import DECLARED
+from ssd_local._options.keywords import DECLARED, CallOptions, ChatOptions, EngineOptions
 
 from support import command
 
-NEW_OPTION = """class OwnSamplingOptions(TypedDict, total=False):
-    heat: Annotated[float | None, Option(0.25, Number(0, 1), "How hot.")]
+NEW_OPTION = """class Sampling(Options):
+    heat: Share = option(0.25, "How hot.")
 """
 USE_IT = """
 import sys
@@ -33,8 +33,8 @@ real = extension.Sampling
 extension.Sampling = lambda **given: print(given["numbers"]["heat"]) or real(**given)
 engine = Engine(sys.argv[2])
 engine.generate("Hi", max_tokens=1)
-request = parse_completion({"prompt": "Hi", "heat": 0.5}, Served("", {}, bool, None, 9, 1))
-engine.generate("Hi", **request.options)
+request = parse_completion({"prompt": "Hi", "heat": 0.5}, Served("", engine._generator, {}, 1))
+engine._generator.start(*request.choices).read_to_end()
 try:
     engine.generate("Hi", heat=2)
 except ValueError as error:
@@ -59,6 +59,12 @@ def test_every_default_passes_its_own_check_and_no_name_is_in_two_groups():
     assert len(DECLARED) == sum(len(group.declared) for group in groups)
 
 
+def test_every_option_is_a_keyword_of_the_calls_that_take_it():
+    assert {*EngineOptions.__annotations__} == {*Loading(), *Speculation()}
+    assert {*CallOptions.__annotations__} == {*Sampling(), *Chat(), *Speculation()}
+    assert {*ChatOptions.__annotations__} == {*Chat()}
+
+
 @pytest.mark.slow
 def test_the_type_checker_knows_every_keyword(tmp_path):
     pytest.importorskip("mypy")
@@ -71,6 +77,9 @@ def test_the_type_checker_knows_every_keyword(tmp_path):
         "engine.generate('', temperature='hot')",
         "engine.stream('', mode='fast')",
         "engine.astream('', ctx_size=9)",
+        "from ssd_local._options import Sampling",
+        "Sampling().temprature",
+        "Sampling().temperature.upper()",
     ]
     (tmp_path / "program.py").write_text("\n".join(lines))
     done = subprocess.run(
@@ -80,4 +89,4 @@ def test_the_type_checker_knows_every_keyword(tmp_path):
         text=True,
     )
     wrong = {int(line.split(":")[1]) for line in done.stdout.splitlines() if ": error: " in line}
-    assert wrong == {4, 5, 6, 7}, done.stdout
+    assert wrong == {4, 5, 6, 7, 9, 10}, done.stdout

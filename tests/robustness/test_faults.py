@@ -17,7 +17,8 @@ on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux's 
 
 SIGNAL_AT_A_STAGE = """
 import os, sys
-from ssd_local._cli import main, progress
+from ssd_local._cli import main
+from ssd_local._terminal import progress
 
 def report(_, news):
     if news.stage == sys.argv[1] and 0 < news.done:
@@ -91,7 +92,8 @@ def test_two_processes_download_one_file(hub, tiny_target):
 
 DISK_FILLS_AT_A_STAGE = """
 import resource, sys
-from ssd_local._cli import main, progress
+from ssd_local._cli import main
+from ssd_local._terminal import progress
 
 def report(_, news):
     if news.stage == sys.argv[1]:

@@ -240,12 +240,12 @@ ROUTES = {
 @pytest.mark.parametrize("route", ROUTES)
 def test_requests_to_the_server(engine, route):
     parse, usual, names, values = ROUTES[route]
-    served = Served("model", {"max_tokens": 2}, bool, engine._tokenizer, engine.ctx_size, 4)
+    served = Served("model", engine._generator, {"max_tokens": 2}, 4)
     answers = []
 
     def attempt(fields):
         completion = parse(fields_of(json.dumps(usual | fields).encode()), served)
-        results = [engine.generate(prompt, **options) for prompt, options in completion.calls()]
+        results = [served.generator.start(choice).read_to_end() for choice in completion.choices]
         answers.append((completion.writer, results))
 
     values = st.sampled_from([None, 0, 1, 2, True, False, "c"]) | values

@@ -42,7 +42,7 @@ async def call(app, method, path, body=None, leaves=None):
 @pytest.mark.parametrize("step", ENDLESS_STEPS)
 def test_others_are_answered_meanwhile_and_it_can_be_ended(engine, step, ending, stream):
     async def main():
-        service, leaves = Service(engine, "any", {}, 4, 10_000), asyncio.Event()
+        service, leaves = Service(engine._generator, "any", {}, 4, 10_000), asyncio.Event()
         app = create_app(service, Access())
         body = {"prompt": "Hi", "json_schema": {"const": 1}, "stream": stream}
         with never_ending(step) as has_begun:

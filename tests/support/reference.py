@@ -35,7 +35,11 @@ def reference_logits(path, tokens, **options):
 def load_on_our_kernels(path, threads=2, **options):
     if not HAS_OUR_KERNELS:
         pytest.skip("our kernels cannot run here")
-    model, why_stock = core.load(os.fsencode(path), 512, False, threads, True, **options)
+    model, why_stock = core.load(
+        core.WeightsSettings(os.fsencode(path)),
+        core.ContextSettings(512, threads=threads, **options),
+        True,
+    )
     assert model.kernels != "stock", why_stock
     return model
 

@@ -180,7 +180,7 @@ def test_a_text_that_spells_the_bos_gets_no_second_one(sentencepiece):
 
 
 def test_detokenize_keeps_the_tokenizers_space_as_llama_server_does(sentencepiece):
-    served = SimpleNamespace(tokenizer=sentencepiece._tokenizer)
+    served = SimpleNamespace(generator=sentencepiece._generator)
     assert detokenize({"tokens": [15043]}, served) == {"content": " Hello"}
     assert detokenize({"tokens": [1, 15043]}, served) == {"content": "<s> Hello"}
 

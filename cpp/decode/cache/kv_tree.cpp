@@ -54,7 +54,7 @@ int KvTree::switch_to(Tokens prompt) {
 void KvTree::finish(Tokens text) {
   release();
   keep(text);
-  if (cache_.limits_.replies > 1 && cache_.limits_.keeps_earlier_texts()) {
+  if (cache_.limits_.replies > 1 && cache_.limits_.prefix_cache_sequences() > 0) {
     cache_.prefix_cache_.store(trunk(), slot().continued);
     keep({});
     cache_.make_room();

@@ -17,7 +17,7 @@ void CachedText::truncate(Model& model, int length) {
 void CachedText::fork_from(Model& model, const CachedText& source, int length) {
   truncate(model, std::min(length, shared_cells(*this, source)));
   if (const int begin = size(); &source != this && begin < length) {
-    model.share(source.sequence, sequence, begin, length);
+    model.fork(source.sequence, sequence, begin, length);
     tokens.insert(tokens.end(), source.tokens.begin() + begin, source.tokens.begin() + length);
     cells.insert(cells.end(), source.cells.begin() + begin, source.cells.begin() + length);
   }
@@ -46,7 +46,7 @@ int shared_cells(const CachedText& text, std::span<const CachedText* const> othe
 }
 
 PrefixCache::PrefixCache(Model& model) : model_(model) {
-  entries_.resize(model.limits().keeps_earlier_texts() ? kPrefixCacheSequences : 0);
+  entries_.resize(model.limits().prefix_cache_sequences());
   for (int sequence = model.limits().sequences; Entry& entry : entries_) {
     entry.sequence = sequence++;
   }

@@ -70,7 +70,7 @@ bool StateTree::evaluate(Tokens text, std::span<const Path> paths, const Interru
     const int known = length_of(forks_[source].tokens);
     const int sequence = vacate(source);
     if (const int length = length_of(text_) + known; sequence != source && length > 0) {
-      model_.share(source, sequence, 0, length);
+      model_.fork(source, sequence, 0, length);
     }
     forks_[sequence] = {.tokens = {}, .used_in = passes_};
 
@@ -107,7 +107,7 @@ bool StateTree::evaluate_last(Tokens text, int count, const Interrupt& interrupt
   const int unread = length_of(text) - length_of(text_);
   std::vector<Input> batch;
   if (!text_.empty() && starts_with(text, text_) && unread >= count && unread <= kMaxDepth) {
-    model_.share(trunk_, sequence, 0, length_of(text_));
+    model_.fork(trunk_, sequence, 0, length_of(text_));
     batch = inputs_for(sequence, text.last(unread), length_of(text_));
   } else {
     batch = inputs_for(sequence, text.last(std::min(length_of(text), 2 * count)), 0);

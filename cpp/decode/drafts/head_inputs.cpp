@@ -18,8 +18,7 @@ void HeadInputs::follow(Tokens text, int start) {
   states_.extend(text);
   predicted_.clear();
   for (int position = std::max(start, end()); position < length_of(text); ++position) {
-    // llama-server gives an MTP head the first token too, with a state of zeros.
-    if (states_.at(position - 1) || (position == 0 && limits_.head == Head::Mtp)) {
+    if (states_.at(position - 1) || (position == 0 && limits_.head == Head::FromFirstToken)) {
       text_.push_back(text[position]);
       positions_.push_back(position);
     }

@@ -1,12 +1,11 @@
 """OpenAI's `/v1/chat/completions` and `/v1/completions`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
-from ..._openai.arguments import chat_logprobs, check_text_completion
+from ..._openai.arguments import chat_logprobs, check_text_completion, plain_messages
 from ..._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse, usage
 from ..._options import FOR_MESSAGES
-from ..._options.checks import Integer
+from ..._options.kinds import Positive, checked
 from ..._result import Chunk, Result
 from ..errors import RefusalError
 from ..requests import (
@@ -19,16 +18,18 @@ from ..requests import (
 )
 from ..writers import Writer, event, with_statistics
 
-_USUAL_COMPLETION_TOKENS = 16  # OpenAI's
+_USUAL_COMPLETION_TOKENS = 16  # This is OpenAI's default.
 
 
 def parse_chat(fields: Json, served: Served) -> CompletionRequest:
-    fields["logprobs"] = chat_logprobs(fields.get("logprobs"), fields.pop("top_logprobs", None))
+    logprobs = chat_logprobs(fields.pop("logprobs", None), fields.pop("top_logprobs", None))
+    options = {"logprobs": logprobs}
     if "max_completion_tokens" in fields:
-        fields["max_tokens"] = fields.pop("max_completion_tokens")
+        options["max_tokens"] = fields.pop("max_completion_tokens")
     n = _take_n(fields, 1, served)
     writer = _Choices([ChatResponse(served.model) for _ in range(n)], n, fields)
-    return replace(chat_request(fields, served, writer), n=n)
+    messages = plain_messages(fields.pop("messages", None))
+    return chat_request(messages, options, fields, served, writer, n)
 
 
 def parse_completion(fields: Json, served: Served) -> CompletionRequest:
@@ -45,7 +46,7 @@ def parse_completion(fields: Json, served: Served) -> CompletionRequest:
     fields.setdefault("reasoning", "inline")
     responses = [TextResponse(served.model, prompt, echo) for prompt in prompts for _ in range(n)]
     writer = _Choices(responses, n, fields)
-    return replace(completion_request(prompts, fields, defaults, writer), n=n)
+    return completion_request(prompts, fields, served._replace(defaults=defaults), writer, n)
 
 
 def _is_prompt(given: object) -> bool:
@@ -54,7 +55,7 @@ def _is_prompt(given: object) -> bool:
 
 
 def _take_n(fields: Json, prompts: int, served: Served) -> int:
-    n: int = Integer(1)("n", fields.pop("n", 1))
+    n: int = checked("n", fields.pop("n", 1), Positive)
     if fields.get("best_of") == n:
         del fields["best_of"]
     if n * prompts > served.places:
@@ -71,7 +72,7 @@ class _Choices(Writer):
         self._responses = responses
         self._n = n
         self._wants_usage = take_switch(take_object(fields, "stream_options"), "include_usage")
-        self._results: list[Result] = []  # of the choices that have been sent
+        self._results: list[Result] = []  # These choices have been sent.
         for index, response in enumerate(responses):
             response.join(responses[0], index)
 

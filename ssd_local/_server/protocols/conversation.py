@@ -29,14 +29,13 @@ class Conversation:
         self._messages.append({"role": "tool", "tool_call_id": id, "content": [text]})
 
     def messages(self) -> list[Json]:
-        return [
-            message
-            | {
-                "content": _joined(message["content"]),
-                "reasoning_content": _joined(message.get("reasoning_content", [])) or None,
-            }
-            for message in self._messages
-        ]
+        messages = []
+        for message in self._messages:
+            texts = {"content": _joined(message["content"])}
+            if thinking := _joined(message.pop("reasoning_content", [])):
+                texts["reasoning_content"] = thinking
+            messages.append(message | texts)
+        return messages
 
     def _turn_of(self, role: str) -> Json:
         if not self._messages or self._messages[-1]["role"] != role:

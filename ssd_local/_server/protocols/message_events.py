@@ -17,7 +17,7 @@ class MessageWriter(BlockWriter):
     keep_alive = event({"type": "ping"})
 
     def __init__(self, served: Served) -> None:
-        self._context = served.context
+        self._context = served.generator.model.context
         self._blocks: list[Json] = []
         self._texts: list[str] = []  # of the open block
         self._message = {

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..._errors import quoted
+from ..._openai.arguments import schema_in
 from ..._openai.responses import Json
 from ..requests import CompletionRequest, Served, chat_request, take_list, take_object, take_switch
 from .conversation import Conversation, function_tool, leave_out_hosted_tools, unsupported
@@ -24,20 +25,19 @@ def parse_message(fields: Json, served: Served) -> CompletionRequest:
 def parse_prompt(fields: Json, served: Served) -> CompletionRequest:
     turns = take_list(fields, "messages")
     messages = _messages(fields.pop("system", []), turns)
+    options = _tool_options(fields, set(_tools_in(turns)))
     if messages and messages[-1]["role"] == "assistant" and "tool_calls" not in messages[-1]:
-        fields.setdefault("continue_final_message", True)
-    fields["messages"] = messages
+        options["continue_final_message"] = fields.pop("continue_final_message", True)
     if "stop_sequences" in fields:
-        fields["stop"] = take_list(fields, "stop_sequences")
-    _translate_tools(fields, set(_tools_in(turns)))
+        options["stop"] = take_list(fields, "stop_sequences")
 
     output = take_object(fields, "output_config")
     if format := output.get("format") or fields.pop("output_format", None):
-        fields["response_format"] = {"type": "json_schema", "json_schema": format}
+        options["json_schema"] = schema_in(format, "output_config.format")
     match fields.get("thinking"):
         case {"type": "enabled" | "adaptive"} if output.get("effort"):
-            fields["reasoning_effort"] = output["effort"]
-    return chat_request(fields, served, MessageWriter(served))
+            options["reasoning_effort"] = output["effort"]
+    return chat_request(messages, options, fields, served, MessageWriter(served))
 
 
 def _messages(system: object, messages: list[Any]) -> list[Json]:
@@ -60,7 +60,7 @@ def _add(conversation: Conversation, role: str, block: Any, where: str) -> None:
         case {"type": "thinking", "thinking": str(text)}:
             conversation.add_thinking(text)
         case {"type": "redacted_thinking"}:
-            pass  # only the model that wrote it can read it
+            pass  # Only the model that wrote it can read it.
         case {"type": "tool_use", "id": str(id), "name": str(name), "input": dict(arguments)}:
             conversation.add_call(id, name, arguments)
         case {"type": "tool_result", "tool_use_id": str(id)}:
@@ -104,7 +104,7 @@ def _tools_in(blocks: list[Any]) -> Iterator[str]:
                 yield from _tools_in(inner)
 
 
-def _translate_tools(fields: Json, loaded: set[str]) -> None:
+def _tool_options(fields: Json, loaded: set[str]) -> Json:
     functions, hosted = [], []
     tools, choice = take_list(fields, "tools"), take_object(fields, "tool_choice")
     # A deferred tool waits to be found, unless the search is one that only Anthropic can run.
@@ -121,15 +121,15 @@ def _translate_tools(fields: Json, loaded: set[str]) -> None:
             case _:
                 raise ValueError(f"a tool needs a name and an input_schema; one is {quoted(tool)}")
     leave_out_hosted_tools(hosted, has_others=bool(functions))
-    if functions:
-        fields["tools"] = functions
 
+    options: Json = {"tools": functions}
     if take_switch(choice, "disable_parallel_tool_use"):
-        fields["parallel_tool_calls"] = False
+        options["parallel_tool_calls"] = False
     match choice:
         case {"type": "tool", "name": name}:
-            fields["tool_choice"] = {"type": "function", "function": {"name": name}}
+            options["tool_choice"] = {"type": "function", "function": {"name": name}}
         case {"type": str(kind)} if kind in _CHOICES:
-            fields["tool_choice"] = _CHOICES[kind]
+            options["tool_choice"] = _CHOICES[kind]
         case _ if choice:
             raise ValueError("the type of tool_choice must be auto, any, none, or tool with a name")
+    return options

@@ -34,7 +34,7 @@ class ToolKind(NamedTuple):
 
 class ResponseWriter(BlockWriter):
     def __init__(self, served: Served, asked: Json, kinds: Mapping[str, ToolKind]) -> None:
-        self._tokenizer = served.tokenizer
+        self._tokenizer = served.generator.model.encoder.tokenizer
         self._kinds = kinds
         self._numbers = count()
         self._items: list[Json] = []

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..._errors import quoted
+from ..._openai.arguments import schema_in
 from ..._openai.responses import Json
 from ..requests import CompletionRequest, Served, chat_request, take_list, take_object
 from .conversation import Conversation, function_tool, leave_out_hosted_tools, unsupported
@@ -20,23 +21,19 @@ def parse_response(fields: Json, served: Served) -> CompletionRequest:
         if fields.get(name):
             raise ValueError(f"{name} cannot be honoured: {NO_STORAGE}")
     asked = dict(fields)
-    for name in ("truncation", "max_tool_calls"):  # an error for overflow; no hosted tools to count
+    # These two change nothing: too long an input is always an error, and we run no tools.
+    for name in ("truncation", "max_tool_calls"):
         fields.pop(name, None)
-    fields["messages"] = _messages(fields.pop("instructions", None), fields.pop("input", None))
-    kinds = _translate_tools(fields)
+    messages = _messages(fields.pop("instructions", None), fields.pop("input", None))
+    options, kinds = _tool_options(fields)
     if "max_output_tokens" in fields:
-        fields["max_tokens"] = fields.pop("max_output_tokens")
+        options["max_tokens"] = fields.pop("max_output_tokens")
     top = fields.pop("top_logprobs", 0)
     if "message.output_text.logprobs" in take_list(fields, "include") or top:
-        fields["logprobs"] = top
-    match take_object(fields, "text").get("format"):
-        case {"type": "json_schema"} as format:
-            fields["response_format"] = {"type": "json_schema", "json_schema": format}
-        case format:
-            fields["response_format"] = format
-    if fields["response_format"] is None:
-        del fields["response_format"]
-    return chat_request(fields, served, ResponseWriter(served, asked, kinds))
+        options["logprobs"] = top
+    if (schema := schema_in(take_object(fields, "text").get("format"), "text.format")) is not None:
+        options["json_schema"] = schema
+    return chat_request(messages, options, fields, served, ResponseWriter(served, asked, kinds))
 
 
 def _messages(instructions: object, items: object) -> list[Json]:
@@ -84,7 +81,7 @@ def _full_name(named: Json) -> str:
 
 
 def _as_function(name: str, custom_tool: Json) -> Json:
-    """Of one string. A regular expression can bind that, and another grammar is only shown."""
+    """The function takes one string. A regular expression binds it, and a grammar is only shown."""
     text: Json = {"type": "string"}
     match custom_tool.get("format"):
         case {"syntax": "regex", "definition": str(pattern)}:
@@ -95,8 +92,8 @@ def _as_function(name: str, custom_tool: Json) -> Json:
     return function_tool(name, custom_tool, parameters | {"additionalProperties": False})
 
 
-def _translate_tools(fields: Json) -> dict[str, ToolKind]:
-    """Returns what each function stands for, by the name that the model sees."""
+def _tool_options(fields: Json) -> tuple[Json, dict[str, ToolKind]]:
+    """Also returns what each function stands for, by the name that the model sees."""
     functions, hosted, kinds = [], [], {}
 
     def add(tool: Any, namespace: str | None) -> None:
@@ -122,16 +119,14 @@ def _translate_tools(fields: Json) -> dict[str, ToolKind]:
     for tool in take_list(fields, "tools"):
         add(tool, None)
     leave_out_hosted_tools(hosted, has_others=bool(functions))
-    choice: Any = fields.get("tool_choice")
+    choice: Any = fields.pop("tool_choice", None)
     match choice:
         case {"type": "function" | "custom", "name": str()}:
-            fields["tool_choice"] = {"type": "function", "function": {"name": _full_name(choice)}}
+            choice = {"type": "function", "function": {"name": _full_name(choice)}}
         case {"type": "allowed_tools", "mode": mode, "tools": list(allowed)}:
             names = [
                 _full_name(each) for each in allowed if isinstance(each, dict) and "name" in each
             ]
             functions = [each for each in functions if each["function"]["name"] in names]
-            fields["tool_choice"] = mode
-    if functions:
-        fields["tools"] = functions
-    return kinds
+            choice = mode
+    return {"tools": functions, "tool_choice": choice}, kinds

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from ..._limits import MOST_PROMPT_CHARACTERS
 from ..._openai.responses import Json
-from ..._options.checks import well_formed
 from ..._text.tokenizer import collect
+from ..._unicode import well_formed
 from ..requests import Served, take_list, take_switch
 
 
 def tokenize(fields: Json, served: Served) -> Json:
     """The content is a text, or a list of texts and token ids."""
-    tokenizer, content = served.tokenizer, fields.get("content", [])
+    tokenizer, content = served.generator.model.encoder.tokenizer, fields.get("content", [])
     parts = content if isinstance(content, list) else [content]
     if not isinstance(content, str | list):
         raise ValueError("content must be a string, or a list of strings and token ids")
@@ -31,13 +31,14 @@ def tokenize(fields: Json, served: Served) -> Json:
     tokens = collect(batches())
     if not take_switch(fields, "with_pieces"):
         return {"tokens": tokens}
-    piece = served.tokenizer.piece
+    piece = tokenizer.piece
     return {"tokens": [{"id": token, "piece": _text_or_bytes(piece(token))} for token in tokens]}
 
 
 def detokenize(fields: Json, served: Served) -> Json:
-    tokens = served.tokenizer.checked(take_list(fields, "tokens"), "tokens")
-    return {"content": b"".join(map(served.tokenizer.piece, tokens)).decode(errors="replace")}
+    tokenizer = served.generator.model.encoder.tokenizer
+    tokens = tokenizer.checked(take_list(fields, "tokens"), "tokens")
+    return {"content": b"".join(map(tokenizer.piece, tokens)).decode(errors="replace")}
 
 
 def _text_or_bytes(piece: bytes) -> str | list[int]:

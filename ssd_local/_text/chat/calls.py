@@ -1,6 +1,6 @@
 """Gives a reply's calls their ids, and cuts their arguments into pieces for a stream."""
 
-from ..._result import ToolCall, ToolCallDelta
+from ..._result import ToolCall, ToolCallDelta, arguments_json
 from .call_ids import new_id
 from .reader import WrittenCall
 
@@ -15,7 +15,7 @@ class Calls:
     def extend(self, written: WrittenCall) -> list[ToolCallDelta]:
         """With more of a call that is not yet whole."""
         call = self._identified(written)
-        settled = call._json.rstrip('"]}')
+        settled = arguments_json(call).rstrip('"]}')
         if not settled.startswith(self._sent) or settled == self._sent:
             return []
         new, self._begun, self._sent = settled.removeprefix(self._sent), call, settled
@@ -23,10 +23,10 @@ class Calls:
 
     def finish(self, written: WrittenCall) -> ToolCallDelta:
         call = self._identified(written)
-        text = call._json
+        text = arguments_json(call)
         if self._begun and not text.startswith(self._sent):
             # The model wrote a key twice. In JSON too the later one counts.
-            text = f"{self._begun._json[:-1]}, {text[1:]}"
+            text = f"{arguments_json(self._begun)[:-1]}, {text[1:]}"
         delta = ToolCallDelta(len(self.whole), call, text.removeprefix(self._sent), is_last=True)
         self.whole.append(call)
         self._begun, self._sent = None, ""

@@ -159,7 +159,7 @@ public:
     return length;
   }
 
-  void share(int from, int to, int begin, int end) override {
+  void fork(int from, int to, int begin, int end) override {
     const InAModel in_a_model;
     const auto& source = cells_.at(from);
     auto& destination = cells_.at(to);

@@ -144,7 +144,7 @@ TEST_CASE("replies that come and go say what they would alone within the cache's
                              .pass_ms = 0.2 + below(3),
                              .token_ms = 0.1,
                              .prefix_cache = has_head ? 0 : target.prefix_cache,
-                             .head = has_head ? Head::Mtp : Head::None,
+                             .head = has_head ? Head::FromFirstToken : Head::None,
                              .replies = slots});
     fixture.target.before_pass = [&](int /*pass*/) {
       REQUIRE(fixture.target.used_cells() <= target.context + target.prefix_cache + kMaxLookahead);

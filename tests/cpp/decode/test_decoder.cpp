@@ -25,7 +25,7 @@ void check_modes_agree(Time time, unsigned seeds) {
                      .most_delay_us = 1 + below(300),
                      .delay_seed = ~seed,
                      .recurrent = seed % 4 == 3,
-                     .head = has_head ? Head::Mtp : Head::None},
+                     .head = has_head ? Head::FromFirstToken : Head::None},
                     time);
     std::vector<Token> prompt = kPrompt;
     for (const Mode mode : {Mode::Ssd, Mode::Sd, Mode::Ar, Mode::Auto, Mode::Ssd}) {

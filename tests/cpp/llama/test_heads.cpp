@@ -55,15 +55,17 @@ TEST_CASE("a head drafts what llama-server drafts with the same files") {
     const std::vector<Token> tokens(std::istream_iterator<Token>(fields), {});
     const Path expected(tokens.begin() + length, tokens.end());
     for (const kernels::KernelSet* kernels : {kernels::native_kernels(), {}}) {
-      llama::ModelSettings settings{
-          .path = (folder / target_name).string(), .context = 512, .with_mtp_layers = true};
-      settings.target = llama::load_model(settings, kernels).model;
-      settings.path = (folder / head_name).string();
-      settings.is_draft = true;
-      const auto [head, why_stock] = llama::load_model(settings, kernels);
-      INFO(line, " on ", head->kernels_name());
+      const auto target =
+          llama::load_model({.path = (folder / target_name).string(), .with_mtp_layers = true},
+                            {.tokens = 512}, kernels)
+              .model;
+      const auto head =
+          llama::load_model({.path = (folder / head_name).string(), .with_mtp_layers = true},
+                            {.tokens = 512, .is_draft = true}, kernels, nullptr, target.get())
+              .model;
+      INFO(line, " on ", head->context()->kernels_name());
       const Path chain =
-          chain_of(*settings.target, *head, Tokens(tokens).first(length), length_of(expected));
+          chain_of(*target, *head, Tokens(tokens).first(length), length_of(expected));
       for (std::size_t i = 0; i < chain.size(); ++i) {
         CHECK(chain[i] == expected[i]);
       }

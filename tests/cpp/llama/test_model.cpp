@@ -11,11 +11,16 @@ namespace {
 
 const Interrupt kNever = [] { return false; };
 
-llama::LoadedModel load(const kernels::KernelSet* kernels, bool steady_shapes = false) {
+llama::Loaded load(const kernels::KernelSet* kernels, bool steady_shapes = false) {
   const char* path = std::getenv("SSD_TEST_MODEL");
   REQUIRE(path != nullptr);
-  return llama::load_model(
-      {.path = path, .context = 512, .threads = 2, .steady_shapes = steady_shapes}, kernels);
+  return llama::load_model({.path = path},
+                           {.tokens = 512, .threads = 2, .steady_shapes = steady_shapes}, kernels);
+}
+
+// Counts the passes that reused the graph of the pass before.
+int repeated_shapes(const llama::LlamaModel& model) {
+  return llama_perf_context(&model.context()->handle()).n_reused;
 }
 
 std::vector<float> copy_of(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
@@ -78,7 +83,7 @@ Comparison fork_and_adopt(llama::LlamaModel& model) {
 TEST_CASE("an adopted fork has the very logits of a fresh run" * needs_kernels()) {
   const auto [model, why_stock] = load(kernels::native_kernels());
   const auto [adopted, fresh] = fork_and_adopt(*model);
-  REQUIRE(model->batch_invariant());
+  REQUIRE(model->context()->batch_invariant());
   REQUIRE(same_bits(adopted, fresh));
 }
 
@@ -99,13 +104,13 @@ TEST_CASE("padding repeats shapes and changes no bit" * needs_kernels()) {
     KvTree kv(cache);
     std::vector<Token> text{100, 200};
     kv.evaluate_last(text, 1, kNever);
-    const int before = model->repeated_shapes();
+    const int before = repeated_shapes(*model);
     for (const std::vector<Path>& tree : trees) {
       text.push_back(300);
       kv.evaluate(text, tree, kNever);
       std::ranges::copy(kv.logits(3), std::back_inserter(logits.at(steady ? 1 : 0)));
     }
-    REQUIRE(model->repeated_shapes() - before == (steady ? 3 : 0));
+    REQUIRE(repeated_shapes(*model) - before == (steady ? 3 : 0));
   }
   REQUIRE(same_bits(logits[0], logits[1]));
 }
@@ -123,10 +128,10 @@ TEST_CASE("a smaller proposal keeps the held shape and plain decoding has none")
   REQUIRE(size_for({{}}) == 0);
   REQUIRE(size_for({{}}) == 0);
   REQUIRE(size_for({{}, {1}, {2}, {3}}) == 8);
-  const int before = model->repeated_shapes();
+  const int before = repeated_shapes(*model);
   REQUIRE(size_for({{}, {1}}) == 8);
   REQUIRE(size_for({{}}) == 8);
-  REQUIRE(model->repeated_shapes() - before == 2);
+  REQUIRE(repeated_shapes(*model) - before == 2);
 }
 
 // Simulated: the line is the one that Metal logs, from the thread that waits for it.
@@ -200,8 +205,8 @@ TEST_CASE("wrong kernels are caught at load" * needs_kernels()) {
         with_faulty_products<err_by_one_percent>(), with_faulty_attention<take_keys_for_values>(),
         with_faulty_attention<scale_by_one_percent>()}) {
     const auto [model, why_stock] = load(&kernels);
-    REQUIRE(model->kernels_name() == "stock");
-    REQUIRE(!model->batch_invariant());
+    REQUIRE(model->context()->kernels_name() == "stock");
+    REQUIRE(!model->context()->batch_invariant());
     REQUIRE(why_stock.find("disagreed") != std::string::npos);
   }
 }

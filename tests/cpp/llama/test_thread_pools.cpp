@@ -27,7 +27,7 @@ TEST_CASE("threads are pinned beside another model and freed afterwards" *
   const char* path = std::getenv("SSD_TEST_MODEL");
   REQUIRE(path != nullptr);
   const auto [model, why_stock] = llama::load_model(
-      {.path = path, .context = 64, .is_draft = true, .cores = {{allowed[0]}, {allowed[1]}}},
+      {.path = path}, {.tokens = 64, .is_draft = true, .cores = {{allowed[0]}, {allowed[1]}}},
       nullptr);
   KvCache cache(*model);
   KvTree kv(cache);

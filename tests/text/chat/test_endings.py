@@ -84,6 +84,6 @@ def test_a_closing_of_many_tokens_comes_alike_in_every_mode(tiny_draft, tmp_path
     options = {"reasoning_budget": 30, "max_tokens": 50, "seed": 2, **more}
     with Engine(path, draft=tiny_draft) as engine:
         plain, *others = (engine.generate(ASKED, mode=m, **options) for m in ("ar", "sd", "ssd"))
-        pieces = [engine._tokenizer.piece(token) for token in plain.tokens]
+        pieces = [engine._generator.model.encoder.tokenizer.piece(token) for token in plain.tokens]
     assert all(each.tokens == plain.tokens for each in others)
     assert b"</think>" in b"".join(pieces[30:41])  # a grammar first finishes the character

@@ -9,8 +9,11 @@ namespace ssd::test {
 namespace {
 
 constexpr Script kTarget{.context = 2000, .gives_states = true};
-constexpr Script kHead{
-    .context = 2000, .parameters = 0.05, .pass_ms = 0.5, .token_ms = 0.02, .head = Head::Eagle3};
+constexpr Script kHead{.context = 2000,
+                       .parameters = 0.05,
+                       .pass_ms = 0.5,
+                       .token_ms = 0.02,
+                       .head = Head::FromSecondToken};
 
 Request chain_request(std::vector<Token> prompt, int count, Mode mode) {
   Request request = request_for(std::move(prompt), count, mode);

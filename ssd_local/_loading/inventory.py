@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from .._devices.draft_trials import DraftTrial
+from .._devices.draft_trials import draft_trial_file
 from .._errors import ModelError
-from .discovery import Found
-from .gguf_file import check_gguf
-from .header import Header
-from .heads import misfit
+from .._models.discovery import Found
+from .._models.gguf_file import check_gguf
+from .._models.header import Header
+from .._models.heads import misfit
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def examine(file: Found, target: Header | None) -> Entry:
     entry = replace(entry, problem=problem or None)
     if target is None:
         return entry
-    if not why_not and (trial := DraftTrial.read(target.path, file.path)):
+    if not why_not and (trial := draft_trial_file(target.path, file.path).read()):
         entry = replace(entry, speedup=trial.speedup, verdict=str(trial))
     return replace(entry, can_draft=not why_not, why_not=why_not or None)
 
@@ -55,7 +55,7 @@ def examine(file: Found, target: Header | None) -> Entry:
 def _why_not(draft: Header, target: Header, problem: str) -> str:
     if draft.head:
         reason = misfit(draft, target)
-        return f"it is an {draft.head} head for another model: {reason}" if reason else ""
+        return f"it is an {draft.head.name} head for another model: {reason}" if reason else ""
     if problem or draft.path.samefile(target.path):
         return problem or ("" if draft.has_own_head else "it is the target")
     if draft.size >= target.size:

@@ -3,26 +3,26 @@
 import logging
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from .._devices.draft_trials import DraftTrial
+from .._devices.draft_trials import DraftTrial, draft_trial_file
 from .._devices.hardware import Hardware
 from .._errors import Error, ModelError
+from .._generation.generator import measuring
+from .._generation.reply import Reply
+from .._loading.inventory import examine
+from .._loading.loader import Loader, read_model
 from .._models.discovery import discover
-from .._models.inventory import examine
 from .._native import core
 from .._options import Loading
 from .._progress import OnProgress, Progress
-from .._text.prompt import Prompt, PromptEncoder
-from .loading import Loader, read_model
-from .preloaded import PreloadedEngine
+from .._text.prompt import Prompt
 from .questions import REPLY_TOKENS, questions_for
 
 _CONTEXT = 1024
-_TIMED_WIDTH = 4  # tokens in a usual verification
-_LEAST_SPEEDUP = 1.05  # that is worth a draft's memory
+_TIMED_WIDTH = 4  # A usual verification has this many tokens.
+_LEAST_SPEEDUP = 1.05  # A smaller gain is not worth a draft's memory.
 
 logger = logging.getLogger("ssd_local")
 
@@ -40,7 +40,7 @@ def choose_draft(
         (path for path in sizes if 2 * sizes[path] <= header.size), key=sizes.__getitem__
     )
 
-    saved = {draft: DraftTrial.read(target, draft) for draft in drafts}
+    saved = {draft: draft_trial_file(target, draft).read() for draft in drafts}
     trials = {
         draft: trial
         for draft, trial in saved.items()
@@ -49,7 +49,7 @@ def choose_draft(
     untried = [draft for draft in drafts if draft not in trials]
     for draft, trial in _try_drafts(hardware, target, untried, options, on_progress):
         trials[draft] = trial
-        trial.write(target, draft)
+        draft_trial_file(target, draft).write(trial)
 
     if not trials:
         logger.info("No file here can draft for %s and is half its size or less.", target.name)
@@ -85,7 +85,7 @@ def _try_drafts(
         on_progress(Progress("measure", target.name, done, 1 + len(drafts)))
 
     report(0)
-    recording = _Recording(loader, options)
+    recording = _Recording(loader)
     for done, draft in enumerate(drafts, 1):
         report(done)
         try:
@@ -101,50 +101,51 @@ class _Recording:
     Only for a head, which needs its hidden states, does it answer again.
     """
 
-    def __init__(self, loader: Loader, options: Loading) -> None:
-        self._loader, self._options = loader, options
-        self._target = loader.load_target(options.kernels)
-        self._encoder = PromptEncoder(self._target, options.chat_template)
+    def __init__(self, loader: Loader) -> None:
+        self._loader, self._model = loader, loader.load_target()
+        self._target = self._model.target
         self._replies: list[tuple[Prompt, list[int], int]] = []
         passes: list[float] = []
-        with self._engine(None) as engine:
-            for prompt in questions_for(engine):
-                tokens = engine.encode(prompt)
-                stream = engine.stream(prompt, mode="ar", temperature=0, max_tokens=REPLY_TOKENS)
-                reply = stream._read_to_end().tokens
-                self._replies.append((prompt, tokens + reply, len(reply)))
-                passes += _seconds(stream._summary(), "verifying")
+        options = {"mode": "ar", "temperature": 0, "max_tokens": REPLY_TOKENS}
+        with measuring(self._model) as generator:
+            for prompt in questions_for(self._model):
+                request = generator.request(prompt, options)
+                tokens, reply = generator.encode(request), generator.start(request)
+                written = reply.read_to_end().tokens
+                self._replies.append((prompt, tokens + written, len(written)))
+                passes += _seconds(reply, "verifying")
 
-        # The quickest passes, so that a busy moment decides nothing.
+        # Only the quickest passes count, so that a busy moment decides nothing.
         self._pass_seconds = min(passes, default=0)
         wide = min(self._time_pass(tokens[:_TIMED_WIDTH]) for _ in range(5))
         self._token_cost = max(0, wide / (self._pass_seconds or wide) - 1) / (_TIMED_WIDTH - 1)
 
     def try_draft(self, path: Path) -> DraftTrial:
-        draft = self._loader.load_draft(path, self._target, self._options.kernels)
+        model = self._loader.add_draft(self._model, path)
         replay = core.SimulatedTarget(self._target)
+        if not (model.draft and model.draft.is_head):
+            model = replace(model, simulated_target=replay)
         accepted = drafted = 0
         steps: list[float] = []
-        with self._engine(draft, None if draft.is_head else replay) as engine:
+        options = {"mode": "sd", "lookahead": 1, "lookup": False, "temperature": 0}
+        with measuring(model) as generator:
             for prompt, tokens, length in self._replies:
                 if length == 0:
                     continue
                 replay.load(tokens, 0)
-                stream = engine.stream(
-                    prompt, mode="sd", lookahead=1, lookup=False, temperature=0, max_tokens=length
-                )
-                stats = stream._read_to_end().stats
+                reply = generator.start(generator.request(prompt, options | {"max_tokens": length}))
+                stats = reply.read_to_end().stats
                 accepted += stats.accepted_tokens
                 drafted += stats.drafted_tokens
-                steps += _seconds(stream._summary(), "drafting")
+                steps += _seconds(reply, "drafting")
         if not (drafted and steps and self._pass_seconds):
             raise ModelError("It made no guess at the target's replies.")
         return DraftTrial(
             acceptance=accepted / drafted,
             step_cost=min(steps) / self._pass_seconds,
             token_cost=self._token_cost,
-            looks_ahead=not (draft.is_head or draft.vocabulary.matches(self._target.vocabulary)),
-            hardware=self._options.hardware,
+            looks_ahead=model.draft_encoder is not None,
+            hardware=model.options.hardware,
         )
 
     def _time_pass(self, tokens: list[int]) -> float:
@@ -152,16 +153,8 @@ class _Recording:
         self._target.logits(tokens, batch=len(tokens))
         return time.perf_counter() - began
 
-    @contextmanager
-    def _engine(
-        self, draft: core.Model | None, replay: core.SimulatedTarget | None = None
-    ) -> Iterator[PreloadedEngine]:
-        models = self._loader.combine(self._target, draft, self._encoder, self._options)
-        with PreloadedEngine(replace(models, simulated_target=replay)) as engine:
-            yield engine
-            engine.reset()
 
-
-def _seconds(summary: core.Summary | None, kind: str) -> list[float]:
+def _seconds(reply: Reply, kind: str) -> list[float]:
+    summary = reply.summary()
     assert summary is not None
     return [each.end - each.begin for each in summary.timeline if each.kind.name == kind]

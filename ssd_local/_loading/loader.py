@@ -1,10 +1,10 @@
-"""From GGUF files to models that can work together, each on its devices."""
+"""Checks that GGUF files can work together, places them on devices, and loads them."""
 
 import logging
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,7 +14,6 @@ from .._devices.kernel_choice import prefer_our_kernels
 from .._devices.placement import LayerSplit, candidates
 from .._devices.placement_trials import PlacementTrials
 from .._devices.report import describe
-from .._devices.threads import ThreadLayouts, thread_layouts
 from .._errors import DeviceError, ModelError
 from .._models import ModelName, locate
 from .._models.header import Header
@@ -23,6 +22,7 @@ from .._native import core, forwarding_log
 from .._options import Loading, Speculation
 from .._progress import OnProgress, Progress, ignore_progress
 from .._text.prompt import PromptEncoder
+from .loaded_model import LoadedModel
 
 _GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
 _OUT_OF_MEMORY = re.compile(r"\balloc|bad_alloc|\bmemory\b|mmap failed")
@@ -30,30 +30,12 @@ _OUT_OF_MEMORY = re.compile(r"\balloc|bad_alloc|\bmemory\b|mmap failed")
 logger = logging.getLogger("ssd_local")
 
 
-@dataclass(frozen=True)
-class Models:
-    """What an engine runs on."""
-
-    path: Path
-    """The target's."""
-    target: core.Model
-    draft: core.Model | None
-    encoder: PromptEncoder
-    draft_encoder: PromptEncoder | None
-    """Only for a draft whose vocabulary is not the target's."""
-    threads_for: Callable[[str], ThreadLayouts]
-    """By mode."""
-    on_cpu: bool
-    simulated_target: core.SimulatedTarget | None = None
-    """If there is one, it runs the target's passes."""
-
-
 def read_model(path: Path, drafts_for: Header | None = None) -> Header:
     header = Header(path)
     if header.head and drafts_for:
         if reason := misfit(header, drafts_for):
             raise ModelError(
-                f"{path} is an {header.head} head for another model: {reason}. "
+                f"{path} is an {header.head.name} head for another model: {reason}. "
                 "Name the head that was made for this target, or a whole model."
             )
     elif what := header.what_else():
@@ -76,8 +58,8 @@ def _adapter_for(target: Header, name: ModelName) -> Path:
 class Loader:
     """Checks and places the models at once, and loads them when asked.
 
-    Several drafts all go where the largest would. `placement` starts as the best of `candidates`
-    by earlier `trials`, which are `None` if there is nothing to choose.
+    If there are several drafts, each goes where the largest would. `placement` starts as the one of
+    `candidates` that was fastest in earlier `trials`. With one candidate there are no trials.
     """
 
     def __init__(
@@ -86,7 +68,6 @@ class Loader:
         self._hardware = hardware
         self._options = options
         self._cores = hardware.machine.cores
-        self._threads = self._cores.threads(options.threads)
         self._target = target
         self.drafts = drafts
         self.mode = mode
@@ -98,9 +79,7 @@ class Loader:
         self._sharing = {other.path for other in others if shares_weights(other, header)}
         self._own_heads = {other.path for other in others if is_own_head(other, header)}
         context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
-        self._prefix_cache = (
-            context if options.prefix_cache == "auto" else int(options.prefix_cache)
-        )
+        self._prefix_cache = context if options.prefix_cache == "auto" else options.prefix_cache
         footprints = {
             draft.path: footprint_of(draft, options.ctx_size, "draft", self._prefix_cache)
             for draft in others
@@ -131,75 +110,49 @@ class Loader:
                 "target does. Leave out draft_device and draft_gpu_layers."
             )
 
-    def load(self, on_progress: OnProgress) -> Models:
-        """The target and its one draft. If the draft does not load, the target goes on alone."""
-        options, placement, mode, draft = self._options, self.placement, self.mode, None
-        target = self.load_target(options.kernels, on_progress)
-        if self.drafts:
-            try:
-                draft = self.load_draft(self.drafts[0], target, options.kernels, on_progress)
-            except (DeviceError, ModelError) as error:
-                logger.warning("The target goes on without its draft. %s", error)
-                placement = replace(placement, draft=None)
-                mode = Speculation(mode=mode).without_draft().mode
+    def load(self, on_progress: OnProgress) -> LoadedModel:
+        """Loads the target and its one draft. If the draft fails, the target goes on alone."""
+        model, mode = self.load_target(on_progress), self.mode
+        try:
+            model = self.add_draft(model, self.drafts[0], on_progress) if self.drafts else model
+        except (DeviceError, ModelError) as error:
+            logger.warning("The target goes on without its draft. %s", error)
+            model = replace(model, placement=replace(model.placement, draft=None))
+            mode = Speculation(mode=mode).without_draft().mode
 
-        kernels = {"target": target.kernels, "draft": draft.kernels if draft else ""}
-        logger.info("Mode %s: %s.", mode, describe(placement, self._cores, options, mode, kernels))
-        return self.combine(target, draft, PromptEncoder(target, options.chat_template), options)
+        kernels = {
+            "target": model.target.kernels,
+            "draft": model.draft.kernels if model.draft else "",
+        }
+        described = describe(model.placement, self._cores, self._options, mode, kernels)
+        logger.info("Mode %s: %s.", mode, described)
+        return model
 
-    def load_pair(self) -> Models:
-        """Both models or an error, with nothing logged."""
-        options = self._options
-        target = self.load_target(options.kernels)
-        draft = self.load_draft(self.drafts[0], target, options.kernels)
-        return self.combine(target, draft, PromptEncoder(target, options.chat_template), options)
+    def load_target(
+        self, on_progress: OnProgress = ignore_progress, kernels: str | None = None
+    ) -> LoadedModel:
+        options = self._options.updated({"kernels": kernels})
+        target = self._load(self._target, self.placement.target, options, on_progress)
+        encoder = PromptEncoder(target, options.chat_template)
+        return LoadedModel(self._target, target, encoder, options, self.placement, self._cores)
 
-    def combine(
-        self, target: core.Model, draft: core.Model | None, encoder: PromptEncoder, options: Loading
-    ) -> Models:
-        """`options` gives the thread counts, which may differ from those at loading."""
-
-        def threads_for(mode: str) -> ThreadLayouts:
-            counts = options.threads, options.draft_threads
-            offloaded = self.placement.offloaded
-            return thread_layouts(mode, draft is not None, *counts, self._cores, offloaded)
-
-        draft_encoder = None
-        if (
-            draft is not None
-            and not draft.is_head
-            and not draft.vocabulary.matches(target.vocabulary)
-        ):
-            draft_encoder = PromptEncoder(draft)
-        return Models(
-            self._target, target, draft, encoder, draft_encoder, threads_for, self.placement.on_cpu
-        )
-
-    def load_target(self, kernels: str, on_progress: OnProgress = ignore_progress) -> core.Model:
-        split, context = self.placement.target, self._options.ctx_size
-        return self._load(self._target, split, context, False, kernels, on_progress)
-
-    def load_draft(
-        self,
-        path: Path,
-        target: core.Model,
-        kernels: str,
-        on_progress: OnProgress = ignore_progress,
-    ) -> core.Model:
-        split = self.placement.draft
+    def add_draft(
+        self, model: LoadedModel, path: Path, on_progress: OnProgress = ignore_progress
+    ) -> LoadedModel:
+        """Returns a model that shares the target of `model`."""
+        split, target, options = self.placement.draft, model.target, model.options
         assert split is not None
         if path in self._sharing:
             split = self.placement.target.at_output()
-            kernels = "stock" if target.kernels == "stock" else kernels
-        return self._load(
-            self._target if path in self._own_heads else path,
-            split.resized(self._draft_layers[path]),
-            target.context,
-            True,
-            kernels,
-            on_progress,
-            head_for=target if path in self._heads else None,
+            options = options.replace(kernels="stock") if target.kernels == "stock" else options
+        options = options.replace(
+            ctx_size=max(2, target.context), from_disk=False, cache_type="f16"
         )
+        draft = self._load(
+            path, split.resized(self._draft_layers[path]), options, on_progress, target
+        )
+        is_alike = draft.is_head or draft.vocabulary.matches(target.vocabulary)
+        return replace(model, draft=draft, draft_encoder=None if is_alike else PromptEncoder(draft))
 
     @cached_property
     def _prefers_ours(self) -> bool:
@@ -209,44 +162,46 @@ class Loader:
         self,
         path: Path,
         split: LayerSplit,
-        context: int,
-        as_draft: bool,
-        kernels: str,
+        options: Loading,
         on_progress: OnProgress,
-        head_for: core.Model | None = None,
+        drafts_for: core.Model | None = None,
     ) -> core.Model:
         def report(percent: float) -> None:
             on_progress(Progress("load", path.name, int(percent), 100))
 
         report(0)
-        options = self._options
-        from_disk = options.from_disk and not as_draft
-        ours = kernels == "auto" and split.uses_cpu and not from_disk and self._prefers_ours
-        at_once = (options.threads or 0) + (options.draft_threads or 0)
+        as_draft = drafts_for is not None
+        head_for = drafts_for if path in self._heads else None
+        if as_draft and path in self._own_heads:
+            path = self._target
         # llama.cpp may count more layers than the file shows, and would leave those to the CPU.
         scale = 1 if split.cpu_layers else 100
-        offloads = [core.Offload(self._hardware.handle(to), scale * n) for to, n in split.offloads]
-        share = 50 if ours else 99  # percent for llama.cpp's loading; the rest is our repacking
+        weights = core.WeightsSettings(
+            os.fsencode(path),
+            [core.Offload(self._hardware.handle(to), scale * n) for to, n in split.offloads],
+            split.cpu_experts,
+            options.from_disk,
+            with_mtp_layers=head_for is not None if as_draft else bool(self._own_heads),
+        )
+        at_once = (options.threads or 0) + (options.draft_threads or 0)
+        context = core.ContextSettings(
+            options.ctx_size,
+            is_draft=as_draft,
+            threads=self._cores.threads(options.threads),
+            cores=self._cores.to_pin(at_once) if options.pin_threads else (),
+            lora=b"" if as_draft else os.fsencode(self._adapter or ""),
+            steady_shapes=_wants_steady_shapes(split),
+            prefix_cache=self._prefix_cache,
+            q8_cache=options.cache_type == "q8_0",
+            replies=options.parallel,
+        )
+        may_be_ours = options.kernels == "auto" and split.uses_cpu and not options.from_disk
+        ours = may_be_ours and self._prefers_ours
+        share = 50 if ours else 99  # The rest of the progress is our repacking.
         try:
             with forwarding_log():
                 model, why_stock = core.load(
-                    os.fsencode(path),
-                    context,
-                    as_draft,
-                    self._threads,
-                    ours,
-                    offloads,
-                    self._cores.to_pin(at_once) if options.pin_threads else (),
-                    _wants_steady_shapes(split),
-                    self._prefix_cache,
-                    lambda read: report(share * read),
-                    with_mtp_layers=head_for is not None if as_draft else bool(self._own_heads),
-                    target=head_for,
-                    q8_cache=options.cache_type == "q8_0" and not as_draft,
-                    cpu_experts=split.cpu_experts,
-                    from_disk=from_disk,
-                    parallel=options.parallel,
-                    lora=b"" if as_draft else os.fsencode(self._adapter or ""),
+                    weights, context, ours, lambda read: report(share * read), head_for
                 )
         except ConnectionError as error:
             raise DeviceError(f"{path} does not load: {error}. Start it again.") from error

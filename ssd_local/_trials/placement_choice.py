@@ -6,10 +6,11 @@ from statistics import median
 
 from .._devices.placement_trials import MODES, Speeds
 from .._errors import Error
+from .._generation.generator import measuring
+from .._loading.loaded_model import LoadedModel
+from .._loading.loader import Loader
 from .._options.speculation import Mode
 from .._progress import OnProgress, Progress
-from .loading import Loader, Models
-from .preloaded import PreloadedEngine
 from .questions import REPLY_TOKENS, questions_for
 
 _SECONDS_FOR_A_REPLY = 2
@@ -27,7 +28,7 @@ def choose_placement(loader: Loader, on_progress: OnProgress) -> None:
         on_progress(Progress("place", name, done, len(untried)))
         loader.placement = placement
         try:
-            trials.add(placement, _speeds(loader.load_pair()))
+            trials.add(placement, _speeds(loader))
         except Error as error:
             logger.info("The draft was not measured on %s. %s", placement.draft, error)
     if untried:
@@ -40,22 +41,22 @@ def choose_placement(loader: Loader, on_progress: OnProgress) -> None:
     )
 
 
-def _speeds(models: Models) -> Speeds:
-    return {mode: _speed(models, mode) for mode in MODES}
+def _speeds(loader: Loader) -> Speeds:
+    model = loader.add_draft(loader.load_target(), loader.drafts[0])
+    return {mode: _speed(model, mode) for mode in MODES}
 
 
-def _speed(models: Models, mode: Mode) -> float:
-    """The median of several replies, so that one busy moment decides nothing."""
-    speeds = []
-    with PreloadedEngine(models) as engine:
-        for prompt in questions_for(engine):
-            with engine.stream(prompt, mode=mode, temperature=0, max_tokens=REPLY_TOKENS) as stream:
+def _speed(model: LoadedModel, mode: Mode) -> float:
+    """Returns the median of several replies, so that one busy moment decides nothing."""
+    speeds, options = [], {"mode": mode, "temperature": 0, "max_tokens": REPLY_TOKENS}
+    with measuring(model) as generator:
+        for prompt in questions_for(model):
+            with generator.start(generator.request(prompt, options)) as reply:
                 deadline = None
-                for _ in stream:
+                for _ in reply:
                     deadline = deadline or time.monotonic() + _SECONDS_FOR_A_REPLY
                     if time.monotonic() > deadline:
                         break
-            assert stream.result is not None
-            speeds.append(stream.result.stats.tokens_per_second)
-        engine.reset()
+            assert reply.result is not None
+            speeds.append(reply.result.stats.tokens_per_second)
     return median(speeds)

@@ -1,24 +1,35 @@
-"""From checked options to what the extension takes."""
+"""The one request that every front end makes, and its translation for the extension."""
 
 from contextlib import suppress
+from typing import NamedTuple
 
-from .._devices.threads import ThreadLayouts
 from .._errors import PromptError, PromptTooLongError
+from .._loading.loaded_model import LoadedModel
 from .._native import core
 from .._options import Chat, Sampling, Speculation
 from .._options.speculation import MAX_BRANCHES, MAX_LOOKAHEAD, USUAL_ACCEPT_TOP_K
-from .._text.prompt import Prompt, PromptEncoder, is_token_ids
+from .._text.prompt import EncodedPrompt, Prompt, TemplateOptions, is_token_ids
+from .._text.reply import ReplyRules
 
 _WINDOWS = ("repeat_last_n", "count_last_n", "dry_penalty_last_n")
-_USUAL_BREAKERS = ("\n", ":", '"', "*")  # llama.cpp's
+_USUAL_BREAKERS = ("\n", ":", '"', "*")  # These are llama.cpp's.
 
 
-def room_after(prompt: list[int], context: int, ctx_size: int) -> int:
-    """`context` is what the model has of the `ctx_size` that was asked for."""
+class Request(NamedTuple):
+    prompt: Prompt
+    sampling: Sampling
+    speculation: Speculation
+    chat: Chat = Chat()
+    template_options: TemplateOptions | None = None
+
+
+def room_after(prompt: list[int], model: LoadedModel) -> int:
+    """Raises `PromptTooLongError` if there is none."""
+    context = model.context
     if len(prompt) >= context:
         remedy = (
             "The model was trained for no more, so shorten the prompt."
-            if context < ctx_size
+            if context < model.options.ctx_size
             else "Shorten the prompt, or raise ctx_size (--ctx-size)."
         )
         error = PromptTooLongError(
@@ -30,30 +41,27 @@ def room_after(prompt: list[int], context: int, ctx_size: int) -> int:
     return context - len(prompt)
 
 
-def draft_prompt(
-    encoder: PromptEncoder | None, prompt: Prompt, chat: Chat, target_tokens: list[int]
-) -> core.DraftPrompt:
-    """For a draft with another vocabulary. It reads the prompt in its own template, if it can."""
-    if encoder is None:
+def _draft_prompt(request: Request, model: LoadedModel, target_tokens: int) -> core.DraftPrompt:
+    """A draft with another vocabulary reads the prompt in its own template, if it can."""
+    if (encoder := model.draft_encoder) is None or request.speculation.mode == "ar":
         return core.DraftPrompt([], 0)
-    if not is_token_ids(prompt):
+    if not is_token_ids(request.prompt):
         with suppress(PromptError):
-            return core.DraftPrompt(encoder.encode(prompt, chat=chat).tokens, len(target_tokens))
+            own = encoder.encode(request.prompt, chat=request.chat).tokens
+            return core.DraftPrompt(own, target_tokens)
     return core.DraftPrompt(encoder.encode("\n").tokens, 0)
 
 
 def native_request(
-    prompt: list[int],
-    for_draft: core.DraftPrompt,
-    room: int,
-    sampling: Sampling,
-    speculation: Speculation,
-    threads: ThreadLayouts,
+    request: Request,
+    encoded: EncodedPrompt,
+    model: LoadedModel,
+    rules: ReplyRules,
     wants_timeline: bool,
-    grammar: core.Grammar | None,
-    spellings: dict[int, str],
-    markup: core.Markup,
 ) -> core.Request:
+    sampling, speculation, prompt = request.sampling, request.speculation, encoded.tokens
+    room = room_after(prompt, model)
+    threads = model.threads_for(speculation.mode)
     options = core.SpeculationOptions(
         mode=core.Mode.__members__[speculation.mode],
         lookahead=speculation.lookahead or MAX_LOOKAHEAD,
@@ -76,10 +84,10 @@ def native_request(
         wants_timeline=wants_timeline,
         logprobs=sampling.logprobs,
         wants_logits=sampling.logits,
-        draft_prompt=for_draft,
-        grammar=grammar,
-        spellings=spellings,
-        markup=markup,
+        draft_prompt=_draft_prompt(request, model, len(prompt)),
+        grammar=rules.grammar(encoded, sampling, request.chat),
+        spellings=rules.spellings(encoded, sampling, request.chat),
+        markup=rules.markup(encoded, sampling, request.chat),
     )
 
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from .._options import Sampling
 
-# Our options, by their GGUF keys.
+# These map GGUF keys to our options.
 _OPTIONS = {
     "temp": "temperature",
     "top_k": "top_k",

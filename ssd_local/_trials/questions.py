@@ -1,8 +1,8 @@
 """What models are asked in the short measurements at load."""
 
 from .._errors import PromptError
+from .._loading.loaded_model import LoadedModel
 from .._text.prompt import Prompt
-from .preloaded import PreloadedEngine
 
 REPLY_TOKENS = 48
 _QUESTIONS = (
@@ -12,9 +12,9 @@ _QUESTIONS = (
 )
 
 
-def questions_for(engine: PreloadedEngine) -> list[Prompt]:
+def questions_for(model: LoadedModel) -> list[Prompt]:
     try:
-        engine.encode([{"role": "user", "content": _QUESTIONS[0]}])
-    except PromptError:  # it has no chat template
+        model.encoder.encode([{"role": "user", "content": _QUESTIONS[0]}])
+    except PromptError:  # The model has no chat template.
         return list(_QUESTIONS)
     return [[{"role": "user", "content": question}] for question in _QUESTIONS]

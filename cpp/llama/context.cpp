@@ -1,0 +1,138 @@
+#include "llama/context.h"
+
+#include <stdexcept>
+
+#include "llama/aborts.h"
+#include "llama/log.h"
+#include "llama/probe.h"
+
+namespace ssd::llama {
+namespace {
+
+constexpr int kAborted = 2;
+
+// The adapter lives as long as the weights.
+void apply_adapter(const std::string& path, const Weights& weights, llama_context& context) {
+  const LogCapture log;
+  llama_adapter_lora* adapter = llama_adapter_lora_init(weights.handle(), path.c_str());
+  float scale = 1;
+  if (adapter == nullptr || llama_set_adapters_lora(&context, &adapter, 1, &scale) != 0) {
+    throw std::runtime_error("its adapter was refused: " + log.first_error());
+  }
+}
+
+} // namespace
+
+Context::Context(const ContextParts& parts, llama_context_params params,
+                 std::shared_ptr<Context> parent)
+    : parent_(std::move(parent)), weights_(parts.weights),
+      pools_(parts.settings.cores, parts.settings.is_draft),
+      threads_{.count = parts.settings.threads} {
+  if (parts.kernels != nullptr) {
+    // llama.cpp may copy a cache to a device or into a checkpoint, and then needs its own layout.
+    const bool is_copied =
+        weights_->is_offloaded() || (!parent_ && weights_->has_recurrent_layers());
+    hook_ = std::make_unique<kernels::GraphHook>(*parts.kernels, !is_copied);
+    params.cb_eval = kernels::GraphHook::on_node;
+    params.cb_eval_user_data = hook_.get();
+    if (!weights_->is_offloaded() && !parent_) {
+      release_mapped_weights(*weights_->handle());
+    }
+  }
+  params.type_k = params.type_v = parts.settings.q8_cache ? GGML_TYPE_Q8_0 : GGML_TYPE_F16;
+  params.ctx_other = parent_ ? &parent_->handle() : nullptr;
+  params.n_threads = params.n_threads_batch = threads_.count;
+  params.op_offload = weights_->is_offloaded(); // The device then does all of a long prefill.
+  params.abort_callback_data = this;
+  params.abort_callback = [](void* context) {
+    const Interrupt* interrupt = static_cast<Context*>(context)->interrupt_;
+    return interrupt != nullptr && (*interrupt)();
+  };
+
+  const LogCapture log;
+  const AssertionsThrow assertions;
+  context_.reset(llama_init_from_model(weights_->handle(), params));
+  weights_->check_workers();
+  if (!context_) {
+    throw std::runtime_error("no context of " + std::to_string(parts.settings.tokens) +
+                             " tokens could be made: " + log.first_error());
+  }
+  if (!parts.settings.lora.empty()) {
+    apply_adapter(parts.settings.lora, *weights_, *context_);
+  }
+}
+
+bool Context::activate_kernels() {
+  return hook_->activate(threads_.count, parent_ ? parent_->hook_.get() : nullptr);
+}
+
+void Context::set_window(int tokens) {
+  if (hook_) {
+    hook_->set_window(tokens);
+  }
+}
+
+bool Context::run(const Process& process, const Interrupt& interrupt) {
+  weights_->check_workers();
+  const LogCapture log;
+  int status = 0;
+  if (hook_ && hook_->is_active()) {
+    status = run_on_our_kernels(process, interrupt);
+  } else {
+    pools_.prepare(threads_, threads_.count, *context_);
+    status = run_until(process, interrupt);
+  }
+  weights_->check_workers();
+  if (status != 0 && status != kAborted) {
+    throw std::runtime_error("llama.cpp failed with status " + std::to_string(status) + ": " +
+                             log.first_error());
+  }
+  // Metal reports a failed pass only in the log, and leaves the logits of the pass before.
+  if (status == 0 && log.first_error().find("command buffer") != std::string::npos) {
+    throw std::runtime_error("the GPU failed, perhaps for lack of memory: " + log.first_error());
+  }
+  return status == 0;
+}
+
+int Context::run_until(const Process& process, const Interrupt& interrupt) {
+  interrupt_ = &interrupt;
+  const int status = process();
+  interrupt_ = nullptr;
+  return status;
+}
+
+// llama.cpp's threads meet at a barrier after every node, so it gets only one thread unless the
+// graph has heavy nodes that are not ours.
+int Context::run_on_our_kernels(const Process& process, const Interrupt& interrupt) {
+  const int stock_threads = hook_->leaves_heavy_nodes() ? threads_.count : 1;
+  kernels::Team& team = pools_.prepare(threads_, stock_threads, *context_);
+  hook_->begin_pass(team, interrupt);
+  int status = 0;
+  try {
+    if (stock_threads == 1) {
+      team.wake_helpers();
+    }
+    status = run_until(process, [&] { return team.stopped() || interrupt(); });
+  } catch (...) {
+    team.finish();
+    throw;
+  }
+  team.finish();
+  return status;
+}
+
+void Context::end_helpers() {
+  if (const std::unique_lock lock(pass_mutex_, std::try_to_lock); lock) {
+    pools_.end_helpers();
+  }
+}
+
+bool Context::free_unless_in_a_pass() {
+  const std::unique_lock lock(pass_mutex_, std::try_to_lock);
+  if (lock) {
+    context_.reset();
+  }
+  return lock.owns_lock();
+}
+
+} // namespace ssd::llama

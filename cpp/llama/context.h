@@ -1,0 +1,83 @@
+// A llama.cpp context on loaded weights, with the threads and the kernels that run its passes. It
+// does not know what the passes are for.
+#pragma once
+
+#include <llama-cpp.h>
+
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "kernels/graph_hook.h"
+#include "llama/thread_pools.h"
+#include "llama/weights.h"
+
+namespace ssd::llama {
+
+struct ContextSettings {
+  int tokens = 0; // This is cut to the length that the model was trained for.
+  bool is_draft = false;
+  int threads = 1;
+  // NOLINTBEGIN(readability-redundant-member-init): GCC would warn of the missing fields
+  std::vector<Core> cores = {}; // Threads are pinned within these, if there are any.
+  std::string lora = {};
+  // NOLINTEND(readability-redundant-member-init)
+  bool steady_shapes = false;
+  int prefix_cache = 0;
+  bool q8_cache = false;
+  int replies = 1;
+};
+
+// All that a context is made from.
+struct ContextParts {
+  std::shared_ptr<Weights> weights;
+  ContextSettings settings;
+  const kernels::KernelSet* kernels = nullptr; // If it is set, activate_kernels() must be called.
+};
+
+class Context {
+public:
+  // The context may borrow tensors from `parent`, which may be null. Throws std::runtime_error.
+  Context(const ContextParts& parts, llama_context_params params, std::shared_ptr<Context> parent);
+
+  [[nodiscard]] llama_context& handle() const { return *context_; }
+  [[nodiscard]] const std::shared_ptr<Weights>& weights() const { return weights_; }
+
+  void set_threads(PassThreads threads) { threads_ = threads; }
+  void set_window(int tokens);
+  // The lock must be held for the whole of a pass.
+  [[nodiscard]] std::unique_lock<std::mutex> begin_pass() { return std::unique_lock(pass_mutex_); }
+  // `process` calls llama_process and returns its status. The result is false after an interrupt.
+  // Throws std::runtime_error.
+  using Process = std::function<int()>;
+  bool run(const Process& process, const Interrupt& interrupt);
+
+  // Call this after one pass, with the cache emptied again. It returns false if the kernels fail
+  // their check, and the weights must then be loaded again for llama.cpp's kernels.
+  [[nodiscard]] bool activate_kernels();
+  [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
+  [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
+
+  // Any thread may call these two. They do nothing during a pass, which may have stalled.
+  void end_helpers();
+  // This is for the process's exit. Once it has returned true, the context can only be destroyed.
+  bool free_unless_in_a_pass();
+
+private:
+  int run_on_our_kernels(const Process& process, const Interrupt& interrupt);
+  int run_until(const Process& process, const Interrupt& interrupt);
+
+  // Each of these must outlive those after it.
+  std::shared_ptr<Context> parent_;
+  std::shared_ptr<Weights> weights_;
+  ThreadPools pools_;
+  std::unique_ptr<kernels::GraphHook> hook_;
+  llama_context_ptr context_;
+
+  PassThreads threads_;
+  std::mutex pass_mutex_;
+  const Interrupt* interrupt_ = nullptr; // It is set only during a pass.
+};
+
+} // namespace ssd::llama

@@ -1,0 +1,84 @@
+#include "llama/context_plan.h"
+
+#include <algorithm>
+
+#include "kernels/graph_nodes.h"
+
+namespace ssd::llama {
+namespace {
+
+constexpr int kBatch = 512;
+// On the CPU a longer pass makes prefill no faster, and makes a cancellation wait longer.
+constexpr int kCpuBatch = 128;
+// From 32 tokens on, llama.cpp hands the CPU's products to BLAS, or to a GPU, which must then be
+// sent the weights.
+constexpr int kLongestKeptOnCpu = 31;
+constexpr int kPipelinedBatches = 4; // Several GPUs overlap only on the batches of one pass.
+
+int longest_pass(const ContextParts& parts, Head head) {
+  const Weights& weights = *parts.weights;
+  if (!weights.is_offloaded()) {
+    const bool avoids_blas = parts.kernels != nullptr && kernels::accelerator() != nullptr;
+    return avoids_blas ? kLongestKeptOnCpu : kCpuBatch;
+  }
+  if (head != Head::None) {
+    return kCpuBatch;
+  }
+  const bool pipelines = weights.settings().offloads.size() > 1 && !weights.uses_cpu() &&
+                         !weights.has_recurrent_layers();
+  return kBatch * (pipelines ? kPipelinedBatches : 1);
+}
+
+ModelLimits limits_for(const ContextParts& parts, Head head) {
+  const auto& [weights, settings, kernels] = parts;
+  const int trained = llama_model_n_ctx_train(weights->handle());
+  // A hybrid model's head has only attention.
+  const bool recurrent = head == Head::None && weights->has_recurrent_layers();
+  const int states = settings.is_draft ? 1 + kWidestStep : 1;
+  const int batch = longest_pass(parts, head);
+  const int widest = weights->is_offloaded() && weights->uses_cpu() ? kLongestKeptOnCpu : batch;
+  ModelLimits limits{.vocabulary = weights->vocabulary().size(),
+                     .context = trained > 0 ? std::min(settings.tokens, trained) : settings.tokens,
+                     .batch = batch,
+                     .sequences = recurrent ? states : kMaxSequences,
+                     .proposal = std::min(kMaxLookahead, widest - 1),
+                     .parameters = static_cast<double>(llama_model_n_params(weights->handle())),
+                     .prefix_cache = settings.prefix_cache,
+                     .experts_used = weights->experts_used(),
+                     .recurrent = recurrent,
+                     .head = head,
+                     .replies = recurrent ? 1 : std::clamp(settings.replies, 1, kMaxReplies)};
+  limits.prefix_cache = limits.prefix_cache_sequences() > 0 ? limits.prefix_cache : 0;
+  return limits;
+}
+
+} // namespace
+
+ContextPlan plan_context(const ContextParts& parts, Head head) {
+  const ModelLimits limits = limits_for(parts, head);
+  const bool is_draft = parts.settings.is_draft;
+  const bool slides = !limits.recurrent && llama_model_n_swa(parts.weights->handle()) > 0;
+  const bool is_padded = parts.settings.steady_shapes && !limits.recurrent;
+  const Padding steady = is_draft ? Padding::DraftSteps : Padding::Proposals;
+  const BatchStyle style{.sequences = limits.sequences,
+                         .ids_per_sequence = slides ? 2 : 1,
+                         .padding = is_padded ? steady : Padding::None,
+                         .prefix_cache_sequences = limits.prefix_cache_sequences()};
+
+  // A target's tree is one proposal, and a draft's has a long path in every sequence.
+  const int tree_cells = is_draft ? kMaxSequences * kMaxDepth : limits.sequences - 1;
+  const int padding_cells = is_padded ? kLargestPadded : 0;
+  llama_context_params params = llama_context_default_params();
+  params.n_ctx =
+      std::max(kBatch, limits.context + tree_cells + limits.prefix_cache + padding_cells);
+  params.n_ubatch = head != Head::None ? kCpuBatch : kBatch;
+  params.n_batch = std::max<int>(static_cast<int>(params.n_ubatch), limits.batch);
+  params.n_seq_max = style.ids();
+  params.n_rs_seq = limits.sequences == 1 ? kSnapshots : 0;
+  params.n_outputs_max = std::max(1 + kMaxLookahead, style.ids());
+  params.kv_unified = true; // Sequences can then share cells.
+  params.swa_full = true;
+  return {.limits = limits, .style = style, .params = params};
+}
+
+} // namespace ssd::llama

@@ -1,0 +1,1 @@
+"""Replies from a `LoadedModel`. The public `Engine` and every front end are built on this."""

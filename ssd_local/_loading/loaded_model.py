@@ -1,0 +1,46 @@
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .._cores import Cores
+from .._devices.placement import Placement
+from .._devices.threads import Layout, ThreadLayouts, thread_layouts
+from .._native import core
+from .._options import Loading
+from .._text.prompt import PromptEncoder
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    """A target, and perhaps its draft, on their devices. One `Generator` at a time may use it."""
+
+    path: Path
+    target: core.Model
+    encoder: PromptEncoder
+    options: Loading
+    """Its thread counts may be replaced after loading."""
+    placement: Placement
+    cores: Cores
+    draft: core.Model | None = None
+    draft_encoder: PromptEncoder | None = None
+    """Only a draft with another vocabulary than the target's has one."""
+    lacks_its_draft: bool = False
+    """A draft was asked for, but it did not load or none would pay."""
+    simulated_target: core.SimulatedTarget | None = None
+    """If there is one, it runs the target's passes."""
+    devices: ExitStack = field(default_factory=ExitStack)
+    """Closing this lets go of the workers, if this model has them to itself."""
+
+    @property
+    def context(self) -> int:
+        return self.target.context
+
+    def threads_for(self, mode: str) -> ThreadLayouts:
+        if self.simulated_target is not None:  # It does no work, so the draft has every core.
+            threads = self.cores.threads(self.options.draft_threads)
+            overlaps = {"ssd": [True], "auto": [True, False]}.get(mode, [False])
+            layouts = tuple(Layout(1, threads, overlapped) for overlapped in overlaps)
+            return ThreadLayouts(1, layouts, draft_reads_early=True)
+        counts = self.options.threads, self.options.draft_threads
+        has_draft = self.draft is not None
+        return thread_layouts(mode, has_draft, *counts, self.cores, self.placement.offloaded)

@@ -1,0 +1,1 @@
+"""The choices that loading leaves open, settled by timing short replies."""
