@@ -15,7 +15,10 @@ endif()
 
 if(SSD_LLAMA_SOURCE)
   set(CMAKE_OPTIMIZE_DEPENDENCIES ON) # a static library of ours can then be built without it
-  add_subdirectory(${SSD_LLAMA_SOURCE} llama SYSTEM EXCLUDE_FROM_ALL)
+  block()
+    set(CMAKE_UNITY_BUILD OFF) # Its files have names in common.
+    add_subdirectory(${SSD_LLAMA_SOURCE} llama SYSTEM EXCLUDE_FROM_ALL)
+  endblock()
   set(ggml_library ggml)
 else()
   # llama-cpp-python installs llama.cpp's headers and CMake files beside its package.
@@ -35,6 +38,7 @@ find_package(Threads REQUIRED)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 12)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_COMPILE_WARNING_AS_ERROR ${SSD_WARNINGS_AS_ERRORS})

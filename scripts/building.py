@@ -102,8 +102,8 @@ class Environment:
         )
 
     def compile_extension(self, action: Sequence[object], cmake_args: Sequence[str]) -> None:
-        together = ["-DCMAKE_UNITY_BUILD=ON", "-DCMAKE_UNITY_BUILD_BATCH_SIZE=12"]
-        variables = {"SKBUILD_CMAKE_ARGS": ";".join([*together, *cmake_args]), "CMAKE_ARGS": ""}
+        settings = ";".join(["-DCMAKE_UNITY_BUILD=ON", *cmake_args])
+        variables = {"SKBUILD_CMAKE_ARGS": settings, "CMAKE_ARGS": ""}
         self.run("Compiling ssd-local", [*_compiling(action), ROOT], variables)
 
 

@@ -39,6 +39,9 @@ def main() -> None:
     parser.add_argument("--venv", type=Path, default=ROOT / ".venv", help="the environment")
     parser.add_argument("--wheels", type=Path, help="a folder from build_wheels.py; no compiler")
     parser.add_argument("--no-models", action="store_true", help="fetch none")
+    parser.add_argument(
+        "--keep-build", type=Path, help="a folder to build in, with strict warnings"
+    )
     options = parser.parse_args()
     wheels = sorted(options.wheels.glob("*.whl")) if options.wheels else []
     if options.wheels and not wheels:
@@ -55,15 +58,19 @@ def main() -> None:
     with fetching(models, environment, progress):
         environment.run("Compiling Python", ["-c", COMPILE_PACKAGES])
         if not wheels:
-            compile_both(environment)
+            compile_both(environment, options.keep_build)
     print(f"Installed. Try: {os.path.relpath(environment.programs / 'ssd-local')} chat")
 
 
-def compile_both(environment: Environment) -> None:
+def compile_both(environment: Environment, build: Path | None) -> None:
     """A llama-cpp-python that is already there is the user's, unless they ask for another."""
     if os.environ.get("CMAKE_ARGS") or not environment.has_llama():
         environment.compile_llama(["install", "--force-reinstall"], ["-DLLAVA_BUILD=OFF"])
-    environment.compile_extension(["install", "--force-reinstall"], ["-DSSD_NATIVE=ON"])
+    action, settings = ["install", "--force-reinstall"], ["-DSSD_NATIVE=ON"]
+    if build is not None:
+        action.append(f"-Cbuild-dir={build.resolve()}")
+        settings.append("-DSSD_WARNINGS_AS_ERRORS=ON")
+    environment.compile_extension(action, settings)
     environment.pip("Installing packages", "install", "ssd-local")  # what llama-cpp-python needs
 
 

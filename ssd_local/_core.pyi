@@ -133,7 +133,6 @@ class Model:
     is_recurrent: bool
     is_head: bool
     vocabulary: Vocabulary
-    chat_template: str | None
     @property
     def metadata(self) -> dict[str, str]: ...
     def cached_lengths(self) -> list[int]: ...

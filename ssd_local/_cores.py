@@ -11,20 +11,20 @@ from ._system import own_cgroups, read_setting
 @dataclass(frozen=True)
 class Cores:
     allowed: int
-    """Threads that can run at once, within affinity and quota."""
+    """So many threads can run at once, within the process's affinity and quota."""
     physical: int
-    """Those that have a performance core to themselves. Any further thread adds little."""
+    """So many can each have a performance core. Any further thread adds little."""
     cpus: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
-    """The logical CPUs of each performance core."""
+    """These are the logical CPUs of each performance core."""
     slower_cpus: tuple[tuple[int, ...], ...] = field(default=(), compare=False)
-    """Those of each efficiency core."""
+    """These are the logical CPUs of each efficiency core."""
 
     def to_pin(self, threads: int) -> tuple[tuple[int, ...], ...]:
-        """The cores for that many threads at once."""
+        """Returns the cores on which that many threads run at once."""
         return self.cpus + (self.slower_cpus if threads > len(self.cpus) else ())
 
     def threads(self, asked: int | None) -> int:
-        """For a model that works alone: one a core, or those asked for, as far as they fit."""
+        """A model that works alone gets a thread for each core, or those asked for if they fit."""
         return min(asked or self.physical, self.allowed)
 
 
@@ -69,6 +69,6 @@ def _core_ranks(root: Path) -> dict[tuple[int, ...], int]:
 
 
 def _cpu_list(text: str) -> set[int]:
-    """Such as 0-3,8."""
+    """Reads a list such as 0-3,8."""
     runs = (run.split("-") for run in text.split(",") if run)
     return {cpu for run in runs for cpu in range(int(run[0]), int(run[-1]) + 1)}

@@ -30,7 +30,7 @@ class ToolCall:
     arguments: dict[str, Any]
 
     def to_openai(self) -> dict[str, Any]:
-        """As it stands in a message's `tool_calls`."""
+        """Returns the call as it stands in a message's `tool_calls`."""
         function = {"name": self.name, "arguments": arguments_json(self)}
         return {"id": self.id, "type": "function", "function": function}
 
@@ -44,9 +44,9 @@ class ToolCallDelta:
     """More of a call. A short call has just one."""
 
     index: int
-    """Among the reply's calls."""
+    """This is the call's place among the reply's calls."""
     call: ToolCall
-    """With the arguments so far. The last string among them may still grow."""
+    """It has the arguments so far. The last string among them may still grow."""
     text: str
     """What is new of the arguments as JSON. A call's pieces add up to that."""
     is_last: bool
@@ -68,7 +68,7 @@ class Chunk:
     """With `logits=True`, the target's row for each token."""
     reasoning: str = ""
     tool_calls: list[ToolCall] = field(default_factory=list)
-    """Those that these tokens complete."""
+    """These are the calls that this chunk completes."""
     raw: str = field(default="", compare=False)
     """The text as the model wrote it, with its thinking and all markup."""
     tool_call_deltas: list[ToolCallDelta] = field(default_factory=list, compare=False)
@@ -87,7 +87,7 @@ class Stats:
     cached_prompt_tokens: int
     generated_tokens: int
     first_token_seconds: float
-    """From the call to the first token."""
+    """This is the time from the call to the first token."""
     tokens_per_second: float
     """Tokens after the first, over the time after the first; zero if there were none."""
     rounds: int
@@ -108,19 +108,19 @@ class Result:
 
     text: str
     tokens: list[int]
-    """Without the end-of-turn token, and through the token that completed a stop string."""
+    """These leave out the end-of-turn token, and include a token that completed a stop string."""
     finish_reason: FinishReason
-    """`length` also if a stop string cut short a reply under a schema."""
+    """It is `length` also if a stop string cut short a reply under a schema."""
     seed: int
     stats: Stats
     logprobs: list[Logprob] | None = None
-    """One for each token, if they were asked for."""
+    """There is one for each token, if they were asked for."""
     logits: "NDArray[np.float32] | None" = field(default=None, compare=False)
-    """From `generate(logits=True)`. A stream hands them out in its chunks, and keeps none."""
+    """`generate(logits=True)` sets these. A stream hands them out in its chunks, and keeps none."""
     reasoning: str = ""
     """The thinking, if it is separated from the text."""
     tool_calls: list[ToolCall] = field(default_factory=list)
-    """Without any that was cut short."""
+    """A call that was cut short is left out."""
     raw: str = field(default="", compare=False)
     """The text as the model wrote it, with its thinking and all markup."""
     stop_string: str | None = None

@@ -20,6 +20,12 @@ settings.register_profile("thorough", **_UNTIMED, derandomize=False, max_example
 settings.load_profile("quick")
 
 
+def pytest_configure(config):
+    """With several workers, OpenMP's spinning threads would starve each other's."""
+    if config.getoption("numprocesses"):
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def our_kernels():
     """Test them even on a processor where llama.cpp's are faster, or there is a GPU."""

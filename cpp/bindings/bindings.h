@@ -6,15 +6,18 @@
 
 namespace ssd::bindings {
 
-void bind_devices(pybind11::module_& module);
-void bind_header(pybind11::module_& module);
-void bind_model(pybind11::module_& module);
-void bind_grammar(const pybind11::module_& module);
-void bind_engine(const pybind11::module_& module);
+namespace py = pybind11;
+using py::literals::operator""_a;
 
-// Text from a model file, which need not be valid UTF-8.
-inline pybind11::str lenient_text(const std::string& bytes) {
-  return pybind11::bytes(bytes).attr("decode")("utf-8", "replace");
+void bind_devices(py::module_& module);
+void bind_header(py::module_& module);
+void bind_model(py::module_& module);
+void bind_grammar(const py::module_& module);
+void bind_engine(const py::module_& module);
+
+// Decodes text from a model file, which need not be valid UTF-8.
+inline py::str lenient_text(const std::string& bytes) {
+  return py::bytes(bytes).attr("decode")("utf-8", "replace");
 }
 
 } // namespace ssd::bindings

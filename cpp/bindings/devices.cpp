@@ -9,8 +9,6 @@
 namespace ssd::bindings {
 namespace {
 
-namespace py = pybind11;
-using namespace py::literals;
 using llama::Device;
 
 // Asking a GPU this opens it.

@@ -11,9 +11,6 @@
 namespace ssd::bindings {
 namespace {
 
-namespace py = pybind11;
-using namespace py::literals;
-
 void bind_markup(const py::module_& module) {
   py::enum_<Section>(module, "Section")
       .value("start", Section::Start)

@@ -8,9 +8,6 @@
 
 namespace ssd::bindings {
 
-namespace py = pybind11;
-using namespace py::literals;
-
 void bind_grammar(const py::module_& module) {
   using guidance::Tokenizer;
   py::class_<PieceIndex>(module, "PieceIndex")

@@ -14,8 +14,6 @@
 namespace ssd::bindings {
 namespace {
 
-namespace py = pybind11;
-using namespace py::literals;
 using llama::Header;
 
 // numpy's names, by gguf_type.

@@ -12,8 +12,6 @@
 namespace ssd::bindings {
 namespace {
 
-namespace py = pybind11;
-using namespace py::literals;
 using llama::LlamaModel;
 using llama::LlamaVocabulary;
 
@@ -62,10 +60,6 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
     model.context()->end_helpers();
   }).get();
   return logits;
-}
-
-py::object text_or_none(const std::optional<std::string>& text) {
-  return text ? py::object(lenient_text(*text)) : py::none();
 }
 
 void bind_vocabulary(const py::module_& module) {
@@ -126,9 +120,6 @@ void bind_model(py::module_& module) {
       .def_property_readonly("kernels",
                              [](const LlamaModel& self) { return self.context()->kernels_name(); })
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
-      .def_property_readonly(
-          "chat_template",
-          [](const LlamaModel& self) { return text_or_none(self.weights().chat_template()); })
       .def_property_readonly("metadata",
                              [](const LlamaModel& self) {
                                py::dict values;

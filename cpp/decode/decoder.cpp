@@ -7,7 +7,7 @@
 namespace ssd {
 namespace {
 
-// While other replies wait for their next round, a prompt is read in this part of a batch.
+// While other replies wait to decode, a prefill takes only this fraction of a batch.
 constexpr int kPiecesInABatch = 4;
 
 double parameters_of(const Drafts& drafts) {
@@ -135,8 +135,8 @@ void Decoder::read_piece(Reply& reply, bool others_wait) {
   }
 }
 
-// The replies that run, the oldest first. One whose text does not fit beside the older ones' is set
-// aside, and gives up cells as they need them.
+// Returns the replies that can run, the oldest first. One whose text does not fit beside the older
+// ones' is set aside, and gives up cells as they need them.
 std::vector<Reply*> Decoder::schedule() {
   for (const auto& reply : replies_) {
     reply->kv.release();
@@ -144,12 +144,12 @@ std::vector<Reply*> Decoder::schedule() {
   std::vector<Reply*> running;
   for (const auto& reply : replies_) {
     const Tokens text = reply->output.text();
-    const Tokens evaluated = all_but_last(text); // the next pass needs the last for logits
+    const Tokens evaluated = all_but_last(text); // The next pass needs the last for logits.
     const bool wants_to_run = !reply->ended() && !reply->paused();
     if (wants_to_run && !std::exchange(reply->has_begun, true)) {
       reply->kv.switch_to(evaluated);
     } else if (wants_to_run && !reply->has_read_prompt()) {
-      reply->kv.borrow(evaluated); // another reply may have read further meanwhile
+      reply->kv.borrow(evaluated); // Another reply may have prefilled more of it meanwhile.
     }
     if (wants_to_run && reply->kv.reserve(text)) {
       running.push_back(reply.get());
@@ -160,7 +160,8 @@ std::vector<Reply*> Decoder::schedule() {
   return running;
 }
 
-// Pieces and rounds alternate, and the replies that read take turns.
+// Runs one chunk of a prefill, or one round of decoding. While there is work of both kinds they
+// alternate, and the replies that are in prefill take turns.
 bool Decoder::step() {
   std::vector<Reply*> involved;
   try {
@@ -184,7 +185,7 @@ bool Decoder::step() {
       run_round(involved);
     }
     return !running.empty();
-  } catch (const std::runtime_error&) { // a pass failed, and the cache has taken it back
+  } catch (const std::runtime_error&) { // A pass failed, and the cache has undone it.
     for (Reply* reply : involved) {
       reply->error = std::current_exception();
     }

@@ -17,16 +17,16 @@ namespace ssd {
 
 using Token = std::int32_t;
 using Tokens = std::span<const Token>;
-// Tokens that may follow a text. Several paths make a tree.
+// A path is some tokens that may follow a text. Several paths make a tree.
 using Path = std::vector<Token>;
 
-inline constexpr int kMaxLookahead = 32; // tokens in a proposal
-inline constexpr int kMaxBranches = 32;  // outcomes prepared in a round
-inline constexpr int kMaxDepth = 48;     // tokens in a path
+inline constexpr int kMaxLookahead = 32; // A proposal has at most this many tokens.
+inline constexpr int kMaxBranches = 32;  // A round prepares at most this many outcomes.
+inline constexpr int kMaxDepth = 48;     // A path has at most this many tokens.
 inline constexpr int kMaxSequences = 1 + kMaxLookahead;
-inline constexpr int kWidestStep = 16;          // guesses in one pass of the draft
-inline constexpr int kMaxReplies = 16;          // at once; a draft's step then has a guess for each
-inline constexpr int kPrefixCacheSequences = 9; // eight earlier texts, and a spare for the next
+inline constexpr int kWidestStep = 16;          // A draft's pass makes at most this many guesses.
+inline constexpr int kMaxReplies = 16;          // A draft's pass can still guess for each reply.
+inline constexpr int kPrefixCacheSequences = 9; // Eight hold earlier texts, and one is spare.
 
 template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
 
@@ -41,8 +41,8 @@ inline int common_prefix(Tokens a, Tokens b) {
   return length;
 }
 
-// The common prefix of two histories of one reply. Each is accepted text and then a path, so they
-// can only differ near the shorter one's end, and nothing before that is read.
+// Returns the common prefix of two histories of one reply. Each is accepted text and then a path,
+// so they can only differ near the shorter one's end, and nothing before that is read.
 inline int where_branches_part(Tokens a, Tokens b) {
   const int settled = std::max(0, std::min(length_of(a), length_of(b)) - 2 * kMaxDepth);
   return settled + common_prefix(a.subspan(settled), b.subspan(settled));
@@ -56,7 +56,7 @@ inline std::vector<Token> joined(Tokens text, Tokens more) {
   return whole;
 }
 
-// Its high bits are the best mixed.
+// The high bits of the result are the best mixed.
 inline std::uint64_t hash_of(Tokens text, std::uint64_t hash = 0) {
   for (const Token token : text) {
     hash = (hash + static_cast<std::uint64_t>(token) + 1) * 0x9E3779B97F4A7C15;
@@ -64,14 +64,14 @@ inline std::uint64_t hash_of(Tokens text, std::uint64_t hash = 0) {
   return hash;
 }
 
-// Polled during a pass, by one of its threads at a time; true abandons the pass.
+// A pass polls this from one of its threads at a time, and is abandoned once it returns true.
 using Interrupt = std::function<bool()>;
 
 // A head is a draft that reads each token with the target's hidden state at the position before.
 // The first token has no such state, so a head either reads it with zeros or leaves it out.
 enum class Head : std::uint8_t { None, FromFirstToken, FromSecondToken };
 
-// At one position: the target's, or a head's prediction of it.
+// This is the target's hidden state at one position, or a head's prediction of it.
 struct HiddenState {
   std::vector<float> values;
   bool predicted = false;
@@ -81,24 +81,24 @@ using SharedState = std::shared_ptr<const HiddenState>;
 struct Input {
   Token token;
   int position;
-  std::bitset<kMaxSequences> sequences; // those that it continues; they share its cell
+  std::bitset<kMaxSequences> sequences; // It continues these, and they share its cell.
   bool wants_logits;
-  SharedState state = nullptr; // for a head: that of the position before; null stands for zeros
+  SharedState state = nullptr; // A head reads the previous position's state, or zeros if null.
 };
 
 struct ModelLimits {
   int vocabulary;
-  int context;   // positions in a sequence
-  int batch;     // inputs in a pass
-  int sequences; // one, for a recurrent target
-  int proposal;  // the most tokens that it can roll back after a pass
+  int context;   // A sequence has at most this many positions.
+  int batch;     // A pass has at most this many inputs.
+  int sequences; // A recurrent target has only one.
+  int proposal;  // It can roll back at most this many tokens after a pass.
   double parameters;
-  int prefix_cache = 0;    // cells for earlier texts, beside the context's
-  double experts_used = 1; // by one token, as a share of a layer's; one for a dense model
-  // It has a state, and so can share only the whole of a sequence.
+  int prefix_cache = 0;    // This many cells hold earlier texts, beside the context's.
+  double experts_used = 1; // A token uses this share of a layer's experts.
+  // A recurrent model has a state, and so can share only the whole of a sequence.
   bool recurrent = false;
   Head head = Head::None;
-  int replies = 1; // whose texts it holds at once, within the same cells
+  int replies = 1; // The texts of this many replies share its cells.
 
   // These hold earlier texts, and follow the other sequences.
   [[nodiscard]] int prefix_cache_sequences() const {
@@ -112,12 +112,12 @@ struct ModelLimits {
 
 struct PassThreads {
   int count = 1;
-  int other_model = 0; // the other model's threads, if it works at the same time
+  int other_model = 0; // The other model runs this many threads at the same time.
 
   auto operator<=>(const PassThreads&) const = default;
 };
 
-// A model and its KV cache, whose sequences can share cells. For one thread at a time.
+// The sequences of a model's KV cache can share cells. Only one thread at a time may call it.
 class Model {
 public:
   virtual ~Model() = default;
@@ -128,38 +128,37 @@ public:
   // this many of the latest tokens. Zero is the whole text.
   virtual void set_window(int tokens) = 0;
 
-  // If short passes are padded, the size of the last; see padding.h. Zero if it had no padding.
+  // If short passes are padded (see padding.h), returns the last one's padded size, or zero.
   [[nodiscard]] virtual std::optional<int> held_size() const { return std::nullopt; }
 
   // Each input continues its sequences. Returns when every device has finished. After an interrupt
   // (false) or an exception, the caller must truncate the sequences that took part.
   virtual bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) = 0;
-  // Of the last pass, by index in its batch.
+  // Returns the logits of the input that had this index in the last pass.
   [[nodiscard]] virtual std::span<const float> logits(int index) const = 0;
-  // Likewise. A head has one for each input that wanted logits, and its target for every input.
+  // A head has a state for each input that wanted logits, and its target for every input.
   [[nodiscard]] virtual SharedState state(int /*index*/) const { return nullptr; }
 
-  // Returns the length that is left: less, if the model cannot go back to that point.
+  // Returns the length that is left, which is less if the model cannot go back to that point.
   virtual int truncate(int sequence, int length) = 0;
   // Appends positions [begin, end) of one sequence to another, without copying their cells. A
   // recurrent model can fork only the whole of a sequence, into an empty one.
   virtual void fork(int from, int to, int begin, int end) = 0;
 };
 
-// Safe for any thread.
+// Any thread may call it.
 class Vocabulary {
 public:
   virtual ~Vocabulary() = default;
 
   [[nodiscard]] virtual int size() const = 0;
   [[nodiscard]] virtual bool ends_turn(Token token) const = 0;
-  // Bytes, which need not be whole characters.
+  // Returns bytes, which need not be whole characters.
   [[nodiscard]] virtual std::string piece(Token token) const = 0;
-  // As plain text: it makes no control token. It may normalize the text, or put a space before it.
+  // This makes no control token. It may normalize the text, or put a space before it.
   [[nodiscard]] virtual std::vector<Token> tokenize(std::string_view text) const = 0;
 };
 
-// In UTF-8.
 inline bool continues_a_character(char byte) {
   return (static_cast<unsigned char>(byte) & 0xC0) == 0x80;
 }

@@ -34,11 +34,13 @@ template <class Visit> void for_each_visible(const CellMask& mask, Range tokens,
 
 } // namespace
 
-// Every token of a run pays for all of the run's cells, but they are read once.
+// Groups neighbouring tokens that attend to mostly the same cells. A group reads each of its cells
+// once, but scores every one of its tokens against all of them.
 std::vector<Range> similar_tokens(const CellMask& mask, int cache_cells) {
   constexpr int kCellsAlwaysAllowed = 4 * kCellBlock;
   std::vector<Range> runs{{.begin = 0, .end = mask.tokens}};
-  std::vector<int> seen_in(mask.tokens > 1 ? cache_cells : 0, kUnseen); // by the run's first token
+  // Each cell notes the first token of the last group that saw it.
+  std::vector<int> seen_in(mask.tokens > 1 ? cache_cells : 0, kUnseen);
   int together = 0;
   int fewest = std::numeric_limits<int>::max();
   for (int token = 0; token < mask.tokens && mask.tokens > 1; ++token) {

@@ -33,11 +33,11 @@ int Batch::process(std::span<const Input> inputs) {
     used |= input.sequences;
   }
 
-  // The number of sequences is part of a shape. With more of them than tokens, attention also
-  // never splits the batch by sequence, which would be another shape.
+  // llama.cpp reuses a graph only for the same number of sequences. With more sequences than tokens
+  // it also never splits the batch by sequence, which would need another graph.
   ids.resize(padded > 0 ? style_.id(padded - 1 - static_cast<int>(used.count()), 2) : 0);
   std::iota(ids.begin(), ids.end(), style_.first_filler());
-  // So is the number of outputs, and that is why fillers have logits.
+  // The number of outputs must stay the same too, which is why fillers have logits.
   for (int position = 0; position < padded - length_of(inputs); ++position) {
     add({.token = inputs.front().token, .position = position, .sequences = 0, .wants_logits = true},
         ids);
@@ -66,7 +66,7 @@ void Batch::add(const Input& input, std::span<const int> ids) {
 // Returns zero for a batch that is not padded.
 int Batch::choose_size(std::span<const Input> inputs) {
   const int count = length_of(inputs);
-  // A draft's step may begin by reading a few tokens, but a proposal has logits for all.
+  // A draft's step may begin by prefilling a few tokens, but a proposal has logits for all.
   const bool is_proposal = style_.padding == Padding::Proposals;
   const bool reads = !(is_proposal ? inputs.front() : inputs.back()).wants_logits;
   if (style_.padding == Padding::None || reads || count >= kLargestPadded) {

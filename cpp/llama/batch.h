@@ -11,7 +11,7 @@
 
 namespace ssd::llama {
 
-// Which passes are padded; see decode/padding.h.
+// This says which passes are padded; see decode/padding.h.
 enum class Padding : std::uint8_t { None, Proposals, DraftSteps };
 
 struct BatchStyle {
@@ -33,7 +33,7 @@ struct BatchStyle {
 // `zeros` stands in for a null state.
 llama_embd row_of(const SharedState& state, std::span<const float> zeros);
 
-// An input keeps its index.
+// Each input has the same index in llama.cpp's batch as in ours.
 class Batch {
 public:
   Batch(llama_context& context, const BatchStyle& style);

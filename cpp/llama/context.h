@@ -29,7 +29,6 @@ struct ContextSettings {
   int replies = 1;
 };
 
-// All that a context is made from.
 struct ContextParts {
   std::shared_ptr<Weights> weights;
   ContextSettings settings;

@@ -11,7 +11,7 @@
 
 namespace ssd::llama {
 
-// Safe for any thread.
+// Any thread may call it.
 class Engine : public std::enable_shared_from_this<Engine> {
 public:
   // `draft` may be null. So may `verifier`, which otherwise runs in the target's place. Nothing
@@ -19,7 +19,7 @@ public:
   Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
          std::shared_ptr<Model> verifier);
 
-  // The most replies at once.
+  // Returns the most replies that run at once.
   [[nodiscard]] int parallel() const { return decoder_.slots(); }
   // The thread keeps the engine alive until it ends.
   std::unique_ptr<ReplyThread> start(Request request, Sampling sampling);

@@ -8,8 +8,7 @@ namespace {
 
 struct Registry {
   std::mutex mutex;
-  std::vector<std::weak_ptr<Context>>
-      contexts; // The latest is first, so a head precedes its target.
+  std::vector<std::weak_ptr<Context>> contexts; // The latest is first, as a head needs its target.
 };
 
 Registry& live() {

@@ -117,11 +117,6 @@ std::map<std::string, std::string> Weights::metadata() const {
   return values;
 }
 
-std::optional<std::string> Weights::chat_template() const {
-  const char* text = llama_model_chat_template(handle(), nullptr);
-  return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
-}
-
 double Weights::experts_used() const {
   const auto number = [&](const char* name) {
     return std::strtod(setting(architecture() + name).c_str(), nullptr);

@@ -5,7 +5,6 @@
 
 #include <functional>
 #include <map>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,7 +24,7 @@ struct WeightsSettings {
   // for more layers than the model has, it is divided in their proportions.
   std::vector<Offload> offloads = {}; // NOLINT(readability-redundant-member-init): GCC would warn
   int cpu_experts = 0;                // The routed experts of this many first layers stay in RAM.
-  bool from_disk = false; // The CPU's weights stay in the file's mapping, so ours cannot use them.
+  bool from_disk = false; // The weights stay mapped from the file, which rules out our kernels.
   bool with_mtp_layers = false;
 };
 
@@ -46,7 +45,6 @@ public:
   [[nodiscard]] std::string architecture() const { return setting("general.architecture"); }
   // Returns all the values of the header that are not lists, as text.
   [[nodiscard]] std::map<std::string, std::string> metadata() const;
-  [[nodiscard]] std::optional<std::string> chat_template() const;
   [[nodiscard]] double experts_used() const;
   [[nodiscard]] bool has_recurrent_layers() const;
 

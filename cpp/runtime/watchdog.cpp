@@ -13,11 +13,11 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr double kSlowestRate = 1e10; // multiply-adds a second, a fraction of what one core does
+constexpr double kSlowestRate = 1e10; // Any core does far more multiply-adds a second.
 
 } // namespace
 
-// Shared with the thread, because that outlives the watchdog if a device never answers.
+// It is shared with the thread, which outlives the watchdog if a device never answers.
 struct Watchdog::PassThread {
   std::mutex mutex;
   std::condition_variable changed;

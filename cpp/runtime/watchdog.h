@@ -11,7 +11,7 @@
 
 namespace ssd {
 
-// A model whose passes throw std::runtime_error once they are overdue.
+// Wraps a model, whose passes then throw std::runtime_error once they are overdue.
 class Watchdog final : public Model {
 public:
   // A pass on the CPU can be interrupted. One `on_a_device` cannot, so it runs on another thread,
@@ -47,10 +47,10 @@ private:
   PassThreads threads_;
   int window_ = 0;
 
-  std::shared_ptr<PassThread> pass_thread_; // if it is on a device
+  std::shared_ptr<PassThread> pass_thread_; // Only a model on a device has one.
   std::thread thread_;
-  std::future<bool> pass_;                      // valid between calls only if it has stalled
-  std::vector<std::function<void()>> deferred_; // changes to the cache, while it is stalled
+  std::future<bool> pass_;                      // It outlasts a call only if it has stalled.
+  std::vector<std::function<void()>> deferred_; // Changes to the cache wait here meanwhile.
 };
 
 } // namespace ssd

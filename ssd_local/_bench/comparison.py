@@ -50,7 +50,7 @@ def compare(
     for setting, replies in runs.items():
         row = Row.of(setting, replies, runs[baseline], tasks, bench.simulates(setting))
         if not row.simulated and setting.speculation.mode != "ar":
-            difference = fidelity.first_difference(replies)
+            difference = next(fidelity.differences(replies), None)
             row = replace(row, same_tokens=difference is None, first_difference=difference)
         if setting.changes_output:
             row = replace(row, log_probability_cost=fidelity.log_probability_cost(replies))

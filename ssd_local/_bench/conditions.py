@@ -1,23 +1,20 @@
 """The machine that the bench ran on, and what else ran there."""
 
 import os
-import platform
 import time
-from importlib import metadata
 from pathlib import Path
 
 from .._cores import available_cores
+from .._devices.build import describe_versions
 from .._devices.hardware import local_cpu
-from .._native import LLAMA_CPP_VERSION, core
+from .._native import core
 from .._system import read_setting
 
 
 def describe_machine() -> str:
     return (
         f"{local_cpu().properties().description.strip()}, {available_cores().physical} cores, "
-        f"{core.native_kernels() or 'no'} kernels; {platform.system()} {platform.machine()}; "
-        f"ssd-local {metadata.version('ssd-local')}, llama-cpp-python {LLAMA_CPP_VERSION}, "
-        f"Python {platform.python_version()}"
+        f"{core.native_kernels() or 'no'} kernels; {describe_versions()}"
     )
 
 
@@ -30,7 +27,7 @@ class OtherPrograms:
         self._before = self._seconds()
 
     def share(self) -> float:
-        """Of the time of this process's cores."""
+        """Returns the share of our cores' time that other programs took."""
         available = (time.monotonic() - self._began) * len(self._cpus)
         return max(0.0, (self._seconds() - self._before) / available)
 

@@ -28,12 +28,12 @@ class MeasuredReply:
     prompt: list[int]
     end_of_turn: int | None = None
     draft_size: float = 0
-    """The draft's parameters over the target's."""
+    """This is the draft's number of parameters, divided by the target's."""
     timeline: Sequence[core.Pass] = ()
 
     @property
     def tokens(self) -> list[int]:
-        """With the one that ended the turn."""
+        """These include the token that ended the turn."""
         return self.result.tokens + ([] if self.end_of_turn is None else [self.end_of_turn])
 
 

@@ -14,7 +14,7 @@ from .prompts import Task
 @dataclass(frozen=True)
 class Difference:
     prompt: int
-    """Counted from 1, like the next."""
+    """The prompt and the position are counted from 1."""
     position: int
     plain_token: int
     token: int
@@ -36,11 +36,8 @@ class Fidelity:
         ]
         self._plain_log_probability: float | None = None
 
-    def first_difference(self, replies: Sequence[MeasuredReply]) -> Difference | None:
-        return next(self.differences(replies), None)
-
     def differences(self, replies: Sequence[MeasuredReply]) -> Iterator[Difference]:
-        """The first in each reply."""
+        """Yields the first difference in each reply."""
         for index, reply in enumerate(replies):
             prompt = index % len(self._plain)
             pairs = zip(self._plain[prompt].tokens, reply.tokens, strict=False)

@@ -12,7 +12,7 @@ from .._options import Loading, Sampling, Speculation
 from .engines import Engines, MeasuredReply
 from .fidelity import Difference, Fidelity
 from .figures import Row
-from .measure import Bench
+from .measure import Bench, Runs
 from .prompts import Task
 from .settings import Setting, as_arguments
 
@@ -79,7 +79,8 @@ def try_placements(
         try:
             bench = Bench(Engines(hardware, target.path, [draft], placed), placed, None)
             settings = [Setting(m, draft, placed, Speculation(mode=m)) for m in ("sd", "ssd")]
-            runs = _measure(bench, settings, tasks, sampling, repeats)
+            replies = bench.take_turns([bench.plain, *settings], tasks, sampling, repeats)
+            runs = _check(bench, replies, tasks, sampling)
         except ModelError as error:
             yield Trial(" ".join(arguments), arguments, [], skipped=str(error))
         else:
@@ -87,14 +88,7 @@ def try_placements(
             del bench
 
 
-def _measure(
-    bench: Bench,
-    settings: Sequence[Setting],
-    tasks: Sequence[Task],
-    sampling: Sampling,
-    repeats: int,
-) -> list[Run]:
-    replies = bench.take_turns([bench.plain, *settings], tasks, sampling, repeats)
+def _check(bench: Bench, replies: Runs, tasks: Sequence[Task], sampling: Sampling) -> list[Run]:
     fidelity = Fidelity(bench, tasks, sampling)
     queued = bench.engines.placement.shares_a_worker
     runs = []

@@ -61,7 +61,7 @@ def list_settings(loading: Loading, sweeps: Sweeps) -> list[Setting]:
             unused = {pair: why for pair, why in unused.items() if pair not in options.items()}
 
     for (name, _), why in unused.items():
-        if why is not None or name != "draft":  # an unused draft is no mistake: it may be a pair's
+        if why is not None or name != "draft":  # An unused draft may just be a pair's.
             wanted = f"--acceptance {ACCEPTANCE_OF[name]}" if name in ACCEPTANCE_OF else "a mode"
             raise why or ValueError(
                 f"{_flags_of(name)[-1]} applies to none of these settings; "
@@ -100,7 +100,7 @@ def _applies(name: str, options: Mapping[str, Any]) -> bool:
 
 
 def _name(options: Mapping[str, Any], sweeps: Sweeps) -> str:
-    """The mode, and the flags that tell this setting from the others."""
+    """Returns the mode, and the flags that tell this setting from the others."""
     varied = {
         name: value
         for name, value in options.items()

@@ -53,9 +53,9 @@ class Commands:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._file: saved.SavedChat | None = None
-        """The user's file that this conversation came from, or was saved to."""
+        """This conversation came from this file of the user's, or was saved to it."""
         self._listed: list[Path] = []
-        """What the numbers of the last `/chats` stand for."""
+        """The numbers that `/chats` last showed stand for these files."""
         self._actions: dict[str, Callable[[str], None]] = {
             "/help": lambda _: session.note(_HELP, "none"),
             "/system": self._system,
@@ -218,7 +218,7 @@ def _description(path: Path) -> str:
 
 
 def _excerpt(message: Message, length: int) -> str:
-    """On one line, with only the names of the attachments."""
+    """Returns one line, which has only the names of the attachments."""
     attachments, text = split_attachments(message)
     names = (each.partition("\n")[0] for each in attachments)
     text = " ".join([*names, *text.split(maxsplit=length)[:length]])

@@ -57,12 +57,12 @@ class MarkdownView:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._size = console.size
-        self._source = ""  # of the last block
+        self._source = ""  # This is the Markdown of the last block.
         self._rendered: list[str] = []
         self._rendered_length = 0
         self._next_rendering = 0.0
         self._shown: list[str] = []
-        self._scrolled_away = 0  # of those lines
+        self._scrolled_away = 0  # So many of those lines have left the screen.
 
     def add(self, text: str) -> None:
         self._source += text
@@ -127,7 +127,7 @@ class MarkdownView:
         self._draw(lines)
         if _words(self._shown) != _words(
             lines
-        ):  # the lines that scrolled away were wrapped differently
+        ):  # The lines that scrolled away were wrapped differently.
             self._shown, self._scrolled_away = [], 0
             self._draw(["", *lines])
         self._shown, self._scrolled_away = [], 0

@@ -38,7 +38,7 @@ class Session:
         self.options = dict(options)
         self.archive = archive or Archive({}, is_on=False)
         self.unanswered: Message | None = None
-        """A message that got no reply. The next one takes its place, and its attachments."""
+        """This message got no reply. The next one replaces it, and keeps its attachments."""
         self.attachments: list[str] = []
         """They go before the next message."""
         self.shows_origins = False
@@ -80,7 +80,7 @@ class Session:
             self.archive.keep(self.conversation.plus(self.unanswered))
 
     def note(self, text: str, style: str = "dim") -> None:
-        """To standard error, so that a pipe gets only the replies."""
+        """Writes to standard error, so that a pipe gets only the replies."""
         self._notes.print(Text(printable(text), style), soft_wrap=not self._notes.is_terminal)
 
     def _answer(self, question: Conversation) -> None:

@@ -13,7 +13,7 @@ from .._terminal.output import printable
 from .._terminal.wrapping import ThinkingLines, WordWrap
 from .markdown import MarkdownView
 
-# With colour, and without.
+# Each origin has a title, a colour, and a style for terminals that have no colour.
 _ORIGINS: dict[Origin, tuple[str, str, str]] = {
     "branch": ("prepared branch", "green", "bold"),
     "draft": ("just-in-time draft", "cyan", "underline"),
@@ -76,9 +76,9 @@ class OriginsView:
     def __init__(self, console: Console) -> None:
         self._console = console
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._origins: deque[Origin] = deque()  # of each character that is still to come
+        self._origins: deque[Origin] = deque()  # Each character still to come has one.
         self._wrap = WordWrap(console.width)
-        self._marks: deque[Origin] = deque()  # of each visible character that the wrap holds
+        self._marks: deque[Origin] = deque()  # So has each visible one that the wrap holds.
 
     def add(self, chunk: Chunk) -> None:
         for piece, origin in zip(chunk.pieces, chunk.origins, strict=True):

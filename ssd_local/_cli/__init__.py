@@ -26,7 +26,7 @@ _BROKEN_PIPE = 141
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """The everyday ones first."""
+        """Lists the everyday commands first."""
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:

@@ -8,18 +8,12 @@ import click
 
 from .._bench.prompts import BUILT_IN, read_tasks
 from .._bench.settings import Setting, Sweeps, list_settings, plain_setting
+from .._loading.setup import check_setup
 from .._options import Loading, Sampling, Speculation
 from .._terminal.output import write
-from .flags import (
-    LOADING,
-    MODEL,
-    PLACEMENT,
-    THREAD_OPTIONS,
-    flags_for,
-    with_flags,
-)
+from .flags import LOADING, MODEL, PLACEMENT, REPEATS, THREAD_OPTIONS, flags_for, with_flags
 from .help import ManyFlags
-from .options import as_usage_error, fetch, pair_here, read_sampling
+from .options import as_usage_error, fetch, read_sampling
 
 _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
 _LONGEST_PASS_MS = 10_000
@@ -37,9 +31,7 @@ _LONGEST_PASS_MS = 10_000
     help="Prompts: JSON Lines with 'prompt' and perhaps 'category', or plain text with one a line. "
     " [default: a few built in]",
 )
-@click.option(
-    "--repeats", type=click.IntRange(1), default=1, show_default=True, help="Runs of each prompt."
-)
+@REPEATS
 @click.option(
     "--baseline",
     type=click.Choice(["stock", "ar", "sd"]),
@@ -87,7 +79,7 @@ def bench(
     asked_baseline = baseline
     baseline = baseline or ("stock" if simulated_ms is None else "ar")
     with as_usage_error():
-        pairs = [pair_here(model, draft) for draft in drafts or [None]]
+        pairs = [check_setup(model, draft, {}).pair for draft in drafts or [None]]
         sweeps = {"draft": [pair.draft for pair in pairs], **sweeps}
         loading = Loading().updated(options)
         sampling = read_sampling(_SAMPLING, options)
@@ -110,7 +102,7 @@ def bench(
     for name in (pairs[0].model, *used_drafts):
         fetch(name)
     engines = Engines(hardware, pairs[0].model, used_drafts, loading)
-    if engines.placement.target.offloads:  # a second copy, on other kernels, may well not fit
+    if engines.placement.target.offloads:  # A second copy, on other kernels, might not fit.
         baseline = asked_baseline or "ar"
     if hardware.machine.devices and (split := engines.placement.draft):
         # Otherwise the recommended mode might move the draft.
@@ -135,7 +127,7 @@ def bench(
 def _with_baseline(
     loading: Loading, sweeps: Sweeps, baseline: str
 ) -> tuple[list[Setting], list[Setting]]:
-    """All the settings, and those of them that may be the baseline."""
+    """Returns all the settings, and those of them that may be the baseline."""
     if baseline == "stock" and loading.kernels != "stock":
         threads = max(sweeps.get("threads", [0])) or None
         settings = list_settings(loading, sweeps)

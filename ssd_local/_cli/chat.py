@@ -78,7 +78,7 @@ def chat(
         sys.stdout.reconfigure(errors="replace")
     typing = sys.stdin is not None and sys.stdin.isatty()
     with startup.load() as generator:
-        logging.getLogger("ssd_local").setLevel(logging.WARNING)  # each reply has its own line
+        logging.getLogger("ssd_local").setLevel(logging.WARNING)  # Replies have their own notes.
         stoppable = ctrl_c_calls if typing else nullcontext
         archive = Archive(models, is_on=not no_history)
         session = Session(generator, Conversation(), startup.call_options, stoppable, archive)
@@ -99,5 +99,5 @@ def chat(
 
 
 def _lasting(model: str) -> str:
-    """A name that means the same model in any working directory."""
+    """Returns a name that means the same model in any working directory."""
     return str(Path(model).absolute()) if Path(model).is_file() else model

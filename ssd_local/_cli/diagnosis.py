@@ -1,10 +1,8 @@
 """What `ssd-local doctor` says."""
 
-import platform
 from collections.abc import Iterator
-from importlib import metadata
 
-from .._devices.build import Build
+from .._devices.build import Build, describe_versions
 from .._devices.hardware import Hardware, local_cpu, local_gpus
 from .._devices.kernel_choice import prefer_our_kernels
 from .._devices.machine import Machine, as_size
@@ -13,23 +11,19 @@ from .._devices.report import describe
 from .._loading.loader import Loader
 from .._models import Pair, is_automatic, locate_here
 from .._models.header import Header
-from .._native import LLAMA_CPP_VERSION, core
+from .._native import core
 from .._options import DeviceRequest, Loading
 
 _MOST_NAMED = 4
-# For models that are not here yet.
+# These stand in for models that have not been fetched yet.
 _SMALL_TARGET = Footprint("A model of 1 GB", 10**9, (4 * 10**7,) * 25, 10**8)
 _SMALL_DRAFT = Footprint("A draft of 100 MB", 10**8, (4 * 10**6,) * 25, 10**8)
 
 
 def diagnose(pair: Pair, loading: Loading, mode: str) -> Iterator[str]:
-    """Line by line, so that an error still leaves what was found before it."""
+    """Yields line by line, so that an error still leaves what was found before it."""
     build = Build.installed()
-    yield _line(
-        "Build",
-        f"ssd-local {metadata.version('ssd-local')}, llama-cpp-python {LLAMA_CPP_VERSION}, "
-        f"Python {platform.python_version()}, {platform.system()} {platform.machine()}",
-    )
+    yield _line("Build", describe_versions())
     yield _line("Backends", ", ".join(build.backends))
     yield _line("CPU code", " ".join(build.backends.get("CPU", ())) or "plain")
     with Hardware([DeviceRequest()], loading.workers) as hardware:

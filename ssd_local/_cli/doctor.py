@@ -2,19 +2,12 @@ from typing import Any
 
 import click
 
+from .._loading.setup import check_setup
 from .._options import Speculation
 from .._terminal.output import write
-from .flags import (
-    DRAFT,
-    LOADING,
-    MODEL,
-    PLACEMENT,
-    THREADS,
-    flags_for,
-    with_flags,
-)
+from .flags import DRAFT, LOADING, MODEL, PLACEMENT, THREADS, flags_for, with_flags
 from .help import ManyFlags
-from .options import engine_options
+from .options import as_usage_error
 
 
 @click.command(
@@ -28,7 +21,8 @@ def doctor(model: str | None, draft: str | None, **options: Any) -> None:
 
     Nothing is downloaded or loaded.
     """
-    pair, loading, speculation = engine_options(model, draft, options)
+    with as_usage_error():
+        pair, loading, speculation, _ = check_setup(model, draft, options)
 
     from .diagnosis import diagnose
 

@@ -93,7 +93,7 @@ def _type_for(option: Option) -> click.ParamType[Any]:
 
 
 def complete_model(_: click.Context, __: click.Parameter, start: str) -> list[CompletionItem]:
-    """The pairs and the converted models, or else files."""
+    """Offers the pairs and the converted models, or else files."""
     names = [name for name in (*catalogue(), *converted_names()) if name.startswith(start)]
     return [*map(CompletionItem, names)] if start and names else [CompletionItem(start, "file")]
 
@@ -111,6 +111,9 @@ DRAFT = click.option(
     shell_complete=complete_model,
     help="A draft model or head, named like the target. 'auto' is the best file here; "
     "'none' drops a pair's, or the target's own head.",
+)
+REPEATS = click.option(
+    "--repeats", type=click.IntRange(1), default=1, show_default=True, help="Runs of each prompt."
 )
 LOADING = flags_for(Loading(), ["ctx_size", "cache_type", "kernels", "rpc", "pin_threads"])
 PLACEMENT = flags_for(

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from .._errors import Error
-from .._models import ModelName, Pair, choose_pair, locate
-from .._options import Loading, Sampling, Speculation
+from .._models import ModelName, locate
+from .._options import Sampling
 from .._progress import OnProgress
 from .._text.files import read_text
 
@@ -20,33 +20,10 @@ INTERRUPTED = 130
 def as_usage_error() -> Iterator[None]:
     try:
         yield
-    except Error:  # PromptTooLongError is a ValueError too, but not a usage error
+    except Error:  # PromptTooLongError is a ValueError too, but is not a usage error.
         raise
     except ValueError as error:
         raise click.UsageError(str(error)) from error
-
-
-def pair_here(model: str | None, draft: str | None) -> Pair:
-    """With the model's own head as its draft, if that applies."""
-    pair = choose_pair(model, draft)
-    if pair.takes_own_head:
-        from .._models.heads import with_own_head  # which loads llama.cpp
-
-        return with_own_head(pair)
-    return pair
-
-
-def engine_options(
-    model: str | None, draft: str | None, options: Mapping[str, Any]
-) -> tuple[Pair, Loading, Speculation]:
-    """Checked as `Engine` would, before anything is fetched."""
-    with as_usage_error():
-        pair = pair_here(model, draft)
-        loading = Loading().updated(options)
-        loading.device_requests(pair.draft is not None)
-        speculation = Speculation().updated(options)
-        speculation.check_draft(pair.draft is not None)
-    return pair, loading, speculation
 
 
 def read_sampling(defaults: Sampling, options: Mapping[str, Any]) -> Sampling:
@@ -79,7 +56,7 @@ def _check_constraint(sampling: Sampling) -> None:
 
 
 def show_progress() -> AbstractContextManager[OnProgress]:
-    from .._terminal.progress import ProgressDisplay  # rich is slow to import
+    from .._terminal.progress import ProgressDisplay  # Importing rich is slow.
 
     return ProgressDisplay()
 

@@ -13,13 +13,7 @@ from .._errors import Error
 from .._models import choose_pair
 from .._options import DeviceRequest, Loading, Sampling
 from .._terminal.output import write
-from .flags import (
-    DRAFT,
-    LOADING,
-    MODEL,
-    THREADS,
-    with_flags,
-)
+from .flags import DRAFT, LOADING, MODEL, REPEATS, THREADS, with_flags
 from .help import EachFlagOnce
 from .options import as_usage_error, fetch
 
@@ -36,9 +30,7 @@ from .options import as_usage_error, fetch
 @click.option(
     "-n", "--max-tokens", type=click.IntRange(2), default=64, show_default=True, help="In a reply."
 )
-@click.option(
-    "--repeats", type=click.IntRange(1), default=1, show_default=True, help="Runs of each prompt."
-)
+@REPEATS
 @click.option(
     "--only",
     type=click.Choice(["cpu-draft", "one-gpu", "gpu-each", "split", "half", "gpu-draft", "cpu"]),

@@ -83,7 +83,7 @@ def run(
 
 
 def _note(text: str) -> None:
-    from rich.console import Console  # which is slow to import
+    from rich.console import Console  # Importing rich is slow.
 
     console = Console(stderr=True, markup=False, highlight=False)
     console.print(text, soft_wrap=not console.is_terminal)
@@ -91,7 +91,7 @@ def _note(text: str) -> None:
 
 def _show(chunks: Iterable[Chunk], is_prose: bool) -> None:
     """The thinking goes to standard error, so that a pipe gets only the answer."""
-    from rich.console import Console  # which is slow to import
+    from rich.console import Console  # Importing rich is slow.
 
     from .._terminal.wrapping import ThinkingLines, WordWrap
 

@@ -1,15 +1,16 @@
 """From the flags of `run`, `chat` or `serve` to a generator."""
 
-import dataclasses
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from .._loading.setup import check_setup
+from .._models.names import NO_DRAFT
 from .._options import Chat, Sampling
 from .._terminal.values import parse_value
 from .._text.files import read_text
-from .options import as_usage_error, engine_options, read_sampling, show_progress
+from .options import as_usage_error, read_sampling, show_progress
 
 if TYPE_CHECKING:
     from .._generation.generator import Generator
@@ -23,17 +24,11 @@ class Startup:
         options = dict(flags)
         if options["chat_template"] is not None:
             options["chat_template"] = read_text(options["chat_template"])
-        self._pair, self._loading, self._speculation = engine_options(
-            options["model"], options["draft"], options
-        )
-        self._given = {
-            name: self._loading[name]
-            for name in self._loading
-            if options.get(name) not in (None, ())
-        }
-        unwanted = options["draft"] is None and self._loading.device_request("draft").is_automatic
-        if self._speculation.mode == "ar" and unwanted and not keeps_draft:
-            self._pair = dataclasses.replace(self._pair, draft=None, takes_own_head=False)
+        with as_usage_error():
+            self._setup = check_setup(options["model"], options["draft"], options)
+            is_placed = not self._setup.loading.device_request("draft").is_automatic
+            if options["mode"] == "ar" and not (options["draft"] or is_placed or keeps_draft):
+                self._setup = check_setup(options["model"], NO_DRAFT, options)
 
         sampling = read_sampling(Sampling(), options)
         given = (name for name in Sampling.declared if options.get(name) not in (None, ()))
@@ -45,16 +40,14 @@ class Startup:
 
     @property
     def name(self) -> str:
-        """The target's, without the folders of a path."""
-        return os.fsencode(PurePath(self._pair.model).name).decode(errors="replace")
+        """This is the target's name, without the folders of a path."""
+        return os.fsencode(PurePath(self._setup.pair.model).name).decode(errors="replace")
 
     def load(self) -> "Generator":
         from .._engine.opening import open_generator
 
-        draft = self._pair.draft or (None if self._pair.takes_own_head else "none")
-        options = {**self._given, **self._speculation}
         with show_progress() as on_progress:
-            generator = open_generator(self._pair.model, draft, options, on_progress)
+            generator = open_generator(self._setup, on_progress)
         try:
             if template_options := self.call_options.get("template_options"):
                 with as_usage_error():

@@ -6,6 +6,7 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +14,7 @@ from .._native import LLAMA_CPP_VERSION, core
 from .._platform import with_variable
 from .._system import read_setting
 
-# Backends, by llama.cpp's name for them.
+# These map llama.cpp's names of backends to its CMake options.
 _CMAKE_OPTIONS = {
     "CUDA": "CUDA",
     "MTL": "METAL",
@@ -24,16 +25,16 @@ _CMAKE_OPTIONS = {
     "RPC": "RPC",
 }
 _GPU_VENDORS = {"0x10de": "CUDA", "0x1002": "Vulkan", "0x8086": "Vulkan"}  # NVIDIA, AMD, Intel
-_VECTOR_FEATURES = {"avx2": "AVX2", "asimddp": "DOTPROD"}  # the kernel's names, and llama.cpp's
+_VECTOR_FEATURES = {"avx2": "AVX2", "asimddp": "DOTPROD"}  # Linux's names map to llama.cpp's.
 
 
 @dataclass(frozen=True)
 class Build:
     backends: Mapping[str, Sequence[str]]
-    """With the features that each was compiled for."""
+    """Each backend maps to the features that it was compiled for."""
     processor_features: frozenset[str] = frozenset()
     suitable_backend: str | None = None
-    """For a GPU that the system shows, whatever llama.cpp sees."""
+    """This backend suits a GPU that the system shows, whether or not llama.cpp sees it."""
 
     @classmethod
     def installed(cls) -> Self:
@@ -84,6 +85,13 @@ class Build:
                 )
         if not finds_gpu:
             yield self.why_no_gpu()
+
+
+def describe_versions() -> str:
+    return (
+        f"ssd-local {metadata.version('ssd-local')}, llama-cpp-python {LLAMA_CPP_VERSION}, "
+        f"Python {platform.python_version()}, {platform.system()} {platform.machine()}"
+    )
 
 
 def gpus_are_hidden() -> bool:

@@ -15,19 +15,19 @@ _LONGEST_CHAIN = 8
 @dataclass(frozen=True)
 class DraftTrial:
     acceptance: Share
-    """The share of its picks that were the target's."""
+    """This share of the draft's picks were also the target's."""
     step_cost: Annotated[float, Meta(ge=0)]
-    """The time of one step, over that of a pass of the target with one token."""
+    """This is the time of one draft step, divided by that of decoding one token in the target."""
     token_cost: Annotated[float, Meta(ge=0)]
-    """What each proposed token adds to such a pass."""
+    """Each proposed token adds this share to the time of the target's pass."""
     looks_ahead: bool
     """It has another vocabulary, and so takes one more step in a round."""
     hardware: str
-    """The options of threads and devices with which it was measured."""
+    """It was measured with these options of threads and devices."""
 
     @property
     def speedup(self) -> float:
-        """Over plain decoding, as predicted for the best length of chain in `sd`."""
+        """Predicts the speed of `sd` over plain decoding, with the best length of chain."""
         return max(
             sum(self.acceptance**accepted for accepted in range(length + 1))
             / (1 + length * self.token_cost + (length + self.looks_ahead) * self.step_cost)

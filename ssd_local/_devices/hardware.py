@@ -2,8 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from typing import Self
 
+from .._closing import Closing
 from .._cores import available_cores
 from .._errors import DeviceError
 from .._native import core
@@ -23,7 +23,7 @@ def local_cpu() -> core.Device:
     return next(device for device in core.local_devices() if device.kind.name == "cpu")
 
 
-class Hardware:
+class Hardware(Closing):
     """It has the workers to itself until it is closed."""
 
     def __init__(self, requests: Sequence[DeviceRequest], addresses: Sequence[str] = ()) -> None:
@@ -41,7 +41,7 @@ class Hardware:
             raise
 
     def handle(self, device: Device) -> core.Device:
-        """For loading a model onto it."""
+        """Returns llama.cpp's handle, with which a model is loaded onto the device."""
         if device.name.startswith("MTL"):
             # Or Metal's attention reserves a copy of the cache for each of our sequences.
             os.environ.setdefault("LLAMA_KV_ROWS_DISABLE", "1")
@@ -66,12 +66,6 @@ class Hardware:
             worker.disconnect()
         self._workers.clear()
         self._found.clear()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _add_workers(self, addresses: Sequence[str]) -> None:
         remote = []

@@ -19,11 +19,11 @@ class Device:
     shares_ram: bool = False
     worker: str | None = None
     automatic: bool = True
-    """False for one that is used only when named."""
+    """If this is false, the device is used only when it is named."""
 
     @property
     def site(self) -> str:
-        """Equal for devices that cannot work at once: a worker runs one graph at a time."""
+        """Devices at one site cannot work at once, because a worker runs one graph at a time."""
         return self.worker or self.name
 
 
@@ -35,7 +35,7 @@ class Machine:
 
     @property
     def automatic(self) -> list[Device]:
-        """This machine's before a worker's, and then the roomiest first."""
+        """Local devices come before a worker's, and then those with most free memory."""
         usable = (device for device in self.devices if device.automatic)
         return sorted(usable, key=lambda device: (device.worker is not None, -device.free))
 

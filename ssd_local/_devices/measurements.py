@@ -1,7 +1,6 @@
 """Where measurements of this machine are kept. Losing one costs only the time to repeat it."""
 
 import hashlib
-import json
 import os
 import platform
 import re
@@ -12,11 +11,11 @@ from typing import Generic, TypeVar
 
 import msgspec
 
-from .._directories import data_directory
+from .._directories import data_directory, write_record
+from .._system import read_setting
 
 FORMAT_VERSION = 1
 _CPUINFO_KEYS = "vendor_id|cpu family|model|CPU implementer|CPU part"
-
 
 Record = TypeVar("Record")
 
@@ -37,9 +36,7 @@ class MeasurementFile(Generic[Record]):
 
     def write(self, record: Record) -> None:
         fields = msgspec.to_builtins(record)
-        with suppress(OSError):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.path.write_text(json.dumps({"version": FORMAT_VERSION, "of": self._key, **fields}))
+        write_record(self.path, {"version": FORMAT_VERSION, "of": self._key, **fields})
 
 
 def identity(path: Path) -> str:
@@ -48,10 +45,7 @@ def identity(path: Path) -> str:
 
 
 def processor_kind() -> str:
-    with suppress(OSError):
-        found = re.findall(
-            rf"^(?:{_CPUINFO_KEYS})\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.M
-        )
-        if found:
-            return " ".join(dict.fromkeys(found))
+    found = re.findall(rf"^(?:{_CPUINFO_KEYS})\s*: (.*)", read_setting(Path("/proc/cpuinfo")), re.M)
+    if found:
+        return " ".join(dict.fromkeys(found))
     return f"{platform.system()} {platform.machine()} {platform.processor()}".strip()

@@ -10,7 +10,7 @@ from .placement import Placement
 
 MODES: tuple[Mode, ...] = ("sd", "ssd")
 Speeds = Mapping[str, float]
-"""Tokens a second in each of those."""
+"""These are the tokens a second in each of the modes."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class PlacementTrials:
         self._file.write(_Saved(self._speeds))
 
     def best(self, candidates: Sequence[Placement], mode: str) -> Placement:
-        """The first, if none has been measured."""
+        """Returns the first candidate if none has been measured."""
 
         def speed(placement: Placement) -> float:
             speeds = self._speeds.get(_key(placement), {})

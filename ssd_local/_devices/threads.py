@@ -12,7 +12,7 @@ class Offloaded(NamedTuple):
     target: bool = False
     draft: bool = False
     together: bool = False
-    """On one worker, which would only queue their passes."""
+    """Both are on one worker, which would only queue their passes."""
 
 
 _ON_CPU = Offloaded()
@@ -28,9 +28,9 @@ class Layout(NamedTuple):
 @dataclass(frozen=True)
 class ThreadLayouts:
     target_alone: int
-    """The target's threads while it reads the prompt, or if the draft drops out."""
+    """The target has this many threads during prefill, or if the draft drops out."""
     layouts: tuple[Layout, ...]
-    """Several under `auto`, which chooses among them while it runs."""
+    """There are several under `auto`, which chooses among them while it runs."""
     draft_reads_early: bool
 
 

@@ -1,15 +1,18 @@
 import copy
 import threading
 from collections.abc import Iterable, Mapping
-from typing import Any, Self, Unpack
+from typing import Any, Unpack
 
+from .._closing import Closing
 from .._generation.reply import Reply
+from .._loading.setup import check_setup
 from .._models import ModelName
 from .._options import (
     CallOptions,
     Chat,
     ChatOptions,
     EngineOptions,
+    Loading,
     Sampling,
     Speculation,
     reject_unknown,
@@ -23,7 +26,7 @@ from .opening import open_generator
 from .stream import Stream
 
 
-class Engine(Completions):
+class Engine(Completions, Closing):
     """A target model, and optionally a draft that speeds it up without changing what it says.
 
     `model` and `draft` are each a GGUF file, a Hugging Face repository (`owner/repo`, or
@@ -49,7 +52,9 @@ class Engine(Completions):
         on_progress: OnProgress | None = None,
         **options: Unpack[EngineOptions],
     ) -> None:
-        self._generator = open_generator(model, draft, options, checked_callback(on_progress))
+        reject_unknown(options, Loading, Speculation)
+        setup = check_setup(model, draft, options)
+        self._generator = open_generator(setup, checked_callback(on_progress))
         self._last_async_start: threading.Event | None = None
         self.model_path = str(self._generator.model.path)
 
@@ -140,12 +145,6 @@ class Engine(Completions):
     def close(self) -> None:
         """Cancels any replies in progress and frees the models."""
         self._generator.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def _start(self, prompt: Prompt, options: Mapping[str, Any]) -> Reply:
         others = dict(options)

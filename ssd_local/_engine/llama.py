@@ -25,8 +25,8 @@ from .stream import Stream
 Folder = str | os.PathLike[str] | None
 
 _DEFAULT_SEED = 2**32 - 1
-_CONTEXT_UNIT = 256  # llama.cpp rounds a context up to this
-# By ggml's numbers, for keys and for values.
+_CONTEXT_UNIT = 256  # llama.cpp rounds a context up to a multiple of this.
+# These map ggml's numbers for the types of keys and of values to our cache types.
 _CACHE_TYPES: dict[tuple[int, ...], str] = {(1, 1): "f16", (8, 8): "q8_0"}
 # These tune only how that library computes. The engine makes such choices itself.
 _TUNING = (
@@ -44,7 +44,7 @@ class _NoModelError(ModelError, ValueError):
 
 
 class _UnsupportedError(NotImplementedError, AttributeError):
-    """An `AttributeError` too, so that `hasattr` works."""
+    """It is an `AttributeError` too, so that `hasattr` works."""
 
 
 class Llama(Completions):
@@ -84,7 +84,7 @@ class Llama(Completions):
                 **({} if given.keys() & {"device", "gpu_layers"} else _placement(n_gpu_layers)),
             }
             self.engine = Engine(path, draft, **usual | given)
-            """For all that this class lacks."""
+            """Use this for all that `Llama` lacks."""
         except ModelError as error:
             raise _NoModelError(str(error)) from error
         self.model_path = os.fspath(model_path)
@@ -119,7 +119,7 @@ class Llama(Completions):
         return cls(str(path), **options)
 
     def stream(self, prompt: Prompt, **options: Unpack[CallOptions]) -> Stream:
-        """As the engine's. Like that library, it draws each reply's seed from the last one."""
+        """Works as `Engine.stream`, but draws each seed from the last, as llama-cpp-python does."""
         return Stream(self._start(prompt, with_inline_thinking(options)))
 
     def _start(self, prompt: Prompt, options: Mapping[str, Any]) -> Reply:

@@ -1,18 +1,16 @@
 """From the names of models to a generator: they are resolved, placed and then loaded."""
 
 import logging
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
 
 from .._devices.hardware import Hardware
 from .._generation.generator import Generator
 from .._loading.loaded_model import LoadedModel
 from .._loading.loader import Loader
-from .._models import ModelName, Pair, choose_pair, is_automatic, locate
+from .._loading.setup import Setup
+from .._models import is_automatic, locate
 from .._models.heads import with_own_head
-from .._options import Loading, Speculation, reject_unknown
 from .._progress import OnProgress
 from .._trials.draft_choice import choose_draft
 from .._trials.placement_choice import choose_placement
@@ -20,22 +18,13 @@ from .._trials.placement_choice import choose_placement
 logger = logging.getLogger("ssd_local")
 
 
-def open_generator(
-    model: ModelName | None,
-    draft: ModelName | None,
-    options: Mapping[str, Any],
-    on_progress: OnProgress,
-) -> Generator:
-    reject_unknown(options, Loading, Speculation)
-    loading, speculation = Loading().updated(options), Speculation().updated(options)
-    pair = with_own_head(choose_pair(model, draft))
-    speculation.check_draft(pair.draft is not None)
-    generator = Generator(load(pair, loading, speculation, on_progress), speculation)
+def open_generator(setup: Setup, on_progress: OnProgress) -> Generator:
+    loading, generator = setup.loading, Generator(load(setup, on_progress), setup.speculation)
     if generator.parallel < loading.parallel:
         logger.warning(
             "Replies take turns, because a model with a recurrent state holds one at a time."
         )
-    if options.get("ctx_size") and loading.ctx_size > generator.model.context:
+    if setup.names_a_context and loading.ctx_size > generator.model.context:
         logger.warning(
             "The context is %d tokens, not %d, because the model was trained for no more.",
             *(generator.model.context, loading.ctx_size),
@@ -43,9 +32,8 @@ def open_generator(
     return generator
 
 
-def load(
-    pair: Pair, loading: Loading, speculation: Speculation, on_progress: OnProgress
-) -> LoadedModel:
+def load(setup: Setup, on_progress: OnProgress) -> LoadedModel:
+    pair, loading, speculation, _ = setup
     with ExitStack() as devices:
         requests = loading.device_requests(pair.draft is not None)
         hardware = devices.enter_context(Hardware(requests, loading.workers))

@@ -1,10 +1,11 @@
 from typing import Self
 
+from .._closing import Closing
 from .._generation.reply import Reply
 from .._result import Chunk, Result
 
 
-class Stream:
+class Stream(Closing):
     """A reply in the making: an iterator of `Chunk`s, made by `Engine.stream`.
 
     The engine works ahead of the reader. Leaving a `with` block, or dropping the stream, stops it.
@@ -31,9 +32,3 @@ class Stream:
 
     def __next__(self) -> Chunk:
         return next(self._reply)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()

@@ -6,8 +6,9 @@ import time
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
+from .._closing import Closing
 from .._errors import Error, GenerationError, ModelError
 from .._loading.loaded_model import LoadedModel
 from .._native import core
@@ -44,7 +45,7 @@ def _if_resources_run_out(kind: type[Error], what: str) -> Iterator[None]:
         raise kind(f"{what}: {reason}. Free some memory, or try a smaller context.") from error
 
 
-class Generator:
+class Generator(Closing):
     """Starts replies on one loaded model, and stops them when it is closed. Any thread may call it.
 
     One that `measures` records each reply's passes, and logs no advice.
@@ -136,12 +137,6 @@ class Generator:
         with self._lock:
             self._stop_all()  # This comes first, so that a draft on a frozen worker can be freed.
             self._opened = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def after_fork(self) -> None:
         """An idle model on the CPU still works in the child. Any other has lost its threads."""

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from .._closing import Closing
 from .._deadline import Cancelled, cancelled_by
 from .._errors import GenerationError, SchemaMismatchError
 from .._native import core, forwarding_log
@@ -40,7 +41,7 @@ class Call:
     on_progress: OnProgress
 
 
-class Reply:
+class Reply(Closing):
     """Reads a reply's native thread: as an iterator of `Chunk`s, or by polling."""
 
     def __init__(self, thread: core.ReplyThread, call: Call) -> None:
@@ -79,12 +80,6 @@ class Reply:
                 if (chunk := self.poll(_POLL_SECONDS)) is not None:
                     return chunk
             raise StopIteration
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def read_to_end(self) -> Result:
         with self:

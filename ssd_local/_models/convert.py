@@ -14,7 +14,7 @@ from . import store
 from .architectures import Llama, architecture_of
 from .checkpoint import Checkpoint, UnsupportedError, read_json, read_optional_json, weight_files
 from .hub import Hub
-from .sampling_defaults import SAMPLING_FILE, SamplingDefaults
+from .sampling_defaults import SAMPLING_FILE, sampling_defaults
 from .tokenizer import TOKENIZER_FILES, Tokenizer
 
 # The others need an importance matrix, which takes text to compute.
@@ -47,7 +47,7 @@ def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgr
             file for file in (*TOKENIZER_FILES, SAMPLING_FILE, _INDEX) if file in hub.files
         )
         tokenizer = Tokenizer(folder, architecture.vocabulary_size)
-        sampling = SamplingDefaults(read_optional_json(folder / SAMPLING_FILE))
+        sampling = sampling_defaults(read_optional_json(folder / SAMPLING_FILE))
         files = weight_files(folder / _INDEX) if _INDEX in hub.files else ["model.safetensors"]
         checkpoint = Checkpoint([hub.download([file]) / file for file in files])
 
@@ -62,14 +62,15 @@ def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgr
             writer.add_string("ssd_local.source_revision", hub.revision or "")
             writer.add_uint32("ssd_local.format_version", store.FORMAT_VERSION)
             tokenizer.describe(writer)
-            sampling.describe(writer)
+            for key, value in sampling.items():
+                writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
             count = _write(
                 writer,
                 architecture,
                 checkpoint,
                 lambda done, total: on_progress(Progress("convert", name, done, total)),
             )
-            from .._native import core  # only now: the installer converts while it compiles
+            from .._native import core  # The installer compiles this while we convert.
 
             core.quantize(
                 os.fsencode(full),

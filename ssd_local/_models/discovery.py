@@ -1,6 +1,5 @@
 """The GGUF files on this machine, wherever the usual programs keep them."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import platformdirs
 
-from .._directories import data_directory
+from .._directories import data_directory, read_record
 from .gguf_file import SHARD
 
 _OLLAMA_MODEL = "application/vnd.ollama.image.model"
@@ -72,23 +71,18 @@ def _gguf_files(top: Path, nested: bool = True) -> Iterator[Path]:
 def _lm_studio_folders(home: Path) -> Iterator[Path]:
     for base in (home / ".lmstudio", home / ".cache/lm-studio"):
         yield base / "models"
-        if isinstance(moved := _field(base / "settings.json", "downloadsFolder"), str) and moved:
-            yield Path(moved)
+        match read_record(base / "settings.json"):
+            case {"downloadsFolder": str(moved)} if moved:
+                yield Path(moved)
 
 
 def _ollama_models(store: Path) -> Iterator[Found]:
     """Its files are named by their hashes, and manifests/REGISTRY/OWNER/MODEL/TAG lists them."""
     for folder, _, tags in sorted(os.walk(store / "manifests")):
         for manifest in (Path(folder, tag) for tag in sorted(tags)):
-            layers = _field(manifest, "layers")
+            record = read_record(manifest)
+            layers = record.get("layers") if isinstance(record, dict) else ()
             for layer in layers if isinstance(layers, list) else ():
                 if isinstance(layer, dict) and layer.get("mediaType") == _OLLAMA_MODEL:
                     blob = store / "blobs" / str(layer.get("digest")).replace(":", "-")
                     yield Found(blob, "Ollama", f"{manifest.parent.name}:{manifest.name}")
-
-
-def _field(path: Path, name: str) -> object:
-    try:
-        return json.loads(path.read_bytes())[name]
-    except (OSError, ValueError, KeyError, TypeError):
-        return None

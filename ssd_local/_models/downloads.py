@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from .._directories import data_directory
+from .._directories import data_directory, write_record
 
 FORMAT_VERSION = 1
 
@@ -15,8 +15,7 @@ FORMAT_VERSION = 1
 def record(repository: str, path: Path) -> None:
     """Without a record the file works as well, and is only never removed."""
     with suppress(OSError):
-        _record_of(path).parent.mkdir(parents=True, exist_ok=True)
-        _record_of(path).write_text(json.dumps(_fields(repository, path)))
+        write_record(_record_of(path), _fields(repository, path))
 
 
 def fetched() -> Iterator[tuple[str, Path]]:

@@ -17,7 +17,7 @@ _RECURRENT_TENSORS = ("ssm_", "shortconv.", "time_mix_")
 MTP_FAMILIES = [name for k in core.HEAD_KINDS if k.extends_its_target for name in k.architectures]
 
 _HEAD = "which only drafts for the model that it was made for"
-_NOT_MODELS = {  # by general.type or general.architecture
+_NOT_MODELS = {  # The keys are values of general.type or general.architecture.
     "adapter": "a LoRA adapter, which goes with its base model as lora (--lora)",
     **dict.fromkeys(
         ["mmproj", "clip"], "an mmproj file, which encodes images or sound for a model"
@@ -54,7 +54,7 @@ class Header:
 
     @property
     def trunk_layers(self) -> int:
-        """Those before any MTP layer."""
+        """Counts the layers before any MTP layer."""
         return self.number("block_count") - self.number("nextn_predict_layers")
 
     @property
@@ -83,8 +83,8 @@ class Header:
 
     @cached_property
     def layers(self) -> list[dict[str, int]]:
-        """Each one's tensors and their bytes."""
-        count = min(self.number("block_count"), _MOST_LAYERS)  # some may have no tensors
+        """Each layer maps its tensors to their sizes in bytes."""
+        count = min(self.number("block_count"), _MOST_LAYERS)  # Some may have no tensors.
         layers: list[dict[str, int]] = [{} for _ in range(count)]
         for name, size in self.tensors.items():
             if match := _LAYER.fullmatch(name):
@@ -97,7 +97,7 @@ class Header:
         return [s for s in self._native.values("tokenizer.ggml.tokens") if isinstance(s, bytes)]
 
     def uncovered_matrices(self) -> dict[str, list[str]]:
-        """The names of those that our kernels leave to llama.cpp's, by type."""
+        """Returns the names of the matrices that our kernels leave to llama.cpp's, by type."""
         names: dict[str, list[str]] = {}
         for name, kind in self._native.uncovered_matrices().items():
             names.setdefault(kind.upper(), []).append(name)
@@ -125,7 +125,7 @@ class Header:
         return None
 
     def misfit_as_adapter(self, base: "Header") -> str | None:
-        """llama.cpp compares the shapes."""
+        """Says why it cannot adapt `base`. The tensors' shapes are left for llama.cpp to check."""
         if self.text("general.type") != "adapter":
             return "it is no LoRA adapter"
         if self.architecture != base.architecture:

@@ -14,7 +14,7 @@ def with_own_head(pair: Pair) -> Pair:
     Once the file has been read the question is closed, so that nobody reads it again for this.
     """
     if pair.takes_own_head:
-        with suppress(ModelError):  # loading will say what is wrong
+        with suppress(ModelError):  # Loading will say what is wrong.
             if path := locate_here(pair.model):
                 return Pair(pair.model, pair.model if Header(path).has_own_head else None)
     return pair

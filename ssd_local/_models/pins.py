@@ -3,11 +3,10 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import astuple
 from pathlib import Path
 
-from .._directories import data_directory
+from .._directories import data_directory, read_record, write_record
 from .names import Repository
 
 FORMAT_VERSION = 1
@@ -16,14 +15,12 @@ FORMAT_VERSION = 1
 def pin(name: Repository, commit: str, file: str) -> None:
     """Without a record the file works as well, but finding it may take the network."""
     fields = {"version": FORMAT_VERSION, "revision": name.revision, "commit": commit, "file": file}
-    with suppress(OSError):
-        _record_of(name).parent.mkdir(parents=True, exist_ok=True)
-        _record_of(name).write_text(json.dumps(fields))
+    write_record(_record_of(name), fields)
 
 
 def pinned(name: Repository) -> Repository | None:
     """The same model, named by its commit and its file."""
-    match _read(_record_of(name)):
+    match read_record(_record_of(name)):
         case {"commit": str(commit), "file": str(file)}:
             return Repository(name.name, None, file, commit)
     return None
@@ -32,16 +29,9 @@ def pinned(name: Repository) -> Repository | None:
 def commits_of_other_revisions(repository: str) -> Iterator[str]:
     """Those that were fetched by the name of a revision, and so need not be the main branch's."""
     for record in _folder(repository).glob("*.json"):
-        match _read(record):
+        match read_record(record):
             case {"revision": str(), "commit": str(commit)}:
                 yield commit
-
-
-def _read(record: Path) -> object:
-    try:
-        return json.loads(record.read_bytes())
-    except (OSError, ValueError):
-        return None
 
 
 def _folder(repository: str) -> Path:

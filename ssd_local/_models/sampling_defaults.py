@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import gguf
-
 SAMPLING_FILE = "generation_config.json"
 
 # GGUF keys, by their names in generation_config.json. If two share a key, the later one wins.
@@ -25,16 +23,9 @@ _SETTINGS: dict[str, tuple[str, Callable[[Any], object]]] = {
 }
 
 
-class SamplingDefaults:
-    def __init__(self, config: dict[str, Any]) -> None:
-        self._values = {
-            key: kind(config[name])
-            for name, (key, kind) in _SETTINGS.items()
-            if config.get(name) is not None
-        }
-
-    def describe(self, writer: gguf.GGUFWriter) -> None:
-        for key, value in self._values.items():
-            writer.add_key_value(
-                f"general.sampling.{key}", value, gguf.GGUFValueType.get_type(value)
-            )
+def sampling_defaults(config: dict[str, Any]) -> dict[str, object]:
+    return {
+        f"general.sampling.{key}": kind(config[name])
+        for name, (key, kind) in _SETTINGS.items()
+        if config.get(name) is not None
+    }

@@ -38,7 +38,7 @@ def engine_options(arguments: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def chat_logprobs(logprobs: object, top_logprobs: Any) -> Any:
-    """As the engine's `logprobs`."""
+    """Turns a chat's two fields into the engine's one `logprobs` option."""
     if not isinstance(logprobs, bool | None):
         raise ValueError("logprobs must be true or false in a chat; the count is top_logprobs")
     if top_logprobs and not logprobs:
@@ -56,7 +56,7 @@ def check_text_completion(echo: object, prompt: object, options: Mapping[str, An
 
 
 def plain_messages(messages: object) -> list[dict[str, Any]]:
-    """Each with a role that templates know, and its content as one string."""
+    """Gives each message a role that templates know, and its content as one string."""
     if not isinstance(messages, list | tuple):
         raise ValueError('messages must be a list, like [{"role": "user", "content": "Hello"}]')
     return [_plain(message, f"messages[{index}]") for index, message in enumerate(messages)]

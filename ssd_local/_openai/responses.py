@@ -11,10 +11,11 @@ from .._errors import GenerationError
 from .._result import Chunk, Logprob, Result, ToolCallDelta
 
 Json = dict[str, Any]
+Said = Chunk | Result
 Placed = tuple[int, Logprob]
-"""With its offset in the reply's text."""
+"""The number is the token's offset in the reply's text."""
 
-_IMPOSSIBLE = -9999.0  # JSON has no infinity
+_IMPOSSIBLE = -9999.0  # JSON has no infinity.
 _NOTHING = Chunk("", [])
 
 
@@ -43,7 +44,7 @@ class ResponseBuilder(ABC):
 
     def whole(self, result: Result) -> Json:
         logprobs = self._settle(result.raw, result.logprobs)
-        choice = self._choice(result, logprobs, finish_reason(result), streamed=False)
+        choice = self._choice(result, logprobs, finish_reason(result))
         counts = usage(result.stats.prompt_tokens, result.stats.generated_tokens)
         return {**self.head, "object": self._WHOLE, "choices": [choice], "usage": counts}
 
@@ -54,10 +55,10 @@ class ResponseBuilder(ABC):
         logprobs = self._settle(chunk.raw, chunk.logprobs)
         if not (chunk.text or chunk.reasoning or chunk.tool_call_deltas or logprobs):
             return None
-        return self._event(self._choice(chunk, logprobs, None, streamed=True))
+        return self._event(self._choice(chunk, logprobs, None))
 
     def closing(self, result: Result) -> Json:
-        return self._event(self._choice(_NOTHING, None, finish_reason(result), streamed=True))
+        return self._event(self._choice(_NOTHING, None, finish_reason(result)))
 
     def _event(self, choice: Json) -> Json:
         return {**self.head, "object": self._EVENT, "choices": [choice]}
@@ -76,13 +77,7 @@ class ResponseBuilder(ABC):
         return settled
 
     @abstractmethod
-    def _choice(
-        self,
-        said: Chunk | Result,
-        logprobs: list[Placed] | None,
-        finish: str | None,
-        streamed: bool,
-    ) -> Json: ...
+    def _choice(self, said: Said, logprobs: list[Placed] | None, finish: str | None) -> Json: ...
 
 
 class TextResponse(ResponseBuilder):
@@ -95,18 +90,12 @@ class TextResponse(ResponseBuilder):
         self._echo = self._prompt if echo else ""
 
     def opening(self) -> list[Json]:
-        echo = self._choice(Chunk(self._echo, []), None, None, streamed=True)
+        echo = self._choice(Chunk(self._echo, []), None, None)
         return [self._event(echo)] if self._echo else []
 
-    def _choice(
-        self,
-        said: Chunk | Result,
-        logprobs: list[Placed] | None,
-        finish: str | None,
-        streamed: bool,
-    ) -> Json:
+    def _choice(self, said: Said, logprobs: list[Placed] | None, finish: str | None) -> Json:
         return {
-            "text": said.text if streamed else self._echo + said.text,
+            "text": said.text if isinstance(said, Chunk) else self._echo + said.text,
             "index": self._index,
             "logprobs": None if logprobs is None else self._table(logprobs),
             "finish_reason": finish,
@@ -137,20 +126,14 @@ class ChatResponse(ResponseBuilder):
         self._calls_begun = 0
 
     def opening(self) -> list[Json]:
-        choice = self._choice(_NOTHING, None, None, streamed=True)
+        choice = self._choice(_NOTHING, None, None)
         return [self._event(choice | {"delta": {"role": "assistant"}})]
 
-    def _choice(
-        self,
-        said: Chunk | Result,
-        logprobs: list[Placed] | None,
-        finish: str | None,
-        streamed: bool,
-    ) -> Json:
+    def _choice(self, said: Said, logprobs: list[Placed] | None, finish: str | None) -> Json:
         parts = _message(said) if isinstance(said, Result) else self._delta(said, finish)
         entries = [logprob_entry(own) for _, own in logprobs or ()]
         table = None if logprobs is None else {"content": entries, "refusal": None}
-        key = "delta" if streamed else "message"
+        key = "message" if isinstance(said, Result) else "delta"
         return {"index": self._index, key: parts, "logprobs": table, "finish_reason": finish}
 
     def _delta(self, chunk: Chunk, finish: str | None) -> Json:
@@ -192,7 +175,7 @@ def _value(logprob: Logprob) -> float:
 
 
 def finish_reason(result: Result) -> str:
-    if result.finish_reason == "cancelled":  # OpenAI's API has no such reason
+    if result.finish_reason == "cancelled":  # OpenAI's API has no such reason.
         raise GenerationError("The engine was closed during the reply. Ask again on a new one.")
     return result.finish_reason
 

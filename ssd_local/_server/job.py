@@ -33,7 +33,7 @@ class Job:
         return await asyncio.wrap_future(self._thread.submit(work))
 
     async def prepare(self, work: Callable[[], Value]) -> Value:
-        """As `run`, for what comes before a reply. A cancelled job raises its refusal."""
+        """Runs work that comes before a reply. A cancelled job raises its refusal."""
 
         def cancellable() -> Value:
             try:

@@ -16,18 +16,10 @@ def log_reply(request: Request, result: Result | None) -> None:
         return
     stats = result.stats
     logger.info(
-        "%s: %d tokens read (%d reused), %d written, first in %.2f s, %.1f a second, %s, "
-        "%d of %d accepted, %s",
-        _route(request),
-        stats.prompt_tokens,
-        stats.cached_prompt_tokens,
-        stats.generated_tokens,
-        stats.first_token_seconds,
-        stats.tokens_per_second,
-        stats.mode,
-        stats.accepted_tokens,
-        stats.drafted_tokens,
-        result.finish_reason,
+        f"{_route(request)}: {stats.prompt_tokens} tokens read ({stats.cached_prompt_tokens} "
+        f"reused), {stats.generated_tokens} written, first in {stats.first_token_seconds:.2f} s, "
+        f"{stats.tokens_per_second:.1f} a second, {stats.mode}, {stats.accepted_tokens} of "
+        f"{stats.drafted_tokens} accepted, {result.finish_reason}"
     )
 
 

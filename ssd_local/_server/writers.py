@@ -54,12 +54,12 @@ class BlockWriter(Writer):
             tool_call_deltas=calls,
         )
         for _ in chain(self.events(said), self._end_blocks(result)):
-            pass  # making the events builds the blocks
+            pass  # Making the events builds the blocks.
         return with_statistics(self._whole(result), result)
 
     def events(self, chunk: Chunk) -> Iterator[str]:
         deltas = chunk.tool_call_deltas
-        if self._open == "call" and deltas:  # a call's end comes before any text that follows it
+        if self._open == "call" and deltas:  # A call must end before any text after it.
             yield from self._call_events(deltas[0])
             deltas = deltas[1:]
         parts: dict[Prose, str] = {"reasoning": chunk.reasoning, "text": chunk.text}
@@ -120,7 +120,7 @@ class BlockWriter(Writer):
 
     @abstractmethod
     def _whole(self, result: Result) -> Json:
-        """Once every block has ended."""
+        """This is called once every block has ended."""
 
 
 def event(body: Json) -> str:

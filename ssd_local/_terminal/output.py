@@ -12,7 +12,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def write(text: str) -> None:
-    """To standard output, whose encoding may lack some of the characters."""
+    """Writes to standard output, whose encoding may lack some of the characters."""
     text = printable(text) if sys.stdout.isatty() else text
     click.echo(text.encode(sys.stdout.encoding, errors="replace"), nl=False)
 
@@ -34,7 +34,7 @@ class LogLines(logging.Handler):
         if record.name == "ssd_local.llama" or line in self._remarks:
             return
         if record.name == "ssd_local" and record.levelno < logging.WARNING:
-            self._remarks.add(line)  # a command may load a model several times
+            self._remarks.add(line)  # A command may load a model several times.
         if self.held is None:
             self.show(line)
         elif line not in self.held:
@@ -42,7 +42,7 @@ class LogLines(logging.Handler):
 
     def show(self, line: str) -> None:
         """A progress bar replaces `sys.stderr` while it is drawn, and prints the line above it."""
-        with suppress(OSError):  # nobody reads the log any more, which must not fail a request
+        with suppress(OSError):  # A log that nobody reads any more must not fail a request.
             print(line, file=sys.stderr, flush=True)
 
 

@@ -1,12 +1,11 @@
 """Progress on standard error: a passing bar on a terminal, and elsewhere a line for each step."""
 
-from typing import Self
-
 import click
 from rich import progress as bars
 from rich.console import Console
 from rich.table import Column
 
+from .._closing import Closing
 from .._progress import Progress
 from .output import printable
 
@@ -19,10 +18,10 @@ _VERBS = {
     "load": "Loading",
     "prompt": "Reading the prompt",
 }
-_SHORT_PROMPT = 64  # tokens; a shorter prompt is too quick to need a bar
+_SHORT_PROMPT = 64  # The prefill of so few tokens is too quick to need a bar.
 
 
-class ProgressDisplay:
+class ProgressDisplay(Closing):
     """An `on_progress` callback. Leaving its `with` block removes an unfinished bar."""
 
     def __init__(self) -> None:
@@ -46,12 +45,6 @@ class ProgressDisplay:
             self._bar.stop()
             self._bar = None
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def _begin(self, progress: Progress) -> None:
         title = printable(f"{_VERBS[progress.stage]} {progress.name}".strip())
         left = progress.total - progress.done
@@ -71,7 +64,7 @@ class ProgressDisplay:
             console=self._console,
             transient=True,
             expand=True,
-            refresh_per_second=2,  # drawing takes a core from the model
+            refresh_per_second=2,  # Drawing takes a core from the model.
             redirect_stdout=False,
         )
         self._bar.add_task(title, total=progress.total, completed=progress.done)

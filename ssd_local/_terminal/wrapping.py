@@ -22,7 +22,7 @@ class WordWrap:
         self._width = width
         self._column = column
         self._held = ""
-        self._last = ""  # the last character that was shown
+        self._last = ""  # This is the last character that was shown.
 
     def add(self, text: str, final: bool = False) -> str:
         text, self._held, shown = self._held + text, "", []

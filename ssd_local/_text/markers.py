@@ -14,7 +14,7 @@ from .._unicode import well_formed
 from .spellings import pattern_of
 from .tokenizer import Tokenizer
 
-_STAND_INS = range(0x20000, 0x2A6D7)  # rare, and printable, so that `repr` leaves them alone
+_STAND_INS = range(0x20000, 0x2A6D7)  # These are rare, and `repr` leaves them alone.
 _WHITE_SPACE = " \t\n\v\f\r"
 _BRACKETED = re.compile(r"<.+>|\[.+]|\W\w+\W")
 # Some vocabularies have tokens for these, as for any other common word.
@@ -104,7 +104,7 @@ class Disguise:
         return self._hidden(value, partial(starts.sub, partial(self._stand_in, user_defined)))
 
     def reveal(self, text: str) -> Iterator[str]:
-        """In parts, which break each user-defined marker so that no tokenizer sees it whole."""
+        """Cuts the text inside each user-defined marker, so that no tokenizer sees one whole."""
         breaking = "".join(each for (_, breaks), each in self._stand_ins.items() if breaks)
         ends = (match.end() for match in re.finditer(f"[{breaking}]", text)) if breaking else ()
         for start, end in pairwise(chain([0], ends, [len(text)])):

@@ -57,8 +57,9 @@ class PromptEncoder:
         self._vocabulary = model.vocabulary
         self.tokenizer = Tokenizer(self._vocabulary)
         self.markers = Markers(self._vocabulary, self.tokenizer)
-        self._source = template or model.chat_template
-        self._source_for_tools = template or model.metadata.get("tokenizer.chat_template.tool_use")
+        metadata = model.metadata
+        self._source = template or metadata.get("tokenizer.chat_template")
+        self._source_for_tools = template or metadata.get("tokenizer.chat_template.tool_use")
         self._dialects: dict[str | None, Dialect] = {}
 
     def has_option(self, name: str) -> bool:

@@ -92,9 +92,9 @@ def test_the_margin_is_the_targets_own(tiny_target):
     plain = bench.plain_reply(task, sampling)
     other = replace(plain, result=replace(plain.result, tokens=[*plain.tokens[:2], 7]))
     fidelity = Fidelity(bench, [task], sampling)
-    assert fidelity.first_difference([plain]) is None
+    assert not list(fidelity.differences([plain]))
 
-    found = fidelity.first_difference([plain, other])
+    (found,) = fidelity.differences([plain, other])
     logits = reference_logits(tiny_target, plain.prompt + plain.tokens[:2])[-1]
     assert (found.prompt, found.position, found.token) == (1, 3, 7)
     assert found.logit_margin == pytest.approx(logits.max() - logits[7], rel=0.05)

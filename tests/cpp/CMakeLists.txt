@@ -1,5 +1,4 @@
 # test_cpp.py builds and runs these.
-set(CMAKE_UNITY_BUILD OFF) # the tests' helpers have names in common
 if(SSD_DOCTEST_INCLUDE)
   add_library(doctest::doctest INTERFACE IMPORTED)
   target_include_directories(doctest::doctest INTERFACE ${SSD_DOCTEST_INCLUDE})
@@ -29,6 +28,7 @@ target_sources(test_team PRIVATE ${PROJECT_SOURCE_DIR}/cpp/kernels/team.cpp)
 ssd_test_program(platform ssd_platform)
 
 if(SSD_COMPILES_avx2)
+  target_compile_definitions(test_kernels PRIVATE SSD_HAS_AVX2)
   target_sources(test_kernels PRIVATE kernels/simd/emulated_vnni.cpp)
   set_source_files_properties(kernels/simd/emulated_vnni.cpp PROPERTIES COMPILE_OPTIONS "${SSD_AVX2_FLAGS}")
 endif()

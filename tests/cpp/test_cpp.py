@@ -45,7 +45,7 @@ def program():
     build = ROOT / "build" / "-".join(["tests", *filter(None, SANITIZERS.split(","))])
     settings = {
         "CMAKE_BUILD_TYPE": "None" if SANITIZERS else "Release",
-        "CMAKE_UNITY_BUILD": bool(SANITIZERS),
+        "CMAKE_UNITY_BUILD": "ON",
         "SSD_SANITIZERS": SANITIZERS,
         "Python_EXECUTABLE": sys.executable,
         "SSD_EXTENSION": "OFF",

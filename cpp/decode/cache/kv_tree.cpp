@@ -104,7 +104,7 @@ bool KvTree::add_to_pass(Tokens text, std::span<const Path> paths, const Interru
   std::ranges::sort(order, {}, [&](int index) -> const Path& { return paths[index]; });
 
   outputs_.resize(paths.size());
-  std::vector<int> line; // the inputs that continue `sequence`
+  std::vector<int> line; // These inputs continue `sequence`.
   const Sequence* sequence = &trunk();
   Tokens last;
   for (const int index : order) {
@@ -180,8 +180,8 @@ int KvTree::focus(Tokens text) {
   return trunk().matched;
 }
 
-// The sequence with the longest prefix of `text` and `path`, and that length. The last token is not
-// counted, because it must be evaluated for its logits.
+// Returns the sequence with the longest prefix of `text` and `path`, and that length. The last
+// token is not counted, because it must be evaluated for its logits.
 std::pair<KvTree::Sequence*, int> KvTree::longest_start(Tokens text, Tokens path) const {
   std::tuple<int, bool, bool, int> best{-1, false, false, 0};
   for (const Sequence& sequence : own_sequences()) {

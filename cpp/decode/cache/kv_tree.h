@@ -13,7 +13,7 @@ namespace ssd {
 
 struct EvaluationCounter {
   int first_position = 0;
-  std::int64_t count = 0; // of the inputs evaluated at that position or later
+  std::int64_t count = 0; // This counts the inputs at that position or later.
 
   void add(std::span<const Input> batch) {
     count += std::ranges::count_if(
@@ -21,7 +21,7 @@ struct EvaluationCounter {
   }
 };
 
-// The nodes in the tree that the paths make, with its root.
+// Counts the nodes of the tree that the paths make, with its root.
 int tree_size(std::span<const Path> paths);
 
 // A call that is interrupted returns false, and the cache stays as its last whole pass left it.
@@ -32,47 +32,47 @@ public:
 
   // Drops all that is not a prefix of `text`, and returns the length of what is left.
   int keep(Tokens text);
-  // The same, but another slot or the prefix cache may supply a longer prefix.
+  // Works as keep(), but another slot or the prefix cache may supply a longer prefix.
   int borrow(Tokens text);
-  // The same for a new prompt. The prefix cache keeps what is dropped.
+  // Works as borrow() for a new prompt. The prefix cache keeps what is dropped.
   int switch_to(Tokens prompt);
   // Leaves `text` cached for later prompts, and releases the slot.
   void finish(Tokens text);
 
-  // Sets cells aside for all of `text`, at the expense of slots that have none reserved. False if
-  // there are too few. Where several slots are in use, this comes before any pass.
+  // Sets cells aside for all of `text`, at the expense of slots that have none reserved. It
+  // fails if there are too few. Where several slots are in use, this comes before any pass.
   bool reserve(Tokens text);
   void release() { slot().is_reserved = false; }
-  // How much of the last text is cached.
+  // Returns how much of the last text is cached.
   [[nodiscard]] int held() const { return trunk().matched; }
 
-  // Caches `text`.
+  // Prefills `text`.
   bool read(Tokens text, const Interrupt& interrupt);
   // Asks the cache's next pass for the logits after `text` and each of `paths`. It computes each
   // node of their tree once, and reuses the cells of earlier paths, as far as their sequences are
-  // still held. Also false if other trees have left too little of the batch.
+  // still held. It also fails if other trees have left too little of the batch.
   bool add_to_pass(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
-  // These three are the cache's.
+  // These three only forward to the cache.
   bool run_pass(const Interrupt& interrupt) { return cache_.run_pass(interrupt); }
   [[nodiscard]] bool has_pending_inputs() const { return cache_.has_pending_inputs(); }
   [[nodiscard]] int last_pass_size() const { return cache_.last_pass_size(); }
 
-  // In a pass of its own.
+  // Works as add_to_pass(), and then runs the pass.
   bool evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
-  // The same for the last `count` positions of `text`.
+  // Computes the logits of the last `count` positions of `text`.
   bool evaluate_last(Tokens text, int count, const Interrupt& interrupt);
 
-  // Of the last pass, in the order asked for.
+  // These two give the last pass's outputs, in the order of its paths.
   [[nodiscard]] std::span<const float> logits(int path) const {
     return cache_.model_.logits(outputs_[path]);
   }
   [[nodiscard]] SharedState state(int path) const { return cache_.model_.state(outputs_[path]); }
 
-  // Takes the hidden states, if the model gives any, of what read() and evaluate() find before the
-  // paths' root.
+  // The sink gets any hidden states that read() and evaluate() compute before the paths' root.
   using StateSink = std::function<void(Tokens history, SharedState state)>;
   void send_states_to(StateSink sink) { state_sink_ = std::move(sink); }
-  // Is given each of the slot's inputs, after the cache has recorded it and before the model runs.
+  // `complete` gets each of the slot's inputs, after the cache has recorded it and before the model
+  // runs.
   void complete_with(std::function<void(Input&)> complete) {
     slot().complete = std::move(complete);
   }

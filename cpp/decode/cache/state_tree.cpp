@@ -6,8 +6,8 @@
 namespace ssd {
 namespace {
 
-constexpr int kLongestRead = 32; // tokens in a pass, which a cancellation has to wait for
-constexpr int kMostRepeated = 4; // tokens of the text that every path of a pass may read again
+constexpr int kLongestRead = 32; // A cancellation has to wait for a pass of this many tokens.
+constexpr int kMostRepeated = 4; // Each path of a pass may repeat this many tokens of the text.
 
 bool starts_with(Tokens text, Tokens start) {
   return common_prefix(text, start) == length_of(start);
@@ -63,7 +63,7 @@ bool StateTree::evaluate(Tokens text, std::span<const Path> paths, const Interru
   ++passes_;
   outputs_.clear();
   std::vector<Input> batch;
-  std::vector<std::pair<int, Path>> made; // which hold their tokens only after the pass
+  std::vector<std::pair<int, Path>> made; // These hold their tokens only after the pass.
   for (const Path& path : paths) {
     Path tokens = joined(text.subspan(text_.size()), path);
     const int source = nearest(all_but_last(tokens));
@@ -148,7 +148,7 @@ void StateTree::make_trunk(int sequence, Tokens added) {
   }
 }
 
-// The sequence that holds the longest prefix of the trunk's text and `tokens`.
+// Returns the sequence that holds the longest prefix of the trunk's text and `tokens`.
 int StateTree::nearest(Tokens tokens) const {
   int best = trunk_;
   for (int sequence = 0; sequence < length_of(forks_); ++sequence) {

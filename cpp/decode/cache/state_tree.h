@@ -1,4 +1,4 @@
-// What KvTree is to a draft with attention, for one with a recurrent state. A state can be copied,
+// This takes KvTree's place for a draft with a recurrent state. A state can be copied,
 // but never taken back. So one sequence, the trunk, stays behind the end of the text, and each node
 // that is evaluated gets a sequence of its own, forked from its nearest ancestor that has one.
 #pragma once
@@ -23,7 +23,7 @@ public:
   static bool has_pending_inputs() { return false; }
 
   bool read(Tokens text, const Interrupt& interrupt);
-  // For fewer paths than the model has sequences.
+  // There must be fewer paths than the model has sequences.
   bool evaluate(Tokens text, std::span<const Path> paths, const Interrupt& interrupt);
   bool add_to_pass(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) {
     return *(pass_finished_ = evaluate(text, paths, interrupt));
@@ -41,8 +41,8 @@ public:
 
 private:
   struct Fork {
-    Path tokens;               // after the trunk's; none for the trunk and for a free sequence
-    std::uint64_t used_in = 0; // the last evaluation that made it, or forked from it
+    Path tokens;               // These follow the trunk's. The trunk and free sequences have none.
+    std::uint64_t used_in = 0; // This evaluation last made it, or forked from it.
   };
 
   void focus(Tokens text);
@@ -53,13 +53,13 @@ private:
   void run(std::span<const Input> batch);
 
   Model& model_;
-  std::vector<Fork> forks_; // by sequence
+  std::vector<Fork> forks_; // There is one for each sequence.
   int trunk_ = 0;
-  std::vector<Token> text_; // the trunk's
+  std::vector<Token> text_; // The trunk holds this.
   std::vector<int> outputs_;
   std::uint64_t passes_ = 0;
   int last_pass_size_ = 0;
-  std::optional<bool> pass_finished_; // from add_to_pass() until run_pass()
+  std::optional<bool> pass_finished_; // It is set from add_to_pass() until run_pass().
 };
 
 } // namespace ssd

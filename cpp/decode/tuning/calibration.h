@@ -16,7 +16,7 @@ inline constexpr int kProbedRank = 4;
 // `instant` are the guesses that may support this one.
 Coefficients features_of(const Guess& guess, std::span<const Guess> instant);
 
-// Fitted one observation at a time.
+// It is fitted one observation at a time.
 class LogisticRegression {
 public:
   explicit LogisticRegression(const DraftKind& prior)
@@ -28,30 +28,30 @@ public:
 private:
   Coefficients weights_;
   Coefficients stiffness_;
-  Coefficients information_{}; // the diagonal of Fisher's, with older observations fading
+  Coefficients information_{}; // This is the diagonal of the Fisher information, which fades.
   double observations_ = 0;
 };
 
-// The stepped draft's record over all of its guesses: the paper's a and r.
+// These are the paper's a and r, measured over all of the stepped draft's guesses.
 struct AcceptanceEstimate {
-  double rate;     // at which the target takes its pick
-  double exponent; // after a rejection, its best F tokens all miss with probability F^-exponent
+  double rate;     // The target accepts the draft's pick this often.
+  double exponent; // After a rejection, the best F tokens all miss with probability F^-exponent.
 
-  // For the half of its guesses of which it is surest, and for the other half.
+  // These estimate the same for only the more, or the less, confident half of the guesses.
   [[nodiscard]] AcceptanceEstimate when_sure() const;
   [[nodiscard]] AcceptanceEstimate when_in_doubt() const;
 
-  // The probability that the target's token is none of the draft's best `count`.
+  // Returns the probability that the target's token is none of the draft's best `count`.
   [[nodiscard]] double misses(int count) const;
-  // The probability that it is the one at `rank`, counted from zero.
+  // Returns the probability that it is the one at `rank`, counted from zero.
   [[nodiscard]] double hits(int rank) const { return misses(rank) - misses(rank + 1); }
 };
 
-// All the guesses for one position.
+// This holds all the guesses for one position.
 struct Evidence {
   std::optional<Guess> stepped;
   std::vector<Guess> instant;
-  // One for the first position after text that a grammar forced, and so on; otherwise zero. A value
+  // This counts the positions since text that a grammar forced, from one, or is zero. A value
   // begins there, which is harder to guess than a long match before it suggests.
   int after_forced = 0;
 
@@ -61,7 +61,7 @@ struct Evidence {
 
 class Calibration {
 public:
-  // The tokens that the target may pick, the likeliest first.
+  // Returns the tokens that the target may pick, the likeliest first.
   [[nodiscard]] Distribution predict(const Evidence& evidence) const;
   void observe(const Evidence& evidence, Token truth);
 
@@ -69,7 +69,7 @@ public:
   void forget_acceptance() { acceptance_.forget(); }
 
   [[nodiscard]] AcceptanceEstimate acceptance() const;
-  // A standard error higher, so that a few rejections in a row do not stop the drafting.
+  // This is a standard error higher, so that a few rejections in a row do not stop the drafting.
   [[nodiscard]] AcceptanceEstimate optimistic_acceptance() const;
 
 private:
@@ -82,12 +82,13 @@ private:
   std::map<std::pair<const DraftKind*, int>, LogisticRegression> regressions_;
   // The priors are from benchmarks/replay.
   MovingAverage acceptance_{0.68, 1, 0.97};
-  // After a rejection: how often the target's token was a runner-up, and how often a poor one.
+  // These say how often the target's token was a runner-up after a rejection, and how often a poor
+  // one.
   MovingAverage among_runners_up_{0.83, 4, 0.9};
   MovingAverage beyond_probed_rank_{0.35, 10, 0.98};
 };
 
-// What an engine has learnt about its drafts. It outlasts a reply.
+// An engine learns these about its drafts, and keeps them from one reply to the next.
 struct DraftStatistics {
   Calibration calibration;
   MovingAverage hit_rate{0.8, 8, 0.95};

@@ -16,7 +16,8 @@ function(ssd_add_instruction_set target name)
     set(source ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}.cpp)
     string(TOUPPER SSD_HAS_${name} macro)
     target_sources(${target} PRIVATE ${source})
-    target_compile_definitions(${target} PUBLIC ${macro})
+    set_property(SOURCE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/../kernel_set.cpp APPEND
+                 PROPERTY COMPILE_DEFINITIONS ${macro})
     set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${ARGN}"
                                                      SKIP_UNITY_BUILD_INCLUSION ON)
   endif()

@@ -19,7 +19,7 @@ class MessageWriter(BlockWriter):
     def __init__(self, served: Served) -> None:
         self._context = served.generator.model.context
         self._blocks: list[Json] = []
-        self._texts: list[str] = []  # of the open block
+        self._texts: list[str] = []  # These are the pieces of the open block.
         self._message = {
             "id": f"msg_{uuid.uuid4().hex}",
             "type": "message",

@@ -38,8 +38,8 @@ class ResponseWriter(BlockWriter):
         self._kinds = kinds
         self._numbers = count()
         self._items: list[Json] = []
-        self._texts: list[str] = []  # of the open item
-        self._logprobs: list[Json] = []  # likewise
+        self._texts: list[str] = []  # These two lists belong to the open item.
+        self._logprobs: list[Json] = []
         self._unsent_logprobs: list[Json] = []
         reasoning = asked.get("reasoning")
         self._response = {

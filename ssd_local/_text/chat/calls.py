@@ -10,7 +10,7 @@ class Calls:
         self.whole: list[ToolCall] = []
         self._sources = prompt, seed
         self._begun: ToolCall | None = None
-        self._sent = ""  # of its arguments
+        self._sent = ""  # So much of its arguments has been sent.
 
     def extend(self, written: WrittenCall) -> list[ToolCallDelta]:
         """With more of a call that is not yet whole."""

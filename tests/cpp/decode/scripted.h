@@ -18,6 +18,7 @@
 #include "decode/padding.h"
 #include "decode/sampling/acceptance.h"
 #include "decode/scripted_clock.h"
+#include "never.h"
 
 namespace ssd::test {
 
@@ -42,8 +43,6 @@ struct Script {
   Head head = Head::None;    // if so, its logits follow from its state and token alone
   int replies = 1;
 };
-
-inline const Interrupt kNever = [] { return false; };
 
 inline std::vector<float> scripted_logits(const Script& script, Tokens text) {
   std::uint64_t hash = 1;

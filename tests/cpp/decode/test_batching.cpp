@@ -79,8 +79,8 @@ private:
   Fixture& fixture_;
 };
 
-constexpr Script kTarget{.pass_ms = 20, .token_ms = 2, .replies = kMaxReplies};
-constexpr Script kDraft{
+constexpr Script kBatchTarget{.pass_ms = 20, .token_ms = 2, .replies = kMaxReplies};
+constexpr Script kBatchDraft{
     .parameters = 0.1, .disagreement = 0.7, .pass_ms = 2, .token_ms = 0.2, .replies = kMaxReplies};
 
 struct Load {
@@ -90,8 +90,8 @@ struct Load {
   int draft_passes;
 };
 
-Load under_load(int replies, const SpeculationOptions& options, const Script& target = kTarget,
-                const Script& draft = kDraft) {
+Load under_load(int replies, const SpeculationOptions& options, const Script& target = kBatchTarget,
+                const Script& draft = kBatchDraft) {
   constexpr int kTokens = 120;
   Script roomy = target;
   Script roomy_draft = draft;
@@ -198,7 +198,7 @@ TEST_CASE("proposals shorten as the batch grows and never cost speed") {
 }
 
 TEST_CASE("columns go to the reply that is easier to guess") {
-  Fixture fixture(kTarget, std::nullopt);
+  Fixture fixture(kBatchTarget, std::nullopt);
   fixture.target.logits_after = [](Tokens text) {
     return scripted_logits({.period = text.front() == 0 ? 5 : 0}, text);
   };
@@ -212,7 +212,7 @@ TEST_CASE("columns go to the reply that is easier to guess") {
 
 TEST_CASE("past some size a batch stops waiting for the draft after a miss") {
   const Script target{.pass_ms = 20, .token_ms = 0.1, .replies = kMaxReplies};
-  Script draft = kDraft;
+  Script draft = kBatchDraft;
   draft.pass_ms = 4;
   const auto gain_from_waiting = [&](int replies) {
     const auto speed = [&](Fallback fallback) {
@@ -276,8 +276,8 @@ TEST_CASE("several conversations stay cached") {
 }
 
 TEST_CASE("replies that each fill the context are set aside and never cut short") {
-  Script target = kTarget;
-  Script draft = kDraft;
+  Script target = kBatchTarget;
+  Script draft = kBatchDraft;
   target.context = draft.context = 150;
   Fixture fixture(target, draft);
   Company company(fixture);
@@ -308,7 +308,7 @@ private:
 
 TEST_CASE("a failed constraint or a cancellation or a pause touches only its own reply") {
   for (const Mode mode : kModes) {
-    Fixture fixture(kTarget, kDraft);
+    Fixture fixture(kBatchTarget, kBatchDraft);
     Company company(fixture);
     const Company::Member& failing = company.join(
         request_for({1}, 60, mode), [] { return Sampler(std::make_unique<FailsAt>(20), 0.8, 1); });
@@ -336,7 +336,7 @@ TEST_CASE("a failed constraint or a cancellation or a pause touches only its own
 }
 
 TEST_CASE("a pass that fails ends only the replies in it") {
-  Fixture fixture(kTarget, kDraft);
+  Fixture fixture(kBatchTarget, kBatchDraft);
   Company company(fixture);
   const Company::Member& running = company.join(request_for(kPrompt, 40, Mode::Ssd));
   company.step();
@@ -352,7 +352,7 @@ TEST_CASE("a pass that fails ends only the replies in it") {
 }
 
 TEST_CASE("when the draft fails every reply goes on and the next gets it back") {
-  Fixture fixture(kTarget, kDraft);
+  Fixture fixture(kBatchTarget, kBatchDraft);
   fixture.draft.before_pass = [&](int pass) {
     if (pass == 9) {
       ++fixture.draft.passes;

@@ -11,7 +11,7 @@ namespace {
 
 using namespace kernels;
 
-struct Shape {
+struct HeadShape {
   std::size_t heads;
   std::size_t kv_heads;
   std::size_t key_size;
@@ -20,18 +20,18 @@ struct Shape {
   bool has_sinks = false;
   ggml_type type = GGML_TYPE_F16;
 };
-constexpr std::array kShapes{Shape{4, 4, 64, 64},
-                             Shape{9, 3, 64, 64},
-                             Shape{2, 1, 80, 136},
-                             Shape{40, 1, 8, 8},
-                             Shape{34, 34, 16, 16},
-                             Shape{4, 2, 128, 128},        // Qwen 3
-                             Shape{2, 1, 256, 256, 5},     // Gemma 2
-                             Shape{8, 1, 64, 64, 0, true}, // gpt-oss
-                             Shape{2, 2, 24, 24, 3, true},
-                             Shape{2, 2, 64, 64, 0, false, GGML_TYPE_Q8_0},
-                             Shape{7, 1, 32, 96, 3, true, GGML_TYPE_Q8_0},
-                             Shape{2, 1, 576, 512, 0, false, GGML_TYPE_Q8_0}};
+constexpr std::array kShapes{HeadShape{4, 4, 64, 64},
+                             HeadShape{9, 3, 64, 64},
+                             HeadShape{2, 1, 80, 136},
+                             HeadShape{40, 1, 8, 8},
+                             HeadShape{34, 34, 16, 16},
+                             HeadShape{4, 2, 128, 128},        // Qwen 3
+                             HeadShape{2, 1, 256, 256, 5},     // Gemma 2
+                             HeadShape{8, 1, 64, 64, 0, true}, // gpt-oss
+                             HeadShape{2, 2, 24, 24, 3, true},
+                             HeadShape{2, 2, 64, 64, 0, false, GGML_TYPE_Q8_0},
+                             HeadShape{7, 1, 32, 96, 3, true, GGML_TYPE_Q8_0},
+                             HeadShape{2, 1, 576, 512, 0, false, GGML_TYPE_Q8_0}};
 
 // A trunk, then branches that take turns to grow, all seen through a sliding window.
 class Scene {
@@ -39,7 +39,7 @@ public:
   static constexpr int kTokens = 90;
   static constexpr int kCells = 128;
 
-  Scene(const KernelSet& kernels, const Shape& shape, float sharpness)
+  Scene(const KernelSet& kernels, const HeadShape& shape, float sharpness)
       : kernels_(kernels), shape_(shape),
         scale_(sharpness / std::sqrt(static_cast<float>(shape.key_size))),
         queries_(random_floats(kTokens * shape.heads * shape.key_size, 1)),
@@ -152,7 +152,7 @@ private:
   }
 
   const KernelSet& kernels_;
-  Shape shape_;
+  HeadShape shape_;
   float scale_;
   std::vector<float> queries_;
   std::vector<float> keys_;
@@ -162,16 +162,16 @@ private:
   std::vector<float> rounded_values_ = rounded(values_);
 };
 
-template <class Test> void for_each_shape(Test test) {
+template <class Test> void for_each_head_shape(Test test) {
   for (const KernelSet* kernels : native_sets()) {
-    for (const Shape& shape : kShapes) {
+    for (const HeadShape& shape : kShapes) {
       test(*kernels, shape);
     }
   }
 }
 
 TEST_CASE("attention matches its definition" * needs_kernels()) {
-  for_each_shape([](const KernelSet& kernels, const Shape& shape) {
+  for_each_head_shape([](const KernelSet& kernels, const HeadShape& shape) {
     for (const float sharpness : {0.0F, 1.0F, 40.0F}) {
       const Scene scene(kernels, shape, sharpness);
       const std::vector<float> out = scene.run(0, Scene::kTokens, 2, 1, false);
@@ -188,7 +188,7 @@ TEST_CASE("attention matches its definition" * needs_kernels()) {
 }
 
 TEST_CASE("attention has the same bits in any batch wherever the cells lie" * needs_kernels()) {
-  for_each_shape([](const KernelSet& kernels, const Shape& shape) {
+  for_each_head_shape([](const KernelSet& kernels, const HeadShape& shape) {
     const Scene scene(kernels, shape, 2);
     const std::vector<float> all = scene.run(0, Scene::kTokens, 1, 0, false);
     const std::size_t width = shape.heads * shape.value_size;

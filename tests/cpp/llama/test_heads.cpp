@@ -10,11 +10,10 @@
 #include "kernels/support.h"
 #include "llama/load.h"
 #include "llama/sampling_with.h"
+#include "never.h"
 
 namespace ssd::test {
 namespace {
-
-const Interrupt kNever = [] { return false; };
 
 // The target reads all but the last token of `text`, and the head guesses `length` more.
 Path chain_of(llama::LlamaModel& target, llama::LlamaModel& head, Tokens text, int length) {

@@ -5,11 +5,10 @@
 #include "decode/cache/kv_tree.h"
 #include "kernels/support.h"
 #include "llama/load.h"
+#include "never.h"
 
 namespace ssd::test {
 namespace {
-
-const Interrupt kNever = [] { return false; };
 
 llama::Loaded load(const kernels::KernelSet* kernels, bool steady_shapes = false) {
   const char* path = std::getenv("SSD_TEST_MODEL");

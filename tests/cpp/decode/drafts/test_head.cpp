@@ -8,7 +8,7 @@
 namespace ssd::test {
 namespace {
 
-constexpr Script kTarget{.context = 2000, .gives_states = true};
+constexpr Script kHeadsTarget{.context = 2000, .gives_states = true};
 constexpr Script kHead{.context = 2000,
                        .parameters = 0.05,
                        .pass_ms = 0.5,
@@ -26,13 +26,13 @@ Request chain_request(std::vector<Token> prompt, int count, Mode mode) {
 
 TEST_CASE("each token meets the state before it in every turn of a chat") {
   for (const Mode mode : {Mode::Sd, Mode::Ssd}) {
-    Fixture fixture(kTarget, kHead);
+    Fixture fixture(kHeadsTarget, kHead);
     std::vector<Token> prompt(250, 3);
     for (const int dropped : {0, 0, 30, 200}) {
       prompt.resize(prompt.size() - dropped);
       prompt.push_back(7);
       const auto [tokens, text, summary] = fixture.run(chain_request(prompt, 60, mode), 0.8, 1);
-      REQUIRE(tokens == expected_reply(kTarget, prompt, 60, 0.8, 1));
+      REQUIRE(tokens == expected_reply(kHeadsTarget, prompt, 60, 0.8, 1));
       REQUIRE(summary.accepted_tokens > 35);
       REQUIRE(summary.accepted_tokens == summary.drafted_tokens);
       prompt = joined(prompt, tokens);
@@ -41,7 +41,7 @@ TEST_CASE("each token meets the state before it in every turn of a chat") {
 }
 
 TEST_CASE("a head gets ahead of the target on its own predictions") {
-  Fixture fixture(kTarget, kHead);
+  Fixture fixture(kHeadsTarget, kHead);
   const Summary summary = fixture.run(chain_request(kPrompt, 200, Mode::Ssd)).summary;
   REQUIRE(summary.cache_hits > 30);
   REQUIRE(summary.cache_misses < 4);
@@ -54,10 +54,10 @@ TEST_CASE("a head reads only the end of a long prompt and outlasts its own conte
   for (const int context : {2000, 100, 3}) {
     Script head = kHead;
     head.context = context;
-    Fixture fixture(kTarget, head);
+    Fixture fixture(kHeadsTarget, head);
     const std::vector<Token> prompt(1500, 2);
     const auto [tokens, text, summary] = fixture.run(chain_request(prompt, 200, Mode::Sd));
-    REQUIRE(tokens == expected_reply(kTarget, prompt, 200, 0, 0));
+    REQUIRE(tokens == expected_reply(kHeadsTarget, prompt, 200, 0, 0));
     REQUIRE(summary.draft_failure.empty());
     REQUIRE(summary.accepted_tokens > 100);
     REQUIRE((context < 2000 || fixture.draft.inputs < TargetStates::kCapacity + 500));
@@ -65,7 +65,7 @@ TEST_CASE("a head reads only the end of a long prompt and outlasts its own conte
 }
 
 TEST_CASE("a head goes on after a reply that it did not see") {
-  Fixture fixture(kTarget, kHead);
+  Fixture fixture(kHeadsTarget, kHead);
   const std::vector<Token> prompt =
       joined(kPrompt, fixture.run(request_for(kPrompt, 50, Mode::Ar)).tokens);
   const Summary summary = fixture.run(chain_request(prompt, 50, Mode::Sd)).summary;

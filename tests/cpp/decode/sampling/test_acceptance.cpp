@@ -7,8 +7,8 @@
 namespace ssd::test {
 namespace {
 
-constexpr Script kTarget{.vocabulary = 4};
-constexpr Script kDraft{.vocabulary = 4, .parameters = 0.2, .disagreement = 2, .pass_ms = 3};
+constexpr Script kTinyTarget{.vocabulary = 4};
+constexpr Script kTinyDraft{.vocabulary = 4, .parameters = 0.2, .disagreement = 2, .pass_ms = 3};
 constexpr double kTemperature = 2;
 constexpr int kLength = 5;
 constexpr int kReplies = 1 << (2 * kLength);
@@ -21,7 +21,7 @@ std::vector<double> exact_distribution(double temperature) {
   for (int reply = 0; reply < kReplies; ++reply) {
     std::vector<Token> text{1};
     for (int shift = 2 * (kLength - 1); shift >= 0; shift -= 2) {
-      const std::vector<float> logits = scripted_logits(kTarget, text);
+      const std::vector<float> logits = scripted_logits(kTinyTarget, text);
       const auto weight = [&](Token token) {
         const double penalty = token == text.back() ? NoRepeatProcessor::kPenalty : 0;
         return std::exp((logits[token] - penalty) / temperature);
@@ -55,7 +55,7 @@ double misfit(const std::vector<int>& counts, const std::vector<double>& probabi
 
 // Returns the counts of all the replies together.
 Summary check_distribution(const SpeculationOptions& options) {
-  Fixture fixture(kTarget, kDraft);
+  Fixture fixture(kTinyTarget, kTinyDraft);
   Request request = request_for({1}, kLength, options.mode);
   request.speculation = options;
   std::vector<int> counts(kReplies);

@@ -7,13 +7,13 @@
 namespace ssd::test {
 namespace {
 
-constexpr Script kTarget{.vocabulary = 300, .context = 4000, .pass_ms = 60, .token_ms = 12};
-constexpr Script kDraft{.vocabulary = 300,
-                        .context = 4000,
-                        .parameters = 0.08,
-                        .disagreement = 0.5,
-                        .pass_ms = 7,
-                        .token_ms = 1};
+constexpr Script kTunedTarget{.vocabulary = 300, .context = 4000, .pass_ms = 60, .token_ms = 12};
+constexpr Script kTunedDraft{.vocabulary = 300,
+                             .context = 4000,
+                             .parameters = 0.08,
+                             .disagreement = 0.5,
+                             .pass_ms = 7,
+                             .token_ms = 1};
 constexpr double kUseless = 100;
 
 Request on_cores(int cores, int max_tokens, Mode mode) {
@@ -53,7 +53,7 @@ TEST_CASE("a cost curve learns its shape through noise stalls and drift") {
 TEST_CASE("auto is as fast as the best mode and names it") {
   for (const auto& [cores, best] : {std::pair(2, Mode::Sd), std::pair(8, Mode::Ssd)}) {
     const auto reply = [&](Mode mode) {
-      Fixture fixture(kTarget, kDraft);
+      Fixture fixture(kTunedTarget, kTunedDraft);
       // As when memory is the limit.
       fixture.target.slowdown =
           fixture.draft.slowdown = [](int threads) { return 1.0 / std::min(threads, 2); };
@@ -78,30 +78,31 @@ TEST_CASE("a mixture of experts is sent only the tokens that pay for their exper
            static_cast<double>(run.summary.rounds);
   };
   const Request request = on_cores(2, 100, Mode::Sd);
-  const Fixture::Run tuned = Fixture(mixture, kDraft).run(request);
-  REQUIRE(sent_in_a_round(tuned) < 0.6 * sent_in_a_round(Fixture(dense, kDraft).run(request)));
-  REQUIRE(tuned.seconds() < Fixture(mixture, kDraft).run(on_cores(2, 100, Mode::Ar)).seconds());
+  const Fixture::Run tuned = Fixture(mixture, kTunedDraft).run(request);
+  REQUIRE(sent_in_a_round(tuned) < 0.6 * sent_in_a_round(Fixture(dense, kTunedDraft).run(request)));
+  REQUIRE(tuned.seconds() <
+          Fixture(mixture, kTunedDraft).run(on_cores(2, 100, Mode::Ar)).seconds());
 
   // It expects that from the first pass on.
   REQUIRE(CostCurve(1, mixture.experts_used).seconds(4) > 1.5 * CostCurve(1).seconds(4));
 }
 
 TEST_CASE("auto stops a useless or slow draft") {
-  Script useless = kDraft;
+  Script useless = kTunedDraft;
   useless.disagreement = kUseless;
-  Script slow = kDraft;
+  Script slow = kTunedDraft;
   slow.pass_ms = 70;
-  const double plain = Fixture(kTarget, kDraft).run(on_cores(2, 400, Mode::Ar)).seconds();
+  const double plain = Fixture(kTunedTarget, kTunedDraft).run(on_cores(2, 400, Mode::Ar)).seconds();
   for (const Script& draft : {useless, slow}) {
-    const Fixture::Run run = Fixture(kTarget, draft).run(on_cores(2, 400, Mode::Auto));
+    const Fixture::Run run = Fixture(kTunedTarget, draft).run(on_cores(2, 400, Mode::Auto));
     REQUIRE(run.summary.mode == Mode::Ar);
     REQUIRE(0.97 * run.seconds() < plain);
-    REQUIRE(Fixture(kTarget, draft).run(on_cores(2, 400, Mode::Sd)).seconds() > 1.1 * plain);
+    REQUIRE(Fixture(kTunedTarget, draft).run(on_cores(2, 400, Mode::Sd)).seconds() > 1.1 * plain);
   }
 }
 
 TEST_CASE("auto starts again when the draft becomes useful") {
-  Fixture fixture(kTarget, kDraft);
+  Fixture fixture(kTunedTarget, kTunedDraft);
   fixture.draft.script.disagreement = kUseless;
   REQUIRE(fixture.run(on_cores(2, 200, Mode::Auto)).summary.mode == Mode::Ar);
   fixture.draft.script.disagreement = 0;
@@ -112,7 +113,7 @@ TEST_CASE("auto starts again when the draft becomes useful") {
 
 TEST_CASE("auto gives up threads that another program has taken") {
   for (const int taken_from : {0, 150}) {
-    Fixture fixture(kTarget, kDraft);
+    Fixture fixture(kTunedTarget, kTunedDraft);
     fixture.target.slowdown = fixture.draft.slowdown = [&](int threads) {
       return threads > 1 && fixture.target.passes >= taken_from ? 10 : 1.0 / threads;
     };
@@ -126,7 +127,7 @@ TEST_CASE("auto gives up threads that another program has taken") {
 }
 
 TEST_CASE("auto soon goes back to a layout that only met a slow spell") {
-  Fixture fixture(kTarget, kDraft);
+  Fixture fixture(kTunedTarget, kTunedDraft);
   int narrow_passes = 0;
   fixture.draft.slowdown = [](int threads) { return 1.0 / threads; };
   // The spell ends just as the tuner gives way to it.
@@ -142,7 +143,7 @@ TEST_CASE("auto soon goes back to a layout that only met a slow spell") {
 }
 
 TEST_CASE("the draft reads a long prompt only for enough reply") {
-  Fixture fixture(kTarget, kDraft);
+  Fixture fixture(kTunedTarget, kTunedDraft);
   Request request = on_cores(2, 20, Mode::Auto);
   request.prompt.resize(500, 2);
   fixture.run(request);

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "decode/model.h"
+
+namespace ssd::test {
+
+inline const Interrupt kNever = [] { return false; };
+
+} // namespace ssd::test
