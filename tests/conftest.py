@@ -21,9 +21,10 @@ settings.load_profile("quick")
 
 
 def pytest_configure(config):
-    """With several workers, OpenMP's spinning threads would starve each other's."""
+    """With several workers, the spinning threads of OpenMP and of numpy would starve the others."""
     if config.getoption("numprocesses"):
         os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session", autouse=True)

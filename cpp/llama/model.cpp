@@ -11,7 +11,7 @@ LlamaModel::LlamaModel(const ContextParts& parts, const ContextPlan& plan,
       limits_(plan.limits), batch_(context_->handle(), plan.style),
       cache_(context_->handle(), plan.style, limits_.recurrent),
       snapshots_(static_cast<int>(llama_n_rs_seq(&context_->handle()))) {
-  llama_context* context = &context_->handle();
+  const llama_context* context = &context_->handle();
   if (llama_get_memory(context) == nullptr || !llama_get_causal_attn(context)) {
     throw std::runtime_error("it is an embedding model, which cannot write text");
   }

@@ -10,12 +10,14 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 from support import heads
 
 HERE = Path(__file__).parent
 ROOT = HERE.parents[1]
 SANITIZERS = os.environ.get("SSD_TEST_SANITIZERS", "")
+BUILD = ROOT / "build" / "-".join(["tests", *filter(None, SANITIZERS.split(","))])
 WINDOWS_BUILD = os.environ.get("SSD_TEST_WINDOWS_BUILD")  # made by .ci/cross, and run under Wine
 # Statistical tests that differ in little but their numbers from one that runs every day.
 REPEATS = re.compile("rejection does with fallback (?!ngram)")
@@ -32,9 +34,10 @@ CASES = [
 
 def cmake(*arguments):
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    return subprocess.run(
-        ["cmake", *arguments], env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
+    with FileLock(f"{BUILD}.lock"):  # Several of pytest's workers may want the same build.
+        return subprocess.run(
+            ["cmake", *arguments], env=os.environ | {"PATH": path}, capture_output=True, text=True
+        )
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +45,6 @@ def program():
     """Gives the command that runs a layer's tests."""
     if WINDOWS_BUILD:
         return lambda layer: ["wine", ROOT / WINDOWS_BUILD / "tests" / "cpp" / f"test_{layer}.exe"]
-    build = ROOT / "build" / "-".join(["tests", *filter(None, SANITIZERS.split(","))])
     settings = {
         "CMAKE_BUILD_TYPE": "None" if SANITIZERS else "Release",
         "CMAKE_UNITY_BUILD": "ON",
@@ -52,18 +54,18 @@ def program():
         "SSD_TESTS": "ON",
     }
     defines = [f"-D{name}={value}" for name, value in settings.items()]
-    configured = cmake("-G", "Ninja", "-S", ROOT, "-B", build, *defines)
+    configured = cmake("-G", "Ninja", "-S", ROOT, "-B", BUILD, *defines)
     if "Finddoctest" in configured.stderr and not os.environ.get("SSD_TEST_NEEDS_DOCTEST"):
         pytest.skip("the C++ tests need doctest: apt install doctest-dev, or brew install doctest")
     assert configured.returncode == 0, configured.stderr
 
     @cache
     def built(layer):
-        return cmake("--build", build, "--target", f"test_{layer}")
+        return cmake("--build", BUILD, "--target", f"test_{layer}")
 
     def command_for(layer):
         assert built(layer).returncode == 0, built(layer).stdout
-        return [build / "tests" / "cpp" / f"test_{layer}"]
+        return [BUILD / "tests" / "cpp" / f"test_{layer}"]
 
     return command_for
 

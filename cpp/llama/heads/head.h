@@ -33,7 +33,8 @@ struct HeadKind {
   // If so, it is a further layer of a model of its own architecture, and may be in that file.
   bool extends_its_target;
   std::string target_width_key; // This setting of the header must equal the target's hidden size.
-  std::unique_ptr<LlamaModel> (*make)(const ContextParts& parts, const LlamaModel& target, Taps);
+  std::unique_ptr<LlamaModel> (*make)(const ContextParts& parts, const LlamaModel& target,
+                                      const Taps& taps);
 };
 
 HeadKind eagle3_head();

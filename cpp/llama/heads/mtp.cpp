@@ -5,7 +5,7 @@ namespace ssd::llama {
 namespace {
 
 std::unique_ptr<LlamaModel> make_mtp(const ContextParts& parts, const LlamaModel& target,
-                                     Taps taps) {
+                                     const Taps& taps) {
   ContextPlan plan = plan_context(parts, Head::FromFirstToken);
   plan.params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
   plan.style.set_state = llama_batch_ext_set_embd_state;
@@ -14,7 +14,7 @@ std::unique_ptr<LlamaModel> make_mtp(const ContextParts& parts, const LlamaModel
   plan.limits.parameters =
       static_cast<double>(llama_model_n_embd(whole)) * target.limits().vocabulary +
       target.limits().parameters / llama_model_n_layer(whole);
-  auto head = std::make_unique<HeadModel>(parts, plan, target, std::move(taps));
+  auto head = std::make_unique<HeadModel>(parts, plan, target, taps);
   // The graph has a state for every input. Masking would give the first ones, not the wanted ones.
   llama_set_embeddings_nextn(&head->context()->handle(), true, false);
   return head;

@@ -8,6 +8,14 @@
 
 namespace ssd::test {
 
+// ThreadSanitizer makes each reply many times as slow, so long loops over seeds are thinned by this
+// factor. Those in which real threads race are not.
+#ifdef __SANITIZE_THREAD__
+inline constexpr int kThinning = 5;
+#else
+inline constexpr int kThinning = 1;
+#endif
+
 inline constexpr std::array kModes{Mode::Ar, Mode::Sd, Mode::Ssd, Mode::Auto};
 inline constexpr Script kQuickDraft{.parameters = 0.1, .pass_ms = 1, .token_ms = 0.1};
 inline const std::vector<Token> kPrompt{3, 1, 4, 1, 5};

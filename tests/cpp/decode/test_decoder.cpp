@@ -61,7 +61,9 @@ void check_modes_agree(Time time, unsigned seeds) {
   REQUIRE(interrupted > 0);
 }
 
-TEST_CASE("every mode and option gives the same tokens") { check_modes_agree(Time::Scripted, 150); }
+TEST_CASE("every mode and option gives the same tokens") {
+  check_modes_agree(Time::Scripted, 150 / kThinning);
+}
 
 TEST_CASE("they do when real threads race") { check_modes_agree(Time::Real, 40); }
 

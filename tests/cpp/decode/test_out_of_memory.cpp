@@ -43,7 +43,7 @@ TEST_CASE("any allocation may fail") {
       request.speculation.lookahead = request.speculation.branches = 3;
       fixture.run(request_for(earlier, 2, Mode::Sd));
 
-      allocations_left = 1 + failed + survived;
+      allocations_left = 1 + kThinning * (failed + survived);
       std::vector<Token> tokens;
       bool threw = false;
       try {
@@ -58,8 +58,8 @@ TEST_CASE("any allocation may fail") {
       REQUIRE(fixture.run(request_for(earlier, 2, mode)).tokens ==
               expected_reply(target, earlier, 2, 0, 0));
     }
-    REQUIRE(failed > 100);
-    REQUIRE(survived > (mode == Mode::Sd ? 10 : 0));
+    REQUIRE(failed > 100 / kThinning);
+    REQUIRE(survived > (mode == Mode::Sd ? 10 / kThinning : 0));
   }
 }
 

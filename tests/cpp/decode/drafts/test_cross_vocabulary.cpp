@@ -248,7 +248,7 @@ void check_modes_agree(Time time, unsigned seeds) {
 }
 
 TEST_CASE("another vocabulary changes no token in any mode") {
-  check_modes_agree(Time::Scripted, 40);
+  check_modes_agree(Time::Scripted, 40 / kThinning);
 }
 
 TEST_CASE("nor does it when real threads race") { check_modes_agree(Time::Real, 15); }
