@@ -84,6 +84,8 @@ struct Input {
   std::bitset<kMaxSequences> sequences; // It continues these, and they share its cell.
   bool wants_logits;
   SharedState state = nullptr; // A head reads the previous position's state, or zeros if null.
+  int slot = 0;                // This reply's text is the one that the input belongs to.
+  int settled = 0; // That text has this length. Later positions are guesses, which may be dropped.
 };
 
 struct ModelLimits {
@@ -95,7 +97,7 @@ struct ModelLimits {
   double parameters;
   int prefix_cache = 0;    // This many cells hold earlier texts, beside the context's.
   double experts_used = 1; // A token uses this share of a layer's experts.
-  // A recurrent model has a state, and so can share only the whole of a sequence.
+  // llama.cpp holds its recurrent state, so it can share only the whole of a sequence.
   bool recurrent = false;
   Head head = Head::None;
   int replies = 1; // The texts of this many replies share its cells.
@@ -144,6 +146,9 @@ public:
   // Appends positions [begin, end) of one sequence to another, without copying their cells. A
   // recurrent model can fork only the whole of a sequence, into an empty one.
   virtual void fork(int from, int to, int begin, int end) = 0;
+  // Returns the longest prefix, of at most `length`, that a pass can continue at its usual cost. To
+  // continue a longer one, a model with recurrent layers first evaluates the rest again.
+  [[nodiscard]] virtual int resumable(int /*sequence*/, int length) const { return length; }
 };
 
 // Any thread may call it.

@@ -8,7 +8,6 @@
 namespace ssd::kernels {
 namespace {
 
-constexpr std::uint16_t kHalfMinusInfinity = 0xFC00;
 constexpr int kUnseen = -1;
 constexpr int kTaskRows = 24; // whose scores stay in cache between the keys and the values
 
@@ -25,7 +24,7 @@ template <class Visit> void for_each_visible(const CellMask& mask, Range tokens,
     const std::uint16_t* entries = mask.entries + static_cast<std::size_t>(token) * mask.columns;
     const auto slice = static_cast<std::size_t>(token / (mask.tokens / mask.slices));
     for (int column = 0; column < mask.columns; ++column) {
-      if (entries[column] != kHalfMinusInfinity) {
+      if (entries[column] != CellMask::kHidden) {
         visit(token, mask.cells != nullptr ? mask.cells[slice * mask.columns + column] : column);
       }
     }
@@ -112,16 +111,16 @@ Range AttentionPlan::seen_by(int first, int last) const {
 }
 
 CacheWrite::CacheWrite(const KernelSet& kernels, Cache& cache, std::span<const std::int64_t> cells,
-                       const float* rows, std::size_t row_stride)
+                       const float* rows, std::size_t row_stride, const std::int32_t* positions)
     : kernels_(fitting(&kernels, cache.view.size, cache.view.size)), cache_(cache), cells_(cells),
-      rows_(rows), row_stride_(row_stride) {}
+      rows_(rows), row_stride_(row_stride), positions_(positions) {}
 
 Items CacheWrite::begin(int thread, int /*threads*/) {
   constexpr int kFewRows = 16;
-  for (const std::int64_t cell : cells_) {
-    cache_.written_at.at(cell) = ++cache_.writes;
-  }
   const int rows = static_cast<int>(cells_.size());
+  for (int row = 0; row < rows; ++row) {
+    cache_.written_at.at(cells_[row]) = positions_ != nullptr ? positions_[row] : ++cache_.writes;
+  }
   if (rows > kFewRows) {
     return {.count = rows, .most_at_once = kFewRows};
   }
@@ -176,7 +175,8 @@ Items Attention::begin(int /*thread*/, int threads) {
   int most_scores = 1;
   tasks_.clear();
   most_cells_ = 0;
-  for (const AttentionPlan& plan : workspace_.plans_for(in_.mask, *in_.keys)) {
+  const CellMask& mask = in_.planned_mask != nullptr ? *in_.planned_mask : in_.mask;
+  for (const AttentionPlan& plan : workspace_.plans_for(mask, *in_.keys)) {
     const int begin = plan.tokens().begin * group_;
     const int end = plan.tokens().end * group_;
     const int tasks = std::max(divide_up(end - begin, kTaskRows), divide_up(threads, kv_heads));

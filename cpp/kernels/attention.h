@@ -14,6 +14,8 @@ namespace ssd::kernels {
 
 // llama.cpp's mask. Tokens come in slices of equal size, each with its own list of cells.
 struct CellMask {
+  static constexpr std::uint16_t kHidden = 0xFC00; // This is minus infinity in half precision.
+
   const std::uint16_t* entries; // [token][column], half precision: 0 or -infinity
   const std::int32_t* cells;    // [slice][column], negative for none; null if columns are cells
   int columns;
@@ -85,8 +87,10 @@ struct Cache {
 // Writes a row of all the heads into each of `cells`.
 class CacheWrite final : public Stage {
 public:
+  // If there are `positions`, one for each cell, they order the cells in place of this write's
+  // time.
   CacheWrite(const KernelSet& kernels, Cache& cache, std::span<const std::int64_t> cells,
-             const float* rows, std::size_t row_stride);
+             const float* rows, std::size_t row_stride, const std::int32_t* positions = nullptr);
 
   Items begin(int thread, int threads) override;
   void run(int begin, int end, int thread) override;
@@ -97,6 +101,7 @@ private:
   std::span<const std::int64_t> cells_;
   const float* rows_;
   std::size_t row_stride_; // floats
+  const std::int32_t* positions_;
 };
 
 // What the layers' attention shares during a pass.
@@ -128,9 +133,10 @@ struct AttentionInputs {
   const Cache* values;
   CellMask mask;
   float scale;
-  float soft_cap;     // zero for none
-  const float* sinks; // by head; null for none
-  float* out;         // [token][head][value]
+  float soft_cap;                         // zero for none
+  const float* sinks;                     // by head; null for none
+  float* out;                             // [token][head][value]
+  const CellMask* planned_mask = nullptr; // If it is set, each pass reads it in place of `mask`.
 };
 
 class Attention final : public Stage {

@@ -9,8 +9,10 @@
 
 namespace ssd::kernels {
 
-GraphHook::GraphHook(const KernelSet& kernels, bool may_own_caches)
-    : kernels_(kernels), owns_caches_(may_own_caches) {
+GraphHook::GraphHook(const KernelSet& kernels, Memory memory)
+    : kernels_(kernels),
+      recurrent_(memory == Memory::Planned ? std::make_unique<RecurrentLayers>(kernels) : nullptr),
+      owns_caches_(memory != Memory::Theirs) {
   // The layout of a custom node's parameters is private, so ggml makes one for us to copy.
   const ggml_context_ptr context(
       ggml_init({.mem_size = ggml_tensor_overhead(), .mem_buffer = nullptr, .no_alloc = true}));
@@ -24,6 +26,9 @@ GraphHook::GraphHook(const KernelSet& kernels, bool may_own_caches)
 
 bool GraphHook::on_node(ggml_tensor* node, bool /*ask*/, void* hook) {
   auto& self = *static_cast<GraphHook*>(hook);
+  if (self.recurrent_ && self.is_active() && node->op == GGML_OP_ROPE) {
+    self.recurrent_->set_positions(*node);
+  }
   if (!needs_computing(*node)) {
     return false;
   }
@@ -33,6 +38,8 @@ bool GraphHook::on_node(ggml_tensor* node, bool /*ask*/, void* hook) {
     self.open_program_ = nullptr;
   } else if (self.is_active()) {
     self.take_over(*node);
+  } else if (self.recurrent_ && touches_state(*node)) {
+    self.recurrent_->survey(*node);
   } else {
     self.survey_.add(self.kernels_, *node);
   }
@@ -41,6 +48,9 @@ bool GraphHook::on_node(ggml_tensor* node, bool /*ask*/, void* hook) {
 
 bool GraphHook::activate(int threads, const GraphHook* other) {
   owns_caches_ = owns_caches_ && survey_.covers_caches();
+  if (recurrent_ && !(owns_caches_ && recurrent_->are_covered())) {
+    return false;
+  }
   if (owns_caches_) {
     for (const auto& [tensor, view] : survey_.caches) {
       caches_.try_emplace(tensor, view);
@@ -79,6 +89,9 @@ void GraphHook::begin_pass(Team& team, const std::function<bool()>& stop) {
   open_program_ = nullptr;
   workspace_.attention.begin_pass(window_);
   workspace_.backends.reserve(team.size());
+  if (recurrent_) {
+    recurrent_->begin_pass(team.size());
+  }
 }
 
 void GraphHook::take_over(ggml_tensor& node) {
@@ -88,6 +101,8 @@ void GraphHook::take_over(ggml_tensor& node) {
     } else {
       open_program_ = nullptr;
     }
+  } else if (recurrent_ && node.op == GGML_OP_ROPE) {
+    return; // As a program's first node, it would not be recognised when the graph is reused.
   } else if (auto program = std::make_unique<Program>(workspace_); add_to(*program, node)) {
     open_program_ = (programs_[&node] = std::move(program)).get();
     node.op = GGML_OP_CUSTOM;
@@ -111,6 +126,10 @@ bool GraphHook::add_to(Program& program, const ggml_tensor& node) {
                                                  routing_of(node), static_cast<float*>(node.data)));
     return true;
   }
+  if (recurrent_ && touches_state(node)) {
+    program.add(node, recurrent_->stage_for(node));
+    return true;
+  }
   if (owns_caches_ && touches_cache(node)) {
     program.add(node, cache_stage(node));
     return true;
@@ -123,16 +142,19 @@ bool GraphHook::add_to(Program& program, const ggml_tensor& node) {
 }
 
 std::unique_ptr<Stage> GraphHook::cache_stage(const ggml_tensor& node) {
+  const PassPlan* plan = recurrent_ ? &recurrent_->plan : nullptr;
   if (is_plain_cache_write(node)) {
     const ggml_tensor& rows = *node.src[0];
-    const std::span cells(static_cast<const std::int64_t*>(node.src[1]->data), node.src[1]->ne[0]);
-    return std::make_unique<CacheWrite>(kernels_, caches_.at(node.view_src), cells,
-                                        static_cast<const float*>(rows.data),
-                                        rows.nb[1] / sizeof(float));
+    const auto* theirs = static_cast<const std::int64_t*>(node.src[1]->data);
+    const std::span cells(plan != nullptr ? plan->cells.data() : theirs, node.src[1]->ne[0]);
+    return std::make_unique<CacheWrite>(
+        kernels_, caches_.at(node.view_src), cells, static_cast<const float*>(rows.data),
+        rows.nb[1] / sizeof(float), plan != nullptr ? plan->positions.data() : nullptr);
   }
   if (is_plain_attention(node)) {
-    const AttentionInputs inputs = attention_inputs(node, caches_.at(node.src[kKeys]->view_src),
-                                                    caches_.at(node.src[kValues]->view_src));
+    AttentionInputs inputs = attention_inputs(node, caches_.at(node.src[kKeys]->view_src),
+                                              caches_.at(node.src[kValues]->view_src));
+    inputs.planned_mask = plan != nullptr ? &plan->mask : nullptr;
     return std::make_unique<Attention>(kernels_, inputs, workspace_.attention);
   }
   throw std::runtime_error("this model's attention needs the stock kernels");

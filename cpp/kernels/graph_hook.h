@@ -20,6 +20,7 @@
 #include "kernels/adapter.h"
 #include "kernels/graph_nodes.h"
 #include "kernels/program.h"
+#include "kernels/recurrent_layers.h"
 #include "kernels/survey.h"
 #include "kernels/weights.h"
 
@@ -28,8 +29,13 @@ namespace ssd::kernels {
 // Serves one llama.cpp context, which it must outlive, from one thread at a time.
 class GraphHook {
 public:
-  // `may_own_caches` is false if llama.cpp might copy a cache: to a device, or into a checkpoint.
-  GraphHook(const KernelSet& kernels, bool may_own_caches);
+  enum class Memory : std::uint8_t {
+    Theirs,  // llama.cpp might copy a cache, to a device or into a checkpoint.
+    Ours,    // We may lay out the KV cache, while llama.cpp keeps track of its cells.
+    Planned, // We also hold the recurrent states, and a PassPlan says where each token stands.
+  };
+
+  GraphHook(const KernelSet& kernels, Memory memory);
   GraphHook(const GraphHook&) = delete;
   GraphHook& operator=(const GraphHook&) = delete;
 
@@ -37,8 +43,9 @@ public:
   static bool on_node(ggml_tensor* node, bool ask, void* hook);
 
   // Until this is called the hook only surveys the graph. The KV cache must be empty. Returns
-  // whether the kernels passed their check; if not, the context must not be used again. Matrices
-  // that `other` has packed are shared with it, so it must outlive this hook. It may be null.
+  // whether the kernels passed their check, and cover all that a plan needs; if not, the context
+  // must not be used again. Matrices that `other` has packed are shared with it, so it must outlive
+  // this hook. It may be null.
   [[nodiscard]] bool activate(int threads, const GraphHook* other);
   [[nodiscard]] bool is_active() const { return weights_ != nullptr; }
 
@@ -52,6 +59,8 @@ public:
   [[nodiscard]] bool leaves_heavy_nodes() const { return leaves_heavy_nodes_; }
   // Whether everything seen since activation gives the same bits in any batch.
   [[nodiscard]] bool batch_invariant() const { return owns_caches_ && !leaves_heavy_nodes_; }
+  // Returns null unless the memory is planned.
+  [[nodiscard]] RecurrentLayers* recurrent_layers() const { return recurrent_.get(); }
   [[nodiscard]] const char* name() const { return kernels_.name; }
 
 private:
@@ -70,6 +79,7 @@ private:
   std::unique_ptr<PackedWeights> weights_;
   std::unordered_map<const ggml_tensor*, AdapterMatrix> adapter_;
   std::unordered_map<const ggml_tensor*, Cache> caches_;
+  std::unique_ptr<RecurrentLayers> recurrent_;
   Workspace workspace_;
   // By their first nodes. llama.cpp builds its graphs in the same memory, so these stay few.
   std::unordered_map<const ggml_tensor*, std::unique_ptr<Program>> programs_;

@@ -82,6 +82,40 @@ struct AttentionTask {
   float* scores;  // scratch: [row][cell]
 };
 
+// A recurrent state lies in one of these slots, or in a later one, which is scratch too.
+inline constexpr int kSourceSlot = 0;
+inline constexpr int kDestinationSlot = 1;
+inline constexpr int kFirstScratchSlot = 2;
+inline constexpr int kNoSlot = -1;
+inline constexpr int kWidestStrip = 64; // A scratch slot holds at most this many columns.
+
+// The state becomes  decay * state + key x update,  and the output is the query times that. The
+// update is strength * value, from which a delta net first takes what the state has for the key.
+struct ScanStep {
+  const float* query = nullptr; // If it is null, the step is a replay and has no output.
+  const float* key = nullptr;
+  const float* value = nullptr;
+  float decay = 0;
+  float strength = 0;
+  float* out = nullptr;
+  float* update = nullptr; // A replay reads this. Any other step writes it, unless it is null.
+  int from = kSourceSlot;
+  int to = kNoSlot;
+};
+
+// The layout of one head's state is the kernel's own, and all zeros is the empty state.
+struct ScanTask {
+  const float* source;
+  float* destination; // It may be the source.
+  float* scratch;
+  const ScanStep* steps;
+  int step_count;
+  int key_size;
+  int value_size; // It is a multiple of the set's lanes.
+  bool corrects;  // This is true for a delta net.
+  float scale;    // The outputs are multiplied by this.
+};
+
 struct KernelSet {
   const char* name;
   int lanes;
@@ -89,6 +123,7 @@ struct KernelSet {
   const MatrixKernels* (*matrix)(ggml_type); // null for a type that we do not cover
   void (*attend)(const AttentionTask&);
   void (*write_cell)(const float* from, int size, bool quantized, std::byte* to);
+  void (*scan)(const ScanTask&);
 };
 
 // The sets that this CPU runs, from the best down; null after the last.

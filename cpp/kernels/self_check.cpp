@@ -1,6 +1,7 @@
 #include "kernels/self_check.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <numeric>
@@ -12,9 +13,10 @@
 namespace ssd::kernels {
 namespace {
 
-// Both are far above what single precision loses, and far below what a wrong kernel does.
+// These are far above what single precision loses, and far below what a wrong kernel does.
 constexpr double kProductTolerance = 1e-3; // of a typical result
 constexpr double kAttentionTolerance = 1e-4;
+constexpr double kScanTolerance = 1e-6;
 
 // The same on every load, so that a verdict never depends on luck.
 std::minstd_rand fixed_random() {
@@ -193,6 +195,74 @@ bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
     run_alone(stages);
     for (std::size_t token = first; token < kCells; ++token) {
       right = right && is_right(token, &results[token * shape.value_size]);
+    }
+  }
+  return right;
+}
+
+bool scans_rightly(const KernelSet& kernels, int key_size, int value_size, bool is_delta_net) {
+  constexpr std::size_t kTokens = 4;
+  constexpr float kDecay = 0.875F;
+  constexpr float kStrength = 0.5F;
+  std::minstd_rand random = fixed_random();
+  const auto rows = [&](std::size_t size) {
+    const float unit = 1 / std::sqrt(static_cast<float>(size));
+    std::vector<float> values(size * kTokens);
+    std::ranges::generate(values,
+                          [&] { return (static_cast<float>(random() % 15) / 7 - 1) * unit; });
+    return values;
+  };
+  const std::vector<float> queries = rows(key_size);
+  const std::vector<float> keys = rows(key_size);
+  const std::vector<float> values = rows(value_size);
+  std::vector<float> results(values.size(), NAN);
+  std::vector<float> updates(values.size(), NAN);
+  const auto step = [&](std::size_t token, bool is_replayed, int from, int to) {
+    return ScanStep{.query = is_replayed ? nullptr : &queries[token * key_size],
+                    .key = &keys[token * key_size],
+                    .value = &values[token * value_size],
+                    .decay = kDecay,
+                    .strength = kStrength,
+                    .out = &results[token * value_size],
+                    .update = &updates[token * value_size],
+                    .from = from,
+                    .to = to};
+  };
+  std::vector<float> state(static_cast<std::size_t>(key_size) * value_size);
+  std::vector<float> scratch(static_cast<std::size_t>(key_size) * kWidestStrip);
+  for (const std::array<ScanStep, 3>& steps :
+       {std::array{step(0, false, kSourceSlot, kDestinationSlot),
+                   step(1, false, kDestinationSlot, kFirstScratchSlot),
+                   step(2, false, kFirstScratchSlot, kNoSlot)},
+        std::array{step(1, true, kSourceSlot, kDestinationSlot),
+                   step(2, true, kDestinationSlot, kDestinationSlot),
+                   step(3, false, kDestinationSlot, kNoSlot)}}) {
+    kernels.scan({.source = state.data(),
+                  .destination = state.data(),
+                  .scratch = scratch.data(),
+                  .steps = steps.data(),
+                  .step_count = static_cast<int>(steps.size()),
+                  .key_size = key_size,
+                  .value_size = value_size,
+                  .corrects = is_delta_net,
+                  .scale = 2});
+  }
+
+  bool right = true;
+  std::vector<double> exact(key_size);
+  for (int column = 0; column < value_size; ++column) {
+    std::ranges::fill(exact, 0);
+    for (std::size_t token = 0; token < kTokens; ++token) {
+      const float* key = &keys[token * key_size];
+      const std::size_t at = token * value_size + column;
+      const double remembered = kDecay * std::inner_product(exact.begin(), exact.end(), key, 0.0);
+      const double update = kStrength * (values[at] - (is_delta_net ? remembered : 0));
+      for (int i = 0; i < key_size; ++i) {
+        exact[i] = kDecay * exact[i] + key[i] * update;
+      }
+      const double out =
+          std::inner_product(exact.begin(), exact.end(), &queries[token * key_size], 0.0);
+      right = right && std::abs(results[at] - 2 * out) <= kScanTolerance;
     }
   }
   return right;

@@ -29,4 +29,7 @@ struct AttentionShape {
 
 bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape);
 
+// Takes a few steps, of which some are replayed, and compares their outputs with the definition.
+bool scans_rightly(const KernelSet& kernels, int key_size, int value_size, bool is_delta_net);
+
 } // namespace ssd::kernels

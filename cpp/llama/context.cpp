@@ -32,7 +32,10 @@ Context::Context(const ContextParts& parts, llama_context_params params,
     // llama.cpp may copy a cache to a device or into a checkpoint, and then needs its own layout.
     const bool is_copied =
         weights_->is_offloaded() || (!parent_ && weights_->has_recurrent_layers());
-    hook_ = std::make_unique<kernels::GraphHook>(*parts.kernels, !is_copied);
+    using Memory = kernels::GraphHook::Memory;
+    const Memory unplanned = is_copied ? Memory::Theirs : Memory::Ours;
+    hook_ = std::make_unique<kernels::GraphHook>(*parts.kernels,
+                                                 parts.plans_passes ? Memory::Planned : unplanned);
     params.cb_eval = kernels::GraphHook::on_node;
     params.cb_eval_user_data = hook_.get();
     if (!weights_->is_offloaded() && !parent_) {
@@ -76,7 +79,7 @@ bool Context::run(const Process& process, const Interrupt& interrupt) {
   weights_->check_workers();
   const LogCapture log;
   int status = 0;
-  if (hook_ && hook_->is_active()) {
+  if (has_active_kernels()) {
     status = run_on_our_kernels(process, interrupt);
   } else {
     pools_.prepare(threads_, threads_.count, *context_);

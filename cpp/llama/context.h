@@ -33,6 +33,7 @@ struct ContextParts {
   std::shared_ptr<Weights> weights;
   ContextSettings settings;
   const kernels::KernelSet* kernels = nullptr; // If it is set, activate_kernels() must be called.
+  bool plans_passes = false;                   // See HybridModel. It needs `kernels`.
 };
 
 class Context {
@@ -56,6 +57,11 @@ public:
   // their check, and the weights must then be loaded again for llama.cpp's kernels.
   [[nodiscard]] bool activate_kernels();
   [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
+  [[nodiscard]] bool has_active_kernels() const { return hook_ && hook_->is_active(); }
+  // Only a context whose passes are planned has these.
+  [[nodiscard]] kernels::RecurrentLayers& recurrent_layers() const {
+    return *hook_->recurrent_layers();
+  }
   [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
 
   // Any thread may call these two. They do nothing during a pass, which may have stalled.

@@ -30,10 +30,10 @@ int longest_pass(const ContextParts& parts, Head head) {
 }
 
 ModelLimits limits_for(const ContextParts& parts, Head head) {
-  const auto& [weights, settings, kernels] = parts;
+  const auto& [weights, settings, kernels, plans_passes] = parts;
   const int trained = llama_model_n_ctx_train(weights->handle());
   // A hybrid model's head has only attention.
-  const bool recurrent = head == Head::None && weights->has_recurrent_layers();
+  const bool recurrent = head == Head::None && !plans_passes && weights->has_recurrent_layers();
   const int states = settings.is_draft ? 1 + kWidestStep : 1;
   const int batch = longest_pass(parts, head);
   const int widest = weights->is_offloaded() && weights->uses_cpu() ? kLongestKeptOnCpu : batch;
@@ -58,7 +58,7 @@ ContextPlan plan_context(const ContextParts& parts, Head head) {
   const ModelLimits limits = limits_for(parts, head);
   const bool is_draft = parts.settings.is_draft;
   const bool slides = !limits.recurrent && llama_model_n_swa(parts.weights->handle()) > 0;
-  const bool is_padded = parts.settings.steady_shapes && !limits.recurrent;
+  const bool is_padded = parts.settings.steady_shapes && !limits.recurrent && !parts.plans_passes;
   const Padding steady = is_draft ? Padding::DraftSteps : Padding::Proposals;
   const BatchStyle style{.sequences = limits.sequences,
                          .ids_per_sequence = slides ? 2 : 1,
@@ -78,6 +78,11 @@ ContextPlan plan_context(const ContextParts& parts, Head head) {
   params.n_outputs_max = std::max(1 + kMaxLookahead, style.ids());
   params.kv_unified = true; // Sequences can then share cells.
   params.swa_full = true;
+  if (parts.plans_passes) { // llama.cpp then sees only one sequence.
+    params.n_seq_max = 1;
+    const BatchStyle one{.sequences = 1, .ids_per_sequence = 1, .padding = Padding::None};
+    return {.limits = limits, .style = one, .params = params};
+  }
   return {.limits = limits, .style = style, .params = params};
 }
 

@@ -7,6 +7,7 @@
 #include "decode/cache/kv_tree.h"
 #include "llama/coverage.h"
 #include "llama/heads/head.h"
+#include "llama/hybrid/hybrid_model.h"
 
 namespace ssd::llama {
 namespace {
@@ -60,7 +61,8 @@ std::unique_ptr<LlamaModel> make_model(const ContextParts& parts, const LlamaMod
         llama_model_is_diffusion(weights.handle())) {
       throw std::runtime_error("it is not a model that continues text token by token");
     }
-    return std::make_unique<LlamaModel>(parts);
+    return parts.plans_passes ? std::make_unique<HybridModel>(parts)
+                              : std::make_unique<LlamaModel>(parts);
   }
   for (const HeadKind& kind : head_kinds()) {
     if (std::ranges::count(kind.architectures, weights.architecture()) > 0) {
@@ -70,12 +72,13 @@ std::unique_ptr<LlamaModel> make_model(const ContextParts& parts, const LlamaMod
   throw std::runtime_error("it is not a head that can be run");
 }
 
-using MakeModel = std::function<std::unique_ptr<LlamaModel>(const kernels::KernelSet*)>;
+using MakeModel =
+    std::function<std::unique_ptr<LlamaModel>(const kernels::KernelSet*, bool may_plan)>;
 
 Loaded load_on_best_kernels(const std::string& path, const kernels::KernelSet* kernels,
                             const MakeModel& make) {
   const auto stock = [&](const char* why) {
-    return Loaded{.model = make(nullptr), .why_stock = why};
+    return Loaded{.model = make(nullptr, false), .why_stock = why};
   };
   if (kernels == nullptr) {
     return stock("");
@@ -86,12 +89,16 @@ Loaded load_on_best_kernels(const std::string& path, const kernels::KernelSet* k
   if (!llama_supports_mmap()) {
     return stock("ours cannot attach to this build of llama.cpp");
   }
-  std::unique_ptr<LlamaModel> model = make(kernels);
-  // The check has a thread of its own, so that OpenMP's team ends with it (see reply_thread.h).
-  if (std::async(std::launch::async, activate_and_check, std::ref(*model)).get()) {
-    return {.model = std::move(model), .why_stock = ""};
+  for (const bool may_plan : {true, false}) {
+    std::unique_ptr<LlamaModel> model = make(kernels, may_plan);
+    // The check has a thread of its own, so that OpenMP's team ends with it (see reply_thread.h).
+    if (std::async(std::launch::async, activate_and_check, std::ref(*model)).get()) {
+      return {.model = std::move(model), .why_stock = ""};
+    }
+    if (dynamic_cast<HybridModel*>(model.get()) == nullptr) {
+      break;
+    }
   }
-  model.reset();
   return stock("ours disagreed with plain arithmetic in a trial");
 }
 
@@ -104,14 +111,15 @@ Loaded load_model(const WeightsSettings& weights, const ContextSettings& context
     check_token_maps(read_header(weights.path), target->limits().vocabulary);
   }
   const bool is_shared = target != nullptr && target->weights().settings().path == weights.path;
-  Loaded loaded = load_on_best_kernels(weights.path, kernels, [&](const kernels::KernelSet* used) {
-    return make_model(
-        {.weights = is_shared ? target->context()->weights()
-                              : std::make_shared<Weights>(weights, used != nullptr, progress),
-         .settings = context,
-         .kernels = used},
-        target);
-  });
+  const auto make = [&](const kernels::KernelSet* used, bool may_plan) {
+    const std::shared_ptr<Weights> own =
+        is_shared ? target->context()->weights()
+                  : std::make_shared<Weights>(weights, used != nullptr, progress);
+    const bool plans = may_plan && target == nullptr && can_plan_passes(*own);
+    return make_model({.weights = own, .settings = context, .kernels = used, .plans_passes = plans},
+                      target);
+  };
+  Loaded loaded = load_on_best_kernels(weights.path, kernels, make);
   // If some of a target's layers are on the CPU, a cold GPU adds little to the time of a pass.
   const Weights& placed = loaded.model->weights();
   if (placed.is_offloaded() && (context.is_draft || !placed.uses_cpu())) {

@@ -32,7 +32,7 @@ public:
   [[nodiscard]] const std::shared_ptr<Context>& context() const { return context_; }
   [[nodiscard]] const Weights& weights() const { return *context_->weights(); }
   [[nodiscard]] const LlamaVocabulary& vocabulary() const { return weights().vocabulary(); }
-  [[nodiscard]] std::vector<int> cached_lengths() const { return cache_.lengths(); }
+  [[nodiscard]] virtual std::vector<int> cached_lengths() const { return cache_.lengths(); }
 
 protected:
   LlamaModel(const ContextParts& parts, const ContextPlan& plan, std::shared_ptr<Context> parent);

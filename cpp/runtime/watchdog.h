@@ -31,6 +31,9 @@ public:
   [[nodiscard]] SharedState state(int index) const override { return model_->state(index); }
   int truncate(int sequence, int length) override;
   void fork(int from, int to, int begin, int end) override;
+  [[nodiscard]] int resumable(int sequence, int length) const override {
+    return pass_.valid() ? length : model_->resumable(sequence, length);
+  }
 
 private:
   struct PassThread;

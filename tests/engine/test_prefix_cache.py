@@ -34,7 +34,7 @@ def test_it_keeps_as_much_as_it_may(tiny_target, size, kept):
 
 
 def test_a_recurrent_model_says_that_it_has_none(tmp_path, caplog):
-    model = tiny.write_model(tmp_path / "model.gguf", family="lfm2")
+    model = tiny.write_model(tmp_path / "model.gguf", family="jamba")
     with Engine(model, prefix_cache="auto") as engine:
         replies = [
             engine.generate(text, seed=1, max_tokens=5).tokens for text in (CHAT, SIDE, CHAT)

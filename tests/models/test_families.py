@@ -1,6 +1,7 @@
 """Each kind of architecture, on tiny random models, against llama-cpp-python."""
 
 from functools import cache
+from itertools import product
 from random import Random
 
 import pytest
@@ -9,7 +10,7 @@ from gguf import GGMLQuantizationType as Type
 from ssd_local import Engine
 
 from support import tiny
-from support.families import FAMILIES, FORKING, RECURRENT
+from support.families import FAMILIES, FORKING, PLANNED, RECURRENT
 from support.reference import GREEDY, HAS_OUR_KERNELS, ROUNDING, shortfall, together
 
 PROMPT = "Count: 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, "
@@ -23,6 +24,11 @@ def model(tmp_path_factory):
         return tiny.write_model(path, family=family, kind=kind, **details)
 
     return write
+
+
+def their_states(family):
+    """Returns the options under which llama.cpp holds the recurrent states, as it does on a GPU."""
+    return {"kernels": "stock"} if family in PLANNED else {}
 
 
 def pair(model, family, **details):
@@ -73,7 +79,7 @@ def test_a_sliding_window_survives_rejections_and_an_early_edit(model, mode, kin
 def test_a_recurrent_target_goes_back_for_a_stop_a_retry_and_an_edit(model, family):
     target, draft = pair(model, family, trained_context=1024)
     long = PROMPT * 13
-    with Engine(target, draft, mode="sd") as engine:
+    with Engine(target, draft, mode="sd", **their_states(family)) as engine:
         for prompt, cached in [(long, 0), (long, 512), (long[:-9] + "!", 512), (PROMPT, 0)]:
             result = engine.generate(prompt, **GREEDY, max_tokens=40, stop=[*"aeiou"])
             assert result.stats.cached_prompt_tokens == cached
@@ -99,7 +105,7 @@ def test_an_edit_in_a_long_chat_is_read_from_a_checkpoint_before_it(model, famil
 @pytest.mark.parametrize("family", RECURRENT)
 def test_a_recurrent_target_reads_only_the_new_turn(model, family):
     target, draft = pair(model, family)
-    with Engine(target, draft, mode="sd") as engine:
+    with Engine(target, draft, mode="sd", **their_states(family)) as engine:
         engine.generate(PROMPT, max_tokens=1)
         result = engine.generate(PROMPT + "13", **GREEDY, max_tokens=20)
     assert result.stats.cached_prompt_tokens == len(PROMPT)
@@ -109,7 +115,7 @@ def test_a_recurrent_target_reads_only_the_new_turn(model, family):
 @pytest.mark.parametrize("family", RECURRENT)
 def test_a_cancelled_pass_leaves_no_trace_in_a_recurrent_state(model, family):
     target, draft = pair(model, family)
-    with Engine(target, draft, threads=1) as engine:
+    with Engine(target, draft, threads=1, **their_states(family)) as engine:
         for turn in range(30):
             text = [*PROMPT.encode()]
             with engine.stream(text, **GREEDY, mode=["ar", "sd"][turn % 2]) as stream:
@@ -135,12 +141,14 @@ def test_a_sliding_window_survives_any_history(model, seed, caplog):
 
 
 @pytest.mark.parametrize("mode", ["sd", "ssd"])
-@pytest.mark.parametrize("family", RECURRENT)
-def test_a_recurrent_draft_forks_its_state(model, family, mode, caplog):
+@pytest.mark.parametrize(
+    ("family", "kernels"), [*product(RECURRENT, ["auto"]), ("qwen35", "stock")]
+)
+def test_a_recurrent_draft_forks_its_state(model, family, kernels, mode, caplog):
     """A model that drafts for itself is always right, unless a fork has the wrong state."""
     target = model(family)
     options = {**GREEDY, "max_tokens": 150, "mode": mode, "lookup": False, "tree_width": 1}
-    with Engine(target, target, fallback="draft") as engine:
+    with Engine(target, target, fallback="draft", kernels=kernels) as engine:
         for prompt in (PROMPT, PROMPT * 2, PROMPT[:-9] + "!"):
             result = engine.generate(prompt, **options)
             check(target, prompt, result)
@@ -167,11 +175,12 @@ def test_a_recurrent_draft_that_errs_changes_no_token(model, tmp_path, family, c
 @pytest.mark.parametrize("family", FAMILIES)
 def test_replies_share_passes_or_take_turns(model, family, caplog):
     target, draft = pair(model, family)
+    shares = family in FORKING or (family in PLANNED and HAS_OUR_KERNELS)
     prompts = [PROMPT, PROMPT * 2, "Other", PROMPT + "more"]
     with Engine(target, draft, parallel=3, ctx_size=256) as engine:
-        assert engine.parallel == (3 if family in FORKING else 1)
+        assert engine.parallel == (3 if shares else 1)
         results = together(engine, prompts, **GREEDY, max_tokens=100, mode="sd")
     for prompt, result in zip(prompts, results, strict=True):
         assert len(result.tokens) == 100
         check(target, prompt, result)
-    assert ["take turns" in line for line in caplog.messages] == [True] * (family not in FORKING)
+    assert ["take turns" in line for line in caplog.messages] == [True] * (not shares)

@@ -92,9 +92,9 @@ def gemma3(layer):
     layer.norms(HEAD, "attn_q", "attn_k")
 
 
-def lfm2(layer):
+def lfm2(layer, feed_forward=Layer.feed_forward):
     layer.norms(WIDTH, "attn", "ffn")
-    layer.feed_forward()
+    feed_forward(layer)
     if layer.index % 2:
         layer.attention()
         layer.norms(HEAD, "attn_q", "attn_k")
@@ -104,7 +104,12 @@ def lfm2(layer):
         layer.matrices((WIDTH, WIDTH), "shortconv.out_proj")
 
 
-def qwen35(layer, feed_forward=Layer.feed_forward):
+def lfm2moe(layer):
+    lfm2(layer, feed_forward=experts)
+    layer.add("exp_probs_b.bias", 4)
+
+
+def qwen35(layer, feed_forward=Layer.feed_forward, gates=("ssm_alpha", "ssm_beta")):
     layer.norms(WIDTH, "attn", "post_attention")
     feed_forward(layer)
     if layer.index % 2:
@@ -113,18 +118,49 @@ def qwen35(layer, feed_forward=Layer.feed_forward):
     else:
         layer.matrices((2 * WIDTH, WIDTH), "attn_qkv")
         layer.matrices((WIDTH, WIDTH), "attn_gate", "ssm_out")
-        layer.matrices((4, WIDTH), "ssm_alpha", "ssm_beta")
+        layer.matrices((8 // len(gates), WIDTH), *gates)
         layer.add("ssm_conv1d.weight", 2 * WIDTH, 4)
         layer.add("ssm_dt.bias", 4)
         layer.norms(HEAD, "ssm")
         layer.decay(4)
 
 
-def qwen35moe(layer):
-    qwen35(layer, feed_forward=experts)
+def qwen35moe(layer, **details):
+    qwen35(layer, feed_forward=experts, **details)
     layer.add("ffn_gate_inp_shexp.weight", WIDTH)
     layer.matrices((HIDDEN, WIDTH), "ffn_up_shexp", "ffn_gate_shexp")
     layer.matrices((WIDTH, HIDDEN), "ffn_down_shexp")
+
+
+def qwen3next(layer):
+    qwen35moe(layer, gates=["ssm_ba"])
+
+
+def mamba2(layer):
+    inner, channels = 2 * WIDTH, 2 * WIDTH + 2 * 2 * 16
+    layer.norms(WIDTH, "attn")
+    layer.matrices((inner + channels + 8, WIDTH), "ssm_in")
+    layer.matrices((channels, 4), "ssm_conv1d")
+    layer.matrices((WIDTH, inner), "ssm_out")
+    layer.add("ssm_conv1d.bias", channels)
+    layer.add("ssm_dt.bias", 8)
+    layer.add("ssm_d", 8, 1)
+    layer.add("ssm_norm.weight", 2, inner // 2, gain=None)
+    layer.decay(8, 1)
+
+
+def nemotron_h(layer):
+    if layer.index % 2:
+        layer.norms(WIDTH, "attn")
+        layer.attention()
+    else:
+        mamba2(layer)
+
+
+def granitehybrid(layer):
+    nemotron_h(layer)
+    layer.norms(WIDTH, "ffn")
+    layer.feed_forward()
 
 
 def mamba(layer):
@@ -158,6 +194,7 @@ _MAMBA = {
     "ssm.state_size": 16,
     "ssm.time_step_rank": 8,
 }
+_MAMBA2 = _MAMBA | {"ssm.group_count": 2}
 _ALTERNATING = {"attention.head_count_kv": [0, 2]}
 _EXPERTS = {"expert_count": 4, "expert_used_count": 2, "expert_feed_forward_length": 64}
 FAMILIES = {
@@ -198,6 +235,19 @@ VARIANTS = {
     "gpt-oss": (gpt_oss, {**_EXPERTS, "attention.sliding_window": 8}),
     "gemma2": (gemma2, {"attention.sliding_window": 8, "attn_logit_softcapping": 0.5}),
     "qwen35moe": (qwen35moe, {**FAMILIES["qwen35"][1], **_EXPERTS}),
+    "qwen3next": (qwen3next, {**FAMILIES["qwen35"][1], **_EXPERTS}),
+    "lfm2moe": (lfm2moe, {**FAMILIES["lfm2"][1], **_EXPERTS, "expert_gating_func": 2}),
+    "mamba2": (mamba2, _MAMBA2),
+    "granitehybrid": (granitehybrid, {**_MAMBA2, **_ALTERNATING}),
+    "nemotron_h": (
+        nemotron_h,
+        {**_MAMBA2, **_ALTERNATING, "feed_forward_length": 0, "attention.layer_norm_epsilon": 1e-5},
+    ),
 }
 FORKING = ["llama", "qwen3moe", "gemma3"]
-RECURRENT = ["lfm2", "qwen35", "mamba", "jamba"]  # the first two keep snapshots
+RECURRENT = ["lfm2", "qwen35", "mamba", "jamba"]  # llama.cpp keeps snapshots for the first two.
+# Our kernels hold the recurrent states of these.
+PLANNED = [
+    *("qwen35", "qwen35moe", "qwen3next", "lfm2", "lfm2moe"),
+    *("mamba2", "granitehybrid", "nemotron_h"),
+]

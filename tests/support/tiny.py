@@ -108,7 +108,7 @@ def write_model(
         put("token_embd.weight", (len(tokens), WIDTH), embedding_gain / scaled_in_use)
     if family != "gemma2" and "output.weight" not in left_out:  # gemma2 always ties the two
         put("output.weight", (len(tokens), WIDTH), 3)
-    put("token_embd_norm.weight" if family == "lfm2" else "output_norm.weight", (WIDTH,), None)
+    put("token_embd_norm.weight" if "lfm2" in family else "output_norm.weight", (WIDTH,), None)
     for index in range(layers):
         add_layer(Layer(index, put))
     if add_tensors:

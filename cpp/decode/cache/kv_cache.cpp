@@ -113,6 +113,8 @@ bool KvCache::run(std::vector<Input>& batch, const Interrupt& interrupt) {
       sequence.cells.push_back(cells_);
       slot = sequence.slot;
     });
+    input.slot = slot;
+    input.settled = slots_[slot].length;
     if (slots_[slot].complete) {
       slots_[slot].complete(input);
     }

@@ -28,12 +28,18 @@ int KvTree::keep(Tokens text) {
 }
 
 int KvTree::borrow(Tokens text) {
-  const CachedText& source = *cache_.closest_to(text);
-  if (const int found = common_prefix(source.tokens, text);
-      found > common_prefix(trunk().tokens, text)) {
-    trunk().fork_from(cache_.model_, source, found);
+  const auto usable = [&](const CachedText& cached) {
+    return cache_.model_.resumable(cached.sequence, common_prefix(cached.tokens, text));
+  };
+  if (const CachedText& source = *cache_.closest_to(text); usable(source) > usable(trunk())) {
+    trunk().fork_from(cache_.model_, source, usable(source));
   }
-  return keep(text);
+  const int kept = keep(text);
+  if (const int length = cache_.model_.resumable(slot().trunk, kept); length < kept) {
+    keep(text.first(length));
+    return focus(text);
+  }
+  return kept;
 }
 
 int KvTree::switch_to(Tokens prompt) {

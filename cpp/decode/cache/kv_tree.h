@@ -32,7 +32,8 @@ public:
 
   // Drops all that is not a prefix of `text`, and returns the length of what is left.
   int keep(Tokens text);
-  // Works as keep(), but another slot or the prefix cache may supply a longer prefix.
+  // Works as keep(), but another slot or the prefix cache may supply a longer prefix. It keeps only
+  // what the model can resume from.
   int borrow(Tokens text);
   // Works as borrow() for a new prompt. The prefix cache keeps what is dropped.
   int switch_to(Tokens prompt);

@@ -4,6 +4,7 @@
 #include "kernels/kernel_set.h"
 #include "kernels/simd/attention.h"
 #include "kernels/simd/matrix.h"
+#include "kernels/simd/scan.h"
 
 namespace ssd::kernels {
 namespace {
@@ -14,7 +15,8 @@ constexpr KernelSet all_kernels(const char* name, const KernelSet* narrower = nu
           .narrower = narrower,
           .matrix = matrix_kernels,
           .attend = attend,
-          .write_cell = write_cell};
+          .write_cell = write_cell,
+          .scan = scan};
 }
 
 } // namespace

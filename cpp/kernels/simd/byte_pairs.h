@@ -40,6 +40,8 @@ template <class F> struct Dot {
   static Floats finish(Ints sum, Ints factor) {
     return to_floats(multiply_short_pairs(sum, factor));
   }
+  static Floats prepare(Floats factor) { return factor; }
+  static Floats finish(Ints sum, Floats factor) { return finish(sum) * factor; }
 };
 
 // With full bytes, a pair of products fits in 16 bits only if the weights are centred. Their signs

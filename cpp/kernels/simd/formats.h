@@ -22,10 +22,14 @@ inline std::uint32_t nibbles(const std::byte* from, int i) {
   return bit_field(word_at(from, i % 4), i / 4 * 4, 4);
 }
 
+// Moves bit n of the low four to bit `to` of byte n.
+inline std::uint32_t bits_as_bytes(std::uint32_t bits, int to) {
+  return bit_field((bits & 15) * 0x00204081U, 0, 1, to);
+}
+
 // A word with a fifth bit for each weight, then the nibbles.
 inline std::uint32_t five_bits(const std::byte* from, int i) {
-  constexpr std::uint32_t kBitsToBytes = 0x00204081; // puts bit n at the bottom of byte n
-  return nibbles(from + 4, i) | bit_field((word_at(from, 0) >> 4 * i & 15) * kBitsToBytes, 0, 1, 4);
+  return nibbles(from + 4, i) | bits_as_bytes(word_at(from, 0) >> 4 * i, 4);
 }
 
 // 64 bytes in which four blocks at a time share 32, with two bits each.
@@ -123,13 +127,36 @@ struct MXFP4 : Format<4, 16, 17, Scales<0>> {
   }
 };
 
+// A group is four factors, each a float of eight bits for 16 weights, and then MXFP4's codes.
+struct NVFP4 : Format<4, 16, 36, Scales<0, 4, 8>> {
+  static constexpr int kBlocks = 2;
+  static constexpr int kParts = 2;
+  using Input = RoundedInput<kOffset, kParts>;
+
+  static std::uint32_t codes(const std::byte* group, int block, int i) {
+    return bit_field(word_at(group + 4 + 16 * block + i / 4 * 8, i % 2), i / 2 % 2 * 4, 4);
+  }
+  static constexpr auto decode = MXFP4::decode;
+  // llama.cpp reads 0x7F, which is NaN, as zero. It ignores the top bit of any other byte.
+  static void pack_scales(const std::byte* group, std::byte* scales, int row) {
+    S::set_fields(scales, row, [&](int i) {
+      return byte_at(group + i) == 0x7F ? 0 : byte_at(group + i) & 0x7F;
+    });
+  }
+  static Floats unit(const std::byte* /*scales*/, int /*vector*/) { return all(0.5F); }
+  static Floats factor(const std::byte* scales, int vector, int run) {
+    const Ints bits = S::field<Words>(scales, vector, run);
+    return bits < 8 ? to_floats(bits) * 0x1p-9F : as<Floats>((bits << 20) + (120 << 23));
+  }
+};
+
 // The unit, the high two bits of eight factors, their low four, and the nibbles.
 struct IQ4_XS : Format<4, 128, 136, Scales<1, 8, 6>> {
   // That halves the work, for a scale a little coarser than the block's own. It is still finer
   // than llama.cpp's on real activations, because there one scale serves 256 of them.
   static constexpr bool kBoundsInput = kSumsInShorts;
   static constexpr int kParts = kBoundsInput ? 2 : 1;
-  using Input = RoundedInput<kOffset, kParts, 1, kBoundsInput>;
+  using Input = RoundedInput<kOffset, kParts, 1, kBoundsInput ? 127 : 0>;
 
   static std::uint32_t codes(const std::byte* group, int block, int i) {
     return nibbles(group + 8 + 16 * block, i);

@@ -18,27 +18,32 @@ inline float largest_magnitude(const float* values, float at_least = 0) {
   return as<float>(max_lane(magnitude));
 }
 
-// Where 16 values are multiplied by full bytes and added in two 16-bit sums, neither a pair of
-// products nor a sum may overflow. They cannot if each pair adds up to 128 at most, and each sum's
-// eight magnitudes to 258. This is what may then be rounded to 127.
-inline float largest_for_short_sums(const float* values) {
+// Where 16 values are multiplied by weights of up to `Weight` and added in two 16-bit sums, each
+// sum's eight magnitudes must stay within 32767 / Weight once they are rounded. With full bytes a
+// pair of products could overflow too, unless the pair adds up to 128 at most. This returns what
+// may then be rounded to 127.
+template <int Weight> float largest_for_short_sums(const float* values) {
+  constexpr int kMostBeforeRounding = 32767 / Weight - 4;
   float largest = 0;
   for (int sum = 0; sum < 4; ++sum) {
     float magnitudes = 0;
     for (int i = 0; i < 4; ++i) {
       const float* pair = values + sum / 2 * 16 + sum % 2 * 2 + 4 * i;
-      const float both = __builtin_fabsf(pair[0] + pair[1]);
+      const float both = Weight > 64 ? __builtin_fabsf(pair[0] + pair[1]) : 0;
       largest = both > largest ? both : largest;
       magnitudes += __builtin_fabsf(pair[0]) + __builtin_fabsf(pair[1]);
     }
-    largest = magnitudes / 2 > largest ? magnitudes / 2 : largest;
+    const float share = magnitudes * (127.0F / kMostBeforeRounding);
+    largest = share > largest ? share : largest;
   }
   return largest;
 }
 
+template <> inline float largest_for_short_sums<0>(const float* /*values*/) { return 0; }
+
 // A block rounded to bytes, for weights that exceed their value by `Offset` in each of `Parts`
-// runs, and are shifted in each of `Shifts` runs.
-template <int Offset, int Parts, int Shifts = 1, bool Bounded = false> struct RoundedInput {
+// runs, and are shifted in each of `Shifts` runs. With a `Weight`, it keeps 16-bit sums in range.
+template <int Offset, int Parts, int Shifts = 1, int Weight = 0> struct RoundedInput {
   std::int8_t values[kBlockValues];
   float scale;
   float sums[Shifts]; // scaled
@@ -46,7 +51,7 @@ template <int Offset, int Parts, int Shifts = 1, bool Bounded = false> struct Ro
 
   // Sets the scale, and returns its inverse.
   float measure(const float* from) {
-    const float largest = largest_magnitude(from, Bounded ? largest_for_short_sums(from) : 0);
+    const float largest = largest_magnitude(from, largest_for_short_sums<Weight>(from));
     constexpr float kSmallestInvertible = 1e-36F;
     scale = largest < __builtin_inff() ? largest * (1.0F / 127) : __builtin_nanf("");
     return largest > kSmallestInvertible ? 127 / largest : 0;

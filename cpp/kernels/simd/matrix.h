@@ -7,7 +7,7 @@
 
 #include "kernels/kernel_set.h"
 #include "kernels/simd/dots.h"
-#include "kernels/simd/formats.h"
+#include "kernels/simd/grid_formats.h"
 
 namespace ssd::kernels {
 namespace {
@@ -85,7 +85,7 @@ private:
   template <int Columns>
   static void add_with_factors(const Panel& panel, const F::Input* const (&inputs)[Columns],
                                Sums<Columns>& sums) {
-    decltype(Dot<F>::prepare(Ints{})) factors[kBlocks * F::kParts][kPanelVectors];
+    decltype(Dot<F>::prepare(F::factor(nullptr, 0, 0))) factors[kBlocks * F::kParts][kPanelVectors];
     unrolled<kBlocks * F::kParts * kPanelVectors>([&](int at) {
       const int run = at / kPanelVectors;
       const int v = at % kPanelVectors;
@@ -231,6 +231,9 @@ inline const MatrixKernels* matrix_kernels(ggml_type type) {
       {GGML_TYPE_Q4_K, &kMatrixKernels<Q4_K>},     {GGML_TYPE_Q5_K, &kMatrixKernels<Q5_K>},
       {GGML_TYPE_Q6_K, &kMatrixKernels<Q6_K>},     {GGML_TYPE_IQ4_NL, &kMatrixKernels<IQ4_NL>},
       {GGML_TYPE_IQ4_XS, &kMatrixKernels<IQ4_XS>}, {GGML_TYPE_MXFP4, &kMatrixKernels<MXFP4>},
+      {GGML_TYPE_NVFP4, &kMatrixKernels<NVFP4>},   {GGML_TYPE_IQ3_XXS, &kMatrixKernels<IQ3_XXS>},
+      {GGML_TYPE_IQ3_S, &kMatrixKernels<IQ3_S>},   {GGML_TYPE_IQ2_XXS, &kMatrixKernels<IQ2_XXS>},
+      {GGML_TYPE_IQ2_XS, &kMatrixKernels<IQ2_XS>}, {GGML_TYPE_IQ2_S, &kMatrixKernels<IQ2_S>},
   };
   for (const auto& covered : kCovered) {
     if (covered.type == type) {

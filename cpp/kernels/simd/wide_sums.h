@@ -31,6 +31,7 @@ template <class F> struct Dot {
   static Floats finish(Ints sum) { return to_floats(sum); }
 
   static Floats prepare(Ints factor) { return to_floats(factor); }
+  static Floats prepare(Floats factor) { return factor; }
   static Floats finish(Ints sum, Floats factor) { return to_floats(sum) * factor; }
 };
 

@@ -1,5 +1,6 @@
 #include <ggml-cpp.h>
 
+#include <bit>
 #include <cmath>
 
 #include "kernels/product.h"
@@ -15,10 +16,16 @@ namespace {
 
 using namespace kernels;
 
-constexpr std::array kTypes{GGML_TYPE_F32,  GGML_TYPE_F16,   GGML_TYPE_BF16,   GGML_TYPE_Q4_0,
-                            GGML_TYPE_Q4_1, GGML_TYPE_Q5_0,  GGML_TYPE_Q5_1,   GGML_TYPE_Q8_0,
-                            GGML_TYPE_Q2_K, GGML_TYPE_Q3_K,  GGML_TYPE_Q4_K,   GGML_TYPE_Q5_K,
-                            GGML_TYPE_Q6_K, GGML_TYPE_MXFP4, GGML_TYPE_IQ4_NL, GGML_TYPE_IQ4_XS};
+constexpr std::array kTypes{
+    GGML_TYPE_F32,    GGML_TYPE_F16,   GGML_TYPE_BF16,    GGML_TYPE_Q4_0,  GGML_TYPE_Q4_1,
+    GGML_TYPE_Q5_0,   GGML_TYPE_Q5_1,  GGML_TYPE_Q8_0,    GGML_TYPE_Q2_K,  GGML_TYPE_Q3_K,
+    GGML_TYPE_Q4_K,   GGML_TYPE_Q5_K,  GGML_TYPE_Q6_K,    GGML_TYPE_MXFP4, GGML_TYPE_IQ4_NL,
+    GGML_TYPE_IQ4_XS, GGML_TYPE_NVFP4, GGML_TYPE_IQ3_XXS, GGML_TYPE_IQ3_S, GGML_TYPE_IQ2_XXS,
+    GGML_TYPE_IQ2_XS, GGML_TYPE_IQ2_S};
+
+bool is_iq2(ggml_type type) {
+  return type == GGML_TYPE_IQ2_XXS || type == GGML_TYPE_IQ2_XS || type == GGML_TYPE_IQ2_S;
+}
 
 struct Shape {
   ggml_type type;
@@ -35,10 +42,30 @@ struct Shape {
 struct Weights {
   Weights(const Shape& of, const std::vector<float>& values)
       : shape(of), blocks(ggml_row_size(of.type, std::ssize(values))), exact(values) {
-    ggml_quantize_chunk(shape.type, values.data(), blocks.data(), 0,
-                        std::int64_t{shape.rows} * shape.experts, shape.depth, nullptr);
+    if (is_iq2(shape.type) || shape.type == GGML_TYPE_IQ3_XXS || shape.type == GGML_TYPE_IQ3_S) {
+      draw_grid_blocks(values);
+    } else {
+      ggml_quantize_chunk(shape.type, values.data(), blocks.data(), 0,
+                          std::int64_t{shape.rows} * shape.experts, shape.depth, nullptr);
+    }
     if (shape.type != GGML_TYPE_F32) {
       ggml_get_type_traits(shape.type)->to_float(blocks.data(), exact.data(), std::ssize(exact));
+    }
+  }
+
+  // Searching a grid is slow, but any bytes after the unit make a valid block. So the values only
+  // seed them, except that equal values set every bit, which gives the largest weights.
+  void draw_grid_blocks(std::span<const float> values) {
+    const std::size_t size = ggml_type_size(shape.type);
+    const ggml_fp16_t unit = ggml_fp32_to_fp16(0x1p-8F);
+    for (std::size_t at = 0; at < blocks.size(); at += size) {
+      const auto own =
+          values.subspan(at / size * ggml_blck_size(shape.type), ggml_blck_size(shape.type));
+      std::mt19937 random(std::bit_cast<std::uint32_t>(own.back()));
+      std::ranges::generate(std::span(blocks).subspan(at, size), [&] {
+        return static_cast<std::byte>(own[1] == own[2] ? 0xFF : random());
+      });
+      std::memcpy(&blocks[at], &unit, sizeof unit);
     }
   }
 
@@ -141,9 +168,10 @@ template <class Test> void for_each_matrix(Test test) {
   });
 }
 
-// IQ4_XS may round up to four times as coarsely, in a block whose values are all as large.
+// In a block whose values are all as large, IQ4_XS rounds four times as coarsely, and IQ2 4/3.
 double rounding_of(const Shape& shape) {
-  return ggml_is_quantized(shape.type) ? (shape.type == GGML_TYPE_IQ4_XS ? 2.0 : 0.5) / 127 : 0;
+  const double bounded = is_iq2(shape.type) ? 0.7 : 0.5;
+  return ggml_is_quantized(shape.type) ? (shape.type == GGML_TYPE_IQ4_XS ? 2 : bounded) / 127 : 0;
 }
 
 TEST_CASE("products match ggml's weights" * needs_kernels()) {
@@ -152,7 +180,8 @@ TEST_CASE("products match ggml's weights" * needs_kernels()) {
     matrix.check_product(in, rounding_of(shape));
 
     // Whole numbers survive quantization, so one wrong weight would show.
-    const float most = shape.type == GGML_TYPE_IQ4_XS ? 18 : 127;
+    const float unbounded = is_iq2(shape.type) ? 90 : 127;
+    const float most = shape.type == GGML_TYPE_IQ4_XS ? 18 : unbounded;
     for (std::size_t i = 0; i < in.size(); ++i) {
       const std::size_t largest = i / kBlockValues % kBlockValues;
       const float other = std::clamp(std::round(most * in[i] / 2), -most, most);
@@ -213,7 +242,8 @@ TEST_CASE("products survive zero and extreme values" * needs_kernels()) {
       for (const KernelSet* kernels : all_sets()) {
         Matrix(*kernels, weights)
             .check_product(extreme_columns(shape.depth),
-                           shape.type == GGML_TYPE_IQ4_XS ? rounding_of(shape) : 0);
+                           shape.type == GGML_TYPE_IQ4_XS || is_iq2(shape.type) ? rounding_of(shape)
+                                                                                : 0);
       }
     }
   });

@@ -1,0 +1,149 @@
+#include "llama/hybrid/hybrid_model.h"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace ssd::llama {
+namespace {
+
+constexpr int kCheckpoints = 8;
+
+// Each of these is compared with llama.cpp in tests/models/test_kernels.py.
+constexpr std::array<std::string_view, 8> kPlannedFamilies{
+    "granitehybrid", "lfm2", "lfm2moe", "mamba2", "nemotron_h", "qwen3next", "qwen35", "qwen35moe"};
+
+} // namespace
+
+bool can_plan_passes(const Weights& weights) {
+  return weights.has_recurrent_layers() && !weights.is_offloaded() &&
+         llama_model_n_swa(weights.handle()) == 0 &&
+         std::ranges::count(kPlannedFamilies, weights.architecture()) > 0;
+}
+
+HybridModel::HybridModel(const ContextParts& parts)
+    : LlamaModel(parts), layers_(context()->recurrent_layers()),
+      cells_(limits().sequences + limits().prefix_cache_sequences(),
+             static_cast<int>(llama_n_ctx(&context()->handle()))) {}
+
+int HybridModel::truncate(int sequence, int length) {
+  cells_.truncate(sequence, length, [&](int cell) {
+    if (states_) {
+      states_->forget(cell);
+    }
+  });
+  return length;
+}
+
+int HybridModel::resumable(int sequence, int length) const {
+  while (length > 0 && states_ && !states_->can_resume(cells_.sequences()[sequence][length - 1])) {
+    --length;
+  }
+  return length;
+}
+
+std::vector<int> HybridModel::cached_lengths() const {
+  std::vector<int> lengths(cells_.sequences().size());
+  std::ranges::transform(cells_.sequences(), lengths.begin(), length_of<std::vector<int>>);
+  return lengths;
+}
+
+bool HybridModel::process(std::span<const Input> batch, const Interrupt& interrupt) {
+  if (!context()->has_active_kernels()) {
+    return run_as_one_text(batch, interrupt);
+  }
+  if (!states_) {
+    states_.emplace(cells_, layers_.floats(), limits().replies,
+                    kCheckpoints + limits().prefix_cache_sequences());
+  }
+  // Catching up for one input may evict the state of another, but never one that it has rebuilt.
+  const auto is_behind = [&](const Input& input) {
+    const int sequence = first_sequence(input);
+    return length_of(cells_.sequences()[sequence]) == input.position &&
+           resumable(sequence, input.position) < input.position;
+  };
+  for (auto late = std::ranges::find_if(batch, is_behind); late != batch.end();
+       late = std::ranges::find_if(batch, is_behind)) {
+    if (!catch_up(*late, interrupt)) {
+      return false;
+    }
+  }
+
+  std::vector<int> cells;
+  for (const Input& input : batch) {
+    cells.push_back(cells_.append(input));
+  }
+  return run(batch, cells, interrupt);
+}
+
+// Evaluates one batch of the tokens before `next` again, from the latest state that is left. They
+// keep their cells, whose keys and values come out the same.
+bool HybridModel::catch_up(const Input& next, const Interrupt& interrupt) {
+  const int sequence = first_sequence(next);
+  const int begin = resumable(sequence, next.position);
+  const std::span<const int> cells =
+      std::span(cells_.sequences()[sequence])
+          .subspan(begin, std::min(limits().batch, next.position - begin));
+  std::vector<Input> inputs(cells.size(), next);
+  for (int index = 0; index < length_of(inputs); ++index) {
+    inputs[index].token = cells_[cells[index]].token;
+    inputs[index].position = begin + index;
+    inputs[index].wants_logits = false;
+  }
+  return run(inputs, cells, interrupt);
+}
+
+bool HybridModel::run(std::span<const Input> inputs, std::span<const int> cells,
+                      const Interrupt& interrupt) {
+  States& states = states_.value(); // NOLINT(bugprone-unchecked-optional-access)
+  bool finished = false;
+  try {
+    plan_attention(inputs, cells);
+    layers_.plan.walks = states.begin_pass(inputs, cells);
+    finished = run_as_one_text(inputs, interrupt);
+    if (!finished) {
+      layers_.finish_commits();
+    }
+  } catch (...) {
+    states.end_pass(States::Ending::Failed);
+    throw;
+  }
+  states.end_pass(finished ? States::Ending::Finished : States::Ending::Interrupted);
+  return finished;
+}
+
+void HybridModel::plan_attention(std::span<const Input> inputs, std::span<const int> cells) {
+  const auto seen_by = [&](const Input& input) {
+    return std::span(cells_.sequences()[first_sequence(input)]).first(input.position + 1);
+  };
+  int columns = 0;
+  for (const Input& input : inputs) {
+    columns = std::max(columns, 1 + std::ranges::max(seen_by(input)));
+  }
+  kernels::PassPlan& plan = layers_.plan;
+  mask_.assign(inputs.size() * columns, kernels::CellMask::kHidden);
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    plan.cells.at(index) = cells[index];
+    plan.positions.at(index) = inputs[index].position;
+    for (const int cell : seen_by(inputs[index])) {
+      mask_[index * columns + cell] = 0;
+    }
+  }
+  plan.mask = {.entries = mask_.data(),
+               .cells = nullptr,
+               .columns = columns,
+               .tokens = length_of(inputs),
+               .slices = 1};
+}
+
+bool HybridModel::run_as_one_text(std::span<const Input> inputs, const Interrupt& interrupt) {
+  std::vector<Input> text(inputs.begin(), inputs.end());
+  for (int position = 0; Input& input : text) {
+    input.position = position++;
+    input.sequences = 1;
+  }
+  llama_memory_seq_rm(llama_get_memory(&context()->handle()), 0, -1, -1);
+  return LlamaModel::process(text, interrupt);
+}
+
+} // namespace ssd::llama
