@@ -21,6 +21,7 @@ namespace {
 
 constexpr std::array kWidths{1, 2, 4, 8};
 constexpr int kRepeats = 15;
+constexpr int kGrowth = kRepeats * static_cast<int>(kWidths.size()) + kWidths.back();
 constexpr std::size_t kReadBytes = std::size_t{1} << 30;
 
 // What a pass cannot do without. Attention's arithmetic is left out, and all tokens are taken to
@@ -73,11 +74,13 @@ public:
 
   [[nodiscard]] std::string kernels_name() const { return model_->context()->kernels_name(); }
 
-  double seconds(int context, int width) {
+  // The text grows by a token with each pass, as if the rest of the last one had been rejected.
+  double seconds(int width) {
     const auto never = [] { return false; };
-    kv_.read(Tokens(text_).first(context), never);
+    kv_.keep(Tokens(text_).first(length_));
+    kv_.read(Tokens(text_).first(length_), never);
     const Stopwatch stopwatch;
-    kv_.evaluate_last(Tokens(text_).first(context + width), width, never);
+    kv_.evaluate_last(Tokens(text_).first(length_++ + width), width, never);
     return stopwatch.seconds();
   }
 
@@ -86,10 +89,11 @@ private:
   KvCache cache_;
   KvTree kv_{cache_};
   std::vector<Token> text_;
+  int length_ = length_of(text_) - kGrowth;
 };
 
 void report(const std::string& path, int threads, int context) {
-  const llama::ContextSettings settings{.tokens = context + kWidths.back(), .threads = threads};
+  const llama::ContextSettings settings{.tokens = context + kGrowth, .threads = threads};
   Runner ours(path, settings, kernels::native_kernels());
   Runner stock(path, settings, nullptr);
   const Pages memory = allocate_pages(kReadBytes);
@@ -103,10 +107,10 @@ void report(const std::string& path, int threads, int context) {
     bandwidths.push_back(bytes_per_second({memory.get(), kReadBytes}, threads));
     rates.push_back(multiply_adds_per_second(threads));
     for (std::size_t i = 0; i < kWidths.size(); ++i) {
-      our_seconds[i].push_back(ours.seconds(context, kWidths[i]));
+      our_seconds[i].push_back(ours.seconds(kWidths[i]));
     }
     for (std::size_t i = 0; i < kWidths.size(); ++i) {
-      stock_seconds[i].push_back(stock.seconds(context, kWidths[i]));
+      stock_seconds[i].push_back(stock.seconds(kWidths[i]));
     }
   }
 

@@ -4,8 +4,10 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+CHECKPOINTS: int
 HEAD_KINDS: list[HeadKind]
 PARAMS_SIZES: tuple[int, int, int]
+PREFIX_CACHE_SEQUENCES: int
 SNAPSHOTS: int
 WIDEST_STEP: int
 
@@ -37,6 +39,7 @@ class Header:
     def values(self, key: str) -> list[Any]: ...
     def tensor_bytes(self) -> dict[str, int]: ...
     def uncovered_matrices(self) -> dict[str, str]: ...
+    def growth_when_packed(self) -> int: ...
     def main_type(self) -> str: ...
 
 class ProcessorCore:

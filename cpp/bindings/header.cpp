@@ -79,6 +79,11 @@ void bind_header(py::module_& module) {
       .def("values", values, "key"_a)
       .def("tensor_bytes", tensor_bytes)
       .def("uncovered_matrices", uncovered_matrices)
+      .def("growth_when_packed",
+           [](const Header& self) {
+             const kernels::KernelSet* kernels = kernels::native_kernels();
+             return kernels != nullptr ? llama::coverage_of(self, *kernels).growth : 0;
+           })
       .def("main_type", main_type);
   py::class_<llama::HeadKind>(module, "HeadKind")
       .def_readonly("name", &llama::HeadKind::name)

@@ -6,6 +6,7 @@
 #include "bindings/bindings.h"
 #include "decode/cache/kv_tree.h"
 #include "decode/simulated_target.h"
+#include "llama/hybrid/hybrid_model.h"
 #include "llama/live_contexts.h"
 #include "llama/load.h"
 
@@ -135,6 +136,8 @@ void bind_model(py::module_& module) {
            "target"_a)
       .def("load", &SimulatedTarget::load, "text"_a, "pass_seconds"_a);
   module.attr("WIDEST_STEP") = kWidestStep;
+  module.attr("CHECKPOINTS") = llama::kCheckpoints;
+  module.attr("PREFIX_CACHE_SEQUENCES") = kPrefixCacheSequences;
   module.attr("SNAPSHOTS") = llama::kSnapshots;
   module.def("load", load, "weights"_a, "context"_a, "our_kernels"_a, "progress"_a = py::none(),
              "target"_a = nullptr);

@@ -16,8 +16,13 @@ Coverage coverage_of(const Header& header, const kernels::KernelSet& kernels) {
       continue;
     }
     total += tensor.bytes;
-    if (kernels.matrix(tensor.type) != nullptr) {
+    if (const kernels::MatrixKernels* matrix = kernels.matrix(tensor.type)) {
       covered += tensor.bytes;
+      const std::size_t in_file = ggml_type_size(tensor.type) * matrix->panel_rows;
+      const std::size_t packed = matrix->scale_bytes + matrix->planes * matrix->plane_bytes *
+                                                           ggml_blck_size(tensor.type) /
+                                                           kernels::kBlockValues;
+      coverage.growth += tensor.bytes * (packed - in_file) / in_file;
     } else {
       coverage.uncovered.push_back(tensor);
     }

@@ -11,6 +11,7 @@ namespace ssd::llama {
 struct Coverage {
   double share = 0; // of the matrices' bytes
   std::vector<TensorInfo> uncovered;
+  std::size_t growth = 0; // The packed matrices take this many bytes more than the file's.
 };
 
 Coverage coverage_of(const Header& header, const kernels::KernelSet& kernels);

@@ -14,12 +14,24 @@ _VALUE_BYTES = {"f16": 2, "q8_0": 34 / 32}
 _EXPERTS = re.compile(r"ffn_[a-z_]+exps")
 
 
+def most_states(replies: int, prefix_cache: int) -> int:
+    """Counts the recurrent states that our kernels may come to hold for a hybrid."""
+    keeps_texts = prefix_cache > 0 or replies > 1
+    return replies + core.CHECKPOINTS + core.PREFIX_CACHE_SEQUENCES * keeps_texts
+
+
 def footprint_of(
-    header: Header, ctx_size: int, role: str, prefix_cache: int = 0, cache_type: str = "f16"
+    header: Header,
+    ctx_size: int,
+    role: str,
+    prefix_cache: int = 0,
+    cache_type: str = "f16",
+    states: int = 0,
 ) -> Footprint:
+    """It counts as many recurrent states as llama.cpp would hold, or `states` if that is more."""
     trained = header.number("context_length") or ctx_size
     cells = max(_BATCH, min(ctx_size, trained) + _TREE_CELLS[role] + prefix_cache)
-    states = 1 + (core.WIDEST_STEP if role == "draft" else core.SNAPSHOTS)
+    states = max(states, 1 + (core.WIDEST_STEP if role == "draft" else core.SNAPSHOTS))
     caches = tuple(
         _cache_bytes(header, layer, round(cells * _VALUE_BYTES[cache_type]), states)
         for layer in range(len(header.layers))

@@ -60,7 +60,7 @@ class Engine(Completions, Closing):
 
     @property
     def parallel(self) -> int:
-        """The most replies at once: as asked for, or 1 if a model has a recurrent state."""
+        """The most replies at once: as asked for, or 1 if llama.cpp holds a recurrent state."""
         return self._generator.parallel
 
     @property

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from .._devices.footprint import footprint_of
+from .._devices.footprint import footprint_of, most_states
 from .._devices.hardware import Hardware
 from .._devices.kernel_choice import prefer_our_kernels
 from .._devices.placement import LayerSplit, candidates
@@ -80,20 +80,28 @@ class Loader:
         self._own_heads = {other.path for other in others if is_own_head(other, header)}
         context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
         self._prefix_cache = context if options.prefix_cache == "auto" else options.prefix_cache
+        may_be_ours = options.kernels == "auto" and not hardware.machine.devices
+        states = most_states(options.parallel, self._prefix_cache) if may_be_ours else 0
         footprints = {
-            draft.path: footprint_of(draft, options.ctx_size, "draft", self._prefix_cache)
+            draft.path: footprint_of(
+                draft, options.ctx_size, "draft", self._prefix_cache, states=states
+            )
             for draft in others
         }
         self._draft_layers = {path: len(found.layers) for path, found in footprints.items()}
         sharing = [footprints.pop(path) for path in self._sharing]
         largest = max(footprints.values(), key=lambda found: found.weights, default=None)
         footprint = footprint_of(
-            header, options.ctx_size, "target", self._prefix_cache, options.cache_type
+            header, options.ctx_size, "target", self._prefix_cache, options.cache_type, states
         )
         for head in sharing:
             footprint = footprint.with_head(head, in_its_file=bool(self._own_heads))
         self.candidates = candidates(hardware.machine, footprint, largest, options)
         self.placement = self.candidates[0]
+        growth = {each.path: each.growth_when_packed() for each in (header, *others)}
+        needed = sum(sum(each.layers) + each.scratch for each in (footprint, largest) if each)
+        is_tight = needed + sum(growth.values()) > hardware.machine.free_ram
+        self._too_wide = {path for path, more in growth.items() if more and is_tight}
         self.trials: PlacementTrials | None = None
         if len(self.candidates) > 1 and len(drafts) == 1:
             devices = [(device.name, device.description) for device in hardware.machine.devices]
@@ -196,7 +204,9 @@ class Loader:
             replies=options.parallel,
         )
         may_be_ours = options.kernels == "auto" and split.uses_cpu and not options.from_disk
-        ours = may_be_ours and self._prefers_ours
+        if is_too_wide := may_be_ours and path in self._too_wide:
+            logger.info("%s runs on llama.cpp's kernels: ours would need more memory.", path.name)
+        ours = may_be_ours and not is_too_wide and self._prefers_ours
         share = 50 if ours else 99  # The rest of the progress is our repacking.
         try:
             with forwarding_log():

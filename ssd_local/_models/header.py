@@ -103,6 +103,10 @@ class Header:
             names.setdefault(kind.upper(), []).append(name)
         return names
 
+    def growth_when_packed(self) -> int:
+        """Our kernels widen IQ2 and IQ3, and so need this many bytes more than the file has."""
+        return self._native.growth_when_packed()
+
     def attends(self, layer: int) -> bool:
         return any(name.startswith("attn_output") for name in self.layers[layer])
 

@@ -9,7 +9,8 @@ import pytest
 from gguf import GGMLQuantizationType as Type
 
 from ssd_local import Engine, ModelError
-from ssd_local._devices.footprint import footprint_of
+from ssd_local._devices import hardware
+from ssd_local._devices.footprint import footprint_of, most_states
 from ssd_local._devices.hardware import Hardware
 from ssd_local._models.header import Header
 from ssd_local._native import core
@@ -48,7 +49,7 @@ def test_an_8_bit_cache_gives_llama_cpps_logits(tmp_path, family, header):
     path = tiny.write_model(tmp_path / "m.gguf", family=family, kind=Type.F32, header=header)
     ours = load_on_our_kernels(path, q8_cache=True).logits(TOKENS, batch=5)
     assert divergence(ours, reference_logits(path, TOKENS, **THEIR_Q8)) < 1e-3
-    has_cache = family != "mamba"
+    has_cache = family not in ("mamba", "mamba2")
     assert np.array_equal(ours, load_on_our_kernels(path).logits(TOKENS, batch=5)) != has_cache
 
 
@@ -67,6 +68,20 @@ def test_an_8_bit_cache_stays_reproducible(tmp_path, tiny_draft, header):
     assert np.array_equal(results[0].logits[0], alone[-1])
     assert all(result.stats.reproducible for result in results)
     assert [result.tokens for result in results] == [results[0].tokens] * 4
+
+
+@needs_our_kernels
+def test_widened_weights_are_counted_and_given_up_where_they_would_not_fit(tmp_path, monkeypatch):
+    kinds = {"blk.0.ssm_out.weight": Type.IQ3_XXS}
+    path = tiny.write_model(tmp_path / "m.gguf", family="mamba2", kinds=kinds)
+    growth = Header(path).growth_when_packed()
+    assert growth == 128 * (2 + 4 + 128 - 98)  # Each row is one group, now of four bits a weight.
+    footprint = footprint_of(Header(path), 256, "target", states=most_states(1, 0))
+    needed = sum(footprint.layers) + footprint.scratch
+    for spare, is_ours in ((growth, True), (growth - 1, False)):
+        monkeypatch.setattr(hardware, "free_ram", lambda _, free=needed + spare: free)
+        with Engine(path, ctx_size=256) as engine:
+            assert engine.generate("Hi", max_tokens=2).stats.reproducible == is_ours
 
 
 def test_an_8_bit_cache_is_counted_at_its_size_and_refused_for_small_heads(tiny_target, tmp_path):

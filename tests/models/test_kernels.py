@@ -38,6 +38,16 @@ def test_rounded_weights_give_their_logits_within_rounding(tmp_path, family, kin
     assert divergence(ours, reference_logits(path, tokens)) < 0.02
 
 
+@pytest.mark.parametrize("kind", tiny.GRID_TYPES)
+def test_two_and_three_bit_grids_are_ours(tmp_path, kind):
+    kinds = {f"blk.{layer}.ssm_out.weight": kind for layer in range(2)}
+    path = tiny.write_model(tmp_path / "model.gguf", family="mamba2", kind=Type.F32, kinds=kinds)
+    ours = load_on_our_kernels(path).logits(TOKENS, batch=5)
+    assert divergence(ours, reference_logits(path, TOKENS)) < 0.02
+    with Engine(path) as engine:
+        assert engine.generate("Hi", max_tokens=2).stats.reproducible
+
+
 @pytest.mark.parametrize("family", WHOLLY_OURS)
 def test_logits_have_the_same_bits_in_any_batch_on_any_threads(tmp_path, family):
     path = tiny.write_model(tmp_path / "model.gguf", family=family)

@@ -8,6 +8,7 @@ from ssd_local._models.random_weights import byte_spellings
 
 from .families import FAMILIES, HIDDEN, VARIANTS, WIDTH, Layer
 
+GRID_TYPES = [Type.IQ2_XXS, Type.IQ2_XS, Type.IQ2_S, Type.IQ3_XXS, Type.IQ3_S]
 CONTROLS = ["<s>", "</s>", "<|turn|>"]
 BOS, EOS, TURN = 257, 258, 259
 TEMPLATE = (
@@ -134,6 +135,13 @@ def random_tensor(name, shape, gain, noise=0.0):
 
 def quantize(values, kind):
     """Q1_0, which our kernels do not cover and `gguf` does not write, is a scale and 128 signs."""
+    if (
+        kind in GRID_TYPES
+    ):  # `gguf` cannot write these either, and any bytes after the unit will do.
+        count, size = values.size // 256, gguf.GGML_QUANT_SIZES[kind][1]
+        blocks = np.random.default_rng(0).integers(256, size=(count, size), dtype=np.uint8)
+        blocks[:, :2] = np.array([2**-11], "<f2").view(np.uint8)
+        return blocks.reshape(*values.shape[:-1], -1)
     if kind != Type.Q1_0:
         return gguf.quantize(values, kind)
     blocks = values.reshape(-1, 128)

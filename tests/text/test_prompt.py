@@ -192,3 +192,11 @@ def test_a_reply_does_not_begin_with_the_tokenizers_space(sentencepiece):
     assert sentencepiece.generate("Oh", **options).text == " Hello Hello"
     continued = sentencepiece.generate(begun, continue_final_message=True, **options)
     assert continued.text == " Hello Hello"
+
+
+def test_llama_cpps_name_for_a_missing_template_is_not_taken_for_one(tmp_path):
+    """llama.cpp answers "mistral-v7-tekken" for such a model's template."""
+    header = {"tokenizer.ggml.pre": "tekken", "tokenizer.chat_template": None}
+    path = tiny.write_model(tmp_path / "m.gguf", layers=40, header=header)
+    with Engine(path) as engine, pytest.raises(PromptError, match="no chat template"):
+        engine.encode([{"role": "user", "content": "Hello"}])

@@ -7,8 +7,6 @@
 namespace ssd::llama {
 namespace {
 
-constexpr int kCheckpoints = 8;
-
 // Each of these is compared with llama.cpp in tests/models/test_kernels.py.
 constexpr std::array<std::string_view, 8> kPlannedFamilies{
     "granitehybrid", "lfm2", "lfm2moe", "mamba2", "nemotron_h", "qwen3next", "qwen35", "qwen35moe"};

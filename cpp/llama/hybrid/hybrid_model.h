@@ -12,6 +12,9 @@
 
 namespace ssd::llama {
 
+// It keeps this many earlier states, and one more for each sequence of the prefix cache.
+inline constexpr int kCheckpoints = 8;
+
 // Returns whether nothing in the model's graph depends on a token's place but what a plan supplies.
 bool can_plan_passes(const Weights& weights);
 
