@@ -88,7 +88,7 @@ void GraphHook::begin_pass(Team& team, const std::function<bool()>& stop) {
   stop_ = &stop;
   open_program_ = nullptr;
   workspace_.attention.begin_pass(window_);
-  workspace_.backends.reserve(team.size());
+  workspace_.backends.reserve(team.size(), kernels_);
   if (recurrent_) {
     recurrent_->begin_pass(team.size());
   }

@@ -124,6 +124,10 @@ struct KernelSet {
   void (*attend)(const AttentionTask&);
   void (*write_cell)(const float* from, int size, bool quantized, std::byte* to);
   void (*scan)(const ScanTask&);
+  // `size` is a multiple of the lanes. GELU is in its tanh form, and is multiplied by any
+  // `factors`.
+  void (*tanh)(const float* in, int size, float* out);
+  void (*gelu)(const float* in, const float* factors, int size, float* out);
 };
 
 // The sets that this CPU runs, from the best down; null after the last.

@@ -5,6 +5,8 @@
 #include <new>
 #include <optional>
 
+#include "kernels/activations.h"
+
 namespace ssd::kernels {
 namespace {
 
@@ -83,7 +85,8 @@ void scale_rows(const ggml_tensor& node) {
 
 } // namespace
 
-void StockBackends::reserve(int threads) {
+void StockBackends::reserve(int threads, const KernelSet& kernels) {
+  kernels_ = &kernels;
   while (std::ssize(backends_) < threads) {
     ggml_backend_ptr backend(ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, nullptr));
     ggml_context_ptr context(ggml_init({.mem_size = ggml_graph_overhead_custom(kGraphNodes, false),
@@ -103,11 +106,15 @@ void StockBackends::reserve(int threads) {
 
 void StockBackends::compute(std::span<ggml_tensor> nodes, int thread) const {
   const Backend& own = backends_[thread];
+  const auto is_ours = [](const ggml_tensor& node) {
+    return scales_rows(node) || is_activation(node);
+  };
   while (!nodes.empty()) {
     const std::span some = nodes.first(std::min(nodes.size(), kGraphNodes));
-    const std::span stock(some.begin(), std::ranges::find_if(some, scales_rows));
+    const std::span stock(some.begin(), std::ranges::find_if(some, is_ours));
     if (stock.empty()) {
-      scale_rows(nodes.front());
+      scales_rows(nodes.front()) ? scale_rows(nodes.front())
+                                 : compute_activation(*kernels_, nodes.front());
       nodes = nodes.subspan(1);
       continue;
     }
@@ -123,7 +130,7 @@ void StockBackends::compute(std::span<ggml_tensor> nodes, int thread) const {
 }
 
 bool SerialNodes::suits(const ggml_tensor& node) {
-  return ggml_nelements(&node) <= kMostValuesAtOnce;
+  return ggml_nelements(&node) <= kMostValuesAtOnce || is_activation(node);
 }
 
 Items SerialNodes::begin(int thread, int /*threads*/) {

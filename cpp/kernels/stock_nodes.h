@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/kernel_set.h"
 #include "kernels/team.h"
 
 namespace ssd::kernels {
@@ -14,7 +15,8 @@ namespace ssd::kernels {
 // llama.cpp's CPU backend, once for each thread and with no threads of its own.
 class StockBackends {
 public:
-  void reserve(int threads);
+  // From now on, `kernels` compute the activations that they have.
+  void reserve(int threads, const KernelSet& kernels);
   void compute(std::span<ggml_tensor> nodes, int thread) const;
 
 private:
@@ -25,6 +27,7 @@ private:
   };
 
   std::vector<Backend> backends_;
+  const KernelSet* kernels_ = nullptr;
 };
 
 // Nodes that one thread computes in turn.

@@ -20,7 +20,7 @@ def pair(folder, family):
     return target, tiny.write_model(folder / "draft.gguf", noise=0.1, **details)
 
 
-@pytest.mark.parametrize("family", PLANNED)
+@pytest.mark.parametrize("family", [*PLANNED, "gemma4"])
 def test_a_seed_gives_one_text_in_any_mode_company_and_history(tmp_path, family, caplog):
     random = Random(family)
     target, draft = pair(tmp_path, family)

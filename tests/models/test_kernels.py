@@ -12,7 +12,7 @@ from support.reference import divergence, load_on_our_kernels, reference_logits
 
 # Long enough that norms and sums are shared among the threads too.
 TOKENS = [*np.random.RandomState(0).bytes(150)]
-WHOLLY_OURS = [*FORKING, *PLANNED, "granitemoe", "gpt-oss", "gemma2"]
+WHOLLY_OURS = [*FORKING, *PLANNED, "granitemoe", "gpt-oss", "gemma2", "gemma4"]
 
 
 @pytest.mark.parametrize("family", FAMILIES | VARIANTS)

@@ -92,6 +92,16 @@ def gemma3(layer):
     layer.norms(HEAD, "attn_q", "attn_k")
 
 
+def gemma4(layer):
+    gemma2(layer)
+    # Its attention has no scale of its own.
+    layer.add("attn_q_norm.weight", HEAD, gain=np.full(HEAD, HEAD**-0.5))
+    layer.norms(HEAD, "attn_k")
+    layer.norms(WIDTH, "post")
+    layer.matrices((HEAD, WIDTH), "inp_gate")
+    layer.matrices((WIDTH, HEAD), "proj")
+
+
 def lfm2(layer, feed_forward=Layer.feed_forward):
     layer.norms(WIDTH, "attn", "ffn")
     feed_forward(layer)
@@ -234,6 +244,17 @@ VARIANTS = {
     "glm4moe": (glm4moe, _EXPERTS | {"expert_shared_count": 0}),
     "gpt-oss": (gpt_oss, {**_EXPERTS, "attention.sliding_window": 8}),
     "gemma2": (gemma2, {"attention.sliding_window": 8, "attn_logit_softcapping": 0.5}),
+    "gemma4": (
+        gemma4,
+        {
+            "attention.sliding_window": 8,
+            "attention.sliding_window_pattern": [True, False],
+            "attention.key_length_swa": HEAD,
+            "attention.value_length_swa": HEAD,
+            "embedding_length_per_layer_input": HEAD,
+            "final_logit_softcapping": 30.0,
+        },
+    ),
     "qwen35moe": (qwen35moe, {**FAMILIES["qwen35"][1], **_EXPERTS}),
     "qwen3next": (qwen3next, {**FAMILIES["qwen35"][1], **_EXPERTS}),
     "lfm2moe": (lfm2moe, {**FAMILIES["lfm2"][1], **_EXPERTS, "expert_gating_func": 2}),

@@ -6,7 +6,7 @@ from gguf import GGMLQuantizationType as Type
 
 from ssd_local._models.random_weights import byte_spellings
 
-from .families import FAMILIES, HIDDEN, VARIANTS, WIDTH, Layer
+from .families import FAMILIES, HEAD, HIDDEN, VARIANTS, WIDTH, Layer
 
 GRID_TYPES = [Type.IQ2_XXS, Type.IQ2_XS, Type.IQ2_S, Type.IQ3_XXS, Type.IQ3_S]
 CONTROLS = ["<s>", "</s>", "<|turn|>"]
@@ -110,6 +110,11 @@ def write_model(
     if family != "gemma2" and "output.weight" not in left_out:  # gemma2 always ties the two
         put("output.weight", (len(tokens), WIDTH), 3)
     put("token_embd_norm.weight" if "lfm2" in family else "output_norm.weight", (WIDTH,), None)
+    if family == "gemma4":
+        put("per_layer_token_embd.weight", (len(tokens), HEAD * layers), 1)
+        put("per_layer_model_proj.weight", (HEAD * layers, WIDTH), 1)
+        put("per_layer_proj_norm.weight", (HEAD,), None)
+        put("rope_freqs.weight", (HEAD // 2,), None)
     for index in range(layers):
         add_layer(Layer(index, put))
     if add_tensors:

@@ -16,7 +16,9 @@ constexpr KernelSet all_kernels(const char* name, const KernelSet* narrower = nu
           .matrix = matrix_kernels,
           .attend = attend,
           .write_cell = write_cell,
-          .scan = scan};
+          .scan = scan,
+          .tanh = tanh_row,
+          .gelu = gelu_row};
 }
 
 } // namespace

@@ -6,10 +6,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <numbers>
 
 #include "kernels/kernel_set.h"
 #include "kernels/simd/cells.h"
+#include "kernels/simd/exponentials.h"
 
 namespace ssd::kernels {
 namespace {
@@ -41,33 +41,6 @@ void score_block(const Cells& keys, const AttentionRow* rows, float* scores, int
     });
     unrolled<Rows>([&](int row) { store(scores + row * stride + first, sum_each(dots[row])); });
   }
-}
-
-// 2^x for x <= 0, within 2e-7; exactly zero far below, where products would turn subnormal.
-inline Floats power_of_two(Floats x) {
-  constexpr float kTaylor[] = {1.5403530e-4F,
-                               1.3333558e-3F,
-                               9.6181291e-3F,
-                               5.5504109e-2F,
-                               2.4022651e-1F,
-                               std::numbers::ln2_v<float>,
-                               1};
-  constexpr int kLowest = -63;
-  const Floats clamped = max(all(kLowest), x);
-  const Ints whole = to_nearest(clamped);
-  const Floats fraction = clamped - to_floats(whole);
-  Floats series{};
-  for (const float coefficient : kTaylor) {
-    series = multiply_add(series, fraction, all(coefficient));
-  }
-  return series * as<Floats>((whole + 127) << 23 & (whole > kLowest));
-}
-
-inline constexpr float kLog2E = std::numbers::log2e_v<float>;
-
-inline Floats tanh(Floats x) {
-  const Floats small = power_of_two(abs(x) * (-2 * kLog2E));
-  return as<Floats>(as<Ints>((1.0F - small) / (1.0F + small)) | (as<Ints>(x) & INT32_MIN));
 }
 
 // Turns a row's dot products into weights that add up to one, less the sink's.
