@@ -24,19 +24,20 @@ MODELS = ("-m", TARGET, "-d", DRAFT)
 Start = Callable[[], AbstractContextManager[openai.OpenAI]]
 
 
-def ours(flags: str, program: Sequence[str] = COMMAND) -> Start:
+def ours(flags: str, program: Sequence[str] = COMMAND, model: str | None = None) -> Start:
     @contextmanager
     def start() -> Iterator[openai.OpenAI]:
-        with serving(*MODELS, *shlex.split(flags), program=program) as (client, _):
+        models = MODELS if model is None else ("-m", model, "-d", "none")
+        with serving(*models, *shlex.split(flags), program=program) as (client, _):
             yield client
 
     return start
 
 
-def theirs(flags: str, slots: int) -> Start:
+def theirs(flags: str, slots: int, model: str | None = None) -> Start:
     @contextmanager
     def start() -> Iterator[openai.OpenAI]:
-        usual = ["-m", locate(TARGET), "-c", CONTEXT, "-np", slots, "--load-mode", "none"]
+        usual = ["-m", locate(model or TARGET), "-c", CONTEXT, "-np", slots, "--load-mode", "none"]
         draft = ["--spec-type", "draft-simple", "-md", locate(DRAFT)] * ("--spec-draft" in flags)
         with llama_server([*usual, *draft, *shlex.split(flags)]) as (url, _):
             yield client_for(url)
@@ -62,6 +63,7 @@ def main() -> None:
 @click.option("--ours", "own_flags", multiple=True, help="Flags of one of our servers.")
 @click.option("--llama-server", "their_flags", multiple=True, help="Flags of one of theirs.")
 @click.option("--other", "others", multiple=True, help="The command of another installation.")
+@click.option("-m", "--model", help="Another target, which then has no draft.")
 def throughput(
     clients: int,
     repeats: int,
@@ -70,6 +72,7 @@ def throughput(
     own_flags: tuple[str, ...],
     their_flags: tuple[str, ...],
     others: tuple[str, ...],
+    model: str | None,
 ) -> None:
     """All tokens written, over the time from the first request to the last answer.
 
@@ -87,9 +90,9 @@ def throughput(
 
         return run
 
-    starts = {f"llama-server {flags}": theirs(flags, clients) for flags in their_flags}
-    starts |= {other: ours("", [other]) for other in others}
-    starts |= {f"ssd-local {flags}": ours(flags) for flags in own_flags}
+    starts = {f"llama-server {flags}": theirs(flags, clients, model) for flags in their_flags}
+    starts |= {other: ours("", [other], model) for other in others}
+    starts |= {f"ssd-local {flags}": ours(flags, model=model) for flags in own_flags}
     take_turns({name: measure(start) for name, start in starts.items()}, [""], repeats)
 
 
