@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <stdexcept>
 #include <utility>
 
 namespace ssd::llama {
@@ -62,9 +63,12 @@ void States::gather(std::span<const Input> inputs, std::span<const int> cells) {
     const Input& input = inputs[index];
     const int parent = cells_[cells[index]].parent;
     const auto earlier = input_of_.find(parent);
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): value() throws if the caller has erred.
-    const int anchor =
-        earlier == input_of_.end() ? anchor_of(parent).value() : anchors[earlier->second];
+    const std::optional<int> found =
+        earlier == input_of_.end() ? anchor_of(parent) : anchors[earlier->second];
+    if (!found) {
+      throw std::logic_error("a token follows one whose state is lost");
+    }
+    const int anchor = *found;
     anchors.push_back(anchor);
     input_of_[cells[index]] = index;
 
