@@ -67,7 +67,7 @@ def test_the_commands(arguments, folder):
         assert main.commands[name].make_context(name, rest).params
         return
     rest = [re.sub("^HuggingFaceTB/.*", "draft.gguf", each).replace("~", ".") for each in rest]
-    rest += ["-n", "12"] * (name == "bench")
+    rest += ["-n", "12"] * (name == "bench" and "-n" not in rest)
     if "--continue" in rest:
         in_process(name, stdin="Good morning\n")
     done = in_process(name, *rest, stdin="Hello\n")
