@@ -21,6 +21,7 @@ BUILD = ROOT / "build" / "-".join(["tests", *filter(None, SANITIZERS.split(","))
 WINDOWS_BUILD = os.environ.get("SSD_TEST_WINDOWS_BUILD")  # made by .ci/cross, and run under Wine
 # Statistical tests that differ in little but their numbers from one that runs every day.
 REPEATS = re.compile("rejection does with fallback (?!ngram)")
+PATIENCE = 900 if SANITIZERS else 240  # After this many seconds, a case has hung.
 SLOW = [pytest.mark.slow]
 CASES = [
     pytest.param(
@@ -87,7 +88,7 @@ def test_case(request, program, layer, name):
 
     def run(*flags):
         command = [*program(layer), f"--test-case={name}", *flags]
-        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=240)
+        done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=PATIENCE)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
