@@ -1,4 +1,4 @@
-"""What a user asks to load. It is checked before anything is fetched or llama.cpp is imported."""
+"""What a user asks to load. It is checked before anything is fetched."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
