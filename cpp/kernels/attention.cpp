@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <numeric>
 #include <utility>
 
 namespace ssd::kernels {
@@ -13,11 +14,6 @@ constexpr int kTaskRows = 24; // whose scores stay in cache between the keys and
 
 int divide_up(int count, int unit) { return (count + unit - 1) / unit; }
 int round_up(int count, int unit) { return divide_up(count, unit) * unit; }
-
-const KernelSet& fitting(const KernelSet* kernels, int size, int other_size) {
-  const bool fills_vectors = size % kernels->lanes == 0 && other_size % kernels->lanes == 0;
-  return fills_vectors ? *kernels : *kernels->narrower;
-}
 
 template <class Visit> void for_each_visible(const CellMask& mask, Range tokens, Visit visit) {
   for (int token = tokens.begin; token < tokens.end; ++token) {
@@ -112,8 +108,8 @@ Range AttentionPlan::seen_by(int first, int last) const {
 
 CacheWrite::CacheWrite(const KernelSet& kernels, Cache& cache, std::span<const std::int64_t> cells,
                        const float* rows, std::size_t row_stride, const std::int32_t* positions)
-    : kernels_(fitting(&kernels, cache.view.size, cache.view.size)), cache_(cache), cells_(cells),
-      rows_(rows), row_stride_(row_stride), positions_(positions) {}
+    : kernels_(fitting(&kernels, cache.view.size)), cache_(cache), cells_(cells), rows_(rows),
+      row_stride_(row_stride), positions_(positions) {}
 
 Items CacheWrite::begin(int thread, int /*threads*/) {
   constexpr int kFewRows = 16;
@@ -164,8 +160,8 @@ std::span<const AttentionPlan> AttentionWorkspace::plans_for(const CellMask& mas
 
 Attention::Attention(const KernelSet& kernels, const AttentionInputs& inputs,
                      AttentionWorkspace& workspace)
-    : kernels_(fitting(&kernels, inputs.keys->view.size, inputs.values->view.size)), in_(inputs),
-      workspace_(workspace), group_(inputs.heads / inputs.keys->view.heads) {}
+    : kernels_(fitting(&kernels, std::gcd(inputs.keys->view.size, inputs.values->view.size))),
+      in_(inputs), workspace_(workspace), group_(inputs.heads / inputs.keys->view.heads) {}
 
 // An item is one task on one KV head. A task has all the rows that fit, unless a thread would then
 // have none.

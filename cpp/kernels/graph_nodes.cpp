@@ -33,8 +33,7 @@ bool is_input(const ggml_tensor* tensor, ggml_type type) {
 }
 
 bool lies_in_cache(const ggml_tensor* tensor) {
-  const ggml_tensor* base =
-      tensor != nullptr && tensor->view_src != nullptr ? tensor->view_src : tensor;
+  const ggml_tensor* base = base_of(tensor);
   return base != nullptr && base->op == GGML_OP_NONE &&
          std::string_view(base->name).starts_with("cache_") &&
          std::string_view(base->name).find("_rot_") == std::string_view::npos;
@@ -70,6 +69,10 @@ bool reads(const ggml_tensor& node, const ggml_tensor& memory) {
 }
 
 } // namespace
+
+const ggml_tensor* base_of(const ggml_tensor* tensor) {
+  return tensor != nullptr && tensor->view_src != nullptr ? tensor->view_src : tensor;
+}
 
 ggml_backend_dev_t accelerator() {
   return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_ACCEL);

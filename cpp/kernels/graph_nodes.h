@@ -14,6 +14,9 @@ namespace ssd::kernels {
 // The sources of GGML_OP_FLASH_ATTN_EXT.
 enum AttentionSource : std::uint8_t { kQueries, kKeys, kValues, kMask, kSinks, kCellLists };
 
+// Returns the tensor whose memory this one views, or else this one, which may be null.
+const ggml_tensor* base_of(const ggml_tensor* tensor);
+
 // Such as BLAS, which llama.cpp adds to every context. Null if there is none.
 ggml_backend_dev_t accelerator();
 // Not on a GPU or a worker.

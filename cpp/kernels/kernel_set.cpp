@@ -54,6 +54,10 @@ std::vector<const KernelSet*> supported_sets() {
 
 } // namespace
 
+const KernelSet& fitting(const KernelSet* kernels, int size) {
+  return size % kernels->lanes == 0 ? *kernels : *kernels->narrower;
+}
+
 const KernelSet* native_kernels(int rank) {
   const std::vector<const KernelSet*> sets = supported_sets();
   return rank < std::ssize(sets) ? sets[rank] : nullptr;

@@ -130,6 +130,9 @@ struct KernelSet {
   void (*gelu)(const float* in, const float* factors, int size, float* out);
 };
 
+// Returns this set if a row of `size` values fills whole vectors, and otherwise its narrower one.
+const KernelSet& fitting(const KernelSet* kernels, int size);
+
 // The sets that this CPU runs, from the best down; null after the last.
 const KernelSet* native_kernels(int rank = 0);
 

@@ -19,6 +19,10 @@ struct RecurrentFloats {
   std::size_t record = 0;
 };
 
+inline std::size_t in_whole_lines(std::size_t floats) {
+  return whole_lines(sizeof(float) * floats) / sizeof(float);
+}
+
 // Each thread has one.
 struct WalkWorkspace {
   Scratch strips;

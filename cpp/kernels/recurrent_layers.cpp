@@ -4,14 +4,12 @@
 #include <functional>
 #include <string_view>
 
+#include "kernels/graph_nodes.h"
+
 namespace ssd::kernels {
 namespace {
 
 constexpr int kTokensPerItem = 16; // A thread takes about this many steps' worth of work at once.
-
-const ggml_tensor* base_of(const ggml_tensor* tensor) {
-  return tensor != nullptr && tensor->view_src != nullptr ? tensor->view_src : tensor;
-}
 
 bool is_state(const ggml_tensor* tensor) {
   const std::string_view name = tensor != nullptr && tensor->op == GGML_OP_NONE ? tensor->name : "";
@@ -121,11 +119,8 @@ void RecurrentLayers::survey(const ggml_tensor& node) {
     has_other_use_ = true;
     return;
   }
-  const auto padded = [](std::size_t floats) {
-    return whole_lines(sizeof(float) * floats) / sizeof(float);
-  };
-  floats_.state += padded(recurrence->floats().state);
-  floats_.record += padded(recurrence->floats().record);
+  floats_.state += in_whole_lines(recurrence->floats().state);
+  floats_.record += in_whole_lines(recurrence->floats().record);
   layers_[state].recurrence = std::move(recurrence);
   release_pages({static_cast<const std::byte*>(state->data), ggml_nbytes(state)});
 }

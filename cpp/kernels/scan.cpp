@@ -23,7 +23,7 @@ class Scan final : public Recurrence {
 public:
   Scan(const KernelSet& kernels, const ggml_tensor& keys, const ggml_tensor& values,
        bool is_delta_net, RecurrentFloats offsets)
-      : kernels_(values.ne[0] % kernels.lanes == 0 ? kernels : *kernels.narrower),
+      : kernels_(fitting(&kernels, static_cast<int>(values.ne[0]))),
         key_size_(static_cast<int>(keys.ne[0])), key_heads_(static_cast<int>(keys.ne[1])),
         value_size_(static_cast<int>(values.ne[0])), heads_(static_cast<int>(values.ne[1])),
         is_delta_net_(is_delta_net), offsets_(offsets) {}
@@ -60,7 +60,7 @@ private:
     return static_cast<std::size_t>(key_size_) * value_size_;
   }
   [[nodiscard]] std::size_t record_floats() const {
-    return whole_lines(sizeof(float) * (value_size_ + key_size_ + 1)) / sizeof(float);
+    return in_whole_lines(value_size_ + key_size_ + 1);
   }
 
   [[nodiscard]] ScanStep scan_step(const Step& step, int head, const ggml_tensor* node) const {

@@ -31,8 +31,9 @@ int KvTree::borrow(Tokens text) {
   const auto usable = [&](const CachedText& cached) {
     return cache_.model_.resumable(cached.sequence, common_prefix(cached.tokens, text));
   };
-  if (const CachedText& source = *cache_.closest_to(text); usable(source) > usable(trunk())) {
-    trunk().fork_from(cache_.model_, source, usable(source));
+  const CachedText& source = *cache_.closest_to(text);
+  if (const int found = usable(source); found > usable(trunk())) {
+    trunk().fork_from(cache_.model_, source, found);
   }
   const int kept = keep(text);
   if (const int length = cache_.model_.resumable(slot().trunk, kept); length < kept) {
