@@ -66,7 +66,7 @@ function(ssd_library name)
   target_link_libraries(ssd_${name} PUBLIC Threads::Threads ${ARGN})
 endfunction()
 
-ssd_library(platform $<$<PLATFORM_ID:Windows>:ws2_32>)
+ssd_library(platform ${CMAKE_DL_LIBS} $<$<PLATFORM_ID:Windows>:ws2_32>)
 ssd_library(decode)
 ssd_library(runtime ssd_decode ssd_platform)
 ssd_library(guidance ssd_decode ssd_platform)

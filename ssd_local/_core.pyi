@@ -4,12 +4,8 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-CHECKPOINTS: int
 HEAD_KINDS: list[HeadKind]
 PARAMS_SIZES: tuple[int, int, int]
-PREFIX_CACHE_SEQUENCES: int
-SNAPSHOTS: int
-WIDEST_STEP: int
 
 def take_log() -> list[str]: ...
 def native_kernels() -> str | None: ...
@@ -92,11 +88,24 @@ class ContextSettings:
         replies: int = 1,
     ) -> None: ...
 
+class DryRun:
+    caches: list[int]
+    scratch: int
+    def __init__(
+        self,
+        header: Header,
+        context: ContextSettings,
+        our_kernels: bool,
+        offloaded: bool,
+        target: DryRun | None = None,
+    ) -> None: ...
+
 class HeadKind:
     name: str
     architectures: list[str]
     extends_its_target: bool
     target_width_key: str
+    reads_cache_of: str
 
 class SpecialToken:
     token: int
@@ -135,6 +144,7 @@ class Model:
     kernels: str
     is_recurrent: bool
     is_head: bool
+    drafts_ahead: bool
     vocabulary: Vocabulary
     @property
     def metadata(self) -> dict[str, str]: ...

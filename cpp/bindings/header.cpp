@@ -89,7 +89,8 @@ void bind_header(py::module_& module) {
       .def_readonly("name", &llama::HeadKind::name)
       .def_readonly("architectures", &llama::HeadKind::architectures)
       .def_readonly("extends_its_target", &llama::HeadKind::extends_its_target)
-      .def_readonly("target_width_key", &llama::HeadKind::target_width_key);
+      .def_readonly("target_width_key", &llama::HeadKind::target_width_key)
+      .def_readonly("reads_cache_of", &llama::HeadKind::reads_cache_of);
   module.attr("HEAD_KINDS") = llama::head_kinds();
   module.def("read_header", llama::read_header, "path"_a, WithoutGil());
 }

@@ -6,7 +6,7 @@
 #include "bindings/bindings.h"
 #include "decode/cache/kv_tree.h"
 #include "decode/simulated_target.h"
-#include "llama/hybrid/hybrid_model.h"
+#include "llama/dry_run.h"
 #include "llama/live_contexts.h"
 #include "llama/load.h"
 
@@ -118,6 +118,8 @@ void bind_model(py::module_& module) {
                              [](const LlamaModel& self) { return self.limits().recurrent; })
       .def_property_readonly(
           "is_head", [](const LlamaModel& self) { return self.limits().head != Head::None; })
+      .def_property_readonly("drafts_ahead",
+                             [](const LlamaModel& self) { return self.limits().drafts_ahead; })
       .def_property_readonly("kernels",
                              [](const LlamaModel& self) { return self.context()->kernels_name(); })
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
@@ -135,10 +137,17 @@ void bind_model(py::module_& module) {
       .def(py::init([](const LlamaModel& target) { return SimulatedTarget(target.limits()); }),
            "target"_a)
       .def("load", &SimulatedTarget::load, "text"_a, "pass_seconds"_a);
-  module.attr("WIDEST_STEP") = kWidestStep;
-  module.attr("CHECKPOINTS") = llama::kCheckpoints;
-  module.attr("PREFIX_CACHE_SEQUENCES") = kPrefixCacheSequences;
-  module.attr("SNAPSHOTS") = llama::kSnapshots;
+  py::class_<llama::DryRun>(module, "DryRun")
+      .def(py::init([](const llama::Header& header, const llama::ContextSettings& context,
+                       bool our_kernels, bool offloaded, const llama::DryRun* target) {
+             const ReleasedGil without_gil;
+             return llama::DryRun(header, context,
+                                  our_kernels ? kernels::native_kernels() : nullptr, offloaded,
+                                  target);
+           }),
+           "header"_a, "context"_a, "our_kernels"_a, "offloaded"_a, "target"_a = nullptr)
+      .def_property_readonly("caches", &llama::DryRun::caches)
+      .def_property_readonly("scratch", &llama::DryRun::scratch);
   module.def("load", load, "weights"_a, "context"_a, "our_kernels"_a, "progress"_a = py::none(),
              "target"_a = nullptr);
 }

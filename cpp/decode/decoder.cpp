@@ -148,10 +148,11 @@ std::vector<Reply*> Decoder::schedule() {
     const bool wants_to_run = !reply->ended() && !reply->paused();
     if (wants_to_run && !std::exchange(reply->has_begun, true)) {
       reply->kv.switch_to(evaluated);
-    } else if (wants_to_run && !reply->has_read_prompt()) {
-      reply->kv.borrow(evaluated); // Another reply may have prefilled more of it meanwhile.
+    } else if (wants_to_run && (reply->is_set_aside || !reply->has_read_prompt())) {
+      reply->kv.borrow(evaluated); // Other replies may have added to its cells, or taken some.
     }
-    if (wants_to_run && reply->kv.reserve(text)) {
+    reply->is_set_aside = !(wants_to_run && reply->kv.reserve(text));
+    if (!reply->is_set_aside) {
       running.push_back(reply.get());
     } else if (reply->has_begun) {
       reply->kv.keep(text);

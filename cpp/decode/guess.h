@@ -36,6 +36,8 @@ struct Guess {
   bool unfinished = false;
   // Of an instant draft: the target can pick no other token.
   bool is_certain = false;
+  // Of a head with a block: its guess after this one's pick, then that after the next, and so on.
+  std::vector<Guess> chain = {}; // NOLINT(readability-redundant-member-init): as above
 
   [[nodiscard]] Token token() const { return ranked.front().token; }
 };

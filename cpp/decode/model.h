@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <bitset>
 #include <compare>
 #include <cstdint>
@@ -75,6 +76,7 @@ enum class Head : std::uint8_t { None, FromFirstToken, FromSecondToken };
 struct HiddenState {
   std::vector<float> values;
   bool predicted = false;
+  int sequence = 0; // This sequence of the target holds the text that it follows from.
 };
 using SharedState = std::shared_ptr<const HiddenState>;
 
@@ -87,6 +89,10 @@ struct Input {
   int slot = 0;                // This reply's text is the one that the input belongs to.
   int settled = 0; // That text has this length. Later positions are guesses, which may be dropped.
 };
+
+inline int first_sequence(const Input& input) {
+  return std::countr_zero(input.sequences.to_ullong());
+}
 
 struct ModelLimits {
   int vocabulary;
@@ -101,6 +107,9 @@ struct ModelLimits {
   bool recurrent = false;
   Head head = Head::None;
   int replies = 1; // The texts of this many replies share its cells.
+  // A head with a block guesses this many positions in one pass, and only at the end of the text.
+  int block = 0;
+  bool drafts_ahead = true; // It can guess while its target verifies.
 
   // These hold earlier texts, and follow the other sequences.
   [[nodiscard]] int prefix_cache_sequences() const {
@@ -138,6 +147,11 @@ public:
   virtual bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) = 0;
   // Returns the logits of the input that had this index in the last pass.
   [[nodiscard]] virtual std::span<const float> logits(int index) const = 0;
+  // A head with a block also has those after each path from there. They are empty if it has no
+  // guess, and last until the next call.
+  [[nodiscard]] virtual std::span<const float> logits_after(int /*index*/, Tokens /*path*/) const {
+    return {};
+  }
   // A head has a state for each input that wanted logits, and its target for every input.
   [[nodiscard]] virtual SharedState state(int /*index*/) const { return nullptr; }
 
@@ -147,7 +161,8 @@ public:
   // recurrent model can fork only the whole of a sequence, into an empty one.
   virtual void fork(int from, int to, int begin, int end) = 0;
   // Returns the longest prefix, of at most `length`, that a pass can continue at its usual cost. To
-  // continue a longer one, a model with recurrent layers first evaluates the rest again.
+  // continue a longer one, a model with recurrent layers first evaluates the rest again, and one
+  // with sliding windows throws. Each slot can always go on from near the end of its last pass.
   [[nodiscard]] virtual int resumable(int /*sequence*/, int length) const { return length; }
 };
 

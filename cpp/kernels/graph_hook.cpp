@@ -48,12 +48,24 @@ bool GraphHook::on_node(ggml_tensor* node, bool /*ask*/, void* hook) {
 
 bool GraphHook::activate(int threads, const GraphHook* other) {
   owns_caches_ = owns_caches_ && survey_.covers_caches();
+  if (other != nullptr) {
+    caches_ = other->caches_;
+    const auto is_shared = [&](const auto& cache) {
+      return other->survey_.caches.contains(cache.first);
+    };
+    if (std::ranges::any_of(survey_.caches, is_shared)) { // The two must then agree on its layout.
+      if (other->owns_caches_ && !owns_caches_) {
+        return false;
+      }
+      owns_caches_ = other->owns_caches_;
+    }
+  }
   if (recurrent_ && !(owns_caches_ && recurrent_->are_covered())) {
     return false;
   }
-  if (owns_caches_) {
-    for (const auto& [tensor, view] : survey_.caches) {
-      caches_.try_emplace(tensor, view);
+  for (const auto& [tensor, view] : survey_.caches) {
+    if (owns_caches_ && !caches_.contains(tensor)) {
+      caches_[tensor] = std::make_shared<Cache>(view);
       // llama.cpp has touched every cell; now only those in use will take memory.
       release_pages({static_cast<const std::byte*>(tensor->data), ggml_nbytes(tensor)});
     }
@@ -81,6 +93,12 @@ bool GraphHook::passes_check() const {
   };
   return std::ranges::all_of(survey_.weights, multiplies) &&
          (!owns_caches_ || std::ranges::all_of(survey_.attention_shapes, attends));
+}
+
+void GraphHook::release_mapped_weights() const {
+  for (const ggml_tensor* tensor : survey_.weights) {
+    release_if_mapped(*tensor);
+  }
 }
 
 void GraphHook::begin_pass(Team& team, const std::function<bool()>& stop) {
@@ -148,12 +166,12 @@ std::unique_ptr<Stage> GraphHook::cache_stage(const ggml_tensor& node) {
     const auto* theirs = static_cast<const std::int64_t*>(node.src[1]->data);
     const std::span cells(plan != nullptr ? plan->cells.data() : theirs, node.src[1]->ne[0]);
     return std::make_unique<CacheWrite>(
-        kernels_, caches_.at(node.view_src), cells, static_cast<const float*>(rows.data),
+        kernels_, *caches_.at(node.view_src), cells, static_cast<const float*>(rows.data),
         rows.nb[1] / sizeof(float), plan != nullptr ? plan->positions.data() : nullptr);
   }
   if (is_plain_attention(node)) {
-    AttentionInputs inputs = attention_inputs(node, caches_.at(node.src[kKeys]->view_src),
-                                              caches_.at(node.src[kValues]->view_src));
+    AttentionInputs inputs = attention_inputs(node, *caches_.at(node.src[kKeys]->view_src),
+                                              *caches_.at(node.src[kValues]->view_src));
     inputs.planned_mask = plan != nullptr ? &plan->mask : nullptr;
     return std::make_unique<Attention>(kernels_, inputs, workspace_.attention);
   }

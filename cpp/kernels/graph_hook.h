@@ -44,8 +44,8 @@ public:
 
   // Until this is called the hook only surveys the graph. The KV cache must be empty. Returns
   // whether the kernels passed their check, and cover all that a plan needs; if not, the context
-  // must not be used again. Matrices that `other` has packed are shared with it, so it must outlive
-  // this hook. It may be null.
+  // must not be used again. The matrices and caches of `other` are shared with it, so it must
+  // outlive this hook. It may be null.
   [[nodiscard]] bool activate(int threads, const GraphHook* other);
   [[nodiscard]] bool is_active() const { return weights_ != nullptr; }
 
@@ -54,11 +54,16 @@ public:
   // For later passes; see AttentionPlan::update.
   void set_window(int tokens) { window_ = tokens; }
 
+  // A device that took over a long pass has read the matrices from the mapped file, whose pages
+  // are then resident beside the packed ones. This releases them.
+  void release_mapped_weights() const;
+
   // Whether a graph has had work that llama.cpp should share among threads of its own. Those then
   // make up the team.
   [[nodiscard]] bool leaves_heavy_nodes() const { return leaves_heavy_nodes_; }
   // Whether everything seen since activation gives the same bits in any batch.
   [[nodiscard]] bool batch_invariant() const { return owns_caches_ && !leaves_heavy_nodes_; }
+  [[nodiscard]] bool owns_caches() const { return owns_caches_; }
   // Returns null unless the memory is planned.
   [[nodiscard]] RecurrentLayers* recurrent_layers() const { return recurrent_.get(); }
   [[nodiscard]] const char* name() const { return kernels_.name; }
@@ -78,7 +83,7 @@ private:
   Survey survey_;
   std::unique_ptr<PackedWeights> weights_;
   std::unordered_map<const ggml_tensor*, AdapterMatrix> adapter_;
-  std::unordered_map<const ggml_tensor*, Cache> caches_;
+  std::unordered_map<const ggml_tensor*, std::shared_ptr<Cache>> caches_;
   std::unique_ptr<RecurrentLayers> recurrent_;
   Workspace workspace_;
   // By their first nodes. llama.cpp builds its graphs in the same memory, so these stay few.

@@ -32,13 +32,6 @@ bool is_input(const ggml_tensor* tensor, ggml_type type) {
          tensor->data != nullptr && ggml_is_contiguous(tensor);
 }
 
-bool lies_in_cache(const ggml_tensor* tensor) {
-  const ggml_tensor* base = base_of(tensor);
-  return base != nullptr && base->op == GGML_OP_NONE &&
-         std::string_view(base->name).starts_with("cache_") &&
-         std::string_view(base->name).find("_rot_") == std::string_view::npos;
-}
-
 // llama.cpp spreads the outliers of a quantized cache by a fast Hadamard transform.
 bool is_rotation(const ggml_tensor& node) {
   return node.op == GGML_OP_MUL_MAT && node.op_params[1] == GGML_HINT_SRC0_IS_HADAMARD;
@@ -72,6 +65,13 @@ bool reads(const ggml_tensor& node, const ggml_tensor& memory) {
 
 const ggml_tensor* base_of(const ggml_tensor* tensor) {
   return tensor != nullptr && tensor->view_src != nullptr ? tensor->view_src : tensor;
+}
+
+bool lies_in_cache(const ggml_tensor* tensor) {
+  const ggml_tensor* base = base_of(tensor);
+  return base != nullptr && base->op == GGML_OP_NONE &&
+         std::string_view(base->name).starts_with("cache_") &&
+         std::string_view(base->name).find("_rot_") == std::string_view::npos;
 }
 
 ggml_backend_dev_t accelerator() {

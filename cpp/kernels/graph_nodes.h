@@ -16,6 +16,8 @@ enum AttentionSource : std::uint8_t { kQueries, kKeys, kValues, kMask, kSinks, k
 
 // Returns the tensor whose memory this one views, or else this one, which may be null.
 const ggml_tensor* base_of(const ggml_tensor* tensor);
+// Returns whether it is, or views, one of a context's keys, values or states. It may be null.
+bool lies_in_cache(const ggml_tensor* tensor);
 
 // Such as BLAS, which llama.cpp adds to every context. Null if there is none.
 ggml_backend_dev_t accelerator();

@@ -11,11 +11,6 @@ namespace {
 
 constexpr int kTokensPerItem = 16; // A thread takes about this many steps' worth of work at once.
 
-bool is_state(const ggml_tensor* tensor) {
-  const std::string_view name = tensor != nullptr && tensor->op == GGML_OP_NONE ? tensor->name : "";
-  return name.starts_with("cache_r_l") || name.starts_with("cache_s_l");
-}
-
 // Returns the state that a tensor views, or was gathered from, or null. It follows sources and not
 // operations, because the first node of a program has lost its own.
 const ggml_tensor* state_behind(const ggml_tensor* tensor) {
@@ -72,6 +67,11 @@ void copy_inputs(const ggml_tensor& inputs, float* to) {
 }
 
 } // namespace
+
+bool is_state(const ggml_tensor* tensor) {
+  const std::string_view name = tensor != nullptr && tensor->op == GGML_OP_NONE ? tensor->name : "";
+  return name.starts_with("cache_r_l") || name.starts_with("cache_s_l");
+}
 
 bool touches_state(const ggml_tensor& node) {
   return state_behind(&node) != nullptr || state_carried_by(node) != nullptr ||

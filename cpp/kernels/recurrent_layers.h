@@ -12,6 +12,8 @@
 
 namespace ssd::kernels {
 
+// Returns whether it is one of llama.cpp's own recurrent states. It may be null.
+bool is_state(const ggml_tensor* tensor);
 // Returns whether a node computes with a recurrent state, or moves one.
 bool touches_state(const ggml_tensor& node);
 

@@ -1,9 +1,12 @@
 #include "llama/batch.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <stdexcept>
 #include <vector>
+
+#include "llama/internals.h"
 
 namespace ssd::llama {
 
@@ -14,7 +17,12 @@ llama_embd row_of(const SharedState& state, std::span<const float> zeros) {
 
 Batch::Batch(llama_context& context, const BatchStyle& style)
     : context_(context), style_(style), batch_(llama_batch_ext_init(&context)),
-      zeros_(llama_model_n_embd_out(llama_get_model(&context))) {}
+      zeros_(style.state_width > 0 ? style.state_width
+                                   : llama_model_n_embd_out(llama_get_model(&context))) {
+  if (style.ids() > static_cast<int>(llama_n_seq_max(&context))) {
+    allow_sequences(*batch_, context, style.ids());
+  }
+}
 
 int Batch::process(std::span<const Input> inputs) {
   llama_batch_ext_clear(batch_.get());
@@ -52,13 +60,17 @@ int Batch::process(std::span<const Input> inputs) {
 }
 
 void Batch::add(const Input& input, std::span<const int> ids) {
-  const int index = llama_batch_ext_add_token(batch_.get(), ids.front(), input.token);
+  const llama_embd state = row_of(input.state, zeros_);
+  const int index = style_.states_replace_tokens
+                        ? llama_batch_ext_add_embd(batch_.get(), ids.front(), state)
+                        : llama_batch_ext_add_token(batch_.get(), ids.front(), input.token);
+  // In a model that rotates in sections, an input that is no token has a position for each.
+  const std::array positions{input.position, input.position, input.position, 0};
   const auto join = [&](int id) { return llama_batch_ext_add_seq(batch_.get(), index, id); };
   if (index < 0 || !std::ranges::all_of(ids.subspan(1), join) ||
-      !llama_batch_ext_set_pos(batch_.get(), index, &input.position) ||
+      !llama_batch_ext_set_pos(batch_.get(), index, positions.data()) ||
       !llama_batch_ext_set_output_logits(batch_.get(), index, input.wants_logits) ||
-      (style_.set_state != nullptr &&
-       !style_.set_state(batch_.get(), index, row_of(input.state, zeros_)))) {
+      (style_.set_state != nullptr && !style_.set_state(batch_.get(), index, state))) {
     throw std::runtime_error("llama.cpp refused token " + std::to_string(input.token));
   }
 }

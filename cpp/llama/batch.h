@@ -17,12 +17,15 @@ enum class Padding : std::uint8_t { None, Proposals, DraftSteps };
 struct BatchStyle {
   int sequences;
   // A sliding window's cache overwrites old cells that have one owner, which leaves holes in other
-  // sequences that fork from it later. So there, each of our sequences is two of llama.cpp's.
+  // sequences that fork from it later. So there, each of our sequences is two of llama.cpp's, and
+  // only a WindowedModel frees such cells.
   int ids_per_sequence;
   Padding padding;
   int prefix_cache_sequences = 0; // They come after the others, and before the fillers.
   // A head gives llama.cpp each input's hidden state through this function.
   bool (*set_state)(llama_batch_ext*, std::int32_t, llama_embd) = nullptr;
+  bool states_replace_tokens = false;
+  int state_width = 0; // Zero stands for the width of the model's own final state.
 
   [[nodiscard]] int id(int sequence, int copy) const { return sequence * ids_per_sequence + copy; }
   [[nodiscard]] int first_filler() const { return id(sequences + prefix_cache_sequences, 0); }

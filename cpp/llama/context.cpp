@@ -26,7 +26,7 @@ void apply_adapter(const std::string& path, const Weights& weights, llama_contex
 Context::Context(const ContextParts& parts, llama_context_params params,
                  std::shared_ptr<Context> parent)
     : parent_(std::move(parent)), weights_(parts.weights),
-      pools_(parts.settings.cores, parts.settings.is_draft),
+      pools_(parts.settings.cores, parts.settings.is_draft), has_q8_cache_(parts.settings.q8_cache),
       threads_{.count = parts.settings.threads} {
   if (parts.kernels != nullptr) {
     // llama.cpp may copy a cache to a device or into a checkpoint, and then needs its own layout.
@@ -38,7 +38,7 @@ Context::Context(const ContextParts& parts, llama_context_params params,
                                                  parts.plans_passes ? Memory::Planned : unplanned);
     params.cb_eval = kernels::GraphHook::on_node;
     params.cb_eval_user_data = hook_.get();
-    if (!weights_->is_offloaded() && !parent_) {
+    if (weights_->have_values() && !weights_->is_offloaded() && !parent_) {
       release_mapped_weights(*weights_->handle());
     }
   }
@@ -67,6 +67,12 @@ Context::Context(const ContextParts& parts, llama_context_params params,
 
 bool Context::activate_kernels() {
   return hook_->activate(threads_.count, parent_ ? parent_->hook_.get() : nullptr);
+}
+
+void Context::release_lent_weights() const {
+  if (has_active_kernels() && weights_->is_offloaded()) {
+    hook_->release_mapped_weights();
+  }
 }
 
 void Context::set_window(int tokens) {

@@ -64,6 +64,13 @@ public:
   }
   [[nodiscard]] bool batch_invariant() const { return hook_ && hook_->batch_invariant(); }
 
+  [[nodiscard]] bool lays_out_its_cache() const {
+    return has_active_kernels() && hook_->owns_caches();
+  }
+  [[nodiscard]] bool has_q8_cache() const { return has_q8_cache_; }
+  // Call this after a prefill; see GraphHook::release_mapped_weights.
+  void release_lent_weights() const;
+
   // Any thread may call these two. They do nothing during a pass, which may have stalled.
   void end_helpers();
   // This is for the process's exit. Once it has returned true, the context can only be destroyed.
@@ -80,6 +87,7 @@ private:
   std::unique_ptr<kernels::GraphHook> hook_;
   llama_context_ptr context_;
 
+  bool has_q8_cache_;
   PassThreads threads_;
   std::mutex pass_mutex_;
   const Interrupt* interrupt_ = nullptr; // It is set only during a pass.

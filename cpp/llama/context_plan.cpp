@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "kernels/graph_nodes.h"
+#include "llama/probe.h"
 
 namespace ssd::llama {
 namespace {
@@ -14,6 +15,11 @@ constexpr int kCpuBatch = 128;
 // sent the weights.
 constexpr int kLongestKeptOnCpu = 31;
 constexpr int kPipelinedBatches = 4; // Several GPUs overlap only on the batches of one pass.
+// A recurrent target keeps this many of llama.cpp's rollback snapshots. Each is as large as the
+// state, and allows a proposal one more token.
+constexpr int kSnapshots = 7;
+// Short windows are cheap, so their layers get about this many cells, and more checkpoints.
+constexpr int kAmpleWindowCells = 4096;
 
 int longest_pass(const ContextParts& parts, Head head) {
   const Weights& weights = *parts.weights;
@@ -52,6 +58,24 @@ ModelLimits limits_for(const ContextParts& parts, Head head) {
   return limits;
 }
 
+// llama.cpp gives sliding-window layers one window for each of n_seq_max, and one batch.
+void shorten_windows(ContextPlan& plan, const Weights& weights) {
+  const auto& [limits, style, params, window_cells] = plan;
+  const int window = llama_model_n_swa(weights.handle());
+  const int batch = static_cast<int>(params.n_ubatch);
+  const int spare = kLargestPadded; // Padding takes these, and a head that shares the cache.
+  const int needed = limits.replies * (window + kWindowMargin + kMaxSequences) + limits.batch;
+  const int windows = std::max((needed + spare - batch + window - 1) / window,
+                               std::min(style.ids(), kAmpleWindowCells / window));
+  const int cells = windows * window + batch;
+  if (windows <= style.ids() && cells < static_cast<int>(params.n_ctx) &&
+      has_window_cache(*weights.handle())) {
+    plan.params.n_seq_max = windows;
+    plan.params.swa_full = false;
+    plan.window_cells = cells - spare;
+  }
+}
+
 } // namespace
 
 ContextPlan plan_context(const ContextParts& parts, Head head) {
@@ -71,7 +95,7 @@ ContextPlan plan_context(const ContextParts& parts, Head head) {
   llama_context_params params = llama_context_default_params();
   params.n_ctx =
       std::max(kBatch, limits.context + tree_cells + limits.prefix_cache + padding_cells);
-  params.n_ubatch = head != Head::None ? kCpuBatch : kBatch;
+  params.n_ubatch = std::clamp(limits.batch, kCpuBatch, kBatch);
   params.n_batch = std::max<int>(static_cast<int>(params.n_ubatch), limits.batch);
   params.n_seq_max = style.ids();
   params.n_rs_seq = limits.sequences == 1 ? kSnapshots : 0;
@@ -83,7 +107,11 @@ ContextPlan plan_context(const ContextParts& parts, Head head) {
     const BatchStyle one{.sequences = 1, .ids_per_sequence = 1, .padding = Padding::None};
     return {.limits = limits, .style = one, .params = params};
   }
-  return {.limits = limits, .style = style, .params = params};
+  ContextPlan plan{.limits = limits, .style = style, .params = params};
+  if (slides && !is_draft) { // A draft could not go back to any point, and its cells are small.
+    shorten_windows(plan, *parts.weights);
+  }
+  return plan;
 }
 
 } // namespace ssd::llama

@@ -6,14 +6,15 @@
 
 namespace ssd::llama {
 
-// A recurrent target keeps this many of llama.cpp's rollback snapshots. Each is as large as the
-// state, and allows a proposal one more token.
-inline constexpr int kSnapshots = 7;
+// Beyond its window, a text keeps this many cells, so that it can be cut back by as many tokens.
+inline constexpr int kWindowMargin = 64;
 
 struct ContextPlan {
   ModelLimits limits;
   BatchStyle style;
   llama_context_params params;
+  // Sliding-window layers have this many cells for texts. Zero means as many as the other layers.
+  int window_cells = 0;
 };
 
 ContextPlan plan_context(const ContextParts& parts, Head head = Head::None);

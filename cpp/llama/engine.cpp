@@ -1,5 +1,8 @@
 #include "llama/engine.h"
 
+#include <algorithm>
+#include <stdexcept>
+
 #include "decode/drafts/kinds.h"
 
 namespace ssd::llama {
@@ -13,12 +16,17 @@ std::optional<VocabularyPair> vocabularies_if_unlike(const LlamaModel& target,
   return VocabularyPair{.target = target.vocabulary(), .draft = draft->vocabulary()};
 }
 
+// A stalled pass can be abandoned only if the target may run beside it.
+bool may_be_left_running(const LlamaModel& draft) {
+  return draft.weights().is_offloaded() && draft.limits().drafts_ahead;
+}
+
 } // namespace
 
 Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
                std::shared_ptr<Model> verifier)
     : target_(std::move(target)), draft_model_(draft),
-      draft_(draft ? std::make_unique<Watchdog>(draft, draft->weights().is_offloaded()) : nullptr),
+      draft_(draft ? std::make_unique<Watchdog>(draft, may_be_left_running(*draft)) : nullptr),
       verifier_(verifier ? std::move(verifier) : target_),
       decoder_(*verifier_,
                make_drafts(*verifier_, draft_.get(), vocabularies_if_unlike(*target_, draft.get())),
@@ -34,6 +42,10 @@ struct Engine::QueuedRequest {
 };
 
 std::unique_ptr<ReplyThread> Engine::start(Request request, Sampling sampling) {
+  if (draft_model_ && !draft_model_->limits().drafts_ahead &&
+      std::ranges::any_of(request.threads.layouts, &Layout::overlapped)) {
+    throw std::invalid_argument("this draft cannot run beside its target");
+  }
   sampling.grammar = request.grammar;
   const SamplerFactory make_sampler =
       sampler_factory(std::move(sampling), target_->vocabulary(), request.prompt.size());

@@ -73,7 +73,7 @@ void list_tensors(const std::string& path, const gguf_context& shard,
 Header read_header(const std::string& path) {
   initialize();
   const AssertionsThrow assertions;
-  Header header{.metadata = open_shard(path), .tensors = {}};
+  Header header{.path = path, .metadata = open_shard(path), .tensors = {}};
   for (const std::string& shard : shard_paths(path, *header.metadata)) {
     list_tensors(shard, shard == path ? *header.metadata : *open_shard(shard), header.tensors);
   }

@@ -18,6 +18,7 @@ struct TensorInfo {
 };
 
 struct Header {
+  std::string path;
   gguf_context_ptr metadata;
   std::vector<TensorInfo> tensors; // of all shards
 };

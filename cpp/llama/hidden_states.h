@@ -17,8 +17,9 @@ using Taps = std::vector<int>;
 Taps taps_for(const Weights& head, const Weights& target);
 void set_taps(llama_context& target, const Taps& taps, bool on);
 
-// These two return the state of the input that had this index in the last pass.
-SharedState tapped_state(llama_context& target, const Taps& taps, int index);
-SharedState predicted_state(llama_context& head, int index);
+// These three return the state of the input that had this index in the last pass.
+std::span<const float> final_state(llama_context& context, int index);
+SharedState tapped_state(llama_context& target, const Taps& taps, int index, int sequence);
+SharedState predicted_state(llama_context& head, int index, int sequence = 0);
 
 } // namespace ssd::llama

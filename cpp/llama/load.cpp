@@ -8,6 +8,7 @@
 #include "llama/coverage.h"
 #include "llama/heads/head.h"
 #include "llama/hybrid/hybrid_model.h"
+#include "llama/windowed_model.h"
 
 namespace ssd::llama {
 namespace {
@@ -54,24 +55,6 @@ void warm_up(LlamaModel& model, bool is_draft) {
   pass(kLargestPadded, 1); // A prefill like this one also resets the padded size.
 }
 
-std::unique_ptr<LlamaModel> make_model(const ContextParts& parts, const LlamaModel* target) {
-  const Weights& weights = *parts.weights;
-  if (target == nullptr) {
-    if (llama_model_has_encoder(weights.handle()) || !llama_model_has_decoder(weights.handle()) ||
-        llama_model_is_diffusion(weights.handle())) {
-      throw std::runtime_error("it is not a model that continues text token by token");
-    }
-    return parts.plans_passes ? std::make_unique<HybridModel>(parts)
-                              : std::make_unique<LlamaModel>(parts);
-  }
-  for (const HeadKind& kind : head_kinds()) {
-    if (std::ranges::count(kind.architectures, weights.architecture()) > 0) {
-      return kind.make(parts, *target, taps_for(weights, target->weights()));
-    }
-  }
-  throw std::runtime_error("it is not a head that can be run");
-}
-
 using MakeModel =
     std::function<std::unique_ptr<LlamaModel>(const kernels::KernelSet*, bool may_plan)>;
 
@@ -104,6 +87,28 @@ Loaded load_on_best_kernels(const std::string& path, const kernels::KernelSet* k
 
 } // namespace
 
+std::unique_ptr<LlamaModel> make_model(std::shared_ptr<Weights> weights,
+                                       const ContextSettings& context,
+                                       const kernels::KernelSet* kernels, bool may_plan,
+                                       const LlamaModel* target) {
+  ContextParts parts{.weights = std::move(weights), .settings = context, .kernels = kernels};
+  if (target != nullptr) {
+    return make_head_model(parts, *target);
+  }
+  const llama_model* model = parts.weights->handle();
+  if (llama_model_has_encoder(model) || !llama_model_has_decoder(model) ||
+      llama_model_is_diffusion(model)) {
+    throw std::runtime_error("it is not a model that continues text token by token");
+  }
+  parts.plans_passes = may_plan && kernels != nullptr && can_plan_passes(*parts.weights);
+  if (parts.plans_passes) {
+    return std::make_unique<HybridModel>(parts);
+  }
+  const ContextPlan plan = plan_context(parts);
+  return plan.window_cells > 0 ? std::make_unique<WindowedModel>(parts, plan)
+                               : std::make_unique<LlamaModel>(parts, plan);
+}
+
 Loaded load_model(const WeightsSettings& weights, const ContextSettings& context,
                   const kernels::KernelSet* kernels, const LoadProgress& progress,
                   const LlamaModel* target) {
@@ -115,9 +120,7 @@ Loaded load_model(const WeightsSettings& weights, const ContextSettings& context
     const std::shared_ptr<Weights> own =
         is_shared ? target->context()->weights()
                   : std::make_shared<Weights>(weights, used != nullptr, progress);
-    const bool plans = may_plan && target == nullptr && can_plan_passes(*own);
-    return make_model({.weights = own, .settings = context, .kernels = used, .plans_passes = plans},
-                      target);
+    return make_model(own, context, used, may_plan, target);
   };
   Loaded loaded = load_on_best_kernels(weights.path, kernels, make);
   // If some of a target's layers are on the CPU, a cold GPU adds little to the time of a pass.

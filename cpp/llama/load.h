@@ -19,4 +19,11 @@ Loaded load_model(const WeightsSettings& weights, const ContextSettings& context
                   const kernels::KernelSet* kernels, const LoadProgress& progress = nullptr,
                   const LlamaModel* target = nullptr);
 
+// Makes the kind of model that suits the weights, and runs nothing on it. Unless it `may_plan` its
+// passes, it is no HybridModel.
+std::unique_ptr<LlamaModel> make_model(std::shared_ptr<Weights> weights,
+                                       const ContextSettings& context,
+                                       const kernels::KernelSet* kernels, bool may_plan,
+                                       const LlamaModel* target);
+
 } // namespace ssd::llama

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <stdexcept>
+#include <utility>
 
 namespace ssd::llama {
 
@@ -12,7 +13,8 @@ LlamaModel::LlamaModel(const ContextParts& parts, const ContextPlan& plan,
       cache_(context_->handle(), plan.style, limits_.recurrent),
       snapshots_(static_cast<int>(llama_n_rs_seq(&context_->handle()))) {
   const llama_context* context = &context_->handle();
-  if (llama_get_memory(context) == nullptr || !llama_get_causal_attn(context)) {
+  if (llama_get_memory(context) == nullptr ||
+      (limits_.head == Head::None && !llama_get_causal_attn(context))) {
     throw std::runtime_error("it is an embedding model, which cannot write text");
   }
   // llama.cpp may have granted less than the plan asked for.
@@ -34,9 +36,15 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
   if (limits_.sequences == 1) {
     rollback_.begin_pass(batch, snapshots_);
   }
+  last_sequences_.resize(batch.size());
+  std::ranges::transform(batch, last_sequences_.begin(), first_sequence);
   const bool finished = process(batch, interrupt);
   if (finished) {
     rollback_.end_pass();
+  }
+  is_prefilling_ = is_prefilling_ || !batch.front().wants_logits;
+  if (batch.back().wants_logits && std::exchange(is_prefilling_, false)) {
+    context_->release_lent_weights();
   }
   return finished;
 }
@@ -54,7 +62,9 @@ std::span<const float> LlamaModel::logits(int index) const {
 }
 
 SharedState LlamaModel::state(int index) const {
-  return given_taps_.empty() ? nullptr : tapped_state(context_->handle(), given_taps_, index);
+  return given_taps_.empty()
+             ? nullptr
+             : tapped_state(context_->handle(), given_taps_, index, last_sequences_.at(index));
 }
 
 } // namespace ssd::llama

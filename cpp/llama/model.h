@@ -13,8 +13,8 @@ namespace ssd::llama {
 class LlamaModel : public Model {
 public:
   // Throws std::runtime_error.
-  explicit LlamaModel(const ContextParts& parts)
-      : LlamaModel(parts, plan_context(parts), nullptr) {}
+  LlamaModel(const ContextParts& parts, const ContextPlan& plan,
+             std::shared_ptr<Context> parent = nullptr);
 
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
   void set_threads(PassThreads threads) override { context_->set_threads(threads); }
@@ -33,10 +33,10 @@ public:
   [[nodiscard]] const Weights& weights() const { return *context_->weights(); }
   [[nodiscard]] const LlamaVocabulary& vocabulary() const { return weights().vocabulary(); }
   [[nodiscard]] virtual std::vector<int> cached_lengths() const { return cache_.lengths(); }
+  // It may come to hold this many times the recurrent states that llama.cpp has allocated.
+  [[nodiscard]] virtual int copies_of_state() const { return 1; }
 
 protected:
-  LlamaModel(const ContextParts& parts, const ContextPlan& plan, std::shared_ptr<Context> parent);
-
   // Runs the pass, and returns false after an interrupt.
   virtual bool process(std::span<const Input> batch, const Interrupt& interrupt);
   [[nodiscard]] virtual Taps taps_to_read() const { return {}; }
@@ -48,7 +48,9 @@ private:
   CacheState cache_;
   Rollback rollback_{cache_};
   int snapshots_;
+  bool is_prefilling_ = false;
   Taps given_taps_;
+  std::vector<int> last_sequences_; // Each input of the last pass continued one of these.
 };
 
 } // namespace ssd::llama

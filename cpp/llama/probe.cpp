@@ -7,21 +7,35 @@
 #include "kernels/weights.h"
 #include "llama/aborts.h"
 #include "llama/batch.h"
+#include "llama/internals.h"
 #include "llama/log.h"
 
 namespace ssd::llama {
+namespace {
+
+llama_context_ptr tiny_context(llama_model& weights, ggml_backend_sched_eval_callback on_node) {
+  llama_context_params params = llama_context_default_params();
+  params.n_ctx = params.n_batch = params.n_ubatch = 32;
+  params.n_threads = params.n_threads_batch = 1; // An assertion may then throw within a pass.
+  params.abort_callback = [](void* /*nothing*/) { return true; };
+  params.cb_eval = on_node;
+  return llama_context_ptr(llama_init_from_model(&weights, params));
+}
+
+} // namespace
+
+bool has_window_cache(llama_model& weights) {
+  const LogCapture log;
+  const AssertionsThrow assertions;
+  const llama_context_ptr context = tiny_context(weights, nullptr);
+  return context && window_cache_of(llama_get_memory(context.get())) != nullptr;
+}
 
 void probe_graph(llama_model& weights, ggml_backend_sched_eval_callback on_node,
                  const std::function<void(llama_context&)>& prepare) {
-  llama_context_params params = llama_context_default_params();
-  params.n_ctx = params.n_batch = params.n_ubatch = 32;
-  params.n_threads = params.n_threads_batch = 1; // so an assertion may throw within the pass
-  params.abort_callback = [](void* /*nothing*/) { return true; };
-  params.cb_eval = on_node;
-
   const LogCapture log;
   const AssertionsThrow assertions;
-  const llama_context_ptr context(llama_init_from_model(&weights, params));
+  const llama_context_ptr context = tiny_context(weights, on_node);
   if (context && llama_get_memory(context.get()) != nullptr &&
       llama_get_causal_attn(context.get())) {
     prepare(*context);

@@ -12,6 +12,9 @@ namespace ssd::llama {
 void probe_graph(llama_model& weights, ggml_backend_sched_eval_callback on_node,
                  const std::function<void(llama_context&)>& prepare);
 
+// Returns whether window_cache_of() will work on the model's contexts.
+bool has_window_cache(llama_model& weights);
+
 // llama.cpp reads in the whole file, and then touches the whole of a new KV cache. Calling this in
 // between keeps the two from being resident at once. The pages come back when they are read.
 void release_mapped_weights(llama_model& weights);

@@ -38,7 +38,44 @@ std::string experts_pattern(int layers) {
   return "^blk\\.(" + numbers + ")\\.ffn_[a-z_]+exps";
 }
 
+// Reading the vocabulary would take most of the time, and only its size matters.
+llama_model_ptr load_shapes(const Header& header, bool with_mtp_layers) {
+  const gguf_context* metadata = header.metadata.get();
+  const LogCapture log;
+  const AssertionsThrow assertions;
+  const std::string architecture =
+      gguf_get_val_str(metadata, gguf_find_key(metadata, "general.architecture"));
+  std::array<llama_model_kv_override, 3> overrides{
+      {{.tag = LLAMA_KV_OVERRIDE_TYPE_STR, .key = "tokenizer.ggml.model", .val_str = "none"},
+       {.tag = LLAMA_KV_OVERRIDE_TYPE_INT,
+        .key = {},
+        .val_i64 = static_cast<std::int64_t>(
+            gguf_get_arr_n(metadata, gguf_find_key(metadata, "tokenizer.ggml.tokens")))}}};
+  (architecture + ".vocab_size").copy(overrides[1].key, sizeof overrides[1].key - 1);
+  std::array<ggml_backend_dev_t, 1> no_devices{};
+
+  llama_model_params params = llama_model_default_params();
+  params.devices = no_devices.data();
+  params.kv_overrides = overrides.data();
+  params.load_mode = LLAMA_LOAD_MODE_NONE;
+  params.use_extra_bufts = false;
+  params.no_alloc = true;
+  params.load_mtp = with_mtp_layers;
+  llama_model_ptr shapes(llama_model_load_from_file(header.path.c_str(), params));
+  if (!shapes) {
+    throw std::runtime_error(log.first_error());
+  }
+  return shapes;
+}
+
 } // namespace
+
+Weights::Weights(const Header& header, bool offloaded, bool with_mtp_layers)
+    : model_(load_shapes(header, with_mtp_layers)), vocabulary_(*model_) {
+  if (offloaded) {
+    settings_.offloads.push_back({.device = {}, .layers = 1 + llama_model_n_layer(handle())});
+  }
+}
 
 Weights::Weights(WeightsSettings settings, bool for_our_kernels, const LoadProgress& progress)
     : settings_(std::move(settings)), model_(load(for_our_kernels, progress)),

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "llama/devices.h"
+#include "llama/header.h"
 #include "llama/vocabulary.h"
 
 namespace ssd::llama {
@@ -35,7 +36,11 @@ class Weights {
 public:
   // llama.cpp does not repack weights that are for our kernels. Throws std::runtime_error.
   Weights(WeightsSettings settings, bool for_our_kernels, const LoadProgress& progress);
+  // These weights have only their shapes, for a dry run. If they are `offloaded`, they say so, and
+  // are still on no device.
+  Weights(const Header& header, bool offloaded, bool with_mtp_layers);
 
+  [[nodiscard]] bool have_values() const { return !settings_.path.empty(); }
   [[nodiscard]] llama_model* handle() const { return model_.get(); }
   [[nodiscard]] const WeightsSettings& settings() const { return settings_; }
   [[nodiscard]] const LlamaVocabulary& vocabulary() const { return vocabulary_; }

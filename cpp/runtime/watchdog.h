@@ -28,6 +28,9 @@ public:
   [[nodiscard]] std::span<const float> logits(int index) const override {
     return model_->logits(index);
   }
+  [[nodiscard]] std::span<const float> logits_after(int index, Tokens path) const override {
+    return model_->logits_after(index, path);
+  }
   [[nodiscard]] SharedState state(int index) const override { return model_->state(index); }
   int truncate(int sequence, int length) override;
   void fork(int from, int to, int begin, int end) override;

@@ -36,7 +36,7 @@ class Footprint:
 
     def with_head(self, head: "Footprint", in_its_file: bool) -> "Footprint":
         """A head that shares its weights goes with its output."""
-        output = self.layers[-1] + head.scratch + (0 if in_its_file else sum(head.layers))
+        output = self.layers[-1] + head.scratch + sum(head.caches if in_its_file else head.layers)
         return replace(self, layers=(*self.layers[:-1], output))
 
 

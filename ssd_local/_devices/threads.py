@@ -41,6 +41,7 @@ def thread_layouts(
     draft_threads: int | None,
     cores: Cores,
     offloaded: Offloaded = _ON_CPU,
+    may_overlap: bool = True,
 ) -> ThreadLayouts:
     """`auto` varies only the numbers that were not given. One thread drives a device."""
     threads = 1 if offloaded.target else threads
@@ -66,10 +67,10 @@ def thread_layouts(
             max(1, min(threads or cores.physical - draft, cores.allowed - draft)), draft, True
         )
 
-    layouts = [side_by_side(shares[0]) if mode == "ssd" else in_turns(1)]
+    layouts = [side_by_side(shares[0]) if mode == "ssd" and may_overlap else in_turns(1)]
     if mode == "auto":
         has_room = (spare if threads else cores.physical - 1) >= (draft_threads or 1)
-        if has_draft and has_room and not offloaded.together:
+        if has_draft and has_room and may_overlap and not offloaded.together:
             splits = [side_by_side(draft) for draft in shares]
             layouts = splits + layouts if threads else layouts + splits
         layouts.append(in_turns(2))

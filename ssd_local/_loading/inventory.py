@@ -55,7 +55,7 @@ def examine(file: Found, target: Header | None) -> Entry:
 def _why_not(draft: Header, target: Header, problem: str) -> str:
     if draft.head:
         reason = misfit(draft, target)
-        return f"it is an {draft.head.name} head for another model: {reason}" if reason else ""
+        return f"it is {draft.head_title} for another model: {reason}" if reason else ""
     if problem or draft.path.samefile(target.path):
         return problem or ("" if draft.has_own_head else "it is the target")
     if draft.size >= target.size:

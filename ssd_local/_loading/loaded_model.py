@@ -35,6 +35,11 @@ class LoadedModel:
     def context(self) -> int:
         return self.target.context
 
+    @property
+    def may_overlap(self) -> bool:
+        """Some heads need what the target is about to compute, so they only take turns with it."""
+        return self.draft is None or self.draft.drafts_ahead
+
     def threads_for(self, mode: str) -> ThreadLayouts:
         if self.simulated_target is not None:  # It does no work, so the draft has every core.
             threads = self.cores.threads(self.options.draft_threads)
@@ -43,4 +48,5 @@ class LoadedModel:
             return ThreadLayouts(1, layouts, draft_reads_early=True)
         counts = self.options.threads, self.options.draft_threads
         has_draft = self.draft is not None
-        return thread_layouts(mode, has_draft, *counts, self.cores, self.placement.offloaded)
+        offloaded = self.placement.offloaded
+        return thread_layouts(mode, has_draft, *counts, self.cores, offloaded, self.may_overlap)

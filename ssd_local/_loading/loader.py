@@ -8,10 +8,10 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from .._devices.footprint import footprint_of, most_states
+from .._devices.footprint import dry_run, footprint_of
 from .._devices.hardware import Hardware
 from .._devices.kernel_choice import prefer_our_kernels
-from .._devices.placement import LayerSplit, candidates
+from .._devices.placement import Footprint, LayerSplit, candidates
 from .._devices.placement_trials import PlacementTrials
 from .._devices.report import describe
 from .._errors import DeviceError, ModelError
@@ -25,6 +25,8 @@ from .._text.prompt import PromptEncoder
 from .loaded_model import LoadedModel
 
 _GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
+# With several slots, earlier texts also stay in the cells that the running replies leave.
+_MOST_CELLS_BESIDE_A_SHARED_CONTEXT = 8192
 _OUT_OF_MEMORY = re.compile(r"\balloc|bad_alloc|\bmemory\b|mmap failed")
 
 logger = logging.getLogger("ssd_local")
@@ -35,7 +37,7 @@ def read_model(path: Path, drafts_for: Header | None = None) -> Header:
     if header.head and drafts_for:
         if reason := misfit(header, drafts_for):
             raise ModelError(
-                f"{path} is an {header.head.name} head for another model: {reason}. "
+                f"{path} is {header.head_title} for another model: {reason}. "
                 "Name the head that was made for this target, or a whole model."
             )
     elif what := header.what_else():
@@ -80,20 +82,12 @@ class Loader:
         self._own_heads = {other.path for other in others if is_own_head(other, header)}
         context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
         self._prefix_cache = context if options.prefix_cache == "auto" else options.prefix_cache
-        may_be_ours = options.kernels == "auto" and not hardware.machine.devices
-        states = most_states(options.parallel, self._prefix_cache) if may_be_ours else 0
-        footprints = {
-            draft.path: footprint_of(
-                draft, options.ctx_size, "draft", self._prefix_cache, states=states
-            )
-            for draft in others
-        }
+        if options.prefix_cache == "auto" and options.parallel > 1:
+            self._prefix_cache = min(context, _MOST_CELLS_BESIDE_A_SHARED_CONTEXT)
+        footprint, footprints = self._footprints(header, others)
         self._draft_layers = {path: len(found.layers) for path, found in footprints.items()}
         sharing = [footprints.pop(path) for path in self._sharing]
         largest = max(footprints.values(), key=lambda found: found.weights, default=None)
-        footprint = footprint_of(
-            header, options.ctx_size, "target", self._prefix_cache, options.cache_type, states
-        )
         for head in sharing:
             footprint = footprint.with_head(head, in_its_file=bool(self._own_heads))
         self.candidates = candidates(hardware.machine, footprint, largest, options)
@@ -118,6 +112,30 @@ class Loader:
                 "target does. Leave out draft_device and draft_gpu_layers."
             )
 
+    def _footprints(
+        self, target: Header, drafts: Sequence[Header]
+    ) -> tuple[Footprint, dict[Path, Footprint]]:
+        def run_of(header: Header, role: str, parent: core.DryRun | None) -> core.DryRun | None:
+            options, is_draft = self._options, role == "draft"
+            offloaded = bool(self._hardware.machine.devices)
+            offloaded &= not options.device_request(role).is_cpu
+            context = core.ContextSettings(
+                min(options.ctx_size, target.number("context_length") or options.ctx_size),
+                is_draft=is_draft,
+                prefix_cache=self._prefix_cache,
+                q8_cache=options.cache_type == "q8_0" and not is_draft,
+                replies=options.parallel,
+            )
+            ours = options.kernels == "auto" and (is_draft or not options.from_disk)
+            return dry_run(header, context, ours, offloaded, parent)
+
+        own = run_of(target, "target", None)
+        runs = (run_of(each, "draft", own if each.path in self._heads else None) for each in drafts)
+        pairs = zip(drafts, runs, strict=True)
+        return footprint_of(target, own), {
+            each.path: footprint_of(each, run) for each, run in pairs
+        }
+
     def load(self, on_progress: OnProgress) -> LoadedModel:
         """Loads the target and its one draft. If the draft fails, the target goes on alone."""
         model, mode = self.load_target(on_progress), self.mode
@@ -132,6 +150,7 @@ class Loader:
             "target": model.target.kernels,
             "draft": model.draft.kernels if model.draft else "",
         }
+        mode = "sd" if mode == "ssd" and not model.may_overlap else mode
         described = describe(model.placement, self._cores, self._options, mode, kernels)
         logger.info("Mode %s: %s.", mode, described)
         return model

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .._errors import ModelError
 
+QUANTIZATION = re.compile(r"(?:UD-)?(?:[IT]?Q\d\w*|B?FP?(?:16|32)|(?:MX|NV)FP4\w*)$")
 SHARD = re.compile(r"-(\d{5})-of-(\d{5})$")
 
 

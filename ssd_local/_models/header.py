@@ -12,7 +12,6 @@ from .._native import core
 
 _MOST_LAYERS = 10_000
 _LAYER = re.compile(r"blk\.(\d{1,4})\.(.*)")
-_RECURRENT_TENSORS = ("ssm_", "shortconv.", "time_mix_")
 
 MTP_FAMILIES = [name for k in core.HEAD_KINDS if k.extends_its_target for name in k.architectures]
 
@@ -24,8 +23,6 @@ _NOT_MODELS = {  # The keys are values of general.type or general.architecture.
     ),
     "imatrix": "an importance matrix, which only guides quantization",
     "controlvector": "a control vector, which only steers a model",
-    "dflash": "a DFlash head, which cannot be run here",
-    "gemma4-assistant": "an MTP head that reads its target's KV cache, which cannot be run here",
 }
 
 
@@ -33,23 +30,23 @@ class Header:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            self._native = core.read_header(os.fsencode(path))
+            self.native = core.read_header(os.fsencode(path))
         except RuntimeError as error:
             raise ModelError(
                 f"{path} does not load: {error}. Fetch the file again, or choose another model."
             ) from error
         self.architecture = self.text("general.architecture")
-        self.tensors = self._native.tensor_bytes()
+        self.tensors = self.native.tensor_bytes()
         self.size = sum(self.tensors.values())
 
     def number(self, name: str, layer: int = 0) -> int:
         """One of the architecture's settings, some of which vary by layer; zero if it is absent."""
-        values = self._native.values(f"{self.architecture}.{name}") or [0]
+        values = self.native.values(f"{self.architecture}.{name}") or [0]
         value = values[min(layer, len(values) - 1)]
         return value if isinstance(value, int) else 0
 
     def numbers(self, name: str) -> list[int]:
-        values = self._native.values(f"{self.architecture}.{name}")
+        values = self.native.values(f"{self.architecture}.{name}")
         return [value for value in values if isinstance(value, int)]
 
     @property
@@ -62,10 +59,15 @@ class Header:
         """If the file is only a head, this is its kind."""
         lacks_a_trunk = self.tensors and not any(self.layers[:1])
         is_a_layer = lacks_a_trunk and self.number("nextn_predict_layers")
-        for kind in core.HEAD_KINDS if self.architecture not in _NOT_MODELS else ():
+        for kind in core.HEAD_KINDS:
             if is_a_layer if kind.extends_its_target else self.architecture in kind.architectures:
                 return kind
         return None
+
+    @property
+    def head_title(self) -> str:
+        assert self.head is not None
+        return f"{'an' if self.head.name[0] in 'EM' else 'a'} {self.head.name} head"
 
     @property
     def has_own_head(self) -> bool:
@@ -78,8 +80,8 @@ class Header:
         from gguf import LlamaFileType
 
         names = {kind.value: kind.name.partition("_")[2] for kind in LlamaFileType}
-        stated = self._native.values("general.file_type") or [-1]
-        return names.get(stated[0]) or self._native.main_type().upper()
+        stated = self.native.values("general.file_type") or [-1]
+        return names.get(stated[0]) or self.native.main_type().upper()
 
     @cached_property
     def layers(self) -> list[dict[str, int]]:
@@ -94,24 +96,18 @@ class Header:
 
     @cached_property
     def spellings(self) -> list[bytes]:
-        return [s for s in self._native.values("tokenizer.ggml.tokens") if isinstance(s, bytes)]
+        return [s for s in self.native.values("tokenizer.ggml.tokens") if isinstance(s, bytes)]
 
     def uncovered_matrices(self) -> dict[str, list[str]]:
         """Returns the names of the matrices that our kernels leave to llama.cpp's, by type."""
         names: dict[str, list[str]] = {}
-        for name, kind in self._native.uncovered_matrices().items():
+        for name, kind in self.native.uncovered_matrices().items():
             names.setdefault(kind.upper(), []).append(name)
         return names
 
     def growth_when_packed(self) -> int:
         """Our kernels widen IQ2 and IQ3, and so need this many bytes more than the file has."""
-        return self._native.growth_when_packed()
-
-    def attends(self, layer: int) -> bool:
-        return any(name.startswith("attn_output") for name in self.layers[layer])
-
-    def recurs(self, layer: int) -> bool:
-        return any(name.startswith(_RECURRENT_TENSORS) for name in self.layers[layer])
+        return self.native.growth_when_packed()
 
     def what_else(self) -> str | None:
         """What it is, if it is not a model that writes text."""
@@ -122,8 +118,8 @@ class Header:
         if not self.tensors:
             return "a vocabulary with no weights"
         if self.head:
-            return f"an {self.head.name} head, {_HEAD}"
-        causal = self._native.values(f"{self.architecture}.attention.causal")
+            return f"{self.head_title}, {_HEAD}"
+        causal = self.native.values(f"{self.architecture}.attention.causal")
         if causal == [False] or self.number("pooling_type") > 0:
             return "an embedding model or another encoder, which cannot write text token by token"
         return None
@@ -149,14 +145,14 @@ class Header:
             "expert_used_count": lambda values: all(values[at % len(values)] for at in routed),
         }
         for name, holds in rules.items():
-            values = self._native.values(f"{self.architecture}.{name}")
+            values = self.native.values(f"{self.architecture}.{name}")
             if values and not isinstance(values[0], bytes) and not holds(values):
                 return f"its {name} is {', '.join(map(str, values[:8]))}"
         return None
 
     def has(self, key: str) -> bool:
-        return bool(self._native.values(key))
+        return bool(self.native.values(key))
 
     def text(self, key: str) -> str:
-        (value, *_) = self._native.values(key) or [b""]
+        (value, *_) = self.native.values(key) or [b""]
         return value.decode(errors="replace") if isinstance(value, bytes) else ""

@@ -1,23 +1,40 @@
-"""Heads are drafts of one layer that read their own target's hidden states."""
+"""Heads are small drafts that read their own target's hidden states."""
 
 from contextlib import suppress
+from pathlib import Path
 
 from .._errors import ModelError
 from . import locate_here
+from .gguf_file import check_gguf
 from .header import Header
 from .names import Pair
+from .sidecars import heads_named_for
 
 
 def with_own_head(pair: Pair) -> Pair:
-    """Makes the model its own draft, if none was named and its file is here and has a head.
+    """Makes the head in the model's file, or beside it, its draft, if none was named.
 
     Once the file has been read the question is closed, so that nobody reads it again for this.
     """
     if pair.takes_own_head:
         with suppress(ModelError):  # Loading will say what is wrong.
             if path := locate_here(pair.model):
-                return Pair(pair.model, pair.model if Header(path).has_own_head else None)
+                target = Header(path)
+                return Pair(pair.model, pair.model if target.has_own_head else _beside(target))
     return pair
+
+
+def _beside(target: Header) -> Path | None:
+    """A repository may keep each quantization in a folder, and one head above them all."""
+    folder = target.path.parent
+    files = (file for each in (folder, folder / "..") for file in each.glob("*.gguf"))
+    for path in heads_named_for(target.path, files):
+        with suppress(ModelError):
+            check_gguf(path)
+            head = Header(path)
+            if head.head and not misfit(head, target) and not head.impossible_setting():
+                return path
+    return None
 
 
 def is_own_head(draft: Header, target: Header) -> bool:
@@ -45,8 +62,8 @@ def misfit(head: Header, target: Header) -> str | None:
     if outside := [n for n in head.numbers("target_layers") if not 0 <= n <= layers]:
         return f"it reads layer {outside[0]}, and {target.path.name} has {layers}"
     needs: dict[str, tuple[object, object]] = {}
-    if kind.extends_its_target:
-        needs["architecture"] = head.architecture, target.architecture
+    if kind.extends_its_target or kind.reads_cache_of:
+        needs["architecture"] = kind.reads_cache_of or head.architecture, target.architecture
     needs["hidden size"] = head.number(kind.target_width_key), target.number("embedding_length")
     if kind.extends_its_target:
         needs["number of layers"] = head.trunk_layers, layers

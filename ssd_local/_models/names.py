@@ -32,7 +32,7 @@ class Pair:
     model: ModelName
     draft: ModelName | None
     takes_own_head: bool = False
-    """No draft was named or dropped, so an MTP head in the model's file would be its draft."""
+    """No draft was named or dropped, so a head in the model's file or beside it would be."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from .gguf_file import SHARD
 from .header import Header
 from .names import ModelName, Repository, parse_name
 from .repository import cached_shards, find_here
+from .sidecars import heads_named_for
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,8 @@ def plan_removal(name: ModelName) -> Removal | None:
     if path in fetched:
         whole = SHARD.sub("", path.stem)
         shards = (file for file in fetched if file.parent == path.parent)
-        return Removal([], [file for file in shards if SHARD.sub("", file.stem) == whole])
+        own = [file for file in shards if SHARD.sub("", file.stem) == whole]
+        return Removal([], own + _unused_heads(own, fetched))
     if repository := _converted_from(path):
         return Removal([path], _unused_checkpoint(repository, but_for=path))
     remedy = (
@@ -64,6 +66,19 @@ def plan_removal(name: ModelName) -> Removal | None:
         else "If it should go, delete it yourself."
     )
     raise ModelError(f"ssd-local has no record of making {found}, so it stays. {remedy}")
+
+
+def _unused_heads(shards: list[Path], fetched: list[Path]) -> list[Path]:
+    """Returns the heads that came with this model, and that serve no other file of it."""
+    near = (file for file in fetched if file.parent in shards[0].parents[:2])
+    return [
+        head
+        for head in heads_named_for(shards[0], near)
+        if not any(
+            other not in shards and heads_named_for(other, [head])
+            for other in head.parent.rglob("*.gguf")
+        )
+    ]
 
 
 def _unused_checkpoint(repository: str, but_for: Path | None = None) -> list[Path]:

@@ -6,21 +6,24 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import chain
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import TYPE_CHECKING, Any
 
 from .._errors import ModelError
 from .._progress import OnProgress, ignore_progress
 from . import pins, store
-from .gguf_file import SHARD
+from .gguf_file import QUANTIZATION, SHARD
 from .names import Repository
+from .sidecars import heads_named_for
+
+if TYPE_CHECKING:
+    from .hub import Hub
 
 GGUF_DEFAULT = "Q4_K_M"
 CONVERTED_DEFAULT = "IQ4_XS"
 _CONVERTED_SUBSTITUTE = "Q4_0"  # Such a file, if it is there, saves a download and a conversion.
-_QUANTIZATION = re.compile(r"(?:UD-)?(?:[IT]?Q\d\w*|B?FP?(?:16|32)|MXFP4\w*)$")
 _NOT_MODELS = ("MMPROJ", "IMATRIX")
-_HEAD = r"(?:MTP|EAGLE\d?|DFLASH\d?)(?![A-Z])"
+_HEAD = r"(?:MTP|EAGLE\d?|DFLASH\d?|DSPARK)(?![A-Z])"
 # In place of the default, the nearest type is taken, and a more exact one before a coarser one.
 _NEAREST_FIRST = (
     *("Q4_K", "IQ4_XS", "IQ4", "MXFP4", "Q4", "Q5_K_M", "Q5", "Q6", "Q8"),
@@ -70,6 +73,8 @@ def obtain(repository: Repository, on_progress: OnProgress) -> Path:
     if shards := choose_in(hub.files, repository, or_nearest=True):
         folder = hub.download(shards)
         pins.pin(repository, folder.name, shards[0])
+        if repository.file is None:
+            _fetch_head(hub, folder, PurePosixPath(shards[0]))
         return folder / shards[0]
     if repository.file:
         files = ", ".join(shards[0] for shards in _whole_files(hub.files).values())
@@ -89,6 +94,18 @@ def obtain(repository: Repository, on_progress: OnProgress) -> Path:
     converted = _converted_path(repository)
     convert(hub, repository.quantization or CONVERTED_DEFAULT, converted, on_progress)
     return converted
+
+
+def _fetch_head(hub: "Hub", folder: Path, model: PurePosixPath) -> None:
+    from .header import Header
+
+    files = (PurePosixPath(file) for file in hub.files)
+    near = (file for file in files if file.parent in model.parents[:2])
+    try:
+        if (heads := heads_named_for(model, near)) and not Header(folder / model).has_own_head:
+            hub.download([str(heads[0])])
+    except ModelError as error:
+        logger.warning("%s goes without its head. %s", model, error)
 
 
 def obtain_files(name: str, file: str, others: Sequence[str], places: Mapping[str, Any]) -> Path:
@@ -190,5 +207,5 @@ def _is_a_head(path: Path) -> bool:
 
 
 def _label(stem: str) -> str:
-    match = _QUANTIZATION.search(stem.upper())
+    match = QUANTIZATION.search(stem.upper())
     return match[0] if match else stem.rpartition("/")[2]

@@ -71,6 +71,28 @@ def glm4moe(layer):
     layer.add("exp_probs_b.bias", 4)
 
 
+def deepseek2(layer):
+    """Its attention is latent: a cell holds one short key for all the heads, and no value."""
+    layer.norms(WIDTH, "attn", "ffn")
+    layer.norms(64, "attn_q_a", "attn_kv_a")
+    layer.add("attn_q_a.weight", 64, WIDTH)
+    layer.add("attn_q_b.weight", 4 * 2 * HEAD, 64)
+    layer.add("attn_kv_a_mqa.weight", 64 + HEAD, WIDTH)
+    layer.add("attn_k_b.weight", 4, 64, HEAD)
+    layer.add("attn_v_b.weight", 4, HEAD, 64)
+    layer.matrices((WIDTH, WIDTH), "attn_output")
+    experts(layer)
+    layer.matrices((64, WIDTH), "ffn_up_shexp", "ffn_gate_shexp")
+    layer.matrices((WIDTH, 64), "ffn_down_shexp")
+
+
+def mimo2(layer):
+    layer.norms(WIDTH, "attn", "ffn")
+    layer.matrices((2 * WIDTH, WIDTH), "attn_qkv")
+    layer.matrices((WIDTH, WIDTH), "attn_output")
+    layer.feed_forward()
+
+
 def gpt_oss(layer):
     layer.norms(WIDTH, "attn", "post_attention")
     layer.attention()
@@ -265,6 +287,34 @@ VARIANTS = {
         {**_MAMBA2, **_ALTERNATING, "feed_forward_length": 0, "attention.layer_norm_epsilon": 1e-5},
     ),
 }
+# These are only for the tests that name them.
+OTHERS = {
+    "deepseek2": (
+        deepseek2,
+        {
+            **_EXPERTS,
+            "expert_shared_count": 1,
+            "attention.head_count_kv": 1,
+            "attention.q_lora_rank": 64,
+            "attention.kv_lora_rank": 64,
+            "attention.key_length": 64 + HEAD,
+            "attention.value_length": 64,
+            "attention.key_length_mla": 2 * HEAD,
+            "attention.value_length_mla": HEAD,
+            "rope.dimension_count": HEAD,
+        },
+    ),
+    "mimo2": (
+        mimo2,
+        {
+            "expert_feed_forward_length": 64,
+            "attention.sliding_window": 8,
+            "attention.sliding_window_pattern": [False, True, True, True, True],
+        },
+    ),
+    **{head: (None, {}) for head in ("eagle3", "dflash", "gemma4-assistant")},
+}
+ALL = FAMILIES | VARIANTS | OTHERS
 FORKING = ["llama", "qwen3moe", "gemma3"]
 RECURRENT = ["lfm2", "qwen35", "mamba", "jamba"]  # llama.cpp keeps snapshots for the first two.
 # Our kernels hold the recurrent states of these.

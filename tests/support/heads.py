@@ -1,4 +1,4 @@
-"""Tiny MTP and EAGLE-3 heads.
+"""Tiny heads of every kind.
 
 A head is random, unless it is `made_to_agree` with a target whose embeddings have `LOUD_GAIN`. Such
 a target's next token mostly follows from the last, so the head passes that one's embedding on.
@@ -6,31 +6,36 @@ a target's next token mostly follows from the last, so the head passes that one'
 
 import numpy as np
 
-from ssd_local._models.header import MTP_FAMILIES
-
 from . import tiny
-from .families import FAMILIES, HEAD, VARIANTS, WIDTH, Layer
+from .families import ALL, HEAD, HIDDEN, WIDTH, Layer
 
 LOUD_GAIN = 160
 LAYERS = 2
+MTP_FAMILIES = ["qwen35", "qwen35moe", "qwen3next", "glm4moe", "deepseek2", "mimo2"]
+DFLASH_VARIANTS = ["dflash", "dflash2", "dspark", "dspark_in_place", "lilicorr"]
+BLOCK, CANDIDATES, RANK = 4, 8, 32
+VOCABULARY = tiny.TURN + 1
 _FIRST_HALF = np.eye(WIDTH, 2 * WIDTH)  # the token's; the second is the hidden state's
 _LOUD = LOUD_GAIN / np.sqrt(WIDTH)
 
 
 def write_mtp(path, family="qwen35", *, alone=False, made_to_agree=False, **details):
-    """A model with an MTP layer, or that layer `alone`."""
-    add_layer, _ = (FAMILIES | VARIANTS)[family]
+    """A model with its MTP layers, or those layers `alone`."""
+    add_layer, _ = ALL[family]
+    count = 3 if family == "mimo2" else 1
 
     def add_head(put):
-        # An odd layer of a hybrid model attends.
-        layer = Layer(1, lambda name, *rest: put(name.replace("blk.1", f"blk.{LAYERS}"), *rest))
-        add_layer(layer)
-        layer.add("nextn.enorm.weight", WIDTH, gain=None)
-        layer.add("nextn.hnorm.weight", WIDTH, gain=None)
-        gain = _LOUD * _FIRST_HALF if made_to_agree else 1.0
-        layer.add("nextn.eh_proj.weight", WIDTH, 2 * WIDTH, gain=gain)
+        for index in range(LAYERS, LAYERS + count):
+            # An odd layer of a hybrid model attends.
+            own = f"blk.{index}"
+            layer = Layer(1, lambda name, *rest, own=own: put(name.replace("blk.1", own), *rest))
+            add_layer(layer)
+            layer.add("nextn.enorm.weight", WIDTH, gain=None)
+            layer.add("nextn.hnorm.weight", WIDTH, gain=None)
+            gain = _LOUD * _FIRST_HALF if made_to_agree else 1.0
+            layer.add("nextn.eh_proj.weight", WIDTH, 2 * WIDTH, gain=gain)
 
-    header = {f"{family}.block_count": LAYERS + 1, f"{family}.nextn_predict_layers": 1}
+    header = {f"{family}.block_count": LAYERS + count, f"{family}.nextn_predict_layers": count}
     return tiny.write_model(
         path,
         family=family,
@@ -81,14 +86,151 @@ def write_eagle(path, *, ids=None, borrows=False, made_to_agree=False, **details
     )
 
 
+def write_assistant(path, *, made_to_agree=False, **details):
+    """For a `gemma4` target. It is as wide as the target, and 32 more."""
+    width = WIDTH + 32
+
+    def add_head(put):
+        output = tiny.random_tensor("output.weight", (VOCABULARY, WIDTH), 3)
+        agreeing = np.pad(output, [(0, 0), (0, width - WIDTH)])
+        put("token_embd.weight", (VOCABULARY, width), agreeing if made_to_agree else 3)
+        put("output_norm.weight", (width,), None)
+        passing_on = np.eye(width, 2 * WIDTH) * (np.arange(2 * WIDTH) < WIDTH)
+        put("nextn.pre_projection.weight", (width, 2 * WIDTH), passing_on if made_to_agree else 1)
+        put("nextn.post_projection.weight", (WIDTH, width), 1)
+        put("rope_freqs.weight", (HEAD // 2,), None)
+        for layer in (Layer(index, put) for index in range(LAYERS)):
+            layer.norms(width, "attn", "post_attention", "ffn", "post_ffw")
+            layer.add("attn_q_norm.weight", HEAD, gain=np.full(HEAD, HEAD**-0.5))
+            layer.add("layer_output_scale.weight", 1, gain=None)
+            layer.matrices((WIDTH, width), "attn_q")
+            layer.matrices((width, WIDTH), "attn_output")
+            layer.matrices((HIDDEN, width), "ffn_up", "ffn_gate")
+            layer.matrices((width, HIDDEN), "ffn_down")
+
+    settings = {
+        **{name: value for name, value in ALL["gemma4"][1].items() if "attention" in name},
+        **dict.fromkeys(["block_count", "nextn_predict_layers"], LAYERS),
+        **dict.fromkeys(["attention.key_length", "attention.value_length"], HEAD),
+        "embedding_length": width,
+        "embedding_length_out": WIDTH,
+    }
+    header = {f"gemma4-assistant.{name}": value for name, value in settings.items()}
+    return tiny.write_model(
+        path,
+        family="gemma4-assistant",
+        layers=0,
+        add_tensors=add_head,
+        left_out=["token_embd.weight", "output.weight", "output_norm.weight"],
+        header=header | details.pop("header", {}),
+        **details,
+    )
+
+
+def write_dflash(path, variant="dflash", *, borrows=True, **details):
+    """For a target of three layers. A `dspark` head that `borrows` from a target with `LOUD_GAIN`
+    agrees with it at the first position of a block."""
+
+    def add_head(put):
+        put("fc.weight", (WIDTH, 2 * WIDTH), 1)
+        put("enc.output_norm.weight", (WIDTH,), None)
+        for layer in (Layer(index, put) for index in range(LAYERS)):
+            layer.norms(WIDTH, "attn", "ffn")
+            layer.norms(HEAD, "attn_q", "attn_k")
+            layer.attention()
+            layer.feed_forward()
+            for part in ("attn", "ffn") if variant == "dflash2" else ():
+                layer.add(f"{part}_conv_base", 2, 2, WIDTH, gain=np.full((2, 2, WIDTH), 0.7))
+                layer.add(f"{part}_conv_proj.weight", 2 * 2 * WIDTH // 16, WIDTH, gain=0.3)
+        if variant == "dflash2":
+            put("selector_predecessor.weight", (VOCABULARY, RANK), 4)
+            put("selector_successor.weight", (VOCABULARY, RANK), 4)
+            put("selector_hidden.weight", (RANK, WIDTH), 1)
+        elif variant.startswith("dspark"):
+            put("markov_w1.weight", (VOCABULARY, RANK), 3)
+            put("markov_w2.weight", (VOCABULARY, RANK), 1)
+            put("conf_proj.weight", (1, WIDTH + RANK), 1)
+        elif variant == "lilicorr":
+            _add_scorer(put)
+
+    header = {
+        "dflash.block_count": LAYERS,
+        "dflash.block_size": BLOCK,
+        "dflash.target_layers": [1, 2],
+        "tokenizer.ggml.mask_token_id": tiny.TURN,
+    }
+    own = {
+        "dflash2": {
+            "dflash.conv_kernel_size": 2,
+            "dflash.conv_group_size": 16,
+            "dflash.selector_rank": RANK,
+            "dflash.selector_top_k": CANDIDATES,
+        },
+        "dspark_in_place": {
+            "dflash.sample_from_anchor": False,
+            "dflash.attention.sliding_window": 8,
+            "dflash.attention.sliding_window_pattern": [True, False],
+        },
+        "lilicorr": {
+            **{f"lilicorr.{name}_size": WIDTH for name in ("hidden", "mlp_hidden")},
+            "lilicorr.candidate_topk": CANDIDATES,
+            "lilicorr.num_heads": 2,
+            "lilicorr.num_layers": 1,
+            "lilicorr.factor_dim": RANK,
+            "lilicorr.vector_eps": 1e-6,
+            "lilicorr.logit_scale": 8.0,
+        },
+    }
+    return tiny.write_model(
+        path,
+        family="dflash",
+        layers=0,
+        add_tensors=add_head,
+        left_out=["token_embd.weight", "output.weight"] * borrows,
+        header=header | own.get(variant, {}) | details.pop("header", {}),
+        **details,
+    )
+
+
+def _add_scorer(put):
+    """LiliCorr scores its lattice with a small transformer."""
+    layer, features = f"blk.{LAYERS}", f"blk.{LAYERS + 1}"
+    square = ["lilicorr.pass_hidden_proj", "lilicorr.context_proj", f"{features}.ffn_down"]
+    square += [f"{layer}.{name}" for name in ("attn_output", "ffn_up", "ffn_down")]
+    shapes = {
+        **dict.fromkeys(square, (WIDTH, WIDTH)),
+        **{f"lilicorr.{name}_head": (RANK, WIDTH) for name in ("in", "out", "anchor_out")},
+        f"{features}.ffn_up": (WIDTH, 5),
+        "lilicorr.layers.0.attn.in_proj": (3 * WIDTH, WIDTH),
+        "lilicorr.factor_input_proj": (WIDTH, 3 * WIDTH),
+    }
+    for name, shape in shapes.items():
+        put(f"{name}.weight", shape, 1)
+        put(f"{name}.bias", shape[:1], 1)
+    norms = [f"{layer}.attn", f"{layer}.ffn", "lilicorr.output", "lilicorr.anchor"]
+    for name in norms:
+        put(f"{name}_norm.weight", (WIDTH,), None)
+    put(f"{features}.ffn_norm.weight", (5,), None)
+    put(f"{features}.ffn_norm.bias", (5,), 1)
+    put("lilicorr.slot_embedding.weight", (BLOCK - 1, WIDTH), 1)
+    put("lilicorr.rank_embedding.weight", (CANDIDATES, WIDTH), 1)
+    put("lilicorr.attention_bias.bias", (2, *[(BLOCK - 1) * CANDIDATES] * 2), 1)
+
+
 def write_random_pairs(folder):
     """By name, a target and a head that guesses from the hidden state as much as from the token."""
     exact = {"kind": tiny.Type.F32}
     dense = tiny.write_model(folder / "dense.gguf", layers=3, **exact)
     own = {name: write_mtp(folder / f"{name}.gguf", name, **exact) for name in MTP_FAMILIES}
+    gemma = tiny.write_model(folder / "gemma4.gguf", family="gemma4", **exact)
     return {
         **{name: (path, path) for name, path in own.items()},
         "mtp_alone": (own["qwen35"], write_mtp(folder / "mtp.gguf", alone=True, **exact)),
         "eagle": (dense, write_eagle(folder / "eagle.gguf", ids=range(250, 9, -2), **exact)),
         "eagle_borrowing": (dense, write_eagle(folder / "borrowing.gguf", borrows=True, **exact)),
+        "assistant": (gemma, write_assistant(folder / "assistant.gguf", **exact)),
+        **{
+            name: (dense, write_dflash(folder / f"{name}.gguf", name, **exact))
+            for name in DFLASH_VARIANTS
+        },
     }

@@ -6,7 +6,7 @@ from gguf import GGMLQuantizationType as Type
 
 from ssd_local._models.random_weights import byte_spellings
 
-from .families import FAMILIES, HEAD, HIDDEN, VARIANTS, WIDTH, Layer
+from .families import ALL, HEAD, HIDDEN, WIDTH, Layer
 
 GRID_TYPES = [Type.IQ2_XXS, Type.IQ2_XS, Type.IQ2_S, Type.IQ3_XXS, Type.IQ3_S]
 CONTROLS = ["<s>", "</s>", "<|turn|>"]
@@ -45,7 +45,7 @@ def write_model(
     with None removes them. `add_tensors` is given `put` (see `Layer`), after those `left_out`.
     `vocabulary` is a GGUF file whose tokenizer takes the place of ours.
     """
-    add_layer, own_settings = (FAMILIES | VARIANTS | {"eagle3": (None, {})})[family]
+    add_layer, own_settings = ALL[family]
     writer = gguf.GGUFWriter(path, family, split_max_tensors=tensors_per_shard)
     writer.add_layer_norm_rms_eps(1e-5)
     settings = {
@@ -109,7 +109,8 @@ def write_model(
         put("token_embd.weight", (len(tokens), WIDTH), embedding_gain / scaled_in_use)
     if family != "gemma2" and "output.weight" not in left_out:  # gemma2 always ties the two
         put("output.weight", (len(tokens), WIDTH), 3)
-    put("token_embd_norm.weight" if "lfm2" in family else "output_norm.weight", (WIDTH,), None)
+    if "output_norm.weight" not in left_out:
+        put("token_embd_norm.weight" if "lfm2" in family else "output_norm.weight", (WIDTH,), None)
     if family == "gemma4":
         put("per_layer_token_embd.weight", (len(tokens), HEAD * layers), 1)
         put("per_layer_model_proj.weight", (HEAD * layers, WIDTH), 1)

@@ -84,6 +84,8 @@ public:
 
   // If so, it can read a prompt only after the target has.
   [[nodiscard]] virtual bool reads_target_states() const { return false; }
+  // See ModelLimits::block.
+  [[nodiscard]] virtual int block() const { return 0; }
   // The longest text that it can follow, as far as it knows now: zero while other replies hold the
   // cells that it needs. This too may overlap a step.
   [[nodiscard]] virtual int context() const = 0;

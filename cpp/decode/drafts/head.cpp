@@ -1,6 +1,6 @@
-// An MTP or EAGLE-3 head, as a stepped draft. Each of its inputs is a token and the hidden state at
-// the position before it. Within the text that state is the target's. Below the root it is the
-// head's own prediction, which is how a head gets ahead of a verification.
+// A head, as a stepped draft. Each of its inputs is a token and the hidden state at the position
+// before it. Within the text that state is the target's. Below the root it is the head's own
+// prediction, which is how a head gets ahead of a verification.
 #include <algorithm>
 #include <atomic>
 #include <deque>
@@ -94,16 +94,21 @@ public:
       } else if (output == length_of(due_)) {
         guesses.emplace_back(unfinished_guess());
       } else {
-        guesses.push_back(guess_or_end_branch(kHeadKind, [&] {
-          return guess_token(request_.speculation, sampler_, kv_.logits(output),
-                             history_.with(text, path));
-        }));
+        std::optional<Guess>& guess =
+            guesses.emplace_back(guess_from(kv_.logits(output), text, path));
+        if (guess) {
+          guess->chain = rest_of_block(output, text, guess->token());
+        }
       }
     }
     return guesses;
   }
 
   Guesses review(Tokens text, int length, const Interrupt& interrupt) override {
+    if (!limits_.drafts_ahead) { // Such a head guesses only where its target stands.
+      pass_size_ = 0;
+      return {};
+    }
     const Tokens known = all_but_last(text);
     follow(known, length);
     const int count = head_.end() == length_of(known) ? head_.unbroken(length / 2) : 0;
@@ -121,6 +126,7 @@ public:
   }
 
   [[nodiscard]] bool reads_target_states() const override { return true; }
+  [[nodiscard]] int block() const override { return limits_.block; }
   [[nodiscard]] int context() const override {
     return has_cells_ ? std::numeric_limits<int>::max() : 0;
   }
@@ -133,6 +139,26 @@ private:
     Path inputs;           // see HeadInputs::with_predicted_state
     SharedState predicted; // once it has been evaluated
   };
+
+  std::optional<Guess> guess_from(std::span<const float> logits, Tokens text, Tokens path) {
+    return guess_or_end_branch(kHeadKind, [&] {
+      return guess_token(request_.speculation, sampler_, logits, history_.with(text, path));
+    });
+  }
+
+  std::vector<Guess> rest_of_block(int output, Tokens text, Token first) {
+    std::vector<Guess> chain;
+    Path path{first};
+    while (length_of(path) < std::min(limits_.block, request_.speculation.lookahead)) {
+      const std::span<const float> logits = kv_.logits_after(output, path);
+      std::optional<Guess> next = logits.empty() ? std::nullopt : guess_from(logits, text, path);
+      if (!next) {
+        break;
+      }
+      path.push_back(chain.emplace_back(std::move(*next)).token());
+    }
+    return chain;
+  }
 
   // Begins every call. With new states from the target, the predictions start afresh, so that their
   // errors do not add up from round to round.
@@ -165,7 +191,7 @@ private:
   bool reserve() { return has_cells_ = kv_.reserve(head_.text()); }
 
   [[nodiscard]] bool is_possible(Tokens text, Tokens path) const {
-    return head_.end() == length_of(text) &&
+    return head_.end() == length_of(text) && (path.empty() || limits_.block == 0) &&
            length_of(head_.text()) + length_of(path) <= limits_.context;
   }
 

@@ -69,7 +69,7 @@ bool Candidates::fits_proposal(const RankedNode& ranked, int depth) const {
 
 bool Candidates::awaits_guess(const RankedNode& ranked) const {
   const int length = length_of(tree_.text()) + length_of(ranked.path);
-  return !ranked.node->drafted && length_of(ranked.path) <= kMaxDepth &&
+  return !ranked.node->drafted && length_of(ranked.path) <= limits_.depth &&
          length < std::min(limits_.reply, limits_.draft);
 }
 

@@ -10,7 +10,8 @@ namespace ssd {
 // The longest that the text may get.
 struct LengthLimits {
   int reply;
-  int draft; // for the stepped draft to follow it
+  int draft;             // for the stepped draft to follow it
+  int depth = kMaxDepth; // It can be asked for a guess only after paths this long.
 };
 
 class Candidates {

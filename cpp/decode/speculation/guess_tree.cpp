@@ -62,6 +62,21 @@ std::vector<RankedNode> GuessTree::likeliest(int count, const Admission& admits)
 }
 
 void GuessTree::add(Tokens path, std::optional<Guess> guess, bool drafted_ahead) {
+  if (guess && !guess->chain.empty()) {
+    std::vector<Guess> chain = std::exchange(guess->chain, {});
+    chain.insert(chain.begin(), std::move(*guess));
+    Path deeper(path.begin(), path.end());
+    for (Guess& link : chain) {
+      const Token pick = link.token();
+      add_one(deeper, std::move(link), drafted_ahead);
+      deeper.push_back(pick);
+    }
+  } else {
+    add_one(path, std::move(guess), drafted_ahead);
+  }
+}
+
+void GuessTree::add_one(Tokens path, std::optional<Guess> guess, bool drafted_ahead) {
   // A second guess is ignored. Choosing between two draws would bias rejection sampling.
   if (Node* node = find(path); node != nullptr && !node->drafted) {
     node->evidence.stepped = std::move(guess);

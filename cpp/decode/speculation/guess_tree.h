@@ -56,6 +56,7 @@ public:
   void advance(Tokens outcome);
 
 private:
+  void add_one(Tokens path, std::optional<Guess> guess, bool drafted_ahead);
   void expand(Node& node, Tokens path);
 
   std::vector<Token> text_;

@@ -39,7 +39,9 @@ Speculation::Speculation(const Request& request, int end, const Vocabulary& voca
       tree(request.prompt, statistics.calibration, all_but(stepped, drafters)),
       cache(tree, request.speculation, statistics),
       candidates(tree, request.speculation, vocabulary,
-                 {.reply = end, .draft = stepped != nullptr ? stepped->context() : 0}) {}
+                 {.reply = end,
+                  .draft = stepped != nullptr ? stepped->context() : 0,
+                  .depth = block() > 0 ? 0 : kMaxDepth}) {}
 
 bool Speculation::can_draft() const {
   return stepped != nullptr && failure.empty() && length_of(tree.text()) < stepped->context();

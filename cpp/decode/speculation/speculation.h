@@ -26,6 +26,7 @@ struct Speculation {
               const Interrupt& is_cancelled);
 
   [[nodiscard]] bool can_draft() const;
+  [[nodiscard]] int block() const { return stepped != nullptr ? stepped->block() : 0; }
   [[nodiscard]] int backlog() const { return length_of(tree.text()) - tokens_read; }
   [[nodiscard]] bool far_behind() const { return backlog() > kMaxLookahead + 2; }
   [[nodiscard]] Backlog backlog_and_rest() const {

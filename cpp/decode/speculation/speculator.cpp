@@ -44,7 +44,8 @@ RoundSettings Speculator::next_round(Speculations replies, Tuner& tuner) {
                        {.usable = readiest.can_draft(),
                         .backlog = readiest.backlog_and_rest(),
                         .acceptance = statistics_.calibration.optimistic_acceptance(),
-                        .hit_rate = statistics_.hit_rate.value()});
+                        .hit_rate = statistics_.hit_rate.value(),
+                        .tokens_per_step = std::max(1, readiest.block())});
   for (Speculation* reply : replies) {
     const bool is_worth_it = reply == &readiest || mode_of(reply) != Mode::Auto ||
                              round.layout.overlapped ||
@@ -84,7 +85,9 @@ Speculator::Proposals Speculator::propose_sd(Lock& lock, Drafting drafting) {
   if (drafting == Drafting::On) {
     const Proposals so_far = planner_.proposals();
     for (std::size_t index = 0; Speculation* reply : planner_.replies()) {
-      const Wait wait = so_far[index++].size() == 1 ? Wait::AtLeastOneStep : Wait::IfItPays;
+      // The planner prices a step by its first guess, which would undervalue a block.
+      const bool needs_a_step = so_far[index++].size() == 1 || reply->block() > 0;
+      const Wait wait = needs_a_step ? Wait::AtLeastOneStep : Wait::IfItPays;
       reply->wait = reply->drafts ? wait : Wait::No;
     }
     runner_.draft_proposals(lock);

@@ -196,7 +196,8 @@ Tuner::Choice Tuner::predict(const Layout& layout, bool drafts, const DraftState
   for (int length = 1; length <= std::min(kLongestForecast, CostCurve::kSizes / replies_ - 1);
        ++length) {
     tokens += std::pow(draft.acceptance.rate, length);
-    consider(tokens, verifying_seconds(costs.target, (length + 1) * replies_), length);
+    const int steps = (length + draft.tokens_per_step - 1) / draft.tokens_per_step;
+    consider(tokens, verifying_seconds(costs.target, (length + 1) * replies_), steps);
   }
   return best;
 }

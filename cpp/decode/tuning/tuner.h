@@ -35,6 +35,7 @@ struct DraftState {
   Backlog backlog;
   AcceptanceEstimate acceptance;
   double hit_rate;
+  int tokens_per_step = 1;
 };
 
 class Tuner {

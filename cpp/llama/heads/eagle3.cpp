@@ -10,10 +10,9 @@ namespace {
 
 class Eagle3 final : public HeadModel {
 public:
-  Eagle3(const ContextParts& parts, const ContextPlan& plan, const LlamaModel& target,
-         const Taps& taps)
-      : HeadModel(parts, plan, target, taps),
-        zeros_(taps.size() * llama_model_n_embd(target.weights().handle())) {
+  Eagle3(const ContextParts& parts, const ContextPlan& plan, const LlamaModel& target)
+      : HeadModel(parts, plan, target),
+        zeros_(taps_to_read().size() * llama_model_n_embd(target.weights().handle())) {
     llama_set_embeddings_nextn(&context()->handle(), true, true);
   }
 
@@ -61,12 +60,11 @@ private:
   llama_batch_ext_ptr encoded_{llama_batch_ext_init(&context()->handle())};
 };
 
-std::unique_ptr<LlamaModel> make_eagle3(const ContextParts& parts, const LlamaModel& target,
-                                        const Taps& taps) {
+std::unique_ptr<LlamaModel> make_eagle3(const ContextParts& parts, const LlamaModel& target) {
   ContextPlan plan = plan_context(parts, Head::FromSecondToken);
   plan.params.n_outputs_max = plan.params.n_batch;
   plan.style.set_state = llama_batch_ext_set_embd_token;
-  return std::make_unique<Eagle3>(parts, plan, target, taps);
+  return std::make_unique<Eagle3>(parts, plan, target);
 }
 
 } // namespace

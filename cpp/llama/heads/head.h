@@ -1,5 +1,5 @@
-// A head is a draft of one layer that reads its target's hidden states. It has a context of its
-// own, on its own weights or on the target's.
+// A head is a small draft that reads its target's hidden states. It has a context of its own, on
+// its own weights or on the target's.
 #pragma once
 
 #include <memory>
@@ -12,8 +12,7 @@ namespace ssd::llama {
 
 class HeadModel : public LlamaModel {
 public:
-  HeadModel(const ContextParts& parts, const ContextPlan& plan, const LlamaModel& target, Taps taps)
-      : LlamaModel(parts, plan, target.context()), taps_(std::move(taps)) {}
+  HeadModel(const ContextParts& parts, const ContextPlan& plan, const LlamaModel& target);
 
   [[nodiscard]] SharedState state(int index) const override {
     return predicted_state(context()->handle(), index);
@@ -33,12 +32,18 @@ struct HeadKind {
   // If so, it is a further layer of a model of its own architecture, and may be in that file.
   bool extends_its_target;
   std::string target_width_key; // This setting of the header must equal the target's hidden size.
-  std::unique_ptr<LlamaModel> (*make)(const ContextParts& parts, const LlamaModel& target,
-                                      const Taps& taps);
+  std::unique_ptr<LlamaModel> (*make)(const ContextParts& parts, const LlamaModel& target);
+  // If this is set, the head attends to the KV cache of a target of this architecture.
+  std::string reads_cache_of = {}; // NOLINT(readability-redundant-member-init): GCC would warn
 };
 
+HeadKind assistant_head();
+HeadKind dflash_head();
 HeadKind eagle3_head();
 HeadKind mtp_head();
-inline std::vector<HeadKind> head_kinds() { return {eagle3_head(), mtp_head()}; }
+std::vector<HeadKind> head_kinds();
+
+// Makes the kind of head that the weights are. Throws std::runtime_error.
+std::unique_ptr<LlamaModel> make_head_model(const ContextParts& parts, const LlamaModel& target);
 
 } // namespace ssd::llama

@@ -11,6 +11,9 @@ namespace {
 constexpr std::array<std::string_view, 8> kPlannedFamilies{
     "granitehybrid", "lfm2", "lfm2moe", "mamba2", "nemotron_h", "qwen3next", "qwen35", "qwen35moe"};
 
+// They serve a retry and an edit of the last turn.
+constexpr int kCheckpoints = 2;
+
 } // namespace
 
 bool can_plan_passes(const Weights& weights) {
@@ -20,7 +23,7 @@ bool can_plan_passes(const Weights& weights) {
 }
 
 HybridModel::HybridModel(const ContextParts& parts)
-    : LlamaModel(parts), layers_(context()->recurrent_layers()),
+    : LlamaModel(parts, plan_context(parts)), layers_(context()->recurrent_layers()),
       cells_(limits().sequences + limits().prefix_cache_sequences(),
              static_cast<int>(llama_n_ctx(&context()->handle()))) {}
 
@@ -46,13 +49,17 @@ std::vector<int> HybridModel::cached_lengths() const {
   return lengths;
 }
 
+int HybridModel::checkpoints() const { return kCheckpoints + limits().prefix_cache_sequences(); }
+
+// A prefill writes its new state before an old one is evicted.
+int HybridModel::copies_of_state() const { return limits().replies + checkpoints() + 1; }
+
 bool HybridModel::process(std::span<const Input> batch, const Interrupt& interrupt) {
   if (!context()->has_active_kernels()) {
     return run_as_one_text(batch, interrupt);
   }
   if (!states_) {
-    states_.emplace(cells_, layers_.floats(), limits().replies,
-                    kCheckpoints + limits().prefix_cache_sequences());
+    states_.emplace(cells_, layers_.floats(), limits().replies, checkpoints());
   }
   // Catching up for one input may evict the state of another, but never one that it has rebuilt.
   const auto is_behind = [&](const Input& input) {

@@ -12,9 +12,6 @@
 
 namespace ssd::llama {
 
-// It keeps this many earlier states, and one more for each sequence of the prefix cache.
-inline constexpr int kCheckpoints = 8;
-
 // Returns whether nothing in the model's graph depends on a token's place but what a plan supplies.
 bool can_plan_passes(const Weights& weights);
 
@@ -27,11 +24,13 @@ public:
   void fork(int from, int to, int begin, int end) override { cells_.fork(from, to, begin, end); }
   [[nodiscard]] int resumable(int sequence, int length) const override;
   [[nodiscard]] std::vector<int> cached_lengths() const override;
+  [[nodiscard]] int copies_of_state() const override;
 
 protected:
   bool process(std::span<const Input> batch, const Interrupt& interrupt) override;
 
 private:
+  [[nodiscard]] int checkpoints() const;
   bool catch_up(const Input& next, const Interrupt& interrupt);
   bool run(std::span<const Input> inputs, std::span<const int> cells, const Interrupt& interrupt);
   void plan_attention(std::span<const Input> inputs, std::span<const int> cells);

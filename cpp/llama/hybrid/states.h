@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "kernels/recurrence.h"
-#include "llama/hybrid/cells.h"
+#include "llama/cells.h"
 
 namespace ssd::llama {
 

@@ -18,6 +18,7 @@ namespace {
 // The target reads all but the last token of `text`, and the head guesses `length` more.
 Path chain_of(llama::LlamaModel& target, llama::LlamaModel& head, Tokens text, int length) {
   Request request;
+  request.speculation.lookahead = length;
   request.prompt.assign(text.begin(), text.end());
   const std::unique_ptr<Draft> draft = make_head(head);
   const std::unique_ptr<Drafter> drafter =
@@ -35,7 +36,11 @@ Path chain_of(llama::LlamaModel& target, llama::LlamaModel& head, Tokens text, i
   while (length_of(chain) < length) {
     const std::optional<Guess> guess = drafter->guess(text, std::array{chain}, kNever).at(0);
     chain.push_back(guess ? guess->token() : -1);
+    for (const Guess& next : guess ? guess->chain : std::vector<Guess>()) {
+      chain.push_back(next.token());
+    }
   }
+  chain.resize(length);
   return chain;
 }
 
@@ -71,7 +76,7 @@ TEST_CASE("a head drafts what llama-server drafts with the same files") {
       compared += length_of(expected);
     }
   }
-  REQUIRE(compared > 100);
+  REQUIRE(compared > 220);
 }
 
 } // namespace

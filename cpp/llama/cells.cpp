@@ -1,11 +1,9 @@
-#include "llama/hybrid/cells.h"
+#include "llama/cells.h"
 
 #include <bit>
 #include <stdexcept>
 
 namespace ssd::llama {
-
-int first_sequence(const Input& input) { return std::countr_zero(input.sequences.to_ullong()); }
 
 int Cells::append(const Input& input) {
   const auto last_of = [&](int sequence) {

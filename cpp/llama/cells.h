@@ -50,6 +50,4 @@ private:
   int capacity_;
 };
 
-int first_sequence(const Input& input);
-
 } // namespace ssd::llama

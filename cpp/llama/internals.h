@@ -1,0 +1,31 @@
+// The few parts of llama.cpp that we need and its installed headers do not declare. They are
+// written against the pinned version, and tests/cpp/llama/test_internals.cpp checks each one.
+#pragma once
+
+#include <llama.h>
+
+#include <cstddef>
+#include <vector>
+
+namespace ssd::llama {
+
+// Returns the cache of the sliding-window layers alone. It is null for another kind of memory, and
+// on Windows, where llama.cpp does not export the way to it.
+llama_memory_t window_cache_of(llama_memory_t memory);
+
+// A unified cache takes any sequence id, but a batch refuses those from n_seq_max on. This lifts
+// that limit, so that n_seq_max can be chosen for the size that it gives the windows' cache.
+void allow_sequences(llama_batch_ext& batch, const llama_context& context, int count);
+
+struct BufferSizes {
+  std::size_t weights = 0;
+  std::size_t cache = 0;
+  std::size_t compute = 0;
+};
+
+// The sizes are summed over the devices. Without allocated weights they are what would be needed.
+BufferSizes buffer_sizes(const llama_context& context);
+// Returns the nodes of a pass with one output, without running it. They last until the next pass.
+std::vector<const ggml_tensor*> graph_of(llama_context& context, int tokens);
+
+} // namespace ssd::llama
