@@ -20,6 +20,7 @@ constexpr int kPipelinedBatches = 4; // Several GPUs overlap only on the batches
 constexpr int kSnapshots = 7;
 // Short windows are cheap, so their layers get about this many cells, and more checkpoints.
 constexpr int kAmpleWindowCells = 4096;
+constexpr int kCellUnit = 256; // llama.cpp rounds the size of a cache up to a multiple of this.
 
 int longest_pass(const ContextParts& parts, Head head) {
   const Weights& weights = *parts.weights;
@@ -67,7 +68,7 @@ void shorten_windows(ContextPlan& plan, const Weights& weights) {
   const int needed = limits.replies * (window + kWindowMargin + kMaxSequences) + limits.batch;
   const int windows = std::max((needed + spare - batch + window - 1) / window,
                                std::min(style.ids(), kAmpleWindowCells / window));
-  const int cells = windows * window + batch;
+  const int cells = GGML_PAD(windows * window + batch, kCellUnit);
   if (windows <= style.ids() && cells < static_cast<int>(params.n_ctx) &&
       has_window_cache(*weights.handle())) {
     plan.params.n_seq_max = windows;

@@ -14,7 +14,7 @@ class DryRun {
 public:
   // `kernels` may be null. If the model is `offloaded`, it is sized as for a device, though none is
   // opened. With a `target` it is a head, as in load_model. Throws std::runtime_error.
-  DryRun(const Header& header, const ContextSettings& context, const kernels::KernelSet* kernels,
+  DryRun(const Header& header, ContextSettings context, const kernels::KernelSet* kernels,
          bool offloaded, const DryRun* target);
 
   // These are the bytes of each layer's keys, values and recurrent states.
@@ -25,7 +25,7 @@ public:
 private:
   std::unique_ptr<LlamaModel> model_;
   std::vector<std::size_t> caches_;
-  std::size_t scratch_;
+  std::size_t scratch_ = 0;
 };
 
 } // namespace ssd::llama

@@ -1,5 +1,5 @@
 // The few parts of llama.cpp that we need and its installed headers do not declare. They are
-// written against the pinned version, and tests/cpp/llama/test_internals.cpp checks each one.
+// written against the pinned version.
 #pragma once
 
 #include <llama.h>

@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "decode/cache/kv_tree.h"
+#include "llama/aborts.h"
 #include "llama/coverage.h"
 #include "llama/heads/head.h"
 #include "llama/hybrid/hybrid_model.h"
@@ -28,8 +29,19 @@ void show_graph(LlamaModel& model) {
   kv.keep({});
 }
 
+// A head may be found with no flag, so one that llama.cpp would abort on must only fail to load.
+// On one thread, an assertion may throw within a pass.
+void try_head(LlamaModel& head, int threads) {
+  const AssertionsThrow assertions;
+  head.set_threads({.count = 1});
+  show_graph(head);
+  head.set_threads({.count = threads});
+}
+
 bool activate_and_check(LlamaModel& model) {
-  show_graph(model);
+  if (model.limits().head == Head::None) { // The hook has seen a head's graph in its trial.
+    show_graph(model);
+  }
   if (!model.context()->activate_kernels()) {
     return false;
   }
@@ -120,7 +132,11 @@ Loaded load_model(const WeightsSettings& weights, const ContextSettings& context
     const std::shared_ptr<Weights> own =
         is_shared ? target->context()->weights()
                   : std::make_shared<Weights>(weights, used != nullptr, progress);
-    return make_model(own, context, used, may_plan, target);
+    std::unique_ptr<LlamaModel> model = make_model(own, context, used, may_plan, target);
+    if (target != nullptr) {
+      try_head(*model, context.threads);
+    }
+    return model;
   };
   Loaded loaded = load_on_best_kernels(weights.path, kernels, make);
   // If some of a target's layers are on the CPU, a cold GPU adds little to the time of a pass.

@@ -34,7 +34,7 @@ public:
   [[nodiscard]] const LlamaVocabulary& vocabulary() const { return weights().vocabulary(); }
   [[nodiscard]] virtual std::vector<int> cached_lengths() const { return cache_.lengths(); }
   // It may come to hold this many times the recurrent states that llama.cpp has allocated.
-  [[nodiscard]] virtual int copies_of_state() const { return 1; }
+  [[nodiscard]] virtual int copies_of_state(std::size_t /*bytes*/) const { return 1; }
 
 protected:
   // Runs the pass, and returns false after an interrupt.

@@ -120,7 +120,8 @@ class Header:
         if self.head:
             return f"{self.head_title}, {_HEAD}"
         causal = self.native.values(f"{self.architecture}.attention.causal")
-        if causal == [False] or self.number("pooling_type") > 0:
+        # llama.cpp's own writer saves "unspecified" as an unsigned -1.
+        if causal == [False] or 0 < self.number("pooling_type") < 2**31:
             return "an embedding model or another encoder, which cannot write text token by token"
         return None
 

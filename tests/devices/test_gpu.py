@@ -7,7 +7,6 @@ from gguf import GGMLQuantizationType as Type
 
 from ssd_local import Engine
 from ssd_local._devices.hardware import local_gpus
-from ssd_local._models.header import MTP_FAMILIES
 
 from support import command, heads, tiny
 from support.families import FAMILIES, FORKING, VARIANTS
@@ -59,14 +58,9 @@ def test_each_way_to_save_the_gpus_memory(tmp_path, gpu, options):
     check_each_mode(*pair, **{"device": gpu, "draft_device": gpu, **options})
 
 
-@pytest.mark.parametrize("kind", [*MTP_FAMILIES, "eagle"])
+@pytest.mark.parametrize("kind", [*heads.MTP_FAMILIES, "eagle", "assistant", "dspark"])
 def test_a_head_is_accepted_and_changes_nothing(tmp_path, gpu, kind):
-    target, head = tmp_path / "target.gguf", None
-    if kind == "eagle":
-        tiny.write_model(target, layers=3, embedding_gain=heads.LOUD_GAIN)
-        head = heads.write_eagle(tmp_path / "head.gguf", made_to_agree=True)
-    else:
-        heads.write_mtp(target, kind, made_to_agree=True)
+    target, head = heads.write_agreeing_pair(tmp_path, kind)
     check_each_mode(target, head, device=gpu, lookup=False)
     with Engine(target, head, device=gpu, lookup=False, mode="sd") as engine:
         assert engine.generate("Hi", seed=1, max_tokens=100).stats.accepted_tokens > 25

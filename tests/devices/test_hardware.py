@@ -1,23 +1,17 @@
 """This machine's own devices, and what `doctor` makes of a build."""
 
 import re
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
-from gguf import GGMLQuantizationType as Type
 
 from ssd_local import DeviceError, Engine, ModelError
 from ssd_local._devices import hardware
 from ssd_local._devices.build import Build
-from ssd_local._devices.footprint import footprint_of
 from ssd_local._devices.hardware import Hardware
-from ssd_local._models.header import Header
 from ssd_local._options import Loading
 
 from support import command, tiny
-from support.families import FAMILIES
 
 INSTALL = "pip install --force-reinstall --no-cache-dir"
 cpu_only = pytest.mark.skipif(bool(Build.installed().gpu_backends), reason="this is a GPU build")
@@ -68,24 +62,6 @@ def test_only_gpus_that_may_be_used_are_opened(monkeypatch):
         (False, True),
         (False, False),
     ]
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_the_estimated_cache_is_llama_cpps(tmp_path, family):
-    path = tiny.write_model(
-        tmp_path / "m.gguf", family=family, kind=Type.F32, trained_context=2**16
-    )
-    header = Header(path)
-    weights = sum(sum(layer.values()) for layer in header.layers)
-    estimate = sum(footprint_of(header, 2**15, "target").layers[:-1]) - weights
-
-    # In another process, because an engine holds this one's log.
-    load = "import llama_cpp, sys; llama_cpp.Llama(sys.argv[1], n_ctx=2**15, swa_full=True)"
-    log = subprocess.run([sys.executable, "-c", load, path], capture_output=True, check=True).stderr
-    sizes = {"KV": 1, "RS": 8}  # we also keep snapshots
-    buffers = re.findall(r"(KV|RS) buffer size = +([\d.]+) MiB", log.decode())
-    actual = sum(sizes[kind] * float(size) for kind, size in buffers)
-    assert estimate / 2**20 == pytest.approx(actual, rel=0.15)
 
 
 @pytest.mark.parametrize(

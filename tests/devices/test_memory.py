@@ -2,6 +2,9 @@
 
 import logging
 import os
+import re
+import subprocess
+import sys
 
 import llama_cpp
 import numpy as np
@@ -10,14 +13,14 @@ from gguf import GGMLQuantizationType as Type
 
 from ssd_local import Engine, ModelError
 from ssd_local._devices import hardware
-from ssd_local._devices.footprint import footprint_of, most_states
+from ssd_local._devices.footprint import dry_run, footprint_of
 from ssd_local._devices.hardware import Hardware
 from ssd_local._models.header import Header
 from ssd_local._native import core
 from ssd_local._options import DeviceRequest
 
 from support import tiny
-from support.families import FAMILIES, VARIANTS
+from support.families import FAMILIES, VARIANTS, WIDTH, Layer
 from support.reference import (
     GREEDY,
     ROUNDING,
@@ -33,6 +36,73 @@ TOKENS = [*np.random.RandomState(0).bytes(150)]
 THEIR_Q8 = {**dict.fromkeys(["type_k", "type_v"], llama_cpp.GGML_TYPE_Q8_0), "flash_attn": True}
 # llama.cpp rotates heads of 64 values before it rounds them.
 WIDE_HEADS = {"llama.attention.head_count": 2, "llama.attention.head_count_kv": 1}
+
+
+def estimate(path, tokens, our_kernels=True, **settings):
+    header = Header(path)
+    run = dry_run(header, core.ContextSettings(tokens, **settings), our_kernels)
+    assert run is not None
+    return footprint_of(header, run)
+
+
+def caches_of_llama_cpp(path, **options):
+    """Returns the bytes of keys and values, and of states, that llama-cpp-python allocates."""
+    # It runs in another process, because an engine holds this one's log.
+    load = f"import llama_cpp, sys; llama_cpp.Llama(sys.argv[1], flash_attn=True, **{options})"
+    log = subprocess.run([sys.executable, "-c", load, path], capture_output=True, check=True).stderr
+    buffers = re.findall(r"(KV|RS) buffer size = +([\d.]+) MiB", log.decode())
+    return [
+        sum(2**20 * float(size) for own, size in buffers if own == kind) for kind in ("KV", "RS")
+    ]
+
+
+@pytest.mark.parametrize("family", ["llama", "deepseek2", "qwen35", "jamba", "mamba", "gemma4"])
+def test_the_estimated_cache_is_what_llama_cpp_allocates(tmp_path, family):
+    path = tiny.write_model(tmp_path / "m.gguf", family=family, trained_context=2**16)
+    cells, state = caches_of_llama_cpp(path, n_ctx=2**15, swa_full=False)
+    states = 8 if family == "qwen35" else 1  # On llama.cpp's kernels, it has seven snapshots.
+    caches = estimate(path, 2**15, our_kernels=False).caches
+    assert sum(caches) == pytest.approx(cells + states * state, rel=0.05, abs=2**13)
+    if family == "jamba":
+        assert caches[0] < 2**16 < caches[1]
+
+
+def test_gemma_4_31b_needs_a_cache_close_to_llama_servers(tmp_path):
+    """The file has that model's layers of attention, and tiny ones around them."""
+    slides = [layer % 6 != 5 for layer in range(60)]
+    settings = {
+        "block_count": 60,
+        "embedding_length_per_layer_input": 0,
+        "attention.head_count": 16,
+        "attention.head_count_kv": [16 if each else 4 for each in slides],
+        "attention.sliding_window": 1024,
+        "attention.sliding_window_pattern": slides,
+    }
+    for name in ("attention.key_length", "attention.value_length", "rope.dimension_count"):
+        settings |= {name: 512, f"{name}_swa": 256}
+
+    def add_layers(put):
+        put("rope_freqs.weight", (256,), None)
+        for index, head in enumerate(256 if each else 512 for each in slides):
+            layer, keys = Layer(index, put), head * settings["attention.head_count_kv"][index]
+            layer.norms(WIDTH, "attn", "ffn", "post_attention", "post_ffw")
+            layer.norms(head, "attn_q", "attn_k")
+            layer.feed_forward()
+            shapes = {"q": (16 * head, WIDTH), "k": (keys, WIDTH), "output": (WIDTH, 16 * head)}
+            for name, shape in shapes.items():
+                layer.add(f"attn_{name}.weight", *shape, gain=np.zeros(1))
+
+    path = tiny.write_model(
+        tmp_path / "m.gguf",
+        family="gemma4",
+        layers=0,
+        trained_context=2**18,
+        add_tensors=add_layers,
+        header={f"gemma4.{name}": value for name, value in settings.items()},
+    )
+    serving = estimate(path, 2**15, replies=4, prefix_cache=8192)
+    assert 6 < sum(serving.caches) / 2**30 < 7.6  # llama-server takes 6.
+    assert sum(estimate(path, 2**15).caches) / 2**30 < 6.1
 
 
 def reply_is_right(engine, target, rounding=ROUNDING, modes=("ar", "sd", "ssd")):
@@ -76,7 +146,7 @@ def test_widened_weights_are_counted_and_given_up_where_they_would_not_fit(tmp_p
     path = tiny.write_model(tmp_path / "m.gguf", family="mamba2", kinds=kinds)
     growth = Header(path).growth_when_packed()
     assert growth == 128 * (2 + 4 + 128 - 98)  # Each row is one group, now of four bits a weight.
-    footprint = footprint_of(Header(path), 256, "target", states=most_states(1, 0))
+    footprint = estimate(path, 256)
     needed = sum(footprint.layers) + footprint.scratch
     for spare, is_ours in ((growth, True), (growth - 1, False)):
         monkeypatch.setattr(hardware, "free_ram", lambda _, free=needed + spare: free)
@@ -85,11 +155,8 @@ def test_widened_weights_are_counted_and_given_up_where_they_would_not_fit(tmp_p
 
 
 def test_an_8_bit_cache_is_counted_at_its_size_and_refused_for_small_heads(tiny_target, tmp_path):
-    half, byte = (
-        sum(footprint_of(Header(tiny_target), 512, "target", 0, kind).caches)
-        for kind in ("f16", "q8_0")
-    )
-    assert byte / half == 34 / 64
+    half, byte = (sum(estimate(tiny_target, 512, q8_cache=is_q8).caches) for is_q8 in (False, True))
+    assert byte / half == pytest.approx(34 / 64)
     small = {"llama.attention.head_count": 8, "llama.attention.head_count_kv": 4}
     with pytest.raises(ModelError, match=r"block size 32.*Leave out cache_type"):
         Engine(tiny.write_model(tmp_path / "m.gguf", header=small), cache_type="q8_0")
@@ -105,7 +172,7 @@ def test_an_8_bit_cache_works_on_a_device(tmp_path, tiny_draft):
 @pytest.mark.parametrize("family", ["qwen3moe", "granitemoe", "gpt-oss"])
 def test_experts_that_stay_in_ram_are_not_sent_and_run_on_our_kernels(tmp_path, family):
     path = tiny.write_model(tmp_path / "m.gguf", family=family, kind=Type.F32, layers=4)
-    experts = footprint_of(Header(path), 512, "target").experts
+    experts = estimate(path, 512).experts
     sent = {}
     with running_worker() as worker:
         for kept in (1, 4):
@@ -138,7 +205,7 @@ def test_an_engine_keeps_experts_in_ram(tmp_path, tiny_draft, caplog):
 
 def test_a_model_larger_than_the_ram_runs_only_on_request(tmp_path, monkeypatch):
     path = tiny.write_model(tmp_path / "m.gguf", kind=Type.F32)
-    needs = footprint_of(Header(path), 4096, "target")
+    needs = estimate(path, 4096)
     room = needs.scratch + sum(needs.caches)
     monkeypatch.setattr("ssd_local._devices.hardware.free_ram", lambda _: room)
     with pytest.raises(ModelError, match="--from-disk on"):

@@ -65,11 +65,22 @@ def test_a_new_turn_a_retry_and_stripped_thinking_repeat_nothing(tmp_path, famil
         def reused(prompt):
             return engine.generate(prompt, max_tokens=50).stats.cached_prompt_tokens
 
+        reused(history + opening)
+        assert reused(history + opening) == len(history + opening) - 1
+        assert reused([*history, *b"The answer."]) == len(history)
         first = history + opening + engine.generate(history + opening, max_tokens=50).tokens
         assert reused([*first, *b"And then? " * 3]) >= len(first) - 1
         assert reused([*first, *b"Or rather, why? " * 3]) >= len(first) - 12
-        assert reused(history + opening) == len(history + opening) - 1
-        assert reused([*history, *b"The answer."]) == len(history)
+
+
+def test_an_edit_of_a_long_last_turn_keeps_the_history(tmp_path):
+    target, _ = pair(tmp_path, "qwen35")
+    history = [*Random(0).randbytes(100)]
+    with Engine(target) as engine:
+        history += engine.generate(history, max_tokens=20).tokens
+        engine.generate([*history, *Random(1).randbytes(850)], max_tokens=20)
+        stats = engine.generate([*history, *b"Shorter."], max_tokens=1).stats
+    assert stats.cached_prompt_tokens >= len(history) - 12
 
 
 def test_several_conversations_stay_cached(tmp_path):

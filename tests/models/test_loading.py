@@ -72,7 +72,7 @@ def test_padding_may_differ_either_way(tiny_target, tmp_path, caplog, mode):
 @pytest.mark.parametrize(
     ("architecture", "details", "message"),
     [
-        ("gemma4-assistant", {}, "an MTP head"),
+        ("gemma4-assistant", {}, "a Gemma 4 assistant head"),
         ("dflash", {}, "a DFlash head"),
         ("clip", {"general__type": "mmproj"}, "an mmproj file"),
         ("llama", {"general__type": "adapter", "adapter__type": "lora"}, "a LoRA adapter"),
@@ -84,7 +84,5 @@ def test_padding_may_differ_either_way(tiny_target, tmp_path, caplog, mode):
 def test_a_file_of_another_kind_is_explained(tiny_target, tmp_path, architecture, details, message):
     other = tiny.write_header(tmp_path / "other.gguf", architecture, **details)
     for model, draft in ((other, None), (tiny_target, other)):
-        with pytest.raises(
-            ModelError, match=f"other.gguf is {message}.*Name a whole language model"
-        ):
+        with pytest.raises(ModelError, match=f"other.gguf is {message}.*a whole (language )?model"):
             Engine(model, draft=draft)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import checkpoints, command, tiny
+from support import checkpoints, command, heads, tiny
 from support.command import fail, succeed
 
 
@@ -17,6 +17,23 @@ def contents(folder):
 @pytest.fixture
 def pull(hub):
     return lambda name: Path(succeed("pull", name, env=hub.env).strip())
+
+
+def test_a_head_comes_with_its_model_and_goes_with_the_last_file_of_that(hub, pull, tmp_path):
+    (folder := tmp_path / "repository").mkdir()
+    for noise, kind in enumerate(["Q4_K_M", "Q8_0"]):
+        tiny.write_model(folder / f"tiny-{kind}.gguf", layers=3, noise=noise)
+    for noise, name in enumerate(["eagle3-tiny-F16", "eagle3-tiny-Q8_0", "eagle3-other-Q8_0"]):
+        heads.write_eagle(folder / f"{name}.gguf", noise=noise)
+    hub.publish("acme/tiny", folder)
+    model = pull("acme/tiny")
+    pull("acme/tiny:Q8_0")
+    assert hub.downloads() == ["tiny-Q4_K_M.gguf", "eagle3-tiny-Q8_0.gguf", "tiny-Q8_0.gguf"]
+    succeed("run", "Hi", "-m", "acme/tiny", "-n", 3, "--mode", "ssd", env=hub.env)
+
+    for name, is_left in (("acme/tiny", True), ("acme/tiny:Q8_0", False)):
+        succeed("rm", name, env=hub.env)
+        assert model.with_name("eagle3-tiny-Q8_0.gguf").exists() == is_left
 
 
 def test_only_our_own_downloads_go(hub, pull, tmp_path):

@@ -15,6 +15,7 @@ MTP_FAMILIES = ["qwen35", "qwen35moe", "qwen3next", "glm4moe", "deepseek2", "mim
 DFLASH_VARIANTS = ["dflash", "dflash2", "dspark", "dspark_in_place", "lilicorr"]
 BLOCK, CANDIDATES, RANK = 4, 8, 32
 VOCABULARY = tiny.TURN + 1
+_ADDED = ["lilicorr.slot_embedding.weight", "lilicorr.rank_embedding.weight"]
 _FIRST_HALF = np.eye(WIDTH, 2 * WIDTH)  # the token's; the second is the hidden state's
 _LOUD = LOUD_GAIN / np.sqrt(WIDTH)
 
@@ -96,7 +97,11 @@ def write_assistant(path, *, made_to_agree=False, **details):
         put("token_embd.weight", (VOCABULARY, width), agreeing if made_to_agree else 3)
         put("output_norm.weight", (width,), None)
         passing_on = np.eye(width, 2 * WIDTH) * (np.arange(2 * WIDTH) < WIDTH)
-        put("nextn.pre_projection.weight", (width, 2 * WIDTH), passing_on if made_to_agree else 1)
+        put(
+            "nextn.pre_projection.weight",
+            (width, 2 * WIDTH),
+            3 * passing_on if made_to_agree else 1,
+        )
         put("nextn.post_projection.weight", (WIDTH, width), 1)
         put("rope_freqs.weight", (HEAD // 2,), None)
         for layer in (Layer(index, put) for index in range(LAYERS)):
@@ -127,9 +132,8 @@ def write_assistant(path, *, made_to_agree=False, **details):
     )
 
 
-def write_dflash(path, variant="dflash", *, borrows=True, **details):
-    """For a target of three layers. A `dspark` head that `borrows` from a target with `LOUD_GAIN`
-    agrees with it at the first position of a block."""
+def write_dflash(path, variant="dflash", *, made_to_agree=False, **details):
+    """For a target of three layers. A `dspark` head agrees through its bias from token to token."""
 
     def add_head(put):
         put("fc.weight", (WIDTH, 2 * WIDTH), 1)
@@ -146,6 +150,12 @@ def write_dflash(path, variant="dflash", *, borrows=True, **details):
             put("selector_predecessor.weight", (VOCABULARY, RANK), 4)
             put("selector_successor.weight", (VOCABULARY, RANK), 4)
             put("selector_hidden.weight", (RANK, WIDTH), 1)
+        elif made_to_agree:
+            shape = (VOCABULARY, WIDTH)
+            put(
+                "markov_w1.weight", shape, tiny.random_tensor("token_embd.weight", shape, LOUD_GAIN)
+            )
+            put("markov_w2.weight", shape, tiny.random_tensor("output.weight", shape, 3 / _LOUD))
         elif variant.startswith("dspark"):
             put("markov_w1.weight", (VOCABULARY, RANK), 3)
             put("markov_w2.weight", (VOCABULARY, RANK), 1)
@@ -186,7 +196,9 @@ def write_dflash(path, variant="dflash", *, borrows=True, **details):
         family="dflash",
         layers=0,
         add_tensors=add_head,
-        left_out=["token_embd.weight", "output.weight"] * borrows,
+        left_out=["token_embd.weight", "output.weight"],
+        kinds=dict.fromkeys(_ADDED, tiny.Type.F32) | details.pop("kinds", {}),
+        norm=0.01 if made_to_agree else 1.0,
         header=header | own.get(variant, {}) | details.pop("header", {}),
         **details,
     )
@@ -215,6 +227,26 @@ def _add_scorer(put):
     put("lilicorr.slot_embedding.weight", (BLOCK - 1, WIDTH), 1)
     put("lilicorr.rank_embedding.weight", (CANDIDATES, WIDTH), 1)
     put("lilicorr.attention_bias.bias", (2, *[(BLOCK - 1) * CANDIDATES] * 2), 1)
+
+
+def write_agreeing_pair(folder, kind):
+    """A target, and a head that often agrees with it; None for one in the target's file. Of the
+    DFlash variants, only `dspark` agrees."""
+    target, head = folder / "target.gguf", folder / "head.gguf"
+    if kind in MTP_FAMILIES:
+        return write_mtp(target, kind, made_to_agree=True), None
+    family, layers = {"mtp_alone": ("qwen35", 2), "assistant": ("gemma4", 2)}.get(
+        kind, ("llama", 3)
+    )
+    tiny.write_model(target, family=family, layers=layers, embedding_gain=LOUD_GAIN)
+    if kind == "mtp_alone":
+        return target, write_mtp(head, alone=True, made_to_agree=True)
+    if kind == "assistant":
+        return target, write_assistant(head, made_to_agree=True)
+    if kind in DFLASH_VARIANTS:
+        return target, write_dflash(head, kind, made_to_agree=kind == "dspark")
+    ids = range(255, 9, -1) if kind == "eagle_with_ids" else None
+    return target, write_eagle(head, ids=ids, borrows=kind == "eagle_borrowing", made_to_agree=True)
 
 
 def write_random_pairs(folder):

@@ -111,7 +111,7 @@ def write_model(
         put("output.weight", (len(tokens), WIDTH), 3)
     if "output_norm.weight" not in left_out:
         put("token_embd_norm.weight" if "lfm2" in family else "output_norm.weight", (WIDTH,), None)
-    if family == "gemma4":
+    if family == "gemma4" and layers:
         put("per_layer_token_embd.weight", (len(tokens), HEAD * layers), 1)
         put("per_layer_model_proj.weight", (HEAD * layers, WIDTH), 1)
         put("per_layer_proj_norm.weight", (HEAD,), None)

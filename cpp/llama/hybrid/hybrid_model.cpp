@@ -11,8 +11,11 @@ namespace {
 constexpr std::array<std::string_view, 8> kPlannedFamilies{
     "granitehybrid", "lfm2", "lfm2moe", "mamba2", "nemotron_h", "qwen3next", "qwen35", "qwen35moe"};
 
-// They serve a retry and an edit of the last turn.
-constexpr int kCheckpoints = 2;
+// The fewest serve a retry, an edit of the last turn, and one further back. There are more if they
+// take no more than this share of the weights' memory.
+constexpr int kFewestCheckpoints = 3;
+constexpr int kMostCheckpoints = 8;
+constexpr double kShareForCheckpoints = 0.05;
 
 } // namespace
 
@@ -49,17 +52,26 @@ std::vector<int> HybridModel::cached_lengths() const {
   return lengths;
 }
 
-int HybridModel::checkpoints() const { return kCheckpoints + limits().prefix_cache_sequences(); }
+int HybridModel::checkpoints(std::size_t state_bytes) const {
+  const double affordable = kShareForCheckpoints *
+                            static_cast<double>(llama_model_size(weights().handle())) /
+                            static_cast<double>(std::max<std::size_t>(1, state_bytes));
+  return static_cast<int>(std::clamp<double>(affordable, kFewestCheckpoints, kMostCheckpoints)) +
+         limits().prefix_cache_sequences();
+}
 
 // A prefill writes its new state before an old one is evicted.
-int HybridModel::copies_of_state() const { return limits().replies + checkpoints() + 1; }
+int HybridModel::copies_of_state(std::size_t bytes) const {
+  return limits().replies + checkpoints(bytes) + 1;
+}
 
 bool HybridModel::process(std::span<const Input> batch, const Interrupt& interrupt) {
   if (!context()->has_active_kernels()) {
     return run_as_one_text(batch, interrupt);
   }
   if (!states_) {
-    states_.emplace(cells_, layers_.floats(), limits().replies, checkpoints());
+    states_.emplace(cells_, layers_.floats(), limits().replies,
+                    checkpoints(sizeof(float) * layers_.floats().state));
   }
   // Catching up for one input may evict the state of another, but never one that it has rebuilt.
   const auto is_behind = [&](const Input& input) {

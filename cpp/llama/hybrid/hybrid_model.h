@@ -24,13 +24,13 @@ public:
   void fork(int from, int to, int begin, int end) override { cells_.fork(from, to, begin, end); }
   [[nodiscard]] int resumable(int sequence, int length) const override;
   [[nodiscard]] std::vector<int> cached_lengths() const override;
-  [[nodiscard]] int copies_of_state() const override;
+  [[nodiscard]] int copies_of_state(std::size_t bytes) const override;
 
 protected:
   bool process(std::span<const Input> batch, const Interrupt& interrupt) override;
 
 private:
-  [[nodiscard]] int checkpoints() const;
+  [[nodiscard]] int checkpoints(std::size_t state_bytes) const;
   bool catch_up(const Input& next, const Interrupt& interrupt);
   bool run(std::span<const Input> inputs, std::span<const int> cells, const Interrupt& interrupt);
   void plan_attention(std::span<const Input> inputs, std::span<const int> cells);

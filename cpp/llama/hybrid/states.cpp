@@ -30,7 +30,7 @@ States::Pool::Buffer States::Pool::take() {
 
 States::States(const Cells& cells, kernels::RecurrentFloats floats, int replies, int checkpoints)
     : cells_(cells), capacity_(replies + checkpoints), state_pool_(floats.state),
-      record_pool_(floats.record), latest_(replies, kNoCell) {}
+      record_pool_(floats.record), slots_(replies) {}
 
 void States::forget(int cell) {
   states_.erase(cell);
@@ -180,7 +180,11 @@ void States::end_pass(Ending ending) {
   }
   for (Tree& tree : trees) {
     const bool has_advanced = tree.destination && ending != Ending::Failed;
-    latest_[tree.slot] = has_advanced ? tree.committed_to : tree.anchor;
+    Slot& slot = slots_[tree.slot];
+    slot.latest = has_advanced ? tree.committed_to : tree.anchor;
+    if (!std::exchange(slot.prefills, tree.prefills) && tree.prefills) {
+      slot.prefill_began = tree.anchor;
+    }
     if (has_advanced) {
       keep_commit(tree);
     }
@@ -227,8 +231,11 @@ double States::worth_of(int cell) const {
 
 void States::thin_out() {
   const auto worth = [&](const auto& state) {
-    const bool is_latest = std::ranges::find(latest_, state.first) != latest_.end();
-    return is_latest ? std::numeric_limits<double>::infinity() : worth_of(state.first);
+    if (std::ranges::count(slots_, state.first, &Slot::latest) > 0) {
+      return std::numeric_limits<double>::infinity();
+    }
+    const bool began_a_turn = std::ranges::count(slots_, state.first, &Slot::prefill_began) > 0;
+    return began_a_turn ? std::numeric_limits<double>::max() : worth_of(state.first);
   };
   while (states_.size() > capacity_) {
     states_.erase(std::ranges::min_element(states_, {}, worth));

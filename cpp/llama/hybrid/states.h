@@ -56,6 +56,12 @@ private:
     bool is_checkpoint = false; // Otherwise its slot's next round may overwrite it.
   };
 
+  struct Slot {
+    int latest = kNoCell;        // It last used this cell's state, which is never evicted.
+    int prefill_began = kNoCell; // An edit of its last turn goes back to this one's.
+    bool prefills = false;
+  };
+
   // One slot's tokens in a pass, with the recorded ones that join them to the state of `anchor`.
   struct Tree {
     int anchor;
@@ -84,7 +90,7 @@ private:
   Pool::Buffer zero_state_ = state_pool_.take();
   std::unordered_map<int, State> states_;
   std::unordered_map<int, Pool::Buffer> records_;
-  std::vector<int> latest_; // Each slot last used this cell's state, which is never evicted.
+  std::vector<Slot> slots_;
 
   // These belong to the pass in progress.
   std::unordered_map<int, int> input_of_;
