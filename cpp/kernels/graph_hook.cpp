@@ -105,6 +105,10 @@ void GraphHook::begin_pass(Team& team, const std::function<bool()>& stop) {
   team_ = &team;
   stop_ = &stop;
   open_program_ = nullptr;
+  // The system maps far more than the row that was read, so these would soon be wholly resident.
+  for (const ggml_tensor* table : survey_.large_tables) {
+    release_if_mapped(*table);
+  }
   workspace_.attention.begin_pass(window_);
   workspace_.backends.reserve(team.size(), kernels_);
   if (recurrent_) {

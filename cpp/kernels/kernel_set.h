@@ -36,7 +36,7 @@ struct Tile {
   int rows; // whole panels, except at the end of a matrix
   int blocks;
   const Column* columns;
-  int column_count; // at most MatrixKernels::tile_columns
+  int column_count; // MatrixKernels says how many it takes
 };
 
 // A form of quantized activations. Weight types that point to the same one can share a column.
@@ -55,6 +55,9 @@ struct MatrixKernels {
   // Stores a row of llama.cpp's blocks as one of a panel's rows.
   void (*pack)(const std::byte* source, int blocks, Panel panel, int row);
   void (*multiply)(const Tile&);
+  // This gives the same bits, sooner if there are many columns. It takes only whole panels and any
+  // multiple of tile_columns, and may be null.
+  void (*multiply_many)(const Tile&);
 };
 
 // One query head of one token.

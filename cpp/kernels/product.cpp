@@ -12,6 +12,7 @@ constexpr int kFewValues = 8192;                                   // not worth 
 constexpr std::size_t kCachedWeightBytes = std::size_t{256} << 10; // stay in L2 while tiles pass
 constexpr std::size_t kLongestReadBytes = std::size_t{2} << 20;
 constexpr int kColumnsPerRead = 4; // that take as long to multiply as their weights take to arrive
+constexpr int kManyColumns = 24;   // These repay unpacking the weights ahead.
 
 } // namespace
 
@@ -163,8 +164,15 @@ void Product::multiply(const Workspace::Job& job, int first_panel, int end_panel
             .blocks = matrix.depth() / kBlockValues,
             .columns = &workspace_.columns_[job.first_column],
             .column_count = 0};
-  // Tiles of even width, because a narrow one pays as much to unpack the weights as a wide one.
   int left = job.column_count;
+  if (kernels.multiply_many != nullptr && left >= kManyColumns &&
+      tile.rows % kernels.panel_rows == 0) {
+    tile.column_count = left - left % kernels.tile_columns;
+    kernels.multiply_many(tile);
+    tile.columns += tile.column_count;
+    left -= tile.column_count;
+  }
+  // Tiles of even width, because a narrow one pays as much to unpack the weights as a wide one.
   for (int tiles = (left + kernels.tile_columns - 1) / kernels.tile_columns; tiles > 0; --tiles) {
     tile.column_count = left / tiles;
     kernels.multiply(tile);

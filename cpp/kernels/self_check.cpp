@@ -92,7 +92,7 @@ bool multiplies_rightly(const PackedMatrix& matrix, const ggml_tensor& source, i
   std::vector<std::byte> inputs(column_bytes * most_columns);
   kernels.input->quantize(given.data(), blocks * most_columns, inputs.data());
 
-  const auto panel_is_right = [&](int expert, int panel, int count) {
+  const auto panel_is_right = [&](int expert, int panel, int count, void (*multiply)(const Tile&)) {
     const int first_row = panel * kernels.panel_rows;
     const int rows = std::min(kernels.panel_rows, matrix.rows() - first_row);
     std::vector<float> results(static_cast<std::size_t>(rows) * count, NAN);
@@ -100,12 +100,12 @@ bool multiplies_rightly(const PackedMatrix& matrix, const ggml_tensor& source, i
     for (std::size_t c = 0; c < columns.size(); ++c) {
       columns[c] = {.in = &inputs[column_bytes * c], .out = &results[rows * c]};
     }
-    kernels.multiply({.first_panel = matrix.panel(expert, panel),
-                      .first_row = 0,
-                      .rows = rows,
-                      .blocks = blocks,
-                      .columns = columns.data(),
-                      .column_count = count});
+    multiply({.first_panel = matrix.panel(expert, panel),
+              .first_row = 0,
+              .rows = rows,
+              .blocks = blocks,
+              .columns = columns.data(),
+              .column_count = count});
     bool right = true;
     for (int row = 0; row < rows; ++row) {
       const std::vector<float> weights = row_of(source, expert, first_row + row);
@@ -116,9 +116,13 @@ bool multiplies_rightly(const PackedMatrix& matrix, const ggml_tensor& source, i
     return right;
   };
 
-  bool right = panel_is_right(matrix.experts() - 1, matrix.panel_count() - 1, 1);
+  bool right = panel_is_right(matrix.experts() - 1, matrix.panel_count() - 1, 1, kernels.multiply);
   for (int count = 2; count <= most_columns; ++count) {
-    right = right && panel_is_right(0, 0, count);
+    right = right && panel_is_right(0, 0, count, kernels.multiply);
+  }
+  if (kernels.multiply_many != nullptr && most_columns == kernels.tile_columns &&
+      matrix.rows() >= kernels.panel_rows) {
+    right = right && panel_is_right(0, 0, most_columns, kernels.multiply_many);
   }
   return right;
 }

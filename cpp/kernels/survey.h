@@ -16,6 +16,7 @@ namespace ssd::kernels {
 struct Survey {
   std::vector<const ggml_tensor*> weights; // packable, in order of use
   std::vector<const ggml_tensor*> adapter_weights;
+  std::vector<const ggml_tensor*> large_tables; // A pass only looks up some of their rows.
   std::unordered_map<const ggml_tensor*, CacheView> caches;
   std::set<AttentionShape> attention_shapes;
 

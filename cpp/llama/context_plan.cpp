@@ -11,6 +11,8 @@ namespace {
 constexpr int kBatch = 512;
 // On the CPU a longer pass makes prefill no faster, and makes a cancellation wait longer.
 constexpr int kCpuBatch = 128;
+// In a mixture of many experts a longer one does, until each expert gets about this many tokens.
+constexpr int kTokensPerExpert = 16;
 // From 32 tokens on, llama.cpp hands the CPU's products to BLAS, or to a GPU, which must then be
 // sent the weights.
 constexpr int kLongestKeptOnCpu = 31;
@@ -26,7 +28,9 @@ int longest_pass(const ContextParts& parts, Head head) {
   const Weights& weights = *parts.weights;
   if (!weights.is_offloaded()) {
     const bool avoids_blas = parts.kernels != nullptr && kernels::accelerator() != nullptr;
-    return avoids_blas ? kLongestKeptOnCpu : kCpuBatch;
+    const auto for_experts = static_cast<int>(kTokensPerExpert / weights.experts_used());
+    const int usual = head == Head::None ? std::clamp(for_experts, kCpuBatch, kBatch) : kCpuBatch;
+    return avoids_blas ? kLongestKeptOnCpu : usual;
   }
   if (head != Head::None) {
     return kCpuBatch;

@@ -1,4 +1,4 @@
-// Dot products on x86 without VNNI. Include the vectors first; matrix.h says what Dot must do.
+// Dot products on x86 without VNNI. Include the vectors first; dots.h says what Dot must do.
 #pragma once
 
 namespace ssd::kernels {

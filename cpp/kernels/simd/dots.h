@@ -14,7 +14,8 @@ namespace {
 template <class F, int Columns> struct PartDots {
   Ints sums[kPanelVectors][Columns];
 
-  PartDots(const Block<F>& block, const F::Input* const (&inputs)[Columns], int part) {
+  template <class Weights>
+  PartDots(const Weights& block, const F::Input* const (&inputs)[Columns], int part) {
     constexpr int kVectors = 8 / F::kParts;
     unrolled<kVectors>([&](int i) {
       Ints weights[kPanelVectors];

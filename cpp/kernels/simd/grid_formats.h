@@ -44,7 +44,9 @@ inline std::uint32_t signs_in(std::uint32_t word, int i) {
 }
 
 // A group is the unit, 64 indices, and a word of signs for each block.
-struct IQ3_XXS : Grid<GGML_TYPE_IQ3_XXS, 4, 32, 98, 8, 2> {
+struct IQ3_XXS : Grid<GGML_TYPE_IQ3_XXS, 4, 32, 98, 8, 1> {
+  // Sixteen activations times 31 must fit a 16-bit sum, and real ones seldom come near that bound.
+  using Input = RoundedInput<kOffset, 1, 1, 31>;
   static constexpr std::uint8_t kValues[16] = {34, 38, 42, 46, 50, 54, 58, 63,
                                                30, 26, 22, 18, 14, 10, 6,  1};
 

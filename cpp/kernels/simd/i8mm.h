@@ -15,7 +15,8 @@ struct PartDots<F, Columns> {
 
   Ints sums[kPanelVectors][2 * kPairs];
 
-  PartDots(const Block<F>& block, const F::Input* const (&inputs)[Columns], int part) {
+  template <class Weights>
+  PartDots(const Weights& block, const F::Input* const (&inputs)[Columns], int part) {
     constexpr int kVectors = 8 / F::kParts;
     const auto input = [&](int column) { return inputs[column < Columns ? column : Columns - 1]; };
     int32x4_t squares[kPanelVectors][2][kPairs] = {};

@@ -39,7 +39,15 @@ template <int Weight> float largest_for_short_sums(const float* values) {
   return largest;
 }
 
-template <> inline float largest_for_short_sums<0>(const float* /*values*/) { return 0; }
+// This does the same where all 32 values are added in two sums, and no pair can overflow.
+template <int Weight> float largest_for_long_sums(const float* values) {
+  constexpr int kMostBeforeRounding = 32767 / Weight - 8;
+  float magnitudes[4] = {};
+  unrolled<kBlockValues>([&](int i) { magnitudes[i % 4] += __builtin_fabsf(values[i]); });
+  const float low = magnitudes[0] + magnitudes[1];
+  const float high = magnitudes[2] + magnitudes[3];
+  return (low > high ? low : high) * (127.0F / kMostBeforeRounding);
+}
 
 // A block rounded to bytes, for weights that exceed their value by `Offset` in each of `Parts`
 // runs, and are shifted in each of `Shifts` runs. With a `Weight`, it keeps 16-bit sums in range.
@@ -51,7 +59,12 @@ template <int Offset, int Parts, int Shifts = 1, int Weight = 0> struct RoundedI
 
   // Sets the scale, and returns its inverse.
   float measure(const float* from) {
-    const float largest = largest_magnitude(from, largest_for_short_sums<Weight>(from));
+    float least = 0;
+    if constexpr (Weight > 0) {
+      least =
+          Parts == 1 ? largest_for_long_sums<Weight>(from) : largest_for_short_sums<Weight>(from);
+    }
+    const float largest = largest_magnitude(from, least);
     constexpr float kSmallestInvertible = 1e-36F;
     scale = largest < __builtin_inff() ? largest * (1.0F / 127) : __builtin_nanf("");
     return largest > kSmallestInvertible ? 127 / largest : 0;

@@ -1,173 +1,19 @@
-// The matrix product, for every weight type and instruction set. A run's sum is an exact integer,
-// and every row and column adds its runs in the same order, so no result depends on the batch.
-// Include an instruction set first.
+// The matrix product, for every weight type and instruction set. Include an instruction set first.
 #pragma once
 
-#include <type_traits>
-
 #include "kernels/kernel_set.h"
-#include "kernels/simd/dots.h"
 #include "kernels/simd/grid_formats.h"
+#include "kernels/simd/prefill.h"
 
 namespace ssd::kernels {
 namespace {
-
-inline constexpr int kTileColumns = kRegisters / 2 / kPanelVectors;
-inline constexpr int kCacheLine = 64;
-inline constexpr int kBytesAhead = 4096;
-
-// Into L2. On Zen 4, fetching into L1 makes a pass over one token a fifth slower.
-template <int Bytes> void prefetch_beyond(const std::byte* from) {
-  unrolled<(Bytes + kCacheLine - 1) / kCacheLine>([&](int line) {
-    __builtin_prefetch(from + kBytesAhead + line * kCacheLine, 0, 2);
-    asm volatile(""); // or GCC drops the call, as one with no effect
-  });
-}
-
-template <int Columns> using Sums = Floats[kPanelVectors][Columns];
-
-template <int Columns, class Body> void for_each_sum(Body body) {
-  unrolled<kPanelVectors * Columns>([&](int at) { body(at % kPanelVectors, at / kPanelVectors); });
-}
-
-// How a type is packed, and how one group of a panel is added to the sums.
-template <class F> struct Tiling {
-  static constexpr int kPlanes = F::kBits;
-  static constexpr int kPlaneBytes = kPanelBytes;
-  static constexpr int kScaleBytes = F::kScaleBytes;
-  static constexpr int kBlocks = F::kBlocks;
-  static constexpr int kSourceBytes = F::kSourceBytes;
-
-  static void pack(const std::byte* group, const Panel& panel, int row) {
-    F::pack_scales(group, panel.scales, row);
-    for (int block = 0; block < kBlocks; ++block) {
-      block_of(panel, block).set(row, [&](int i) { return F::codes(group, block, i); });
-    }
-  }
-
-  template <int Columns>
-  static void add(const Panel& panel, const F::Input* const (&inputs)[Columns],
-                  Sums<Columns>& sums) {
-    if constexpr (kBlocks == 1) {
-      prefetch_block(panel, 0);
-      const PartDots<F, Columns> dots(block_of(panel, 0), inputs, 0);
-      for_each_sum<Columns>([&](int v, int c) {
-        const Floats scale = F::unit(panel.scales, v) * inputs[c]->scale;
-        sums[v][c] = multiply_add(Dot<F>::finish(dots.sums[v][c]), scale, sums[v][c]);
-      });
-    } else {
-      add_with_factors(panel, inputs, sums);
-    }
-    if constexpr (F::kShifts > 0) {
-      unrolled<kBlocks * F::kShifts>([&](int run) {
-        Floats shifts[kPanelVectors];
-        unrolled<kPanelVectors>([&](int v) { shifts[v] = F::shift(panel.scales, v, run); });
-        for_each_sum<Columns>([&](int v, int c) {
-          const float sum = inputs[c][run / F::kShifts].sums[run % F::kShifts];
-          sums[v][c] = multiply_add(shifts[v], all(sum), sums[v][c]);
-        });
-      });
-    }
-  }
-
-private:
-  static Block<F> block_of(const Panel& panel, int block) {
-    return {.planes = panel.planes + block * kPlaneBytes, .plane_stride = panel.plane_stride};
-  }
-
-  static void prefetch_block(const Panel& panel, int block) {
-    unrolled<kPlanes>([&](int plane) {
-      prefetch_beyond<kPlaneBytes>(block_of(panel, block).planes + plane * panel.plane_stride);
-    });
-    prefetch_beyond<kScaleBytes / kBlocks>(panel.scales + kScaleBytes / kBlocks * block);
-  }
-
-  template <int Columns>
-  static void add_with_factors(const Panel& panel, const F::Input* const (&inputs)[Columns],
-                               Sums<Columns>& sums) {
-    decltype(Dot<F>::prepare(F::factor(nullptr, 0, 0))) factors[kBlocks * F::kParts][kPanelVectors];
-    unrolled<kBlocks * F::kParts * kPanelVectors>([&](int at) {
-      const int run = at / kPanelVectors;
-      const int v = at % kPanelVectors;
-      factors[run][v] = Dot<F>::prepare(F::factor(panel.scales, v, run));
-    });
-
-    Sums<Columns> in_units;
-    for_each_sum<Columns>([&](int v, int c) { in_units[v][c] = Floats{}; });
-#pragma GCC unroll 1
-    for (int block = 0; block < kBlocks; ++block) {
-      prefetch_block(panel, block);
-      const typename F::Input* own[Columns];
-      unrolled<Columns>([&](int c) { own[c] = inputs[c] + block; });
-      unrolled<F::kParts>([&](int part) {
-        const PartDots<F, Columns> dots(block_of(panel, block), own, part);
-        for_each_sum<Columns>([&](int v, int c) {
-          const Floats dot = Dot<F>::finish(dots.sums[v][c], factors[block * F::kParts + part][v]);
-          in_units[v][c] = multiply_add(dot, all(own[c]->scale), in_units[v][c]);
-        });
-      });
-    }
-    for_each_sum<Columns>([&](int v, int c) {
-      sums[v][c] = multiply_add(in_units[v][c], F::unit(panel.scales, v), sums[v][c]);
-    });
-  }
-};
-
-// Each plane holds a quarter of every block.
-template <class F>
-  requires std::is_same_v<typename F::Input, FloatInput>
-struct Tiling<F> {
-  static constexpr int kValueBytes = sizeof(typename F::Value);
-  static constexpr int kPlanes = 4;
-  static constexpr int kPlaneValues = kBlockValues / kPlanes;
-  static constexpr int kPlaneBytes = kPlaneValues * kPanelRows * kValueBytes;
-  static constexpr int kScaleBytes = 0;
-  static constexpr int kBlocks = 1;
-  static constexpr int kSourceBytes = kBlockValues * kValueBytes;
-
-  static void pack(const std::byte* group, const Panel& panel, int row) {
-    unrolled<kBlockValues>([&](int i) {
-      std::memcpy(value_at(panel, i % kPlanes, i / kPlanes, row), group + i * kValueBytes,
-                  kValueBytes);
-    });
-  }
-
-  // A block is summed on its own, so that the next need not wait for it.
-  template <int Columns>
-  static void add(const Panel& panel, const FloatInput* const (&inputs)[Columns],
-                  Sums<Columns>& sums) {
-    Sums<Columns> dots;
-    for_each_sum<Columns>([&](int v, int c) { dots[v][c] = Floats{}; });
-#pragma GCC unroll 1
-    for (int i = 0; i < kPlaneValues; ++i) {
-      unrolled<kPlanes>([&](int plane) {
-        prefetch_beyond<kPanelRows * kValueBytes>(value_at(panel, plane, i, 0));
-        for_each_sum<Columns>([&](int v, int c) {
-          dots[v][c] = multiply_add(F::widen(value_at(panel, plane, i, v * kLanes)),
-                                    all(inputs[c]->values[i * kPlanes + plane]), dots[v][c]);
-        });
-      });
-    }
-    for_each_sum<Columns>([&](int v, int c) { sums[v][c] += dots[v][c]; });
-  }
-
-private:
-  static std::byte* value_at(const Panel& panel, int plane, int i, int row) {
-    return panel.planes + plane * panel.plane_stride + (i * kPanelRows + row) * kValueBytes;
-  }
-};
-
-template <class F> void next_group(Panel& panel) {
-  panel.planes += Tiling<F>::kBlocks * Tiling<F>::kPlaneBytes;
-  panel.scales += Tiling<F>::kScaleBytes;
-}
 
 template <class F>
 [[gnu::flatten]] void pack(const std::byte* source, int blocks, Panel panel, int row) {
   for (int block = 0; block < blocks; block += Tiling<F>::kBlocks) {
     Tiling<F>::pack(source, panel, row);
     source += Tiling<F>::kSourceBytes;
-    next_group<F>(panel);
+    skip_groups<F>(panel, 1);
   }
 }
 
@@ -183,7 +29,7 @@ template <class F, int Columns>
       unrolled<Columns>(
           [&](int c) { inputs[c] = reinterpret_cast<const Input*>(tile.columns[c].in) + block; });
       Tiling<F>::add(panel, inputs, sums);
-      next_group<F>(panel);
+      skip_groups<F>(panel, 1);
     }
 
     float results[Columns][kPanelRows];
@@ -208,6 +54,15 @@ template <class F, int Columns = kTileColumns> void multiply(const Tile& tile) {
   }
 }
 
+// Unpacking ahead is used where it was measured to pay, which is for types with factors, on AVX2
+// without VNNI.
+template <class F> constexpr auto many_columns_kernel() -> void (*)(const Tile&) {
+  if constexpr (kSumsInShorts && kLanes == 8 && Tiling<F>::kBlocks > 1) {
+    return multiply_many<F>;
+  }
+  return nullptr;
+}
+
 template <class F>
 constexpr MatrixKernels kMatrixKernels{.panel_rows = kPanelRows,
                                        .tile_columns = kTileColumns,
@@ -216,7 +71,8 @@ constexpr MatrixKernels kMatrixKernels{.panel_rows = kPanelRows,
                                        .scale_bytes = Tiling<F>::kScaleBytes,
                                        .input = &kInputKernels<typename F::Input>,
                                        .pack = pack<F>,
-                                       .multiply = multiply<F>};
+                                       .multiply = multiply<F>,
+                                       .multiply_many = many_columns_kernel<F>()};
 
 inline const MatrixKernels* matrix_kernels(ggml_type type) {
   constexpr struct {

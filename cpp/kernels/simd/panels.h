@@ -53,6 +53,39 @@ template <class F> struct Block {
   }
 };
 
+// Six bits unpack in half the instructions another way. Three planes hold four words: three in the
+// low bits of their bytes, and the fourth as the exclusive or of the three planes, each shifted.
+template <class F>
+  requires(F::kBits == 6)
+struct Block<F> {
+  std::byte* planes;
+  std::size_t plane_stride;
+
+  [[nodiscard]] Ints weights(int vector, int i) const {
+    const auto plane = [&](int index) {
+      return load<Words>(planes + (i / 4 * 3 + index) * plane_stride + vector * kVectorBytes);
+    };
+    const Words word = i % 4 < 3 ? plane(i % 4) : mixed(plane(0), plane(1), plane(2));
+    return F::decode(as<Ints>(bit_field(word, 0, 6)));
+  }
+
+  template <class Source> void set(int row, Source code_word) const {
+    unrolled<2>([&](int half) {
+      const std::uint32_t words[] = {code_word(4 * half), code_word(4 * half + 1),
+                                     code_word(4 * half + 2)};
+      // Each plane's top two bits make up what the others leave wrong in two bits of the fourth.
+      const std::uint32_t rest = code_word(4 * half + 3) ^ mixed(words[0], words[1], words[2]);
+      unrolled<3>([&](int i) {
+        store(planes + (3 * half + i) * plane_stride + 4 * row,
+              words[i] | bit_field(rest, 4 - 2 * i, 2, 6));
+      });
+    });
+  }
+
+private:
+  template <class T> static T mixed(T a, T b, T c) { return a >> 2 ^ b >> 4 ^ c >> 6; }
+};
+
 // The scales of one of llama.cpp's blocks, in as few bytes as it takes: for each row `Count`
 // integers of `Bits` bits, laid end to end in words, and then `Halves` half-precision numbers.
 template <int Halves, int Count = 0, int Bits = 0> struct Scales {

@@ -150,7 +150,7 @@ std::vector<const KernelSet*> all_sets() {
 template <class Test> void for_each_shape(Test test) {
   for (const ggml_type type : kTypes) {
     for (const auto& [depth, rows] :
-         {std::pair{32, 1}, {224, 13}, {256, 1}, {256, 32}, {576, 8}, {768, 75}}) {
+         {std::pair{32, 1}, {224, 13}, {256, 1}, {256, 32}, {576, 8}, {768, 75}, {1280, 80}}) {
       if (depth % ggml_blck_size(type) == 0) {
         test(Shape{.type = type, .depth = depth, .rows = rows});
       }
@@ -168,10 +168,12 @@ template <class Test> void for_each_matrix(Test test) {
   });
 }
 
-// In a block whose values are all as large, IQ4_XS rounds four times as coarsely, and IQ2 4/3.
+// In a block whose values are all as large, IQ4_XS rounds four times as coarsely, IQ3_XXS twice,
+// and IQ2 4/3.
 double rounding_of(const Shape& shape) {
-  const double bounded = is_iq2(shape.type) ? 0.7 : 0.5;
-  return ggml_is_quantized(shape.type) ? (shape.type == GGML_TYPE_IQ4_XS ? 2 : bounded) / 127 : 0;
+  const double bounded = shape.type == GGML_TYPE_IQ3_XXS ? 1 : 0.5;
+  const double steps = is_iq2(shape.type) ? 0.7 : bounded;
+  return ggml_is_quantized(shape.type) ? (shape.type == GGML_TYPE_IQ4_XS ? 2 : steps) / 127 : 0;
 }
 
 TEST_CASE("products match ggml's weights" * needs_kernels()) {
@@ -180,7 +182,8 @@ TEST_CASE("products match ggml's weights" * needs_kernels()) {
     matrix.check_product(in, rounding_of(shape));
 
     // Whole numbers survive quantization, so one wrong weight would show.
-    const float unbounded = is_iq2(shape.type) ? 90 : 127;
+    const float wide = shape.type == GGML_TYPE_IQ3_XXS ? 60 : 127;
+    const float unbounded = is_iq2(shape.type) ? 90 : wide;
     const float most = shape.type == GGML_TYPE_IQ4_XS ? 18 : unbounded;
     for (std::size_t i = 0; i < in.size(); ++i) {
       const std::size_t largest = i / kBlockValues % kBlockValues;
@@ -194,7 +197,7 @@ TEST_CASE("products match ggml's weights" * needs_kernels()) {
 
 TEST_CASE("products have the same bits in any batch on any threads" * needs_kernels()) {
   for_each_matrix([](const Matrix& matrix, const Shape& shape) {
-    const std::vector<float> in = random_floats(std::size_t{20} * shape.depth, 4);
+    const std::vector<float> in = random_floats(std::size_t{30} * shape.depth, 4);
     const std::vector<float> all = matrix.times(in, 1);
     for (const std::size_t columns : {1, 2, 3, 4, 5, 6, 7, 8, 17}) {
       const std::size_t first = columns % 3;
@@ -232,6 +235,8 @@ std::vector<float> extreme_columns(int depth) {
 
 TEST_CASE("products survive zero and extreme values" * needs_kernels()) {
   for_each_shape([](const Shape& shape) {
+    const bool is_bounded =
+        shape.type == GGML_TYPE_IQ4_XS || shape.type == GGML_TYPE_IQ3_XXS || is_iq2(shape.type);
     // Equal values fill the 16-bit sums to their limit; one of the other sign reaches the far end.
     for (const float odd_one : {0.0F, 1.0F, -1.0F, -1.01F}) {
       std::vector<float> values(shape.size(), std::abs(odd_one) > 0 ? 1 : 0);
@@ -241,9 +246,7 @@ TEST_CASE("products survive zero and extreme values" * needs_kernels()) {
       const Weights weights(shape, values);
       for (const KernelSet* kernels : all_sets()) {
         Matrix(*kernels, weights)
-            .check_product(extreme_columns(shape.depth),
-                           shape.type == GGML_TYPE_IQ4_XS || is_iq2(shape.type) ? rounding_of(shape)
-                                                                                : 0);
+            .check_product(extreme_columns(shape.depth), is_bounded ? rounding_of(shape) : 0);
       }
     }
   });
