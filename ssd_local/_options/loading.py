@@ -76,7 +76,8 @@ class Loading(Options):
     )
     prefix_cache: Annotated[int, Meta(ge=0, le=LARGEST_COUNT // 2)] | Literal["auto"] = option(
         0,
-        "Tokens of earlier conversations that stay cached; auto is the context's size.",
+        "Tokens of earlier conversations that stay cached; auto is the context's size, or at most "
+        "8192 beside parallel replies.",
         flag=Flag(metavar="TOKENS"),
     )
     parallel: Annotated[int, Meta(ge=1, le=MOST_REPLIES)] = option(
