@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 #include <vector>
 
 #include "decode/request.h"
@@ -36,8 +37,8 @@ struct Guess {
   bool unfinished = false;
   // Of an instant draft: the target can pick no other token.
   bool is_certain = false;
-  // Of a head with a block: its guess after this one's pick, then that after the next, and so on.
-  std::vector<Guess> chain = {}; // NOLINT(readability-redundant-member-init): as above
+  // Of a head with a block: its guess after this one's pick, from the same step.
+  std::shared_ptr<Guess> next = nullptr;
 
   [[nodiscard]] Token token() const { return ranked.front().token; }
 };

@@ -1,6 +1,7 @@
 #include "llama/context_plan.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/graph_nodes.h"
 #include "llama/probe.h"
@@ -73,7 +74,7 @@ void shorten_windows(ContextPlan& plan, const Weights& weights) {
   const int windows = std::max((needed + spare - batch + window - 1) / window,
                                std::min(style.ids(), kAmpleWindowCells / window));
   const int cells = GGML_PAD(windows * window + batch, kCellUnit);
-  if (windows <= style.ids() && cells < static_cast<int>(params.n_ctx) &&
+  if (windows <= style.ids() && std::cmp_less(cells, params.n_ctx) &&
       has_window_cache(*weights.handle())) {
     plan.params.n_seq_max = windows;
     plan.params.swa_full = false;

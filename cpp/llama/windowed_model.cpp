@@ -1,8 +1,10 @@
 #include "llama/windowed_model.h"
 
 #include <algorithm>
+#include <iterator>
 #include <limits>
 #include <stdexcept>
+#include <utility>
 
 #include "llama/internals.h"
 
@@ -77,10 +79,15 @@ void WindowedModel::follow(int slot, std::span<const Input> batch, std::span<con
   if (!first->wants_logits && !own.is_prefilling) {
     add_checkpoint(own.tips.empty() ? kNoCell : std::ranges::max(own.tips, {}, position_of));
     const std::vector<int>& text = cells_.sequences()[first_sequence(*first)];
-    std::ranges::stable_partition(checkpoints_, [&](int cell) {
-      const int position = position_of(cell);
-      return position >= 0 && (position >= first->position || text[position] != cell);
-    });
+    // Those of this text's earlier turns now matter less than other texts'.
+    const auto is_earlier = [&](int cell) {
+      return cell != kNoCell && cells_[cell].position < first->position &&
+             text[cells_[cell].position] == cell;
+    };
+    std::vector<int> earlier;
+    std::ranges::copy_if(checkpoints_, std::back_inserter(earlier), is_earlier);
+    std::erase_if(checkpoints_, is_earlier);
+    checkpoints_.insert(checkpoints_.end(), earlier.begin(), earlier.end());
     add_checkpoint(cells_[cells[first - batch.begin()]].parent);
     own.is_prefilling = true;
   }

@@ -97,7 +97,7 @@ public:
         std::optional<Guess>& guess =
             guesses.emplace_back(guess_from(kv_.logits(output), text, path));
         if (guess) {
-          guess->chain = rest_of_block(output, text, guess->token());
+          add_rest_of_block(*guess, output, text);
         }
       }
     }
@@ -146,18 +146,18 @@ private:
     });
   }
 
-  std::vector<Guess> rest_of_block(int output, Tokens text, Token first) {
-    std::vector<Guess> chain;
-    Path path{first};
-    while (length_of(path) < std::min(limits_.block, request_.speculation.lookahead)) {
+  void add_rest_of_block(Guess& first, int output, Tokens text) {
+    Path path{first.token()};
+    const int depth = std::min(limits_.block, request_.speculation.lookahead);
+    for (Guess* last = &first; length_of(path) < depth; last = last->next.get()) {
       const std::span<const float> logits = kv_.logits_after(output, path);
       std::optional<Guess> next = logits.empty() ? std::nullopt : guess_from(logits, text, path);
       if (!next) {
         break;
       }
-      path.push_back(chain.emplace_back(std::move(*next)).token());
+      path.push_back(next->token());
+      last->next = std::make_shared<Guess>(std::move(*next));
     }
-    return chain;
   }
 
   // Begins every call. With new states from the target, the predictions start afresh, so that their

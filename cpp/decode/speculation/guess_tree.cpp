@@ -62,18 +62,14 @@ std::vector<RankedNode> GuessTree::likeliest(int count, const Admission& admits)
 }
 
 void GuessTree::add(Tokens path, std::optional<Guess> guess, bool drafted_ahead) {
-  if (guess && !guess->chain.empty()) {
-    std::vector<Guess> chain = std::exchange(guess->chain, {});
-    chain.insert(chain.begin(), std::move(*guess));
-    Path deeper(path.begin(), path.end());
-    for (Guess& link : chain) {
-      const Token pick = link.token();
-      add_one(deeper, std::move(link), drafted_ahead);
-      deeper.push_back(pick);
-    }
-  } else {
-    add_one(path, std::move(guess), drafted_ahead);
+  Path deeper(path.begin(), path.end());
+  while (guess && guess->next) {
+    const std::shared_ptr<Guess> next = std::move(guess->next);
+    const Token pick = guess->token();
+    add_one(deeper, std::exchange(guess, std::move(*next)), drafted_ahead);
+    deeper.push_back(pick);
   }
+  add_one(deeper, std::move(guess), drafted_ahead);
 }
 
 void GuessTree::add_one(Tokens path, std::optional<Guess> guess, bool drafted_ahead) {

@@ -59,12 +59,7 @@ template <int Offset, int Parts, int Shifts = 1, int Weight = 0> struct RoundedI
 
   // Sets the scale, and returns its inverse.
   float measure(const float* from) {
-    float least = 0;
-    if constexpr (Weight > 0) {
-      least =
-          Parts == 1 ? largest_for_long_sums<Weight>(from) : largest_for_short_sums<Weight>(from);
-    }
-    const float largest = largest_magnitude(from, least);
+    const float largest = largest_magnitude(from, bound(from));
     constexpr float kSmallestInvertible = 1e-36F;
     scale = largest < __builtin_inff() ? largest * (1.0F / 127) : __builtin_nanf("");
     return largest > kSmallestInvertible ? 127 / largest : 0;
@@ -88,6 +83,15 @@ template <int Offset, int Parts, int Shifts = 1, int Weight = 0> struct RoundedI
   }
 
 private:
+  static float bound(const float* from) {
+    if constexpr (Weight == 0) {
+      return 0;
+    } else {
+      return Parts == 1 ? largest_for_long_sums<Weight>(from)
+                        : largest_for_short_sums<Weight>(from);
+    }
+  }
+
   static constexpr std::uint32_t kHalfShifts[16] = {0, 0, 16, 16, 0, 0, 16, 16,
                                                     0, 0, 16, 16, 0, 0, 16, 16};
   struct HalfSums {

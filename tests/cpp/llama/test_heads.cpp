@@ -36,8 +36,8 @@ Path chain_of(llama::LlamaModel& target, llama::LlamaModel& head, Tokens text, i
   while (length_of(chain) < length) {
     const std::optional<Guess> guess = drafter->guess(text, std::array{chain}, kNever).at(0);
     chain.push_back(guess ? guess->token() : -1);
-    for (const Guess& next : guess ? guess->chain : std::vector<Guess>()) {
-      chain.push_back(next.token());
+    for (auto next = guess ? guess->next : nullptr; next; next = next->next) {
+      chain.push_back(next->token());
     }
   }
   chain.resize(length);
