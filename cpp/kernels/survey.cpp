@@ -9,9 +9,10 @@
 namespace ssd::kernels {
 namespace {
 
-bool is_large_table(const ggml_tensor& tensor) {
+// If the table is also the output matrix and cannot be packed, every pass reads all of it.
+bool is_large_table(const KernelSet& kernels, const ggml_tensor& tensor) {
   constexpr std::size_t kLargeBytes = std::size_t{128} << 20;
-  return tensor.op == GGML_OP_NONE && !lies_in_cache(&tensor) && ggml_nbytes(&tensor) > kLargeBytes;
+  return is_packable(kernels, tensor) && ggml_nbytes(&tensor) > kLargeBytes;
 }
 
 } // namespace
@@ -21,7 +22,7 @@ void Survey::add(const KernelSet& kernels, const ggml_tensor& node) {
     weights.push_back(node.src[0]);
   } else if (is_plain_product(node) && is_of_an_adapter(*node.src[0])) {
     adapter_weights.push_back(node.src[0]);
-  } else if (node.op == GGML_OP_GET_ROWS && is_large_table(*node.src[0])) {
+  } else if (node.op == GGML_OP_GET_ROWS && is_large_table(kernels, *node.src[0])) {
     large_tables.push_back(node.src[0]);
   } else if (is_plain_cache_write(node)) {
     written_.insert(node.view_src);
