@@ -148,13 +148,13 @@ std::vector<Reply*> Decoder::schedule() {
     const bool wants_to_run = !reply->ended() && !reply->paused();
     if (wants_to_run && !std::exchange(reply->has_begun, true)) {
       reply->kv.switch_to(evaluated);
-    } else if (wants_to_run && (reply->is_set_aside || !reply->has_read_prompt())) {
+    } else if (wants_to_run && (reply->was_set_aside || !reply->has_read_prompt())) {
       reply->kv.borrow(evaluated); // Other replies may have added to its cells, or taken some.
     }
-    reply->is_set_aside = !(wants_to_run && reply->kv.reserve(text));
-    if (!reply->is_set_aside) {
+    if (wants_to_run && reply->kv.reserve(text)) {
       running.push_back(reply.get());
     } else if (reply->has_begun) {
+      reply->was_set_aside = true;
       reply->kv.keep(text);
     }
   }
@@ -181,8 +181,12 @@ bool Decoder::step() {
     if (has_just_read_) {
       involved = {reader};
       reader->read_at = ++steps_;
+      reader->was_set_aside = false;
       read_piece(*reader, others_wait);
     } else if (others_wait) {
+      for (Reply* reply : involved) {
+        reply->was_set_aside = false;
+      }
       run_round(involved);
     }
     return !running.empty();

@@ -47,7 +47,7 @@ struct Reply : ReplyInputs {
   Speculation speculation;
   HistoryBuffer history;
   bool has_begun = false;
-  bool is_set_aside = false; // It was left out of the last step, and may have lost cells.
+  bool was_set_aside = false;            // If so, it may have lost cells since its last pass.
   std::optional<int> prompt_tokens_read; // nothing before its first piece
   std::uint64_t read_at = 0;             // the step in which it last read a piece
   std::array<int, 3> tokens_by_mode{};   // in `ar`, `sd` and `ssd` rounds

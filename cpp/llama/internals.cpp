@@ -31,9 +31,10 @@ struct BatchLimits {
 llama_memory_t window_cache_of(llama_memory_t memory) {
   // An object points past the two header entries of its class's table of virtual functions.
   constexpr int kTableHeader = 2;
-  const auto* table = static_cast<void* const*>(find_symbol("_ZTV19llama_kv_cache_iswa"));
+  const auto* library = reinterpret_cast<const void*>(&llama_get_memory);
+  const auto* table = static_cast<void* const*>(find_symbol(library, "_ZTV19llama_kv_cache_iswa"));
   const auto get_swa = reinterpret_cast<llama_memory_t (*)(llama_memory_t)>(
-      find_symbol("_ZNK19llama_kv_cache_iswa7get_swaEv"));
+      find_symbol(library, "_ZNK19llama_kv_cache_iswa7get_swaEv"));
   const bool is_that_class = memory != nullptr && table != nullptr &&
                              *reinterpret_cast<void* const**>(memory) == table + kTableHeader;
   return is_that_class && get_swa != nullptr ? get_swa(memory) : nullptr;

@@ -9,8 +9,8 @@ int process_id();
 // From now on, every child runs `action` before fork() returns in it.
 void run_after_fork(void (*action)());
 
-// Returns the address of a symbol in a library that we are linked to. It is null if there is no
-// such symbol, and always on Windows.
-void* find_symbol(const char* name);
+// Returns the address of a symbol in the library that holds the function `neighbour`. It is null if
+// there is no such symbol, and always on Windows.
+void* find_symbol(const void* neighbour, const char* name);
 
 } // namespace ssd

@@ -130,11 +130,11 @@ class Loader:
             return dry_run(header, context, ours, offloaded, parent)
 
         own = run_of(target, "target", None)
-        runs = (run_of(each, "draft", own if each.path in self._heads else None) for each in drafts)
-        pairs = zip(drafts, runs, strict=True)
-        return footprint_of(target, own), {
-            each.path: footprint_of(each, run) for each, run in pairs
-        }
+        others = {}
+        for draft in drafts:
+            parent = own if draft.path in self._heads else None
+            others[draft.path] = footprint_of(draft, run_of(draft, "draft", parent))
+        return footprint_of(target, own), others
 
     def load(self, on_progress: OnProgress) -> LoadedModel:
         """Loads the target and its one draft. If the draft fails, the target goes on alone."""

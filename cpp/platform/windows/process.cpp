@@ -8,6 +8,6 @@ int process_id() { return static_cast<int>(GetCurrentProcessId()); }
 
 void run_after_fork(void (* /*action*/)()) {} // Windows has no fork()
 
-void* find_symbol(const char* /*name*/) { return nullptr; }
+void* find_symbol(const void* /*neighbour*/, const char* /*name*/) { return nullptr; }
 
 } // namespace ssd
