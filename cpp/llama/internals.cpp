@@ -5,6 +5,7 @@
 #include <cstring>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
 #include "llama/aborts.h"
 #include "llama/log.h"
@@ -41,14 +42,15 @@ llama_memory_t window_cache_of(llama_memory_t memory) {
 }
 
 void allow_sequences(llama_batch_ext& batch, const llama_context& context, int count) {
+  void* const start = &batch;
   BatchLimits limits{};
-  std::memcpy(&limits, &batch, sizeof limits);
+  std::memcpy(&limits, start, sizeof limits);
   if (limits.tokens != llama_n_batch(&context) ||
-      limits.sequences != static_cast<llama_seq_id>(llama_n_seq_max(&context))) {
+      std::cmp_not_equal(limits.sequences, llama_n_seq_max(&context))) {
     throw std::runtime_error("this build of llama.cpp lays out its batches in an unknown way");
   }
   limits.sequences = count;
-  std::memcpy(&batch, &limits, sizeof limits);
+  std::memcpy(start, &limits, sizeof limits);
 }
 
 BufferSizes buffer_sizes(const llama_context& context) {

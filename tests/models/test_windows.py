@@ -69,7 +69,7 @@ def test_several_conversations_stay_cached(tmp_path):
 
 
 @needs_our_kernels
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2))])
 def test_a_seed_gives_one_text_whatever_was_evicted(tmp_path, seed, caplog):
     """The replies outgrow their shared context, so some are set aside and lose cells."""
     random = Random(seed)
