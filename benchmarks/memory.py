@@ -1,9 +1,7 @@
 """Compares the estimate of a model's memory with what it has taken once its context is full."""
 
-import re
-from pathlib import Path
-
 import click
+import psutil
 
 from ssd_local import Engine
 from ssd_local._cli.options import fetch
@@ -14,20 +12,16 @@ from ssd_local._native import core
 REPLY_TOKENS = 32
 
 
-def resident_bytes() -> int:
-    return 1024 * int(re.findall(r"VmRSS:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
 @click.command(help=__doc__)
 @click.argument("model")
 @click.option("-c", "--ctx-size", default=2048, show_default=True)
 def main(model: str, ctx_size: int) -> None:
-    before = resident_bytes()
+    before = psutil.Process().memory_info().rss
     path = fetch(model)
     with Engine(path, "none", ctx_size=ctx_size) as engine:
         prompt = [1000 + 7 * at for at in range(ctx_size - REPLY_TOKENS)]
         engine.generate(prompt, max_tokens=REPLY_TOKENS)
-        taken = resident_bytes() - before
+        taken = psutil.Process().memory_info().rss - before
     header = Header(path)
     needs = footprint_of(header, dry_run(header, core.ContextSettings(ctx_size), our_kernels=True))
     estimate = sum(needs.layers) + needs.scratch + header.growth_when_packed()

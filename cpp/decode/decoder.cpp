@@ -181,13 +181,12 @@ bool Decoder::step() {
     if (has_just_read_) {
       involved = {reader};
       reader->read_at = ++steps_;
-      reader->was_set_aside = false;
       read_piece(*reader, others_wait);
     } else if (others_wait) {
-      for (Reply* reply : involved) {
-        reply->was_set_aside = false;
-      }
       run_round(involved);
+    }
+    for (Reply* reply : involved) {
+      reply->was_set_aside = false;
     }
     return !running.empty();
   } catch (const std::runtime_error&) { // A pass failed, and the cache has undone it.

@@ -113,10 +113,10 @@ std::unique_ptr<LlamaModel> make_model(std::shared_ptr<Weights> weights,
     throw std::runtime_error("it is not a model that continues text token by token");
   }
   parts.plans_passes = may_plan && kernels != nullptr && can_plan_passes(*parts.weights);
-  if (parts.plans_passes) {
-    return std::make_unique<HybridModel>(parts);
-  }
   const ContextPlan plan = plan_context(parts);
+  if (parts.plans_passes) {
+    return std::make_unique<HybridModel>(parts, plan);
+  }
   return plan.window_cells > 0 ? std::make_unique<WindowedModel>(parts, plan)
                                : std::make_unique<LlamaModel>(parts, plan);
 }

@@ -84,7 +84,7 @@ class Loader:
         self._prefix_cache = context if options.prefix_cache == "auto" else options.prefix_cache
         if options.prefix_cache == "auto" and options.parallel > 1:
             self._prefix_cache = min(context, _MOST_CELLS_BESIDE_A_SHARED_CONTEXT)
-        footprint, footprints = self._footprints(header, others)
+        footprint, footprints = self._footprints(header, others, context)
         self._draft_layers = {path: len(found.layers) for path, found in footprints.items()}
         sharing = [footprints.pop(path) for path in self._sharing]
         largest = max(footprints.values(), key=lambda found: found.weights, default=None)
@@ -113,14 +113,14 @@ class Loader:
             )
 
     def _footprints(
-        self, target: Header, drafts: Sequence[Header]
+        self, target: Header, drafts: Sequence[Header], tokens: int
     ) -> tuple[Footprint, dict[Path, Footprint]]:
         def run_of(header: Header, role: str, parent: core.DryRun | None) -> core.DryRun | None:
             options, is_draft = self._options, role == "draft"
             offloaded = bool(self._hardware.machine.devices)
             offloaded &= not options.device_request(role).is_cpu
             context = core.ContextSettings(
-                min(options.ctx_size, target.number("context_length") or options.ctx_size),
+                tokens,
                 is_draft=is_draft,
                 prefix_cache=self._prefix_cache,
                 q8_cache=options.cache_type == "q8_0" and not is_draft,

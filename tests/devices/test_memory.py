@@ -56,11 +56,12 @@ def caches_of_llama_cpp(path, **options):
     ]
 
 
-@pytest.mark.parametrize("family", ["llama", "deepseek2", "qwen35", "jamba", "mamba", "gemma4"])
+@pytest.mark.parametrize("family", [*FAMILIES, "deepseek2", "gemma4"])
 def test_the_estimated_cache_is_what_llama_cpp_allocates(tmp_path, family):
     path = tiny.write_model(tmp_path / "m.gguf", family=family, trained_context=2**16)
-    cells, state = caches_of_llama_cpp(path, n_ctx=2**15, swa_full=False)
-    states = 8 if family == "qwen35" else 1  # On llama.cpp's kernels, it has seven snapshots.
+    # The tiny gemma3's window of two tokens is too short for us to size a cache by.
+    cells, state = caches_of_llama_cpp(path, n_ctx=2**15, swa_full=family == "gemma3")
+    states = 8 if family in ("qwen35", "lfm2") else 1  # llama.cpp keeps seven snapshots of these.
     caches = estimate(path, 2**15, our_kernels=False).caches
     assert sum(caches) == pytest.approx(cells + states * state, rel=0.05, abs=2**13)
     if family == "jamba":
@@ -156,7 +157,7 @@ def test_widened_weights_are_counted_and_given_up_where_they_would_not_fit(tmp_p
 
 def test_an_8_bit_cache_is_counted_at_its_size_and_refused_for_small_heads(tiny_target, tmp_path):
     half, byte = (sum(estimate(tiny_target, 512, q8_cache=is_q8).caches) for is_q8 in (False, True))
-    assert byte / half == pytest.approx(34 / 64)
+    assert byte / half == 34 / 64
     small = {"llama.attention.head_count": 8, "llama.attention.head_count_kv": 4}
     with pytest.raises(ModelError, match=r"block size 32.*Leave out cache_type"):
         Engine(tiny.write_model(tmp_path / "m.gguf", header=small), cache_type="q8_0")

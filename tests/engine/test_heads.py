@@ -36,7 +36,9 @@ def test_a_head_is_accepted_and_changes_nothing(pair, kind, kernels, caplog):
 
 
 @needs_our_kernels
-@pytest.mark.parametrize("kind", ["glm4moe", "mimo2", "eagle", "assistant", *DFLASH_VARIANTS])
+@pytest.mark.parametrize(
+    "kind", ["glm4moe", "mimo2", "eagle", "eagle_borrowing", "assistant", *DFLASH_VARIANTS]
+)
 def test_a_seed_gives_the_tokens_that_it_gives_with_no_head(pair, kind):
     target, head = pair(kind)
     options = {"seed": 4, "max_tokens": 100, "temperature": 1.2}

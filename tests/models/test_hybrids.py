@@ -8,7 +8,7 @@ from ssd_local import Engine
 
 from support import tiny
 from support.families import PLANNED
-from support.reference import needs_our_kernels, together
+from support.reference import extend_as_alone, needs_our_kernels
 
 pytestmark = needs_our_kernels
 CONTEXT = 1024
@@ -43,12 +43,8 @@ def test_a_seed_gives_one_text_in_any_mode_company_and_history(tmp_path, family,
             if random.random() < 0.4:
                 with engine.stream(texts[chosen[0]], mode=mode) as cancelled:
                     next(cancelled, None)
-            results = together(engine, [texts[index] for index in chosen], mode=mode, **options)
-            for index, result in zip(chosen, results, strict=True):
-                plain.reset()
-                assert result.tokens == plain.generate(texts[index], **options).tokens
+            for result in extend_as_alone(engine, plain, texts, chosen, mode, **options):
                 assert result.stats.reproducible
-                texts[index] += result.tokens
                 accepted += result.stats.accepted_tokens
                 cached += result.stats.cached_prompt_tokens
     assert accepted > 0

@@ -84,5 +84,7 @@ def test_padding_may_differ_either_way(tiny_target, tmp_path, caplog, mode):
 def test_a_file_of_another_kind_is_explained(tiny_target, tmp_path, architecture, details, message):
     other = tiny.write_header(tmp_path / "other.gguf", architecture, **details)
     for model, draft in ((other, None), (tiny_target, other)):
-        with pytest.raises(ModelError, match=f"other.gguf is {message}.*a whole (language )?model"):
+        is_a_stray_head = draft and message.endswith("head")
+        remedy = "Name the head that was made" if is_a_stray_head else "Name a whole language model"
+        with pytest.raises(ModelError, match=f"other.gguf is {message}.*{remedy}"):
             Engine(model, draft=draft)

@@ -8,7 +8,7 @@ from gguf import GGMLQuantizationType as Type
 from ssd_local import Engine
 
 from support import tiny
-from support.reference import GREEDY, ROUNDING, needs_our_kernels, shortfall, together
+from support.reference import GREEDY, ROUNDING, extend_as_alone, needs_our_kernels, shortfall
 from support.workers import running_worker
 
 CONTEXT = 4096
@@ -87,9 +87,5 @@ def test_a_seed_gives_one_text_whatever_was_evicted(tmp_path, seed, caplog):
             mode = random.choice(["ar", "sd", "ssd"])
             with engine.stream(texts[chosen[0]], mode=mode) as cancelled:
                 next(cancelled, None)
-            results = together(engine, [texts[index] for index in chosen], mode=mode, **options)
-            for index, result in zip(chosen, results, strict=True):
-                plain.reset()
-                assert result.tokens == plain.generate(texts[index], **options).tokens
-                texts[index] += result.tokens
+            extend_as_alone(engine, plain, texts, chosen, mode, **options)
     assert not caplog.messages

@@ -58,6 +58,17 @@ def together(engine, prompts, **options):
     return [stream.result for stream in streams]
 
 
+def extend_as_alone(engine, plain, texts, chosen, mode, **options):
+    """Replies to the chosen texts together, and checks each reply against what `plain` gives from
+    an empty cache. Each text then gains its reply. Returns the results."""
+    results = together(engine, [texts[index] for index in chosen], mode=mode, **options)
+    for index, result in zip(chosen, results, strict=True):
+        plain.reset()
+        assert result.tokens == plain.generate(texts[index], **options).tokens
+        texts[index] += result.tokens
+    return results
+
+
 def shortfall(path, prompt, tokens):
     """The most by which a token of a GREEDY reply is not llama-cpp-python's best, in logits."""
     text = [*prompt, *tokens]

@@ -45,12 +45,12 @@ template <class F> struct PackedGroup {
 
   // It also starts to fetch what lies further on.
   [[nodiscard]] Block<F> block(int index) const {
-    std::byte* planes = panel.planes + index * kPanelBytes;
+    const Block<F> own = block_of<F>(panel, index);
     unrolled<F::kBits>(
-        [&](int plane) { prefetch_beyond<kPanelBytes>(planes + plane * panel.plane_stride); });
+        [&](int plane) { prefetch_beyond<kPanelBytes>(own.planes + plane * own.plane_stride); });
     constexpr int kScaleBytes = F::kScaleBytes / F::kBlocks;
     prefetch_beyond<kScaleBytes>(panel.scales + kScaleBytes * index);
-    return {.planes = planes, .plane_stride = panel.plane_stride};
+    return own;
   }
   [[nodiscard]] Floats shift(int vector, int run) const {
     return F::shift(panel.scales, vector, run);

@@ -86,6 +86,10 @@ private:
   template <class T> static T mixed(T a, T b, T c) { return a >> 2 ^ b >> 4 ^ c >> 6; }
 };
 
+template <class F> Block<F> block_of(const Panel& panel, int index) {
+  return {.planes = panel.planes + index * kPanelBytes, .plane_stride = panel.plane_stride};
+}
+
 // The scales of one of llama.cpp's blocks, in as few bytes as it takes: for each row `Count`
 // integers of `Bits` bits, laid end to end in words, and then `Halves` half-precision numbers.
 template <int Halves, int Count = 0, int Bits = 0> struct Scales {

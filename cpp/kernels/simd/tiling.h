@@ -30,8 +30,7 @@ template <class F> struct Tiling {
   static void pack(const std::byte* group, const Panel& panel, int row) {
     F::pack_scales(group, panel.scales, row);
     for (int block = 0; block < kBlocks; ++block) {
-      Block<F>{.planes = panel.planes + block * kPlaneBytes, .plane_stride = panel.plane_stride}
-          .set(row, [&](int i) { return F::codes(group, block, i); });
+      block_of<F>(panel, block).set(row, [&](int i) { return F::codes(group, block, i); });
     }
   }
 

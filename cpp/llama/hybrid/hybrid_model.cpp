@@ -25,8 +25,8 @@ bool can_plan_passes(const Weights& weights) {
          std::ranges::count(kPlannedFamilies, weights.architecture()) > 0;
 }
 
-HybridModel::HybridModel(const ContextParts& parts)
-    : LlamaModel(parts, plan_context(parts)), layers_(context()->recurrent_layers()),
+HybridModel::HybridModel(const ContextParts& parts, const ContextPlan& plan)
+    : LlamaModel(parts, plan), layers_(context()->recurrent_layers()),
       cells_(limits().sequences + limits().prefix_cache_sequences(),
              static_cast<int>(llama_n_ctx(&context()->handle()))) {}
 

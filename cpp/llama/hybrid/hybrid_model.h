@@ -18,7 +18,7 @@ bool can_plan_passes(const Weights& weights);
 class HybridModel final : public LlamaModel {
 public:
   // `parts.plans_passes` must be set.
-  explicit HybridModel(const ContextParts& parts);
+  HybridModel(const ContextParts& parts, const ContextPlan& plan);
 
   int truncate(int sequence, int length) override;
   void fork(int from, int to, int begin, int end) override { cells_.fork(from, to, begin, end); }
