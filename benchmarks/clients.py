@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 import openai
-from contenders import CONTEXT, llama_server
+from contenders import USUAL_ROOM, llama_server
 from fronts import COMMAND, PROMPTS, ask, client_for, serving, take_turns
 
 from ssd_local._bench.prompts import read_tasks
@@ -37,7 +37,8 @@ def ours(flags: str, program: Sequence[str] = COMMAND, model: str | None = None)
 def theirs(flags: str, slots: int, model: str | None = None) -> Start:
     @contextmanager
     def start() -> Iterator[openai.OpenAI]:
-        usual = ["-m", locate(model or TARGET), "-c", CONTEXT, "-np", slots, "--load-mode", "none"]
+        usual = ["-m", locate(model or TARGET), "-c", USUAL_ROOM.context, "-np", slots]
+        usual += ["--load-mode", "none"]
         draft = ["--spec-type", "draft-simple", "-md", locate(DRAFT)] * ("--spec-draft" in flags)
         with llama_server([*usual, *draft, *shlex.split(flags)]) as (url, _):
             yield client_for(url)

@@ -16,11 +16,20 @@ from pathlib import Path
 from typing import Any
 
 SERVER = Path(__file__).parent.parent / "build" / "llama-server" / "bin" / "llama-server"
-CONTEXT = 4096
 
 Messages = list[dict[str, str]]
 Prompt = Messages | list[int]
-"""Token ids get no template, and are read with nothing cached."""
+"""Token ids get no template."""
+
+
+@dataclass(frozen=True)
+class Room:
+    context: int = 4096
+    caches_ids: bool = False
+    """Otherwise a prompt of token ids is read with nothing cached."""
+
+
+USUAL_ROOM = Room()
 
 
 @dataclass(frozen=True)
@@ -73,9 +82,10 @@ def ours(
     threads: int | None = None,
     mode: str | None = None,
     devices: Devices | None = None,
+    room: Room = USUAL_ROOM,
 ) -> Contender:
     """What is not given is left to the engine's defaults."""
-    name, options = "ssd-local", dict[str, object](ctx_size=CONTEXT)
+    name, options = "ssd-local", dict[str, object](ctx_size=room.context)
     if threads:
         name += f" -t {threads}"
         options |= {"threads": threads, "draft_threads": threads}
@@ -84,7 +94,7 @@ def ours(
         options["mode"] = mode
     if devices:
         options |= asdict(devices)
-    return Contender(name, lambda: _in_subprocess(_load_ours, target, draft, options))
+    return Contender(name, lambda: _in_subprocess(_load_ours, target, draft, options, room))
 
 
 def python_library(target: Path, threads: int, flash: bool, lookup: int = 0) -> Contender:
@@ -99,13 +109,14 @@ def server(
     drafting: tuple[Path, int, float] | None = None,
     mapped: bool = False,
     devices: Devices | None = None,
+    room: Room = USUAL_ROOM,
 ) -> Contender:
     """`drafting` is the draft, the most tokens that it proposes, and their least probability.
 
     With its file `mapped` the server starts sooner, but holds repacked weights twice.
     """
     name = f"llama-server -fa {'on' if flash else 'off'}"
-    flags = [*name.split()[1:], "-m", target, "-c", CONTEXT, "-np", 1, "-cram", 0]
+    flags = [*name.split()[1:], "-m", target, "-c", room.context, "-np", 1, "-cram", 0]
     flags += ["-t", threads] if threads else []
     flags += devices.server_flags() if devices else []
     flags += ["--load-mode", "mmap" if mapped else "none"]
@@ -114,20 +125,20 @@ def server(
         name += f", draft of {most} above {least}"
         flags += ["--spec-type", "draft-simple", "-md", draft]
         flags += ["--spec-draft-n-max", most, "--spec-draft-p-min", least]
-    return Contender(name, lambda: _serving([*flags, "--no-warmup", "--fit", "off"]))
+    return Contender(name, lambda: _serving([*flags, "--no-warmup", "--fit", "off"], room))
 
 
 def _is_ids(prompt: Prompt) -> bool:
     return isinstance(prompt[0], int)
 
 
-def _load_ours(target: Path, draft: Path | None, options: dict[str, Any]) -> Answer:
+def _load_ours(target: Path, draft: Path | None, options: dict[str, Any], room: Room) -> Answer:
     from ssd_local import Engine
 
     engine = Engine(target, draft or "none", **options)
 
     def answer(prompt: Prompt, max_tokens: int) -> Timing:
-        if _is_ids(prompt):
+        if _is_ids(prompt) and not room.caches_ids:
             engine.reset()
         stats = engine.generate(prompt, max_tokens=max_tokens, temperature=0).stats
         later = max(0, stats.generated_tokens - 1)
@@ -148,7 +159,7 @@ def _load_library(target: Path, threads: int, flash: bool, lookup: int) -> Answe
     core.backends()  # withdraws llama.cpp's AMX code, if that would crash
     model = Llama(
         str(target),
-        n_ctx=CONTEXT,
+        n_ctx=USUAL_ROOM.context,
         n_threads=threads,
         n_threads_batch=threads,
         flash_attn=flash,
@@ -224,11 +235,12 @@ def llama_server(flags: Sequence[object]) -> Iterator[tuple[str, int]]:
 
 
 @contextmanager
-def _serving(flags: list[object]) -> Iterator[Running]:
+def _serving(flags: list[object], room: Room) -> Iterator[Running]:
     def answer(prompt: Prompt, max_tokens: int) -> Timing:
         request: dict[str, object] = {"max_tokens": max_tokens, "temperature": 0}
         if _is_ids(prompt):
-            reply = _call(f"{url}/completions", request | {"prompt": prompt, "cache_prompt": False})
+            request |= {"prompt": prompt, "cache_prompt": room.caches_ids}
+            reply = _call(f"{url}/completions", request)
         else:
             reply = _call(f"{url}/chat/completions", request | {"messages": prompt})
         timings = reply["timings"]

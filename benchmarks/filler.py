@@ -18,7 +18,8 @@ def passages(model: Path, tokens: int, count: int) -> list[list[int]]:
 
 
 def _first(vocabulary: Llama, tokens: int) -> list[int]:
-    text = "\n\n".join(topics[name] for name in ("objects", "execmodel", "types", "compound"))
+    names = dict.fromkeys(["objects", "execmodel", "types", "compound", *topics])
+    text = "\n\n".join(topics[name] for name in names)
     ids = vocabulary.tokenize(text.encode(), add_bos=False)
     if tokens > len(ids):
         raise SystemExit(f"The text has only {len(ids)} tokens. Ask for fewer.")

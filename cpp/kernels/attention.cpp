@@ -2,137 +2,28 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
+#include <atomic>
+#include <cmath>
+#include <numbers>
 #include <numeric>
-#include <utility>
 
 namespace ssd::kernels {
 namespace {
 
-constexpr int kUnseen = -1;
-constexpr int kTaskRows = 24; // whose scores stay in cache between the keys and the values
+// A task unpacks each block once for all of its rows, whose sums must stay in the core's cache.
+constexpr int kTaskRows = 132;
+// With fewer items than this for each thread, the last to finish would keep the others waiting.
+constexpr int kItemsPerThread = 4;
 
 int divide_up(int count, int unit) { return (count + unit - 1) / unit; }
-int round_up(int count, int unit) { return divide_up(count, unit) * unit; }
 
-template <class Visit> void for_each_visible(const CellMask& mask, Range tokens, Visit visit) {
-  for (int token = tokens.begin; token < tokens.end; ++token) {
-    const std::uint16_t* entries = mask.entries + static_cast<std::size_t>(token) * mask.columns;
-    const auto slice = static_cast<std::size_t>(token / (mask.tokens / mask.slices));
-    for (int column = 0; column < mask.columns; ++column) {
-      if (entries[column] != CellMask::kHidden) {
-        visit(token, mask.cells != nullptr ? mask.cells[slice * mask.columns + column] : column);
-      }
-    }
-  }
+// A span's result is a Softmax for each row, and then each row's sums.
+float* sums_of(Softmax* result, int rows) {
+  return reinterpret_cast<float*>(reinterpret_cast<std::byte*>(result) +
+                                  whole_lines(sizeof(Softmax) * rows));
 }
 
 } // namespace
-
-// Groups neighbouring tokens that attend to mostly the same cells. A group reads each of its cells
-// once, but scores every one of its tokens against all of them.
-std::vector<Range> similar_tokens(const CellMask& mask, int cache_cells) {
-  constexpr int kCellsAlwaysAllowed = 4 * kCellBlock;
-  std::vector<Range> runs{{.begin = 0, .end = mask.tokens}};
-  // Each cell notes the first token of the last group that saw it.
-  std::vector<int> seen_in(mask.tokens > 1 ? cache_cells : 0, kUnseen);
-  int together = 0;
-  int fewest = std::numeric_limits<int>::max();
-  for (int token = 0; token < mask.tokens && mask.tokens > 1; ++token) {
-    int own = 0;
-    const auto count = [&](int /*token*/, int cell) {
-      ++own;
-      together += std::exchange(seen_in[cell], runs.back().begin) != runs.back().begin ? 1 : 0;
-    };
-    for_each_visible(mask, {.begin = token, .end = token + 1}, count);
-    fewest = std::min(fewest, own);
-    if (together > fewest + fewest / 4 + kCellsAlwaysAllowed) {
-      runs.back().end = token;
-      runs.push_back({.begin = token, .end = mask.tokens});
-      fewest = std::exchange(own, 0);
-      together = 0;
-      for_each_visible(mask, {.begin = token, .end = token + 1}, count);
-    }
-  }
-  return runs;
-}
-
-void AttentionPlan::update(const CellMask& mask, Range tokens,
-                           std::span<const std::uint64_t> written_at, int window) {
-  const int count = tokens.end - tokens.begin;
-  tokens_ = tokens;
-  place_of_cell_.assign(written_at.size(), kUnseen);
-  cells_.clear();
-  for_each_visible(mask, tokens, [&](int /*token*/, int cell) {
-    if (place_of_cell_[cell] == kUnseen) {
-      place_of_cell_[cell] = 0;
-      cells_.push_back(cell);
-    }
-  });
-  std::ranges::sort(cells_, {}, [&](int cell) { return written_at[cell]; });
-  if (const int latest = window + count; window > 0 && std::ssize(cells_) > kAlwaysSeen + latest) {
-    cells_.erase(cells_.begin() + kAlwaysSeen, cells_.end() - latest);
-    std::ranges::fill(place_of_cell_, kUnseen);
-  }
-  for (int place = 0; const int cell : cells_) {
-    place_of_cell_[cell] = place++;
-  }
-  cell_count_ = round_up(static_cast<int>(cells_.size()), kCellBlock);
-  // Padding repeats a real cell: a stale one might hold NaN, which a zero weight would not hide.
-  cells_.resize(cell_count_ + kCellsAhead, cells_.empty() ? 0 : cells_.back());
-
-  mask_.assign(static_cast<std::size_t>(count) * cell_count_,
-               -std::numeric_limits<float>::infinity());
-  seen_.assign(count, {.begin = cell_count_, .end = 0});
-  for_each_visible(mask, tokens, [&](int token, int cell) {
-    const int place = place_of_cell_[cell];
-    const int row = token - tokens.begin;
-    if (place == kUnseen) {
-      return;
-    }
-    mask_[static_cast<std::size_t>(row) * cell_count_ + place] = 0;
-    seen_[row] = {.begin = std::min(seen_[row].begin, place),
-                  .end = std::max(seen_[row].end, place + 1)};
-  });
-}
-
-Range AttentionPlan::seen_by(int first, int last) const {
-  Range all{.begin = cell_count_, .end = 0};
-  for (const Range& seen : std::span(seen_).subspan(first - tokens_.begin, last - first)) {
-    all.begin = std::min(all.begin, seen.begin);
-    all.end = std::max(all.end, seen.end);
-  }
-  return {.begin = std::min(all.begin, all.end) / kCellBlock * kCellBlock,
-          .end = round_up(all.end, kCellBlock)};
-}
-
-CacheWrite::CacheWrite(const KernelSet& kernels, Cache& cache, std::span<const std::int64_t> cells,
-                       const float* rows, std::size_t row_stride, const std::int32_t* positions)
-    : kernels_(fitting(&kernels, cache.view.size)), cache_(cache), cells_(cells), rows_(rows),
-      row_stride_(row_stride), positions_(positions) {}
-
-Items CacheWrite::begin(int thread, int /*threads*/) {
-  constexpr int kFewRows = 16;
-  const int rows = static_cast<int>(cells_.size());
-  for (int row = 0; row < rows; ++row) {
-    cache_.written_at.at(cells_[row]) = positions_ != nullptr ? positions_[row] : ++cache_.writes;
-  }
-  if (rows > kFewRows) {
-    return {.count = rows, .most_at_once = kFewRows};
-  }
-  run(0, rows, thread);
-  return {};
-}
-
-void CacheWrite::run(int begin, int end, int /*thread*/) {
-  const CacheView& cache = cache_.view;
-  for (int head = 0; head < cache.heads; ++head) {
-    for (int row = begin; row < end; ++row) {
-      kernels_.write_cell(rows_ + row * row_stride_ + head * cache.size, cache.size,
-                          cache.quantized(), cache.at(head, cells_[row]));
-    }
-  }
-}
 
 void AttentionWorkspace::begin_pass(int window) {
   window_ = window;
@@ -149,10 +40,10 @@ std::span<const AttentionPlan> AttentionWorkspace::plans_for(const CellMask& mas
   }
   const auto unused = std::ranges::find(entries_, nullptr, &Entry::mask);
   Entry& entry = unused != entries_.end() ? *unused : entries_.emplace_back();
-  const std::vector<Range> runs = similar_tokens(mask, keys.view.cells);
+  const std::vector<Range> runs = similar_tokens(mask);
   entry.plans.resize(runs.size());
   for (std::size_t run = 0; run < runs.size(); ++run) {
-    entry.plans[run].update(mask, runs[run], keys.written_at, window_);
+    entry.plans[run].update(mask, runs[run], keys.positions(), window_);
   }
   entry.mask = mask.entries;
   return entry.plans;
@@ -160,70 +51,151 @@ std::span<const AttentionPlan> AttentionWorkspace::plans_for(const CellMask& mas
 
 Attention::Attention(const KernelSet& kernels, const AttentionInputs& inputs,
                      AttentionWorkspace& workspace)
-    : kernels_(fitting(&kernels, std::gcd(inputs.keys->view.size, inputs.values->view.size))),
+    : kernels_(fitting(&kernels,
+                       std::gcd(inputs.keys->view.format.size, inputs.values->view.format.size))),
       in_(inputs), workspace_(workspace), group_(inputs.heads / inputs.keys->view.heads) {}
 
-// An item is one task on one KV head. A task has all the rows that fit, unless a thread would then
-// have none.
+// A task has all the rows that fit, so that its keys and values are read once. Threads that would
+// be short of work share its spans, and only if there are too few of those is it made smaller.
 Items Attention::begin(int /*thread*/, int threads) {
   constexpr int kMostScores = 1 << 15;
   const int kv_heads = in_.keys->view.heads;
-  int most_scores = 1;
   tasks_.clear();
-  most_cells_ = 0;
+  int widest_block = 0;
   const CellMask& mask = in_.planned_mask != nullptr ? *in_.planned_mask : in_.mask;
   for (const AttentionPlan& plan : workspace_.plans_for(mask, *in_.keys)) {
     const int begin = plan.tokens().begin * group_;
     const int end = plan.tokens().end * group_;
-    const int tasks = std::max(divide_up(end - begin, kTaskRows), divide_up(threads, kv_heads));
+    const int spans = std::max(1, static_cast<int>(plan.spans().size()) - 1);
+    const int tasks =
+        std::max(divide_up(end - begin, kTaskRows), divide_up(threads, kv_heads * spans));
     const int rows = divide_up(end - begin, tasks);
-    for (int row = begin; row < end; row += rows) {
-      tasks_.push_back({.plan = &plan, .first_row = row, .rows = std::min(rows, end - row)});
+    for (int head = 0; head < kv_heads; ++head) {
+      for (int row = begin; row < end; row += rows) {
+        tasks_.push_back(
+            {.plan = &plan, .kv_head = head, .first_row = row, .rows = std::min(rows, end - row)});
+      }
     }
-    most_cells_ = std::max(most_cells_, plan.cell_count());
-    most_scores = std::max(most_scores, rows * plan.cell_count());
+    widest_block = std::max(widest_block, plan.widest_block());
   }
-  workspace_.scores.reserve(sizeof(float) * kTaskRows * most_cells_ * threads);
-  return {.count = kv_heads * static_cast<int>(tasks_.size()),
-          .most_at_once = kMostScores / most_scores};
+
+  const bool shares_spans = threads > 1 && std::ssize(tasks_) < kItemsPerThread * threads;
+  items_.clear();
+  std::size_t span_bytes = 0;
+  int most_scores = 1;
+  for (int index = 0; Task& task : tasks_) {
+    const auto spans = static_cast<int>(task.plan->spans().size());
+    if (shares_spans && spans > 1) {
+      task.spans_left = spans;
+      task.first_result = span_bytes;
+      span_bytes += spans * result_bytes(task.rows);
+      for (int span = 0; span < spans; ++span) {
+        items_.push_back({.task = index, .span = span});
+      }
+    } else {
+      items_.push_back({.task = index, .span = kAllSpans});
+    }
+    const int spans_of_item = task.spans_left > 0 ? 1 : spans;
+    most_scores = std::max(most_scores, task.rows * spans_of_item * AttentionPlan::kSpanPositions);
+    ++index;
+  }
+  workspace_.for_spans.reserve(span_bytes);
+  thread_bytes_ =
+      result_bytes(kTaskRows) +
+      whole_lines(kernels_.attention_scratch(kTaskRows, widest_block, in_.keys->view.format.size,
+                                             in_.values->view.format.size));
+  workspace_.for_threads.reserve(thread_bytes_ * threads);
+  return {.count = static_cast<int>(items_.size()), .most_at_once = kMostScores / most_scores};
 }
 
 void Attention::run(int begin, int end, int thread) {
-  float* scores = reinterpret_cast<float*>(workspace_.scores.data()) +
-                  std::size_t{kTaskRows} * most_cells_ * thread;
-  const int tasks = static_cast<int>(tasks_.size());
-  for (int item = begin; item < end; ++item) {
-    attend(item / tasks, tasks_[item % tasks], scores);
+  std::byte* memory = workspace_.for_threads.data() + thread_bytes_ * thread;
+  std::byte* scratch = memory + result_bytes(kTaskRows);
+  for (const Item& item : std::span(items_).subspan(begin, end - begin)) {
+    Task& task = tasks_[item.task];
+    if (item.span == kAllSpans) {
+      merge(task, [&](int span) {
+        auto* result = reinterpret_cast<Softmax*>(memory);
+        attend(task, span, result, scratch);
+        return result;
+      });
+      continue;
+    }
+    attend(task, item.span, result_of(task, item.span), scratch);
+    if (__atomic_sub_fetch(&task.spans_left, 1, __ATOMIC_ACQ_REL) == 0) {
+      merge(task, [&](int span) { return result_of(task, span); });
+    }
   }
 }
 
-void Attention::attend(int kv_head, const Task& task, float* scores) const {
-  const CacheView& keys = in_.keys->view;
-  const CacheView& values = in_.values->view;
-  const auto [plan, first_row, count] = task;
-  const auto [begin, end] = plan->seen_by(first_row / group_, (first_row + count - 1) / group_ + 1);
+std::size_t Attention::result_bytes(int rows) const {
+  return whole_lines(sizeof(Softmax) * rows) +
+         whole_lines(sizeof(float) * rows * in_.values->view.format.size);
+}
+
+Softmax* Attention::result_of(const Task& task, int span) const {
+  return reinterpret_cast<Softmax*>(workspace_.for_spans.data() + task.first_result +
+                                    span * result_bytes(task.rows));
+}
+
+void Attention::attend(const Task& task, int span, Softmax* result, std::byte* scratch) const {
   std::array<AttentionRow, kTaskRows> rows;
-  for (int i = 0; i < count; ++i) {
-    const int token = (first_row + i) / group_;
-    const int head = kv_head * group_ + (first_row + i) % group_;
+  for (int i = 0; i < task.rows; ++i) {
+    const int token = (task.first_row + i) / group_;
+    const int head = task.kv_head * group_ + (task.first_row + i) % group_;
     rows[i] = {.query = in_.queries + token * in_.query_token_stride + head * in_.query_head_stride,
-               .mask = plan->mask(token) + begin,
-               .sink =
-                   in_.sinks != nullptr ? in_.sinks[head] : -std::numeric_limits<float>::infinity(),
-               .out = in_.out + (static_cast<std::size_t>(token) * in_.heads + head) * values.size};
+               .token = token - task.plan->tokens().begin};
   }
-  kernels_.attend({.keys = keys.at(kv_head),
-                   .values = values.at(kv_head),
-                   .quantized = keys.quantized(),
-                   .key_size = keys.size,
-                   .value_size = values.size,
+  const std::span<const CellBlock> blocks = task.plan->spans()[span];
+  kernels_.attend({.keys = in_.keys->head(task.kv_head),
+                   .values = in_.values->head(task.kv_head),
                    .rows = rows.data(),
-                   .row_count = count,
-                   .cells = plan->cells() + begin,
-                   .cell_count = end - begin,
+                   .row_count = task.rows,
+                   .blocks = blocks.data(),
+                   .block_count = static_cast<int>(blocks.size()),
+                   .widest_block = task.plan->widest_block(),
                    .scale = in_.scale,
                    .soft_cap = in_.soft_cap,
-                   .scores = scores});
+                   .softmax = result,
+                   .sums = sums_of(result, task.rows),
+                   .scratch = scratch});
+}
+
+// A span in which a row sees nothing leaves that row exactly as it was.
+template <class ResultOf> void Attention::merge(const Task& task, ResultOf result_of) const {
+  const std::size_t size = in_.values->view.format.size;
+  const auto head_of = [&](int i) { return task.kv_head * group_ + (task.first_row + i) % group_; };
+  const auto out_of = [&](int i) {
+    const std::size_t token = (task.first_row + i) / group_;
+    return std::span(in_.out + (token * in_.heads + head_of(i)) * size, size);
+  };
+  std::array<Softmax, kTaskRows> merged;
+  for (int i = 0; i < task.rows; ++i) {
+    merged[i] =
+        in_.sinks != nullptr
+            ? Softmax{.top = in_.sinks[head_of(i)] * std::numbers::log2e_v<float>, .total = 1}
+            : kEmptySoftmax;
+    std::ranges::fill(out_of(i), 0.0F);
+  }
+  for (int span = 0; span < std::ssize(task.plan->spans()); ++span) {
+    Softmax* result = result_of(span);
+    const float* sums = sums_of(result, task.rows);
+    for (int i = 0; i < task.rows; ++i) {
+      const float top = std::max(merged[i].top, result[i].top);
+      const float earlier = merged[i].total > 0 ? std::exp2(merged[i].top - top) : 0;
+      const float later = std::exp2(result[i].top - top);
+      merged[i] = {.top = top, .total = merged[i].total * earlier + result[i].total * later};
+      for (float& out : out_of(i)) {
+        out = out * earlier + *sums++ * later;
+      }
+    }
+  }
+  for (int i = 0; i < task.rows; ++i) {
+    const float inverse = merged[i].total > 0 ? 1 / merged[i].total : 0;
+    for (float& out : out_of(i)) {
+      out *= inverse;
+    }
+  }
 }
 
 } // namespace ssd::kernels

@@ -66,8 +66,6 @@ bool GraphHook::activate(int threads, const GraphHook* other) {
   for (const auto& [tensor, view] : survey_.caches) {
     if (owns_caches_ && !caches_.contains(tensor)) {
       caches_[tensor] = std::make_shared<Cache>(view);
-      // llama.cpp has touched every cell; now only those in use will take memory.
-      release_pages({static_cast<const std::byte*>(tensor->data), ggml_nbytes(tensor)});
     }
   }
   for (const ggml_tensor* tensor : survey_.adapter_weights) {
@@ -169,9 +167,10 @@ std::unique_ptr<Stage> GraphHook::cache_stage(const ggml_tensor& node) {
     const ggml_tensor& rows = *node.src[0];
     const auto* theirs = static_cast<const std::int64_t*>(node.src[1]->data);
     const std::span cells(plan != nullptr ? plan->cells.data() : theirs, node.src[1]->ne[0]);
-    return std::make_unique<CacheWrite>(
-        kernels_, *caches_.at(node.view_src), cells, static_cast<const float*>(rows.data),
-        rows.nb[1] / sizeof(float), plan != nullptr ? plan->positions.data() : nullptr);
+    return std::make_unique<CacheWrite>(kernels_, *caches_.at(node.view_src), cells,
+                                        (plan != nullptr ? plan->positions : positions).data(),
+                                        static_cast<const float*>(rows.data),
+                                        rows.nb[1] / sizeof(float));
   }
   if (is_plain_attention(node)) {
     AttentionInputs inputs = attention_inputs(node, *caches_.at(node.src[kKeys]->view_src),

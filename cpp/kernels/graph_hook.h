@@ -68,6 +68,9 @@ public:
   [[nodiscard]] RecurrentLayers* recurrent_layers() const { return recurrent_.get(); }
   [[nodiscard]] const char* name() const { return kernels_.name; }
 
+  // Before a pass, set the position of each of its tokens.
+  std::array<std::int32_t, PassPlan::kMostTokens> positions{};
+
 private:
   using OpParams = std::array<std::int32_t, GGML_MAX_OP_PARAMS / sizeof(std::int32_t)>;
 

@@ -118,7 +118,7 @@ bool is_plain_attention(const ggml_tensor& node) {
   const ggml_tensor* mask = node.src[kMask];
   const ggml_tensor* lists = node.src[kCellLists];
   const bool known_cache = views_heads(keys) && views_heads(values) && keys.ne[2] == values.ne[2] &&
-                           keys.type == values.type;
+                           keys.type == values.type && keys.view_src != values.view_src;
   const bool known_mask = is_input(mask, GGML_TYPE_F16) && mask->ne[1] == queries.ne[1] &&
                           mask->ne[2] == 1 && mask->ne[3] == queries.ne[3] &&
                           (lists == nullptr || is_input(lists, GGML_TYPE_I32));

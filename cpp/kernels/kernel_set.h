@@ -12,8 +12,9 @@ namespace ssd::kernels {
 inline constexpr int kBlockValues = 32; // activations that share one scale
 inline constexpr int kHeadUnit = 8;     // the size of an attention head is a multiple of this
 inline constexpr int kLargestHead = 1024;
-inline constexpr int kCellBlock = 16;  // KV cells that attention takes at a time
-inline constexpr int kCellsAhead = 32; // how far ahead of them it prefetches
+// Attention takes the cells of this many positions at a time. No token may see more of them.
+inline constexpr int kBlockPositions = 64;
+inline constexpr int kCellGroup = 32; // A block is padded to a multiple of this many cells.
 
 // A panel is a few rows of a matrix, one to a vector lane. Its weights are dealt out to several
 // planes, because a core reads several places at once faster than it reads one. In each plane,
@@ -60,29 +61,57 @@ struct MatrixKernels {
   void (*multiply_many)(const Tile&);
 };
 
+// A cell takes the bytes of llama.cpp's F16 or, if it is quantized, Q8_0; see simd/cells.h.
+struct CellFormat {
+  int size; // It is a multiple of kHeadUnit, and of the lanes of the set that is used.
+  bool quantized;
+  bool holds_keys;
+};
+
+// The keys or the values of one KV head.
+struct HeadCache {
+  const std::byte* cells;
+  std::size_t cell_bytes;
+  const float* scales; // by cell
+  CellFormat format;
+};
+
 // One query head of one token.
 struct AttentionRow {
   const float* query;
-  const float* mask; // 0 or -infinity for each cell
-  float sink;        // a score that takes its share of the softmax and has no value; or -infinity
-  float* out;
+  int token;
 };
 
-// One KV head, and some of the queries that read it. A cell is in half precision or, if quantized,
-// has a half-precision scale for each block and then a byte for each value.
+// The cells at kBlockPositions neighbouring positions. A tree has several at one position.
+struct CellBlock {
+  const std::int32_t* cells = nullptr;
+  const float* mask = nullptr; // [token][cell]: 0 or -infinity. It is null if nothing is hidden.
+  int count = 0;
+  int first_token = 0; // No token outside this range sees any of the cells.
+  int end_token = 0;
+};
+
+// A score's weight is 2 to the power of the score less `top`, and `total` is their sum.
+struct Softmax {
+  float top;
+  float total;
+};
+inline constexpr Softmax kEmptySoftmax{.top = -3e38F, .total = 0};
+
+// One KV head, some of its blocks, and some of the queries that read it, in the order of tokens.
 struct AttentionTask {
-  const std::byte* keys; // [cell]
-  const std::byte* values;
-  bool quantized;
-  int key_size; // a multiple of the set's lanes, like the next
-  int value_size;
+  HeadCache keys;
+  HeadCache values;
   const AttentionRow* rows;
   int row_count;
-  const std::int32_t* cells; // oldest first, and readable for kCellsAhead entries past the count
-  int cell_count;            // a multiple of kCellBlock
+  const CellBlock* blocks;
+  int block_count;
+  int widest_block;
   float scale;
-  float soft_cap; // zero for none
-  float* scores;  // scratch: [row][cell]
+  float soft_cap;   // zero for none
+  Softmax* softmax; // These two are the results for each row.
+  float* sums;      // [row][value]: the weighted sum, which is not yet divided by the total
+  std::byte* scratch;
 };
 
 // A recurrent state lies in one of these slots, or in a later one, which is scratch too.
@@ -125,7 +154,8 @@ struct KernelSet {
   const KernelSet* narrower;                 // for heads that do not fill whole vectors
   const MatrixKernels* (*matrix)(ggml_type); // null for a type that we do not cover
   void (*attend)(const AttentionTask&);
-  void (*write_cell)(const float* from, int size, bool quantized, std::byte* to);
+  std::size_t (*attention_scratch)(int rows, int widest_block, int key_size, int value_size);
+  float (*write_cell)(const float* from, CellFormat format, std::byte* to); // returns its scale
   void (*scan)(const ScanTask&);
   // `size` is a multiple of the lanes. GELU is in its tanh form, and is multiplied by any
   // `factors`.

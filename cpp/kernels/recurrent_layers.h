@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "kernels/recurrence.h"
+#include "kernels/team.h"
 
 namespace ssd::kernels {
 

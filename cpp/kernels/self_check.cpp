@@ -15,7 +15,7 @@ namespace {
 
 // These are far above what single precision loses, and far below what a wrong kernel does.
 constexpr double kProductTolerance = 1e-3; // of a typical result
-constexpr double kAttentionTolerance = 1e-4;
+constexpr double kAttentionTolerance = 1e-3;
 constexpr double kScanTolerance = 1e-6;
 
 // The same on every load, so that a verdict never depends on luck.
@@ -132,7 +132,7 @@ bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
   constexpr int kCells = 40;
   constexpr float kSink = 1.5F;
   std::minstd_rand random = fixed_random();
-  // Half precision holds these exactly, and so does a block whose largest value is 127 steps.
+  // A quantized cell loses little of these, because each block's largest value is 127 steps.
   const auto eighths = [&](int size) {
     std::vector<float> values(static_cast<std::size_t>(size) * kCells);
     std::ranges::generate(values, [&] { return static_cast<float>(random() % 15) / 8 - 0.875F; });
@@ -155,8 +155,10 @@ bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
   std::iota(cells.begin(), cells.end(), 0); // NOLINT(modernize-use-ranges): C++23
   std::vector<std::byte> key_memory(ggml_row_size(shape.type, shape.key_size) * kCells);
   std::vector<std::byte> value_memory(ggml_row_size(shape.type, shape.value_size) * kCells);
-  Cache key_cache({key_memory.data(), 1, kCells, shape.key_size, shape.type});
-  Cache value_cache({value_memory.data(), 1, kCells, shape.value_size, shape.type});
+  const std::vector<std::int32_t> positions(cells.begin(), cells.end());
+  const bool quantized = shape.type == GGML_TYPE_Q8_0;
+  Cache key_cache({key_memory.data(), 1, kCells, {shape.key_size, quantized, true}});
+  Cache value_cache({value_memory.data(), 1, kCells, {shape.value_size, quantized, false}});
 
   const auto is_right = [&](std::size_t token, const float* result) {
     std::vector<double> sums(shape.value_size);
@@ -191,10 +193,10 @@ bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
                                  .out = &results[first * shape.value_size]};
     AttentionWorkspace workspace;
     Stages stages;
-    stages.push_back(
-        std::make_unique<CacheWrite>(kernels, key_cache, cells, keys.data(), shape.key_size));
-    stages.push_back(
-        std::make_unique<CacheWrite>(kernels, value_cache, cells, values.data(), shape.value_size));
+    stages.push_back(std::make_unique<CacheWrite>(kernels, key_cache, cells, positions.data(),
+                                                  keys.data(), shape.key_size));
+    stages.push_back(std::make_unique<CacheWrite>(kernels, value_cache, cells, positions.data(),
+                                                  values.data(), shape.value_size));
     stages.push_back(std::make_unique<Attention>(kernels, inputs, workspace));
     run_alone(stages);
     for (std::size_t token = first; token < kCells; ++token) {

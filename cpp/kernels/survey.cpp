@@ -31,8 +31,9 @@ void Survey::add(const KernelSet& kernels, const ggml_tensor& node) {
       caches[view->view_src] = {.data = static_cast<std::byte*>(view->data),
                                 .heads = static_cast<int>(view->ne[2]),
                                 .cells = static_cast<int>(view->view_src->ne[1]),
-                                .size = static_cast<int>(view->ne[0]),
-                                .type = view->type};
+                                .format = {.size = static_cast<int>(view->ne[0]),
+                                           .quantized = view->type == GGML_TYPE_Q8_0,
+                                           .holds_keys = view == node.src[kKeys]}};
     }
     attention_shapes.insert({.key_size = static_cast<int>(node.src[kKeys]->ne[0]),
                              .value_size = static_cast<int>(node.src[kValues]->ne[0]),

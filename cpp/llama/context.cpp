@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "llama/aborts.h"
+#include "llama/cpu_buffers.h"
 #include "llama/log.h"
 #include "llama/probe.h"
 
@@ -54,6 +55,7 @@ Context::Context(const ContextParts& parts, llama_context_params params,
 
   const LogCapture log;
   const AssertionsThrow assertions;
+  const SparseBuffers sparse;
   context_.reset(llama_init_from_model(weights_->handle(), params));
   weights_->check_workers();
   if (!context_) {
@@ -81,7 +83,11 @@ void Context::set_window(int tokens) {
   }
 }
 
-bool Context::run(const Process& process, const Interrupt& interrupt) {
+bool Context::run(std::span<const Input> inputs, const Process& process,
+                  const Interrupt& interrupt) {
+  for (std::size_t index = 0; lays_out_its_cache() && index < inputs.size(); ++index) {
+    hook_->positions.at(index) = inputs[index].position;
+  }
   weights_->check_workers();
   const LogCapture log;
   int status = 0;

@@ -48,10 +48,10 @@ public:
   void set_window(int tokens);
   // The lock must be held for the whole of a pass.
   [[nodiscard]] std::unique_lock<std::mutex> begin_pass() { return std::unique_lock(pass_mutex_); }
-  // `process` calls llama_process and returns its status. The result is false after an interrupt.
-  // Throws std::runtime_error.
+  // `process` calls llama_process on `inputs`, and returns its status. The result is false after an
+  // interrupt. Throws std::runtime_error.
   using Process = std::function<int()>;
-  bool run(const Process& process, const Interrupt& interrupt);
+  bool run(std::span<const Input> inputs, const Process& process, const Interrupt& interrupt);
 
   // Call this after one pass, with the cache emptied again. It returns false if the kernels fail
   // their check, and the weights must then be loaded again for llama.cpp's kernels.

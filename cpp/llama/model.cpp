@@ -50,7 +50,7 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
 }
 
 bool LlamaModel::process(std::span<const Input> batch, const Interrupt& interrupt) {
-  return context_->run([&] { return batch_.process(batch); }, interrupt);
+  return context_->run(batch, [&] { return batch_.process(batch); }, interrupt);
 }
 
 std::span<const float> LlamaModel::logits(int index) const {

@@ -1,7 +1,9 @@
 // Memory by the page.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 
@@ -13,6 +15,17 @@ inline std::size_t whole_lines(std::size_t bytes) {
   return (bytes + kCacheLineBytes - 1) / kCacheLineBytes * kCacheLineBytes;
 }
 
+inline std::span<std::byte> whole_pages_of(std::span<std::byte> memory, std::size_t page) {
+  const std::size_t skipped = std::min(
+      memory.size(), (page - reinterpret_cast<std::uintptr_t>(memory.data()) % page) % page);
+  return memory.subspan(skipped, (memory.size() - skipped) / page * page);
+}
+
+inline void zero_all_but(std::span<std::byte> memory, std::span<std::byte> part) {
+  std::fill(memory.data(), part.data(), std::byte{});
+  std::fill(part.data() + part.size(), memory.data() + memory.size(), std::byte{});
+}
+
 struct Unmap {
   std::size_t bytes;
   void operator()(std::byte* data) const;
@@ -21,6 +34,11 @@ using Pages = std::unique_ptr<std::byte, Unmap>;
 
 // Zeroed memory, in huge pages where the system gives them. Throws std::bad_alloc.
 Pages allocate_pages(std::size_t bytes);
+// Zeroed memory of which only the small pages that are written take room. Throws std::bad_alloc.
+Pages allocate_sparse_pages(std::size_t bytes);
+// Sets memory to zero, and leaves its whole pages as allocate_sparse_pages() would. It must not be
+// part of a mapped file.
+void zero_pages(std::span<std::byte> memory);
 
 // Working memory that grows on demand and does not keep its contents when it does.
 class Scratch {

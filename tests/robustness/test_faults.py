@@ -189,7 +189,7 @@ def reply():
         return engine.generate("Hello " * 50, seed=1, max_tokens=9, mode="sd").tokens
 
 expected, (_, most) = reply(), resource.getrlimit(resource.RLIMIT_AS)
-for megabytes in range(5, 1000, 45):
+for megabytes in range(0, 1000, 45):
     limit = psutil.Process().memory_info().vms + megabytes * 2**20
     resource.setrlimit(resource.RLIMIT_AS, (limit, most))
     try:

@@ -15,6 +15,7 @@ constexpr KernelSet all_kernels(const char* name, const KernelSet* narrower = nu
           .narrower = narrower,
           .matrix = matrix_kernels,
           .attend = attend,
+          .attention_scratch = attention_scratch,
           .write_cell = write_cell,
           .scan = scan,
           .tanh = tanh_row,

@@ -15,12 +15,8 @@ inline Ints load_bytes(const void* from) {
   const uint8x8_t bytes = vcreate_u8(load<std::uint32_t>(from));
   return as<Ints>(vmovl_u16(vget_low_u16(vmovl_u8(bytes))));
 }
-inline Ints load_signed_bytes(const void* from) {
-  return vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(load<std::uint32_t>(from)))));
-}
 inline Ints load_shorts(const void* from) { return as<Ints>(vmovl_u16(load<uint16x4_t>(from))); }
 inline Floats load_halves(const void* from) { return vcvt_f32_f16(load<float16x4_t>(from)); }
-inline void store_halves(void* to, Floats a) { store(to, vcvt_f16_f32(a)); }
 inline void store_bytes(void* to, Ints a) {
   const int16x4_t shorts = vqmovn_s32(a);
   store(to, vget_lane_s32(vreinterpret_s32_s8(vqmovn_s16(vcombine_s16(shorts, shorts))), 0));
@@ -37,9 +33,33 @@ inline std::int32_t sum_lanes(Ints a) { return vaddvq_s32(a); }
 inline std::int32_t max_lane(Ints a) { return vmaxvq_s32(a); }
 inline float max_lane(Floats a) { return vmaxvq_f32(a); }
 
-inline Floats sum_each(const Floats (&a)[kLanes]) {
-  return vpaddq_f32(vpaddq_f32(a[0], a[1]), vpaddq_f32(a[2], a[3]));
+inline Ints load_quads(const std::byte* const* rows, int offset) {
+  return load<Ints>(rows[0] + offset);
 }
+inline Ints zip_low(Ints a, Ints b) { return vzip1q_s32(a, b); }
+inline Ints zip_high(Ints a, Ints b) { return vzip2q_s32(a, b); }
+inline Ints zip_low_shorts(Ints a, Ints b) {
+  return as<Ints>(vzip1q_s16(as<int16x8_t>(a), as<int16x8_t>(b)));
+}
+inline Ints zip_high_shorts(Ints a, Ints b) {
+  return as<Ints>(vzip2q_s16(as<int16x8_t>(a), as<int16x8_t>(b)));
+}
+inline Ints widen_and_multiply(const void* bytes, std::int16_t factor) {
+  return as<Ints>(vmulq_n_s16(vmovl_s8(load<int8x8_t>(bytes)), factor));
+}
+
+// The two halves of a pair are added only at the end.
+struct PairSums {
+  int32x4_t low;
+  int32x4_t high;
+};
+inline PairSums add_pairs(PairSums sums, Ints a, Ints b) {
+  const auto x = as<int16x8_t>(a);
+  const auto y = as<int16x8_t>(b);
+  return {.low = vmlal_s16(sums.low, vget_low_s16(x), vget_low_s16(y)),
+          .high = vmlal_high_s16(sums.high, x, y)};
+}
+inline Ints total_of(PairSums sums) { return vpaddq_s32(sums.low, sums.high); }
 
 inline constexpr bool kTakesUnsignedWeights = false;
 

@@ -16,16 +16,10 @@ inline __m256i raw(Ints a) { return as<__m256i>(a); }
 inline Ints load_bytes(const void* from) {
   return as<Ints>(_mm256_cvtepu8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
 }
-inline Ints load_signed_bytes(const void* from) {
-  return as<Ints>(_mm256_cvtepi8_epi32(_mm_loadl_epi64(static_cast<const __m128i*>(from))));
-}
 inline Ints load_shorts(const void* from) {
   return as<Ints>(_mm256_cvtepu16_epi32(load<__m128i>(from)));
 }
 inline Floats load_halves(const void* from) { return _mm256_cvtph_ps(load<__m128i>(from)); }
-inline void store_halves(void* to, Floats a) {
-  store(to, _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
-}
 inline void store_bytes(void* to, Ints a) {
   const __m128i shorts =
       _mm_packs_epi32(_mm256_castsi256_si128(raw(a)), _mm256_extracti128_si256(raw(a), 1));
@@ -60,12 +54,36 @@ inline std::int32_t max_lane(Ints a) {
   return _mm_cvtsi128_si32(_mm_max_epi32(top, _mm_srli_epi64(top, 32)));
 }
 
-// Lane i is the sum of vector i's lanes, added in the same order for every i.
-inline Floats sum_each(const Floats (&a)[kLanes]) {
-  const __m256 low = _mm256_hadd_ps(_mm256_hadd_ps(a[0], a[1]), _mm256_hadd_ps(a[2], a[3]));
-  const __m256 high = _mm256_hadd_ps(_mm256_hadd_ps(a[4], a[5]), _mm256_hadd_ps(a[6], a[7]));
-  return _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31);
+// What attention is made of.
+
+// Each 16 bytes of the result come from one of the rows, at every fourth of those.
+inline Ints load_quads(const std::byte* const* rows, int offset) {
+  return as<Ints>(
+      _mm256_set_m128i(load<__m128i>(rows[4] + offset), load<__m128i>(rows[0] + offset)));
 }
+// These interleave the lanes of the low or the high halves of each 16 bytes.
+inline Ints zip_low(Ints a, Ints b) { return as<Ints>(_mm256_unpacklo_epi32(raw(a), raw(b))); }
+inline Ints zip_high(Ints a, Ints b) { return as<Ints>(_mm256_unpackhi_epi32(raw(a), raw(b))); }
+inline Ints zip_low_shorts(Ints a, Ints b) {
+  return as<Ints>(_mm256_unpacklo_epi16(raw(a), raw(b)));
+}
+inline Ints zip_high_shorts(Ints a, Ints b) {
+  return as<Ints>(_mm256_unpackhi_epi16(raw(a), raw(b)));
+}
+// Returns a vector of 16-bit products of signed bytes.
+inline Ints widen_and_multiply(const void* bytes, std::int16_t factor) {
+  return as<Ints>(
+      _mm256_mullo_epi16(_mm256_cvtepi8_epi16(load<__m128i>(bytes)), _mm256_set1_epi16(factor)));
+}
+
+// Each lane adds up the products of its pairs of 16-bit integers.
+using PairSums = Ints;
+inline PairSums add_pairs(PairSums sums, Ints a, Ints b) {
+  sums = as<Ints>(_mm256_add_epi32(raw(sums), _mm256_madd_epi16(raw(a), raw(b))));
+  asm("" : "+x"(sums)); // Otherwise the compiler computes all of the terms first, and spills them.
+  return sums;
+}
+inline Ints total_of(PairSums sums) { return sums; }
 
 // What the dot products are made of.
 

@@ -23,16 +23,10 @@ inline __m512i raw(Ints a) { return as<__m512i>(a); }
 inline Ints load_bytes(const void* from) {
   return as<Ints>(_mm512_cvtepu8_epi32(load<__m128i>(from)));
 }
-inline Ints load_signed_bytes(const void* from) {
-  return as<Ints>(_mm512_cvtepi8_epi32(load<__m128i>(from)));
-}
 inline Ints load_shorts(const void* from) {
   return as<Ints>(_mm512_cvtepu16_epi32(load<__m256i>(from)));
 }
 inline Floats load_halves(const void* from) { return _mm512_cvtph_ps(load<__m256i>(from)); }
-inline void store_halves(void* to, Floats a) {
-  store(to, _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
-}
 inline void store_bytes(void* to, Ints a) { store(to, _mm512_cvtsepi32_epi8(raw(a))); }
 
 inline Ints look_up(const std::uint8_t (&table)[16], Ints codes) {
@@ -53,19 +47,37 @@ inline std::int32_t sum_lanes(Ints a) {
 inline std::int32_t max_lane(Ints a) { return _mm512_reduce_max_epi32(raw(a)); }
 inline float max_lane(Floats a) { return _mm512_reduce_max_ps(a); }
 
-inline Floats sum_each(const Floats (&a)[kLanes]) {
-  const auto within_quarters = [](Floats x, Floats y) -> Floats {
-    return _mm512_shuffle_ps(x, y, 0x88) + _mm512_shuffle_ps(x, y, 0xDD);
+inline Ints load_quads(const std::byte* const* rows, int offset) {
+  const auto half = [&](int row) {
+    return _mm256_set_m128i(load<__m128i>(rows[row + 4] + offset),
+                            load<__m128i>(rows[row] + offset));
   };
-  const auto across_quarters = [](Floats x, Floats y) -> Floats {
-    return _mm512_shuffle_f32x4(x, y, 0x88) + _mm512_shuffle_f32x4(x, y, 0xDD);
-  };
-  const auto four = [&](const Floats* v) {
-    return within_quarters(within_quarters(v[0], v[1]), within_quarters(v[2], v[3]));
-  };
-  return across_quarters(across_quarters(four(a), four(a + 4)),
-                         across_quarters(four(a + 8), four(a + 12)));
+  return as<Ints>(_mm512_inserti64x4(_mm512_castsi256_si512(half(0)), half(8), 1));
 }
+inline Ints zip_low(Ints a, Ints b) { return as<Ints>(_mm512_unpacklo_epi32(raw(a), raw(b))); }
+inline Ints zip_high(Ints a, Ints b) { return as<Ints>(_mm512_unpackhi_epi32(raw(a), raw(b))); }
+inline Ints zip_low_shorts(Ints a, Ints b) {
+  return as<Ints>(_mm512_unpacklo_epi16(raw(a), raw(b)));
+}
+inline Ints zip_high_shorts(Ints a, Ints b) {
+  return as<Ints>(_mm512_unpackhi_epi16(raw(a), raw(b)));
+}
+inline Ints widen_and_multiply(const void* bytes, std::int16_t factor) {
+  return as<Ints>(
+      _mm512_mullo_epi16(_mm512_cvtepi8_epi16(load<__m256i>(bytes)), _mm512_set1_epi16(factor)));
+}
+
+using PairSums = Ints;
+inline PairSums add_pairs(PairSums sums, Ints a, Ints b) {
+#ifdef __AVX512VNNI__
+  sums = as<Ints>(_mm512_dpwssd_epi32(raw(sums), raw(a), raw(b)));
+#else
+  sums = as<Ints>(_mm512_add_epi32(raw(sums), _mm512_madd_epi16(raw(a), raw(b))));
+#endif
+  asm("" : "+v"(sums));
+  return sums;
+}
+inline Ints total_of(PairSums sums) { return sums; }
 
 inline Ints add_shorts(Ints a, Ints b) { return as<Ints>(_mm512_add_epi16(raw(a), raw(b))); }
 inline Ints multiply_byte_pairs(Ints unsigned_bytes, Ints signed_bytes) {

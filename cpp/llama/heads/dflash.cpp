@@ -91,7 +91,8 @@ protected:
       }
     }
     const bool finished =
-        blocks.empty() || context()->run([&] { return blocks_.process(blocks); }, interrupt);
+        blocks.empty() ||
+        context()->run(blocks, [&] { return blocks_.process(blocks); }, interrupt);
     for (const auto& [index, row] : first_rows_) {
       truncate(first_sequence(blocks[row]), blocks[row].position);
     }

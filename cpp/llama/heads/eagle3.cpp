@@ -24,7 +24,8 @@ protected:
     for (Input& input : inputs) {
       input.wants_logits = wants_logits;
     }
-    return context()->run([&] { return encode(inputs); }, interrupt) &&
+    return context()->run(
+               inputs, [&] { return encode(inputs); }, interrupt) &&
            LlamaModel::process(inputs, interrupt);
   }
 

@@ -17,6 +17,20 @@ Pages allocate_pages(std::size_t bytes) {
   return Pages(static_cast<std::byte*>(data), Unmap{bytes});
 }
 
+Pages allocate_sparse_pages(std::size_t bytes) { return allocate_pages(bytes); }
+
+void zero_pages(std::span<std::byte> memory) {
+  constexpr std::size_t kPageBytes = 4096;
+  const std::span<std::byte> pages = whole_pages_of(memory, kPageBytes);
+  if (pages.empty() || VirtualFree(pages.data(), pages.size(), MEM_DECOMMIT) == 0) {
+    zero_all_but(memory, memory.first(0));
+  } else if (VirtualAlloc(pages.data(), pages.size(), MEM_COMMIT, PAGE_READWRITE) != nullptr) {
+    zero_all_but(memory, pages);
+  } else {
+    throw std::bad_alloc();
+  }
+}
+
 // Unlocking pages that were never locked takes them out of the working set.
 void release_pages(std::span<const std::byte> memory) {
   VirtualUnlock(const_cast<std::byte*>(memory.data()), memory.size());

@@ -37,6 +37,7 @@ constexpr std::array kShapes{HeadShape{4, 4, 64, 64},
 class Scene {
 public:
   static constexpr int kTokens = 90;
+  static constexpr int kTrunk = 70;
   static constexpr int kCells = 128;
 
   Scene(const KernelSet& kernels, const HeadShape& shape, float sharpness)
@@ -49,8 +50,12 @@ public:
     sinks_.back() = 200; // which leaves nothing for the cells
   }
 
+  // The trunk's tokens lie in pairs far apart, so that they fall into many blocks and spans.
+  static int position_of(int token) {
+    return token < kTrunk ? token / 2 * 100 + token % 2 : 50 * kTrunk + 16 + (token - kTrunk) / 3;
+  }
+
   static bool sees(int token, int other) {
-    constexpr int kTrunk = 70;
     constexpr int kWindow = 60;
     return other <= token && other > token - kWindow && (other < kTrunk || other % 3 == token % 3);
   }
@@ -77,8 +82,8 @@ public:
     const auto [heads, kv_heads, key_size, value_size, soft_cap, has_sinks, type] = shape_;
     std::vector<std::byte> key_memory;
     std::vector<std::byte> value_memory;
-    const Cache keys = store(keys_, cell_of, threads, key_memory);
-    const Cache values = store(values_, cell_of, threads, value_memory);
+    const Cache keys = store(keys_, true, cell_of, threads, key_memory);
+    const Cache values = store(values_, false, cell_of, threads, value_memory);
     std::vector<float> out(count * heads * value_size, NAN);
     const AttentionInputs inputs{.queries = &queries_[first * heads * key_size],
                                  .query_token_stride = heads * key_size,
@@ -110,13 +115,13 @@ public:
       double score = 0;
       for (std::size_t i = 0; i < key_size; ++i) {
         score += static_cast<double>(queries_[(token * heads + head) * key_size + i]) *
-                 rounded_keys_[row(other) * key_size + i];
+                 keys_[row(other) * key_size + i];
       }
       score = soft_cap > 0 ? soft_cap * std::tanh(score * scale_ / soft_cap) : score * scale_;
       const double weight = sees(token, other) ? std::exp(score) : 0;
       total += weight;
       for (std::size_t i = 0; i < value_size; ++i) {
-        out[i] += weight * rounded_values_[row(other) * value_size + i];
+        out[i] += weight * values_[row(other) * value_size + i];
       }
     }
     for (double& value : out) {
@@ -126,27 +131,25 @@ public:
   }
 
 private:
-  // As llama.cpp would store them.
-  [[nodiscard]] std::vector<float> rounded(std::vector<float> values) const {
-    std::vector<std::byte> stored(ggml_row_size(shape_.type, std::ssize(values)));
-    const ggml_type_traits& traits = *ggml_get_type_traits(shape_.type);
-    traits.from_float_ref(values.data(), stored.data(), std::ssize(values));
-    traits.to_float(stored.data(), values.data(), std::ssize(values));
-    return values;
-  }
-
-  Cache store(const std::vector<float>& rows, std::span<const std::int64_t> cell_of, int threads,
+  Cache store(const std::vector<float>& rows, bool holds_keys,
+              std::span<const std::int64_t> cell_of, int threads,
               std::vector<std::byte>& memory) const {
     const std::size_t width = rows.size() / kTokens;
     memory.assign(ggml_row_size(shape_.type, static_cast<int>(width)) * kCells, std::byte{0xFF});
     Cache cache({.data = memory.data(),
                  .heads = static_cast<int>(shape_.kv_heads),
                  .cells = kCells,
-                 .size = static_cast<int>(width / shape_.kv_heads),
-                 .type = shape_.type});
+                 .format = {.size = static_cast<int>(width / shape_.kv_heads),
+                            .quantized = shape_.type == GGML_TYPE_Q8_0,
+                            .holds_keys = holds_keys}});
+    std::fill_n(cache.scales(0), shape_.kv_heads * kCells, NAN);
+    std::vector<std::int32_t> positions(kTokens);
+    for (int token = 0; token < kTokens; ++token) {
+      positions[token] = position_of(token);
+    }
     Stages stages;
-    stages.push_back(
-        std::make_unique<CacheWrite>(kernels_, cache, cell_of.first(kTokens), rows.data(), width));
+    stages.push_back(std::make_unique<CacheWrite>(kernels_, cache, cell_of.first(kTokens),
+                                                  positions.data(), rows.data(), width));
     run_on(threads, stages);
     return cache;
   }
@@ -158,8 +161,6 @@ private:
   std::vector<float> keys_;
   std::vector<float> values_;
   std::vector<float> sinks_;
-  std::vector<float> rounded_keys_ = rounded(keys_);
-  std::vector<float> rounded_values_ = rounded(values_);
 };
 
 template <class Test> void for_each_head_shape(Test test) {
@@ -179,7 +180,8 @@ TEST_CASE("attention matches its definition" * needs_kernels()) {
       for (int token = 0; token < Scene::kTokens; ++token) {
         for (std::size_t head = 0; head < shape.heads; ++head) {
           for (const double exact : scene.exact(token, head)) {
-            REQUIRE(std::abs(*ours++ - exact) < 1e-5 * (1 + sharpness));
+            const double rounding = shape.type == GGML_TYPE_Q8_0 ? 2e-2 : 1e-3;
+            REQUIRE(std::abs(*ours++ - exact) < rounding * (1 + sharpness / 3));
           }
         }
       }
@@ -211,30 +213,77 @@ TEST_CASE("tokens share a plan only with those that see much the same") {
     row += kCells;
   }
   std::vector<int> ends;
-  for (const Range run : similar_tokens({mask.data(), nullptr, kCells, 6, 1}, kCells)) {
+  for (const Range run : similar_tokens({mask.data(), nullptr, kCells, 6, 1})) {
     ends.push_back(run.end);
   }
   REQUIRE(ends == std::vector{2, 4, 5, 6});
 }
 
+// Every product then has its largest value, and the same sign.
+TEST_CASE("attention's sums do not overflow when all cells are alike" * needs_kernels()) {
+  constexpr int kCells = 3 * kBlockPositions;
+  for_each_head_shape([&](const KernelSet& kernels, const HeadShape& shape) {
+    const auto size = static_cast<int>(shape.key_size);
+    const bool quantized = shape.type == GGML_TYPE_Q8_0;
+    const std::vector<float> ones(size, 1);
+    std::vector<std::int64_t> cells(kCells);
+    std::iota(cells.begin(), cells.end(), 0);
+    const std::vector<std::int32_t> positions(cells.begin(), cells.end());
+    std::vector<std::byte> memory(std::size_t{4} * kCells * size);
+    Cache keys({memory.data(), 1, kCells, {size, quantized, true}});
+    Cache values({&memory[memory.size() / 2], 1, kCells, {size, quantized, false}});
+    const std::vector<std::uint16_t> open(kCells, 0);
+    // The sink takes half, but only if every score is right.
+    const float sink = 1 + std::log(static_cast<float>(kCells));
+    std::vector<float> out(size);
+    AttentionWorkspace workspace;
+    Stages stages;
+    for (Cache* cache : {&keys, &values}) {
+      stages.push_back(
+          std::make_unique<CacheWrite>(kernels, *cache, cells, positions.data(), ones.data(), 0));
+    }
+    stages.push_back(
+        std::make_unique<Attention>(kernels,
+                                    AttentionInputs{ones.data(),
+                                                    0,
+                                                    0,
+                                                    1,
+                                                    &keys,
+                                                    &values,
+                                                    {open.data(), nullptr, kCells, 1, 1},
+                                                    1.0F / static_cast<float>(size),
+                                                    0,
+                                                    &sink,
+                                                    out.data()},
+                                    workspace));
+    run_alone(stages);
+    for (const float value : out) {
+      REQUIRE(std::abs(value - 0.5F) < 5e-3);
+    }
+  });
+}
+
 TEST_CASE("a window leaves the first cells and the latest" * needs_kernels()) {
   constexpr int kCells = 100;
-  std::vector<std::uint64_t> written_at(kCells);
-  std::iota(written_at.rbegin(), written_at.rend(), 1);
+  std::vector<std::int32_t> positions(kCells);
+  std::iota(positions.rbegin(), positions.rend(), 0);
   const std::vector<std::uint16_t> open(std::size_t{2} * kCells, 0);
   AttentionPlan plan;
-  plan.update({open.data(), nullptr, kCells, 2, 1}, {.begin = 0, .end = 2}, written_at, 5);
+  plan.update({open.data(), nullptr, kCells, 2, 1}, {.begin = 0, .end = 2}, positions.data(), 5);
 
-  std::vector<int> ages;
-  for (int place = 0; place < plan.cell_count(); ++place) {
-    if (plan.mask(1)[place] == 0) {
-      ages.push_back(static_cast<int>(written_at[plan.cells()[place]]));
+  std::vector<int> seen;
+  for (const CellBlock& block : plan.spans().front()) {
+    for (int place = 0; place < block.count; ++place) {
+      if (block.mask == nullptr || block.mask[block.count + place] == 0) {
+        seen.push_back(positions[block.cells[place]]);
+      }
     }
   }
+  std::ranges::sort(seen);
   std::vector<int> expected(AttentionPlan::kAlwaysSeen);
-  std::iota(expected.begin(), expected.end(), 1);
-  expected.insert(expected.end(), {94, 95, 96, 97, 98, 99, 100});
-  REQUIRE(ages == expected);
+  std::iota(expected.begin(), expected.end(), 0);
+  expected.insert(expected.end(), {93, 94, 95, 96, 97, 98, 99});
+  REQUIRE(seen == expected);
 }
 
 } // namespace
