@@ -59,7 +59,7 @@ def client_for(url: str) -> openai.OpenAI:
 def serving(
     *flags: str, program: Sequence[str] = COMMAND
 ) -> Iterator[tuple[openai.OpenAI, psutil.Process]]:
-    command = [*program, "serve", "--port", "0", *flags]
+    command = [*program, "serve", "--port", "0", "--no-history", *flags]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(line for line in server.stderr if line.startswith("Listening")).split()[-1]

@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 HEAD_KINDS: list[HeadKind]
+LONGEST_DRAFT_TEXT: int
 PARAMS_SIZES: tuple[int, int, int]
 
 def take_log() -> list[str]: ...
@@ -142,6 +143,7 @@ class Model:
     context: int
     parameters: float
     kernels: str
+    saved_form: str
     is_recurrent: bool
     is_head: bool
     drafts_ahead: bool
@@ -288,9 +290,20 @@ class ReplyThread:
     def next(self) -> Chunk | None: ...
     def summary(self) -> Summary | None: ...
 
+class DiskStore:
+    def __init__(self, folder: bytes, most_bytes: int) -> None: ...
+    def flush(self) -> None: ...
+
+class PromptStores:
+    def __init__(self, target: DiskStore | None, draft: DiskStore | None) -> None: ...
+
 class Engine:
     def __init__(
-        self, target: Model, draft: Model | None, simulated_target: SimulatedTarget | None
+        self,
+        target: Model,
+        draft: Model | None,
+        simulated_target: SimulatedTarget | None,
+        stores: PromptStores,
     ) -> None: ...
     @property
     def parallel(self) -> int: ...

@@ -14,6 +14,15 @@ def data_directory() -> Path:
     return (expand_home(home) if home else platformdirs.user_data_path("ssd-local")).absolute()
 
 
+def cache_directory() -> Path:
+    """Holds the prompts that the commands have read."""
+    if named := os.environ.get("SSD_LOCAL_CACHE"):
+        return expand_home(named).absolute()
+    if os.environ.get("SSD_LOCAL_HOME"):
+        return data_directory() / "cache"
+    return platformdirs.user_cache_path("ssd-local").absolute()
+
+
 def expand_home(name: str | os.PathLike[str]) -> Path:
     try:
         return Path(name).expanduser()

@@ -28,12 +28,20 @@ def pytest_configure(config):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def our_kernels():
+def our_kernels(tmp_path_factory):
     """Test them even on a processor where llama.cpp's are faster, or there is a GPU."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SSD_LOCAL_KERNELS", "ours")
         patch.setenv("SSD_LOCAL_NO_GPU", "1")
+        patch.setenv("SSD_LOCAL_CACHE", str(tmp_path_factory.mktemp("prompts")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def own_prompt_cache(tmp_path_factory, request, monkeypatch):
+    """No command finds another test's prompts, or leaves any in the user's folder."""
+    name = f"prompts-{hash(request.node.nodeid)}"
+    monkeypatch.setenv("SSD_LOCAL_CACHE", str(tmp_path_factory.getbasetemp() / name))
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,8 @@
 #include "bindings/bindings.h"
 #include "bindings/reply_threads.h"
 #include "decode/simulated_target.h"
+#include "platform/paths.h"
+#include "runtime/storage/disk_store.h"
 
 namespace ssd::bindings {
 namespace {
@@ -147,10 +149,20 @@ void bind_engine(const py::module_& module) {
       .def("await_output", &ReplyThread::await_output, "timeout"_a, WithoutGil())
       .def("next", &ReplyThread::next)
       .def("summary", &ReplyThread::summary);
+  using storage::DiskStore;
+  py::class_<DiskStore, std::shared_ptr<DiskStore>>(module, "DiskStore")
+      .def(py::init([](const std::string& folder, std::uintmax_t most_bytes) {
+             return std::make_shared<DiskStore>(file_path(folder), most_bytes);
+           }),
+           "folder"_a, "most_bytes"_a)
+      .def("flush", &DiskStore::flush, WithoutGil());
+  py::class_<llama::PromptStores>(module, "PromptStores")
+      .def(py::init<std::shared_ptr<DiskStore>, std::shared_ptr<DiskStore>>(), "target"_a,
+           "draft"_a);
   py::class_<llama::Engine, std::shared_ptr<llama::Engine>>(module, "Engine")
       .def(py::init<std::shared_ptr<llama::LlamaModel>, std::shared_ptr<llama::LlamaModel>,
-                    std::shared_ptr<SimulatedTarget>>(),
-           "target"_a.none(false), "draft"_a, "simulated_target"_a)
+                    std::shared_ptr<SimulatedTarget>, llama::PromptStores>(),
+           "target"_a.none(false), "draft"_a, "simulated_target"_a, "stores"_a)
       .def_property_readonly("parallel", &llama::Engine::parallel)
       .def(
           "start",

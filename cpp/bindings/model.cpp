@@ -5,6 +5,7 @@
 
 #include "bindings/bindings.h"
 #include "decode/cache/kv_tree.h"
+#include "decode/drafts/draft.h"
 #include "decode/simulated_target.h"
 #include "llama/dry_run.h"
 #include "llama/live_contexts.h"
@@ -122,6 +123,7 @@ void bind_model(py::module_& module) {
                              [](const LlamaModel& self) { return self.limits().drafts_ahead; })
       .def_property_readonly("kernels",
                              [](const LlamaModel& self) { return self.context()->kernels_name(); })
+      .def_property_readonly("saved_form", &LlamaModel::saved_form)
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
       .def_property_readonly("metadata",
                              [](const LlamaModel& self) {
@@ -148,6 +150,7 @@ void bind_model(py::module_& module) {
            "header"_a, "context"_a, "our_kernels"_a, "offloaded"_a, "target"_a = nullptr)
       .def_property_readonly("caches", &llama::DryRun::caches)
       .def_property_readonly("scratch", &llama::DryRun::scratch);
+  module.attr("LONGEST_DRAFT_TEXT") = kLongestDraftText;
   module.def("load", load, "weights"_a, "context"_a, "our_kernels"_a, "progress"_a = py::none(),
              "target"_a = nullptr);
 }

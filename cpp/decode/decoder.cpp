@@ -42,9 +42,10 @@ Mode mode_of(const Reply& reply, const RoundSettings& round, const Proposal& pro
 
 } // namespace
 
-Decoder::Decoder(Model& target, Drafts drafts, const Vocabulary& vocabulary, Clock& clock)
+Decoder::Decoder(Model& target, Drafts drafts, const Vocabulary& vocabulary, Clock& clock,
+                 PromptStore* store)
     : target_(target), limits_(target.limits()), vocabulary_(vocabulary), clock_(clock),
-      cache_(target), drafts_(std::move(drafts)), slots_(slots_of(limits_, drafts_)),
+      cache_(target, store), drafts_(std::move(drafts)), slots_(slots_of(limits_, drafts_)),
       draft_size_(parameters_of(drafts_) / limits_.parameters), tuner_(draft_size_, limits_),
       speculator_(drafts_, statistics_, clock), verifier_(limits_, vocabulary, speculator_) {}
 
@@ -106,33 +107,40 @@ void Decoder::read_piece(Reply& reply, bool others_wait) {
   target_.set_threads(layout.target());
 
   const Tokens text = reply.output.text();
+  if (!reply.prompt_tokens_read) {
+    reply.kv.restore(all_but_last(text), reply.cancelled);
+  }
   const int held = reply.kv.held();
   const int end = held + (others_wait ? limits_.batch / kPiecesInABatch : limits_.batch);
   if (reply.has_read_prompt()) {
     reply.kv.read(text.first(std::min(end, length_of(text) - 1)), reply.cancelled);
     return;
   }
-  const auto report = [&](int tokens_read) {
-    if (tokens_read > reply.prompt_tokens_read) {
-      reply.prompt_tokens_read = tokens_read;
-      reply.output.report_prompt(tokens_read);
-    }
-  };
   reply.summary.cached_prompt_tokens += std::max(0, held - reply.prompt_tokens_read.value_or(0));
-  report(held);
-  if (end < length_of(text)) {
-    if (reply.kv.read(text.first(end), reply.cancelled)) {
-      report(end);
-    }
-    return;
+  reply.report_prompt(held);
+  if (end >= length_of(text)) {
+    read_last_piece(reply, layout);
+  } else if (reply.kv.read(text.first(end), reply.cancelled)) {
+    reply.report_prompt(end);
+    reply.kv.save_prefill(text);
   }
+}
+
+void Decoder::read_last_piece(Reply& reply, const Layout& layout) {
   const std::array alone{&reply};
   std::vector<Outcome> first = verifier_.verify(alone, std::array{Proposal{Path()}});
-  if (!first.front().path.empty()) {
-    report(length_of(text));
+  if (first.front().path.empty()) {
+    return;
+  }
+  reply.report_prompt(length_of(reply.request.prompt));
+  if (reply.request.max_tokens > 0) {
     advance(alone, first);
     reply.output.append(std::move(first.front().tokens));
+  } else {
+    speculator_.read_prompts({.count = layout.draft_threads});
+    reply.output.end_with_no_token();
   }
+  reply.kv.save_prefill(reply.request.prompt);
 }
 
 // Returns the replies that can run, the oldest first. One whose text does not fit beside the older

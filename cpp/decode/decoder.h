@@ -12,7 +12,9 @@ namespace ssd {
 // For one thread at a time.
 class Decoder {
 public:
-  Decoder(Model& target, Drafts drafts, const Vocabulary& vocabulary, Clock& clock);
+  // `store` keeps the target's texts, and may be null.
+  Decoder(Model& target, Drafts drafts, const Vocabulary& vocabulary, Clock& clock,
+          PromptStore* store = nullptr);
   Decoder(const Decoder&) = delete;
   Decoder& operator=(const Decoder&) = delete;
 
@@ -37,6 +39,7 @@ public:
 private:
   std::vector<Reply*> schedule();
   void read_piece(Reply& reply, bool others_wait);
+  void read_last_piece(Reply& reply, const Layout& layout);
   void run_round(Replies replies);
   std::vector<Pass> advance(Replies replies, std::span<const Outcome> outcomes);
   // With the exception that is being handled.

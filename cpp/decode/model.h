@@ -29,6 +29,10 @@ inline constexpr int kWidestStep = 16;          // A draft's pass makes at most 
 inline constexpr int kMaxReplies = 16;          // A draft's pass can still guess for each reply.
 inline constexpr int kPrefixCacheSequences = 9; // Eight hold earlier texts, and one is spare.
 
+// A prefill stores its state this many tokens before the end of its text. The next prompt may then
+// differ in those, as it does when a template drops the opening of a reply's thinking.
+inline constexpr int kPrefillLag = 8;
+
 template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
 
 inline int common_prefix(Tokens a, Tokens b) {
@@ -128,6 +132,8 @@ struct PassThreads {
   auto operator<=>(const PassThreads&) const = default;
 };
 
+class SavableCache;
+
 // The sequences of a model's KV cache can share cells. Only one thread at a time may call it.
 class Model {
 public:
@@ -164,6 +170,9 @@ public:
   // continue a longer one, a model with recurrent layers first evaluates the rest again, and one
   // with sliding windows throws. Each slot can always go on from near the end of its last pass.
   [[nodiscard]] virtual int resumable(int /*sequence*/, int length) const { return length; }
+
+  // Returns null if its cache cannot be saved now.
+  virtual SavableCache* savable() { return nullptr; }
 };
 
 // Any thread may call it.

@@ -41,6 +41,13 @@ struct Reply : ReplyInputs {
     return !has_read_prompt() || kv.held() + 1 < length_of(output.text());
   }
 
+  void report_prompt(int tokens_read) {
+    if (tokens_read > prompt_tokens_read) {
+      prompt_tokens_read = tokens_read;
+      output.report_prompt(tokens_read);
+    }
+  }
+
   int slot; // in each model's cache
   KvTree kv;
   Output output;

@@ -17,8 +17,10 @@ void check_request(const Request& request, const ModelLimits& target, bool has_s
           "the prompt is empty or leaves no room for a reply");
   require(target.knows(request.prompt), "the prompt holds a token that the model does not have");
   require(options.mode != Mode::Ssd || has_stepped_draft, "that mode needs a draft model");
-  require(std::min({request.max_tokens, options.lookahead, options.tree_width, options.branches,
-                    options.accept_top_k, request.threads.target_alone, length_of(layouts)}) >= 1 &&
+  require(request.max_tokens >= 0 &&
+              std::min({options.lookahead, options.tree_width, options.branches,
+                        options.accept_top_k, request.threads.target_alone, length_of(layouts)}) >=
+                  1 &&
               options.lookahead <= kMaxLookahead && options.branches <= kMaxBranches &&
               options.saguaro_c >= 0 && options.saguaro_c <= 1,
           "a number in the request is out of range");

@@ -65,7 +65,7 @@ struct DraftPrompt {
 
 struct Request {
   std::vector<Token> prompt;
-  int max_tokens = 1;
+  int max_tokens = 1; // With zero, the models only read the prompt.
   std::vector<std::string> stop;
   SpeculationOptions speculation;
   ThreadLayouts threads;

@@ -6,7 +6,8 @@
 // not promise that this works, which is why its version is pinned.
 //
 // Where we compute attention, the cache's data lies head by head, not cell by cell as llama.cpp
-// believes. Its bookkeeping of sequences still works; saving state and shifting positions do not.
+// believes. Its bookkeeping of sequences still works. Shifting positions does not, and saving a
+// sequence needs our help.
 #pragma once
 
 #include <ggml.h>
@@ -25,6 +26,8 @@
 #include "kernels/weights.h"
 
 namespace ssd::kernels {
+
+using Caches = std::unordered_map<const ggml_tensor*, std::shared_ptr<Cache>>;
 
 // Serves one llama.cpp context, which it must outlive, from one thread at a time.
 class GraphHook {
@@ -64,6 +67,8 @@ public:
   // Whether everything seen since activation gives the same bits in any batch.
   [[nodiscard]] bool batch_invariant() const { return owns_caches_ && !leaves_heavy_nodes_; }
   [[nodiscard]] bool owns_caches() const { return owns_caches_; }
+  // It is empty unless we lay them out.
+  [[nodiscard]] const Caches& caches() const { return caches_; }
   // Returns null unless the memory is planned.
   [[nodiscard]] RecurrentLayers* recurrent_layers() const { return recurrent_.get(); }
   [[nodiscard]] const char* name() const { return kernels_.name; }
@@ -86,7 +91,7 @@ private:
   Survey survey_;
   std::unique_ptr<PackedWeights> weights_;
   std::unordered_map<const ggml_tensor*, AdapterMatrix> adapter_;
-  std::unordered_map<const ggml_tensor*, std::shared_ptr<Cache>> caches_;
+  Caches caches_;
   std::unique_ptr<RecurrentLayers> recurrent_;
   Workspace workspace_;
   // By their first nodes. llama.cpp builds its graphs in the same memory, so these stay few.

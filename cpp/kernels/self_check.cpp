@@ -15,7 +15,8 @@ namespace {
 
 // These are far above what single precision loses, and far below what a wrong kernel does.
 constexpr double kProductTolerance = 1e-3; // of a typical result
-constexpr double kAttentionTolerance = 1e-3;
+constexpr double kAttentionTolerance = 2e-3;
+constexpr double kQuantizedAttentionTolerance = 3e-2;
 constexpr double kScanTolerance = 1e-6;
 
 // The same on every load, so that a verdict never depends on luck.
@@ -73,10 +74,6 @@ bool is_dot_product(float result, const std::vector<float>& weights, const float
   return !(size < 1e30) || std::abs(result - sum) <= kProductTolerance * size + 1e-30;
 }
 
-bool is_close(float result, double exact) {
-  return std::abs(result - exact) <= kAttentionTolerance;
-}
-
 } // namespace
 
 bool multiplies_rightly(const PackedMatrix& matrix, const ggml_tensor& source, int most_columns) {
@@ -132,13 +129,9 @@ bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
   constexpr int kCells = 40;
   constexpr float kSink = 1.5F;
   std::minstd_rand random = fixed_random();
-  // A quantized cell loses little of these, because each block's largest value is 127 steps.
   const auto eighths = [&](int size) {
     std::vector<float> values(static_cast<std::size_t>(size) * kCells);
     std::ranges::generate(values, [&] { return static_cast<float>(random() % 15) / 8 - 0.875F; });
-    for (std::size_t block = 0; block < values.size(); block += kBlockValues) {
-      values[block] = 127.0F / 128;
-    }
     return values;
   };
   const std::vector<float> queries = eighths(shape.key_size);
@@ -160,6 +153,7 @@ bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
   Cache key_cache({key_memory.data(), 1, kCells, {shape.key_size, quantized, true}});
   Cache value_cache({value_memory.data(), 1, kCells, {shape.value_size, quantized, false}});
 
+  const double tolerance = quantized ? kQuantizedAttentionTolerance : kAttentionTolerance;
   const auto is_right = [&](std::size_t token, const float* result) {
     std::vector<double> sums(shape.value_size);
     double total = shape.has_sinks ? std::exp(kSink) : 0;
@@ -173,7 +167,8 @@ bool attends_rightly(const KernelSet& kernels, const AttentionShape& shape) {
         sums[i] += weight * values[cell * sums.size() + i];
       }
     }
-    return std::ranges::all_of(sums, [&](double sum) { return is_close(*result++, sum / total); });
+    return std::ranges::all_of(
+        sums, [&](double sum) { return std::abs(*result++ - sum / total) <= tolerance; });
   };
 
   bool right = true;

@@ -31,9 +31,9 @@ int Batch::process(std::span<const Input> inputs) {
   std::vector<int> ids;
   for (Input input : inputs) {
     ids.clear();
-    for (int id = 0; id < style_.id(style_.sequences, 0); ++id) {
-      if (input.sequences[id / style_.ids_per_sequence]) {
-        ids.push_back(id);
+    for (int sequence = 0; sequence < style_.sequences; ++sequence) {
+      for (int copy = 0; input.sequences[sequence] && copy < style_.ids_per_sequence; ++copy) {
+        ids.push_back(style_.id(sequence, copy));
       }
     }
     input.wants_logits = input.wants_logits || padded > 0;
@@ -43,7 +43,7 @@ int Batch::process(std::span<const Input> inputs) {
 
   // llama.cpp reuses a graph only for the same number of sequences. With more sequences than tokens
   // it also never splits the batch by sequence, which would need another graph.
-  ids.resize(padded > 0 ? style_.id(padded - 1 - static_cast<int>(used.count()), 2) : 0);
+  ids.resize(padded > 0 ? style_.fillers_for(padded - 1 - static_cast<int>(used.count())) : 0);
   std::iota(ids.begin(), ids.end(), style_.first_filler());
   // The number of outputs must stay the same too, which is why fillers have logits.
   for (int position = 0; position < padded - length_of(inputs); ++position) {

@@ -22,14 +22,22 @@ struct BatchStyle {
   int ids_per_sequence;
   Padding padding;
   int prefix_cache_sequences = 0; // They come after the others, and before the fillers.
+  bool has_spare = false; // Its id comes first. Cells pass through it to be saved or restored.
   // A head gives llama.cpp each input's hidden state through this function.
   bool (*set_state)(llama_batch_ext*, std::int32_t, llama_embd) = nullptr;
   bool states_replace_tokens = false;
   int state_width = 0; // Zero stands for the width of the model's own final state.
 
-  [[nodiscard]] int id(int sequence, int copy) const { return sequence * ids_per_sequence + copy; }
+  static constexpr int kSpare = 0;
+
+  [[nodiscard]] int id(int sequence, int copy) const {
+    return (has_spare ? 1 : 0) + sequence * ids_per_sequence + copy;
+  }
+  [[nodiscard]] int fillers_for(int missing) const { return missing * ids_per_sequence + 2; }
   [[nodiscard]] int first_filler() const { return id(sequences + prefix_cache_sequences, 0); }
-  [[nodiscard]] int filler_ids() const { return padding != Padding::None ? id(sequences, 2) : 0; }
+  [[nodiscard]] int filler_ids() const {
+    return padding != Padding::None ? fillers_for(sequences) : 0;
+  }
   [[nodiscard]] int ids() const { return first_filler() + filler_ids(); }
 };
 

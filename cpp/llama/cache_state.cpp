@@ -44,10 +44,24 @@ bool CacheState::restore(int sequence, const Checkpoint& checkpoint) {
          truncate(sequence, length);
 }
 
+CacheState::Spare::~Spare() { llama_memory_seq_rm(cache_.memory(), BatchStyle::kSpare, -1, -1); }
+
+void CacheState::Spare::borrow(int sequence, int begin, int end) {
+  llama_memory_seq_cp(cache_.memory(), cache_.style_.id(sequence, 0), BatchStyle::kSpare, begin,
+                      end);
+}
+
+void CacheState::Spare::hand_to(int sequence, int begin, int end) {
+  for (int copy = 0; copy < cache_.style_.ids_per_sequence; ++copy) {
+    llama_memory_seq_cp(cache_.memory(), BatchStyle::kSpare, cache_.style_.id(sequence, copy),
+                        begin, end);
+  }
+}
+
 std::vector<int> CacheState::lengths() const {
-  std::vector<int> lengths(style_.ids());
-  for (int id = 0; id < style_.ids(); ++id) {
-    lengths[id] = 1 + llama_memory_seq_pos_max(memory(), id);
+  std::vector<int> lengths;
+  for (int id = style_.id(0, 0); id < style_.ids(); ++id) {
+    lengths.push_back(1 + llama_memory_seq_pos_max(memory(), id));
   }
   return lengths;
 }

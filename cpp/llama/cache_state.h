@@ -20,6 +20,21 @@ public:
     std::vector<std::uint8_t> bytes;
   };
 
+  // The spare sequence, which is emptied when this is dropped.
+  class Spare {
+  public:
+    explicit Spare(CacheState& cache) : cache_(cache) {}
+    Spare(const Spare&) = delete;
+    Spare& operator=(const Spare&) = delete;
+    ~Spare();
+
+    void borrow(int sequence, int begin, int end);
+    void hand_to(int sequence, int begin, int end);
+
+  private:
+    CacheState& cache_;
+  };
+
   CacheState(llama_context& context, const BatchStyle& style, bool is_recurrent)
       : context_(context), style_(style), is_recurrent_(is_recurrent) {}
 
@@ -32,7 +47,7 @@ public:
   // The sequence must still begin with the text that was saved.
   bool restore(int sequence, const Checkpoint& checkpoint);
 
-  // Returns the length of each of llama.cpp's own sequences.
+  // Returns the length of each of llama.cpp's own sequences, but for the spare.
   [[nodiscard]] std::vector<int> lengths() const;
 
 private:

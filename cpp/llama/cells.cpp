@@ -28,6 +28,15 @@ int Cells::append(const Input& input) {
   return cell;
 }
 
+void Cells::append(const Continuation& more) {
+  for (int position = more.begin; const Token token : more.tokens) {
+    append({.token = token,
+            .position = position++,
+            .sequences = std::uint64_t{1} << more.sequence,
+            .wants_logits = false});
+  }
+}
+
 void Cells::fork(int from, int to, int begin, int end) {
   for (const int cell : std::span(sequences_[from]).subspan(begin, end - begin)) {
     sequences_[to].push_back(cell);

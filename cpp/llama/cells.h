@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "decode/cache/savable_cache.h"
 #include "decode/model.h"
 
 namespace ssd::llama {
@@ -29,6 +30,7 @@ public:
   // Returns the input's new cell. Throws std::runtime_error if there is none to spare, or if the
   // input does not continue its sequences.
   int append(const Input& input);
+  void append(const Continuation& more);
   void fork(int from, int to, int begin, int end);
   // `on_free` is told of each cell that no sequence holds any more. This allocates nothing.
   template <class OnFree> void truncate(int sequence, int length, OnFree on_free) {

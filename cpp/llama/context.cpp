@@ -71,6 +71,11 @@ bool Context::activate_kernels() {
   return hook_->activate(threads_.count, parent_ ? parent_->hook_.get() : nullptr);
 }
 
+const kernels::Caches& Context::own_caches() const {
+  static const kernels::Caches none;
+  return hook_ ? hook_->caches() : none;
+}
+
 void Context::release_lent_weights() const {
   if (has_active_kernels() && weights_->is_offloaded()) {
     hook_->release_mapped_weights();

@@ -67,6 +67,8 @@ public:
   [[nodiscard]] bool lays_out_its_cache() const {
     return has_active_kernels() && hook_->owns_caches();
   }
+  // It is empty unless we lay them out.
+  [[nodiscard]] const kernels::Caches& own_caches() const;
   [[nodiscard]] bool has_q8_cache() const { return has_q8_cache_; }
   // Call this after a prefill; see GraphHook::release_mapped_weights.
   void release_lent_weights() const;

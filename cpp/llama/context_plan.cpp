@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "decode/cache/savable_cache.h"
 #include "kernels/graph_nodes.h"
 #include "llama/probe.h"
 
@@ -93,14 +94,17 @@ ContextPlan plan_context(const ContextParts& parts, Head head) {
   const BatchStyle style{.sequences = limits.sequences,
                          .ids_per_sequence = slides ? 2 : 1,
                          .padding = is_padded ? steady : Padding::None,
-                         .prefix_cache_sequences = limits.prefix_cache_sequences()};
+                         .prefix_cache_sequences = limits.prefix_cache_sequences(),
+                         .has_spare = !limits.recurrent && head == Head::None};
 
   // A target's tree is one proposal, and a draft's has a long path in every sequence.
   const int tree_cells = is_draft ? kMaxSequences * kMaxDepth : limits.sequences - 1;
   const int padding_cells = is_padded ? kLargestPadded : 0;
   llama_context_params params = llama_context_default_params();
+  // A block that is being restored needs cells too, but never at the same time as padding.
+  const int passing_cells = std::max(padding_cells, style.has_spare ? kSavedBlock : 0);
   params.n_ctx =
-      std::max(kBatch, limits.context + tree_cells + limits.prefix_cache + padding_cells);
+      std::max(kBatch, limits.context + tree_cells + limits.prefix_cache + passing_cells);
   params.n_ubatch = std::clamp(limits.batch, kCpuBatch, kBatch);
   params.n_batch = std::max<int>(static_cast<int>(params.n_ubatch), limits.batch);
   params.n_seq_max = style.ids();

@@ -24,13 +24,14 @@ bool may_be_left_running(const LlamaModel& draft) {
 } // namespace
 
 Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
-               std::shared_ptr<Model> verifier)
+               std::shared_ptr<Model> verifier, PromptStores stores)
     : target_(std::move(target)), draft_model_(draft),
       draft_(draft ? std::make_unique<Watchdog>(draft, may_be_left_running(*draft)) : nullptr),
-      verifier_(verifier ? std::move(verifier) : target_),
+      verifier_(verifier ? std::move(verifier) : target_), stores_(std::move(stores)),
       decoder_(*verifier_,
-               make_drafts(*verifier_, draft_.get(), vocabularies_if_unlike(*target_, draft.get())),
-               target_->vocabulary(), clock_),
+               make_drafts(*verifier_, draft_.get(), vocabularies_if_unlike(*target_, draft.get()),
+                           stores_.draft.get()),
+               target_->vocabulary(), clock_, stores_.target.get()),
       scheduler_(decoder_) {
   target_->give_states_for(draft.get());
 }

@@ -11,13 +11,19 @@
 
 namespace ssd::llama {
 
+// Each keeps one model's texts, and may be null.
+struct PromptStores {
+  std::shared_ptr<PromptStore> target;
+  std::shared_ptr<PromptStore> draft;
+};
+
 // Any thread may call it.
 class Engine : public std::enable_shared_from_this<Engine> {
 public:
   // `draft` may be null. So may `verifier`, which otherwise runs in the target's place. Nothing
   // else may evaluate with either model, except after reset().
   Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaModel>& draft,
-         std::shared_ptr<Model> verifier);
+         std::shared_ptr<Model> verifier, PromptStores stores);
 
   // Returns the most replies that run at once.
   [[nodiscard]] int parallel() const { return decoder_.slots(); }
@@ -33,6 +39,7 @@ private:
   std::shared_ptr<LlamaModel> draft_model_;
   std::unique_ptr<Watchdog> draft_;
   std::shared_ptr<Model> verifier_;
+  PromptStores stores_;
   Clock clock_;
   Decoder decoder_;
   Scheduler scheduler_;

@@ -4,6 +4,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "llama/sequence_bytes.h"
+
 namespace ssd::llama {
 
 LlamaModel::LlamaModel(const ContextParts& parts, const ContextPlan& plan,
@@ -65,6 +67,56 @@ SharedState LlamaModel::state(int index) const {
   return given_taps_.empty()
              ? nullptr
              : tapped_state(context_->handle(), given_taps_, index, last_sequences_.at(index));
+}
+
+std::string LlamaModel::saved_form() const {
+  return context_->kernels_name() + (context_->lays_out_its_cache() ? ", our cells" : "") +
+         (context_->has_q8_cache() ? ", 8 bits" : "") + (has_state() ? ", states" : "") +
+         (limits_.recurrent ? " of whole sequences" : "");
+}
+
+// llama.cpp saves no cell that lies outside the window of the last one.
+int LlamaModel::block() const {
+  const int window = llama_model_n_swa(weights().handle());
+  return window > 0 && !has_state() ? std::min(window, kSavedBlock) : kSavedBlock;
+}
+
+Bytes LlamaModel::save_cells(int sequence, int begin, int end) {
+  if (limits_.recurrent) {
+    return {};
+  }
+  CacheState::Spare spare(cache_);
+  spare.borrow(sequence, begin, end);
+  return save_sequence(*context_, BatchStyle::kSpare, LLAMA_STATE_SEQ_FLAGS_NONE);
+}
+
+bool LlamaModel::restore_cells(const Continuation& more, std::span<const std::byte> saved) {
+  if (limits_.recurrent) {
+    return true;
+  }
+  CacheState::Spare spare(cache_);
+  const bool restored =
+      restore_sequence(*context_, BatchStyle::kSpare, LLAMA_STATE_SEQ_FLAGS_NONE, saved);
+  spare.hand_to(more.sequence, more.begin, more.end());
+  return restored;
+}
+
+int LlamaModel::savable_state(int sequence, int length) const {
+  const int held = cache_.lengths()[sequence];
+  return held <= length ? held : 0;
+}
+
+Bytes LlamaModel::save_state(int sequence, int /*length*/) {
+  return save_sequence(*context_, sequence, LLAMA_STATE_SEQ_FLAGS_NONE);
+}
+
+bool LlamaModel::restore_state(const Continuation& restored, std::span<const std::byte> saved) {
+  rollback_.to(restored.sequence, 0);
+  if (restore_sequence(*context_, restored.sequence, LLAMA_STATE_SEQ_FLAGS_NONE, saved)) {
+    return true;
+  }
+  rollback_.to(restored.sequence, 0);
+  return false;
 }
 
 } // namespace ssd::llama

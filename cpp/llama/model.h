@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "decode/cache/savable_cache.h"
 #include "decode/model.h"
 #include "llama/context_plan.h"
 #include "llama/hidden_states.h"
@@ -10,7 +11,7 @@
 
 namespace ssd::llama {
 
-class LlamaModel : public Model {
+class LlamaModel : public Model, protected SavableCache {
 public:
   // Throws std::runtime_error.
   LlamaModel(const ContextParts& parts, const ContextPlan& plan,
@@ -25,6 +26,12 @@ public:
   [[nodiscard]] SharedState state(int index) const override;
   int truncate(int sequence, int length) override { return rollback_.to(sequence, length); }
   void fork(int from, int to, int begin, int end) override { cache_.fork(from, to, begin, end); }
+  // A head's cells depend on more than its tokens.
+  SavableCache* savable() override { return limits_.head == Head::None ? this : nullptr; }
+
+  // Saved bytes suit only a model with the same weights, the same settings and the same one of
+  // these.
+  [[nodiscard]] std::string saved_form() const;
 
   // From now on, passes give the hidden states that `draft` reads, and no others. It may be null.
   void give_states_for(const LlamaModel* draft);
@@ -40,6 +47,16 @@ protected:
   // Runs the pass, and returns false after an interrupt.
   virtual bool process(std::span<const Input> batch, const Interrupt& interrupt);
   [[nodiscard]] virtual Taps taps_to_read() const { return {}; }
+  [[nodiscard]] CacheState& cache() { return cache_; }
+
+  // llama.cpp can save a recurrent sequence only as a whole, so that is its state.
+  [[nodiscard]] int block() const override;
+  Bytes save_cells(int sequence, int begin, int end) override;
+  bool restore_cells(const Continuation& more, std::span<const std::byte> saved) override;
+  [[nodiscard]] bool has_state() const override { return limits_.recurrent; }
+  [[nodiscard]] int savable_state(int sequence, int length) const override;
+  Bytes save_state(int sequence, int length) override;
+  bool restore_state(const Continuation& restored, std::span<const std::byte> saved) override;
 
 private:
   std::shared_ptr<Context> context_;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "llama/internals.h"
+#include "llama/sequence_bytes.h"
 
 namespace ssd::llama {
 namespace {
@@ -63,7 +64,7 @@ bool WindowedModel::process(std::span<const Input> batch, const Interrupt& inter
     follow(slot, batch, cells);
   }
   if (used_ > capacity_) {
-    evict_all_but(worth_keeping(cells));
+    evict_all_but(worth_keeping(cells, limits().batch));
   }
   return LlamaModel::process(batch, interrupt);
 }
@@ -115,8 +116,8 @@ void WindowedModel::add_checkpoint(int cell) {
   }
 }
 
-// It leaves room for one more batch, so that evictions stay rare.
-std::vector<bool> WindowedModel::worth_keeping(std::span<const int> pending) const {
+// It leaves room for the cells `to_come`, so that evictions stay rare.
+std::vector<bool> WindowedModel::worth_keeping(std::span<const int> pending, int to_come) const {
   constexpr int kAll = std::numeric_limits<int>::max();
   std::vector<bool> kept(in_window_cache_.size());
   int count = 0;
@@ -133,7 +134,7 @@ std::vector<bool> WindowedModel::worth_keeping(std::span<const int> pending) con
   for (const Slot& slot : slots_) {
     keep(slot.tips, window_ + kWindowMargin, kAll);
   }
-  const int room = capacity_ - limits().batch;
+  const int room = capacity_ - to_come;
   keep(checkpoints_, window_ + kWindowMargin, room);
   keep(checkpoints_, kAll, room);
   return kept;
@@ -154,6 +155,55 @@ void WindowedModel::evict_all_but(const std::vector<bool>& kept) {
   }
   in_window_cache_ = kept;
   used_ = static_cast<int>(std::ranges::count(kept, true));
+}
+
+Bytes WindowedModel::save_cells(int sequence, int begin, int end) {
+  CacheState::Spare spare(cache());
+  spare.borrow(sequence, begin, end);
+  llama_memory_seq_rm(window_cache_, BatchStyle::kSpare, -1, -1);
+  return save_sequence(*context(), BatchStyle::kSpare, LLAMA_STATE_SEQ_FLAGS_NONE);
+}
+
+bool WindowedModel::restore_cells(const Continuation& more, std::span<const std::byte> saved) {
+  cells_.append(more);
+  return LlamaModel::restore_cells(more, saved);
+}
+
+int WindowedModel::savable_state(int sequence, int length) const {
+  return resumable(sequence, length);
+}
+
+Bytes WindowedModel::save_state(int sequence, int length) {
+  CacheState::Spare spare(cache());
+  spare.borrow(sequence, std::max(0, length - window_), length);
+  return save_sequence(*context(), BatchStyle::kSpare, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY);
+}
+
+// Where the window reaches back before the restored tokens, the sequence keeps its own cells.
+bool WindowedModel::restore_state(const Continuation& restored, std::span<const std::byte> saved) {
+  const std::vector<int>& own = cells_.sequences()[restored.sequence];
+  const int begin = std::max(restored.begin, restored.end() - window_);
+  Slot& slot = slots_[restored.slot];
+  if (restored.begin > 0) {
+    add_checkpoint(own[restored.begin - 1]);
+  }
+  const bool needs_own_window = restored.begin > 0 && begin == restored.begin;
+  slot.tips.assign(1, needs_own_window ? own[restored.begin - 1] : kNoCell);
+  if (used_ + window_ > capacity_) {
+    evict_all_but(worth_keeping({}, window_));
+  }
+  CacheState::Spare spare(cache());
+  if (used_ + window_ > capacity_ || !restore_sequence(*context(), BatchStyle::kSpare,
+                                                       LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY, saved)) {
+    return false;
+  }
+  spare.hand_to(restored.sequence, begin, restored.end());
+  for (const int cell : std::span(own).subspan(begin)) {
+    in_window_cache_[cell] = true;
+    ++used_;
+  }
+  slot.tips.assign(1, own.back());
+  return true;
 }
 
 } // namespace ssd::llama

@@ -25,6 +25,14 @@ public:
 protected:
   bool process(std::span<const Input> batch, const Interrupt& interrupt) override;
 
+  // The saved cells are those of the other layers, and a state is one window's.
+  Bytes save_cells(int sequence, int begin, int end) override;
+  bool restore_cells(const Continuation& more, std::span<const std::byte> saved) override;
+  [[nodiscard]] bool has_state() const override { return true; }
+  [[nodiscard]] int savable_state(int sequence, int length) const override;
+  Bytes save_state(int sequence, int length) override;
+  bool restore_state(const Continuation& restored, std::span<const std::byte> saved) override;
+
 private:
   struct Slot {
     std::vector<int> tips; // Its next pass continues one of these cells.
@@ -33,7 +41,7 @@ private:
 
   void follow(int slot, std::span<const Input> batch, std::span<const int> cells);
   void add_checkpoint(int cell);
-  [[nodiscard]] std::vector<bool> worth_keeping(std::span<const int> pending) const;
+  [[nodiscard]] std::vector<bool> worth_keeping(std::span<const int> pending, int to_come) const;
   void evict_all_but(const std::vector<bool>& kept);
 
   llama_memory_t window_cache_;

@@ -37,6 +37,7 @@ public:
   [[nodiscard]] int resumable(int sequence, int length) const override {
     return pass_.valid() ? length : model_->resumable(sequence, length);
   }
+  SavableCache* savable() override { return still_stalled() ? nullptr : model_->savable(); }
 
 private:
   struct PassThread;

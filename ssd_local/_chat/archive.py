@@ -14,6 +14,7 @@ from .._errors import Error
 from .conversation import Conversation, Message
 from .saved import FORMAT_VERSION, ConflictError, SavedChat
 
+_CUT = "seen"
 _LOCK_SECONDS = 2  # A chat that was suspended while it saved must not hold up the others.
 
 logger = logging.getLogger("ssd_local")
@@ -31,8 +32,9 @@ def archived() -> list[tuple[Path, float]]:
 class Archive:
     """Keeps the current conversation. A failure is reported, and the chat goes on."""
 
-    def __init__(self, models: Mapping[str, str], is_on: bool) -> None:
+    def __init__(self, models: Mapping[str, str], is_on: bool, context: int = 0) -> None:
         """`models` has the `model` and `draft` with which `--continue` is to go on."""
+        self._context = context
         self.file: SavedChat | None = None
         self._models = dict(models)
         self._is_on = is_on
@@ -42,6 +44,17 @@ class Archive:
     def switch(self, messages: tuple[Message, ...] = (), file: SavedChat | None = None) -> None:
         """Leaves the last conversation as it is. This one is saved once it changes."""
         self._kept, self.file = messages, file
+
+    def as_it_was_seen(self, file: SavedChat) -> Conversation:
+        """In the same context the same turns stay dropped, so the stored prompt still matches."""
+        whole = Conversation(file.messages)
+        for start in whole.turns:
+            if file.fields.get(_CUT) == self._cut_at(start):
+                return Conversation(file.messages, start)
+        return whole
+
+    def _cut_at(self, start: int) -> dict[str, int]:
+        return {"context": self._context, "first_message": start}
 
     def keep(self, conversation: Conversation) -> None:
         is_worth_a_file = self.file is not None or conversation.turns
@@ -73,6 +86,8 @@ class Archive:
 
     def _write(self, file: SavedChat, conversation: Conversation) -> None:
         file.fields = {"version": FORMAT_VERSION, **self._models}
+        if conversation.start:
+            file.fields[_CUT] = self._cut_at(conversation.start)
         file.save(conversation.messages)
         self.file = file
         if not conversation.turns:  # Every turn was taken back.

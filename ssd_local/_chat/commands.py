@@ -94,7 +94,7 @@ class Commands:
 
     def resume(self, file: saved.SavedChat, is_archived: bool) -> None:
         session, messages = self._session, file.messages
-        self._switch(Conversation(messages), file if is_archived else None)
+        self._switch(session.archive.as_it_was_seen(file), file if is_archived else None)
         self._file = None if is_archived else file
         source = "" if is_archived else f" from {file.path}"
         session.note(f"Loaded {counted(len(messages), 'message')}{source}.")

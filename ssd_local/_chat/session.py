@@ -79,6 +79,10 @@ class Session:
         else:
             self.archive.keep(self.conversation.plus(self.unanswered))
 
+    def tokens_if_asked(self, text: str) -> list[int]:
+        question = self.conversation.plus(user_message(self.attachments, text))
+        return self._encode(self._fitted(question).seen)
+
     def note(self, text: str, style: str = "dim") -> None:
         """Writes to standard error, so that a pipe gets only the replies."""
         self._notes.print(Text(printable(text), style), soft_wrap=not self._notes.is_terminal)
@@ -86,7 +90,7 @@ class Session:
     def _answer(self, question: Conversation) -> None:
         """The conversation becomes `question` and its reply, but only if there is a reply."""
         context = self.generator.model.context
-        asked = fitted(question, self._count, context, self.options.get("max_tokens", context))
+        asked = self._fitted(question)
         with holding_the_log(), ProgressDisplay() as progress:
             reply = self.generator.start(self.generator.request(asked.seen, self.options), progress)
             is_news = (asked.start, asked.carried) != (question.start, question.carried)
@@ -125,9 +129,16 @@ class Session:
     def _attach_again(self, message: Message) -> None:
         self.attachments[:0] = split_attachments(message)[0]
 
+    def _fitted(self, question: Conversation) -> Conversation:
+        context = self.generator.model.context
+        return fitted(question, self._count, context, self.options.get("max_tokens", context))
+
+    def _encode(self, messages: Sequence[Message]) -> list[int]:
+        return self.generator.encode(self.generator.request(messages, self.options))
+
     def _count(self, messages: Sequence[Message]) -> float:
         try:
-            return len(self.generator.encode(self.generator.request(messages, self.options)))
+            return len(self._encode(messages))
         except PromptTooLongError:
             return math.inf
 

@@ -10,6 +10,7 @@ import click
 from .._errors import Error
 from .._terminal.output import LogLines, printable
 from .bench import bench
+from .cache import cache
 from .chat import chat
 from .doctor import doctor
 from .models import models
@@ -58,5 +59,5 @@ def main() -> None:
     logger.setLevel(logging.INFO)
 
 
-for _command in (run, chat, serve, pull, rm, models, doctor, bench, placements, worker):
+for _command in (run, chat, serve, pull, rm, models, cache, doctor, bench, placements, worker):
     main.add_command(_command)

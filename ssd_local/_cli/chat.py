@@ -37,7 +37,11 @@ _MODELS = ("model", "draft")
 )
 @click.option("--load", "file", type=click.Path(path_type=Path), help="Go on with a saved chat.")
 @click.option("--origins", is_flag=True, help="Mark each token by who proposed it.")
-@click.option("--no-history", is_flag=True, help="Keep neither the conversation nor what is typed.")
+@click.option(
+    "--no-history",
+    is_flag=True,
+    help="Keep nothing on disk: no conversation, typed line or prompt.",
+)
 @with_flags(*ENGINE, *SAMPLING)
 def chat(
     attached: tuple[Path, ...],
@@ -45,7 +49,6 @@ def chat(
     continues: bool,
     file: Path | None,
     origins: bool,
-    no_history: bool,
     **options: Any,
 ) -> None:
     """Talk with a model. /help lists the commands. From a pipe, each line is one message."""
@@ -63,6 +66,7 @@ def chat(
     from .._chat.commands import Commands
     from .._chat.conversation import Conversation
     from .._chat.keyboard import ctrl_c_calls, typed_lines
+    from .._chat.read_ahead import reading_ahead
     from .._chat.session import Session
 
     # Before the models load, so that a wrong file name fails at once.
@@ -71,6 +75,7 @@ def chat(
     earlier = None if file is None else saved.load(file)
     if continues and earlier is not None and options["model"] is None:
         options |= {name: options[name] or earlier.fields.get(name) for name in _MODELS}
+    no_history = options["no_history"]
     startup = Startup(options, keeps_draft=True)
     models = {name: _lasting(options[name]) for name in _MODELS if options[name] is not None}
     attachments = [attachment(path) for path in attached]
@@ -80,7 +85,7 @@ def chat(
     with startup.load() as generator:
         logging.getLogger("ssd_local").setLevel(logging.WARNING)  # Replies have their own notes.
         stoppable = ctrl_c_calls if typing else nullcontext
-        archive = Archive(models, is_on=not no_history)
+        archive = Archive(models, not no_history, generator.model.context)
         session = Session(generator, Conversation(), startup.call_options, stoppable, archive)
         session.shows_origins, session.attachments = origins, attachments
         commands = Commands(session)
@@ -93,7 +98,8 @@ def chat(
             session.note(f"{startup.name}, {context} tokens. /help lists the commands.")
             # A Ctrl-C that comes just after a reply must not end the chat.
             with ctrl_c_calls(lambda: None):
-                commands.run(typed_lines(commands.completions(), keeps_history=not no_history))
+                lines = typed_lines(commands.completions(), keeps_history=not no_history)
+                commands.run(reading_ahead(session, lines))
         elif sys.stdin and not commands.run(decode_lines(sys.stdin.buffer, "Standard input")):
             click.get_current_context().exit(1)
 

@@ -70,6 +70,7 @@ def _placement(hardware: Hardware, pair: Pair, loading: Loading, mode: str) -> I
     if len(paths) == len(names):
         loader = Loader(hardware, paths[0], paths[1:], loading, mode)
         placement = loader.placement
+        yield _line("Context", f"{loader.context} tokens")
         if loader.trials is not None:
             speeds = loader.trials.describe(loader.candidates)
             yield _line("Draft on", f"{speeds}. The first load measures these, in tokens a second.")

@@ -22,7 +22,7 @@ def doctor(model: str | None, draft: str | None, **options: Any) -> None:
     Nothing is downloaded or loaded.
     """
     with as_usage_error():
-        pair, loading, speculation, _ = check_setup(model, draft, options)
+        pair, loading, speculation = check_setup(model, draft, options)
 
     from .diagnosis import diagnose
 

@@ -137,4 +137,5 @@ ENGINE = (
     *flags_for(Chat()),
     *flags_for(Speculation()),
 )
+NO_HISTORY = click.option("--no-history", is_flag=True, help="Keep no prompt on disk.")
 SAMPLING = flags_for(Sampling())

@@ -14,7 +14,7 @@ from .._text.attachments import attachment, with_attachments
 from .._text.files import read_text
 from .._unicode import to_utf8
 from . import standard_input
-from .flags import ENGINE, SAMPLING, with_flags
+from .flags import ENGINE, NO_HISTORY, SAMPLING, with_flags
 from .help import ManyFlags
 from .options import as_usage_error, show_progress
 from .startup import Startup
@@ -36,7 +36,7 @@ _STANDARD_INPUT = Path("-")
 @click.option("-s", "--system", help="A system message.")
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
 @click.option("--json", "as_json", is_flag=True, help="Print the result as one JSON object.")
-@with_flags(*ENGINE, *SAMPLING)
+@with_flags(NO_HISTORY, *ENGINE, *SAMPLING)
 def run(
     prompt: str | None,
     file: Path | None,

@@ -8,7 +8,7 @@ import click
 from .._errors import Error
 from .._options import Loading, Sampling
 from .exposure import refuse_beyond_loopback
-from .flags import ENGINE, SERVING, flags_for, with_flags
+from .flags import ENGINE, NO_HISTORY, SERVING, flags_for, with_flags
 from .help import ManyFlags
 from .startup import Startup
 
@@ -46,7 +46,7 @@ _DEFAULTS_FOR_REQUESTS = [
     "--max-body-bytes", type=click.IntRange(1), default=2 << 20, help="The largest request."
 )
 @with_flags(*flags_for(Loading().updated(SERVING), SERVING))
-@with_flags(*ENGINE, *flags_for(Sampling(), _DEFAULTS_FOR_REQUESTS))
+@with_flags(NO_HISTORY, *ENGINE, *flags_for(Sampling(), _DEFAULTS_FOR_REQUESTS))
 def serve(
     host: str,
     port: int,

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+from .._directories import cache_directory
 from .._loading.setup import check_setup
 from .._models.names import NO_DRAFT
 from .._options import Chat, Sampling
@@ -25,6 +26,11 @@ class Startup:
         if options["chat_template"] is not None:
             options["chat_template"] = read_text(options["chat_template"])
         with as_usage_error():
+            if not options["no_history"]:
+                if options["cache_dir"] is None:
+                    options["cache_dir"] = cache_directory()
+            elif options["cache_dir"] is not None or options["cache_bytes"]:
+                raise ValueError("--no-history keeps no prompt; drop it, or the flag for the cache")
             self._setup = check_setup(options["model"], options["draft"], options)
             is_placed = not self._setup.loading.device_request("draft").is_automatic
             if options["mode"] == "ar" and not (options["draft"] or is_placed or keeps_draft):

@@ -34,6 +34,14 @@ class Footprint:
         pairs = zip_longest(self.layers, self.experts[:layers], fillvalue=0)
         return replace(self, layers=tuple(whole - experts for whole, experts in pairs))
 
+    def with_larger_cache(self, factor: float) -> "Footprint":
+        more = [int(cache * (factor - 1)) for cache in self.caches]
+        return replace(
+            self,
+            layers=tuple(map(sum, zip_longest(self.layers, more, fillvalue=0))),
+            caches=tuple(map(sum, zip(self.caches, more, strict=True))),
+        )
+
     def with_head(self, head: "Footprint", in_its_file: bool) -> "Footprint":
         """A head that shares its weights goes with its output."""
         output = self.layers[-1] + head.scratch + sum(head.caches if in_its_file else head.layers)

@@ -18,7 +18,7 @@ from .._options import (
     reject_unknown,
 )
 from .._progress import OnProgress, checked_callback
-from .._result import Result
+from .._result import Result, Stats
 from .._text.prompt import Prompt, TemplateOptions
 from .async_stream import AsyncStream
 from .completions import Completions
@@ -65,7 +65,7 @@ class Engine(Completions, Closing):
 
     @property
     def ctx_size(self) -> int:
-        """Tokens of prompt plus reply: as asked for, but at most the trained length."""
+        """Tokens of prompt plus reply: at most the trained length, and by default what fits."""
         return self._generator.model.context
 
     def encode(
@@ -138,8 +138,24 @@ class Engine(Completions, Closing):
         given = {**options, "template_options": template_options, "on_progress": on_progress}
         return Stream(self._start(prompt, given))
 
+    def prefill(
+        self,
+        prompt: Prompt,
+        *,
+        template_options: TemplateOptions | None = None,
+        on_progress: OnProgress | None = None,
+        **options: Unpack[ChatOptions],
+    ) -> Stats:
+        """Reads a prompt now, so that a later one that begins alike need not wait for that part.
+
+        If it is interrupted, what was read until then stays cached.
+        """
+        reject_unknown(options, Chat)
+        request = self._generator.request(prompt, {**options, "template_options": template_options})
+        return self._generator.prefill(request, checked_callback(on_progress)).read_to_end().stats
+
     def reset(self) -> None:
-        """Forgets everything cached or learnt from earlier calls, once their replies have ended."""
+        """Forgets all that earlier calls left in memory, once their replies have ended."""
         self._generator.reset()
 
     def close(self) -> None:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from .._devices.hardware import Hardware
 from .._generation.generator import Generator
+from .._loading.fit import LONGEST_AUTOMATIC
 from .._loading.loaded_model import LoadedModel
 from .._loading.loader import Loader
 from .._loading.setup import Setup
@@ -24,16 +25,24 @@ def open_generator(setup: Setup, on_progress: OnProgress) -> Generator:
         logger.warning(
             "Replies take turns, because a model with a recurrent state holds one at a time."
         )
-    if setup.names_a_context and loading.ctx_size > generator.model.context:
+    context, trained = generator.model.context, generator.model.trained_context
+    if loading.ctx_size == "auto":
+        if context < min(trained, LONGEST_AUTOMATIC):
+            logger.warning(
+                "The context is %d tokens, because memory has no room for all %d. Set ctx_size "
+                "(--ctx-size) to choose another.",
+                *(context, trained),
+            )
+    elif context < loading.ctx_size:
         logger.warning(
             "The context is %d tokens, not %d, because the model was trained for no more.",
-            *(generator.model.context, loading.ctx_size),
+            *(context, loading.ctx_size),
         )
     return generator
 
 
 def load(setup: Setup, on_progress: OnProgress) -> LoadedModel:
-    pair, loading, speculation, _ = setup
+    pair, loading, speculation = setup
     with ExitStack() as devices:
         requests = loading.device_requests(pair.draft is not None)
         hardware = devices.enter_context(Hardware(requests, loading.workers))

@@ -4,13 +4,14 @@ import secrets
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from .._closing import Closing
 from .._errors import Error, GenerationError, ModelError
 from .._loading.loaded_model import LoadedModel
+from .._loading.prompt_stores import open_stores
 from .._native import core
 from .._options import Chat, Sampling, Speculation, reject_unknown
 from .._platform import run_after_fork
@@ -48,7 +49,7 @@ def _if_resources_run_out(kind: type[Error], what: str) -> Iterator[None]:
 class Generator(Closing):
     """Starts replies on one loaded model, and stops them when it is closed. Any thread may call it.
 
-    One that `measures` records each reply's passes, and logs no advice.
+    One that `measures` records each reply's passes, logs no advice, and keeps no prompt on disk.
     """
 
     def __init__(
@@ -62,10 +63,13 @@ class Generator(Closing):
         self._lock = threading.RLock()  # A signal handler may call close() while this is held.
         self._replies: weakref.WeakSet[core.ReplyThread] = weakref.WeakSet()
         self._why_closed = "This engine is closed. Make a new one."
-        self._stop_all = weakref.finalize(self, _stop, self._replies, model.devices)
+        stores = (None, None) if measures else open_stores(model)
+        self._stop_all = weakref.finalize(self, _stop, self._replies, model.devices, stores)
         try:
             with _if_resources_run_out(ModelError, "The models do not load"):
-                native = core.Engine(model.target, model.draft, model.simulated_target)
+                native = core.Engine(
+                    model.target, model.draft, model.simulated_target, core.PromptStores(*stores)
+                )
                 rules = ReplyRules(model.target.vocabulary, model.encoder)
         except BaseException:
             self._stop_all()
@@ -100,7 +104,7 @@ class Generator(Closing):
         model, _, rules = self._open()
         if model.lacks_its_draft:
             request = request._replace(speculation=request.speculation.without_draft())
-        prompt, sampling, speculation, chat, template_options = request
+        prompt, sampling, speculation, chat, template_options, _ = request
         encoded = model.encoder.encode(prompt, template_options, model.context, chat)
         native = native_request(request, encoded, model, rules, wants_timeline=self._measures)
         if speculation.acceptance == "top-k" and self._warns_of_top_k:
@@ -129,6 +133,10 @@ class Generator(Closing):
             thread = self._open().native.start(native, sampler)
             self._replies.add(thread)
         return Reply(thread, call)
+
+    def prefill(self, request: Request, on_progress: OnProgress = ignore_progress) -> Reply:
+        """Starts a reply that only reads its prompt."""
+        return self.start(request._replace(only_reads=True), on_progress)
 
     def reset(self) -> None:
         self._open().native.reset()
@@ -170,7 +178,11 @@ def measuring(model: LoadedModel) -> Iterator[Generator]:
         generator.reset()
 
 
-def _stop(replies: "weakref.WeakSet[core.ReplyThread]", devices: ExitStack) -> None:
+def _stop(
+    replies: "weakref.WeakSet[core.ReplyThread]",
+    devices: ExitStack,
+    stores: Iterable[core.DiskStore | None],
+) -> None:
     running = list(replies)
     for reply in running:
         reply.cancel()
@@ -179,6 +191,8 @@ def _stop(replies: "weakref.WeakSet[core.ReplyThread]", devices: ExitStack) -> N
     for reply in late:
         while not reply.wait(_SECONDS_TO_STOP):
             pass
+    for store in filter(None, stores):
+        store.flush()
 
 
 def _tell_generators_of_fork() -> None:

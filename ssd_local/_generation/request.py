@@ -21,6 +21,8 @@ class Request(NamedTuple):
     speculation: Speculation
     chat: Chat = Chat()
     template_options: TemplateOptions | None = None
+    only_reads: bool = False
+    """The prompt is cached, and the reply has no token."""
 
 
 def room_after(prompt: list[int], model: LoadedModel) -> int:
@@ -29,7 +31,7 @@ def room_after(prompt: list[int], model: LoadedModel) -> int:
     if len(prompt) >= context:
         remedy = (
             "The model was trained for no more, so shorten the prompt."
-            if context < model.options.ctx_size
+            if context == model.trained_context
             else "Shorten the prompt, or raise ctx_size (--ctx-size)."
         )
         error = PromptTooLongError(
@@ -77,7 +79,7 @@ def native_request(
     layouts = [core.Layout(*layout) for layout in threads.layouts]
     return core.Request(
         prompt=prompt,
-        max_tokens=min(sampling.max_tokens or room, room),
+        max_tokens=0 if request.only_reads else min(sampling.max_tokens or room, room),
         stop=sampling.stop,
         speculation=options,
         threads=core.ThreadLayouts(layouts, threads.target_alone, threads.draft_reads_early),

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,8 @@ class LoadedModel:
     """Its thread counts may be replaced after loading."""
     placement: Placement
     cores: Cores
+    origins: Mapping[str, tuple[str, str]]
+    """The target and any draft each have a name, and a stamp of the files that they came from."""
     draft: core.Model | None = None
     draft_encoder: PromptEncoder | None = None
     """Only a draft with another vocabulary than the target's has one."""
@@ -34,6 +37,13 @@ class LoadedModel:
     @property
     def context(self) -> int:
         return self.target.context
+
+    @property
+    def trained_context(self) -> int:
+        """It is zero if the file does not say."""
+        metadata = self.target.metadata
+        stated = metadata.get(f"{metadata['general.architecture']}.context_length", "")
+        return int(stated) if stated.isdecimal() else 0
 
     @property
     def may_overlap(self) -> bool:

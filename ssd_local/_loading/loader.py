@@ -8,10 +8,9 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from .._devices.footprint import dry_run, footprint_of
 from .._devices.hardware import Hardware
 from .._devices.kernel_choice import prefer_our_kernels
-from .._devices.placement import Footprint, LayerSplit, candidates
+from .._devices.placement import LayerSplit
 from .._devices.placement_trials import PlacementTrials
 from .._devices.report import describe
 from .._errors import DeviceError, ModelError
@@ -22,11 +21,11 @@ from .._native import core, forwarding_log
 from .._options import Loading, Speculation
 from .._progress import OnProgress, Progress, ignore_progress
 from .._text.prompt import PromptEncoder
+from .fit import best_fit, cells_for
 from .loaded_model import LoadedModel
+from .prompt_stores import stamp
 
 _GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
-# With several slots, earlier texts also stay in the cells that the running replies leave.
-_MOST_CELLS_BESIDE_A_SHARED_CONTEXT = 8192
 _OUT_OF_MEMORY = re.compile(r"\balloc|bad_alloc|\bmemory\b|mmap failed")
 
 logger = logging.getLogger("ssd_local")
@@ -80,22 +79,14 @@ class Loader:
         self._heads = {other.path for other in others if is_head_for(other, header)}
         self._sharing = {other.path for other in others if shares_weights(other, header)}
         self._own_heads = {other.path for other in others if is_own_head(other, header)}
-        context = min(options.ctx_size, header.number("context_length") or options.ctx_size)
-        self._prefix_cache = context if options.prefix_cache == "auto" else options.prefix_cache
-        if options.prefix_cache == "auto" and options.parallel > 1:
-            self._prefix_cache = min(context, _MOST_CELLS_BESIDE_A_SHARED_CONTEXT)
-        footprint, footprints = self._footprints(header, others, context)
-        self._draft_layers = {path: len(found.layers) for path, found in footprints.items()}
-        sharing = [footprints.pop(path) for path in self._sharing]
-        largest = max(footprints.values(), key=lambda found: found.weights, default=None)
-        for head in sharing:
-            footprint = footprint.with_head(head, in_its_file=bool(self._own_heads))
-        self.candidates = candidates(hardware.machine, footprint, largest, options)
+        self._origins = {each.path: stamp(each.path, self._adapter) for each in (header, *others)}
+        self._fit = best_fit(hardware.machine, header, others, options)
+        for each in (header, *others):
+            if "rope_factors_long.weight" in each.tensors:  # The cache's size decides their use.
+                self._origins[each.path] += str(cells_for(options, self._fit.context, False))
+        self.context = self._fit.context
+        self.candidates = self._fit.candidates
         self.placement = self.candidates[0]
-        growth = {each.path: each.growth_when_packed() for each in (header, *others)}
-        needed = sum(sum(each.layers) + each.scratch for each in (footprint, largest) if each)
-        is_tight = needed + sum(growth.values()) > hardware.machine.free_ram
-        self._too_wide = {path for path, more in growth.items() if more and is_tight}
         self.trials: PlacementTrials | None = None
         if len(self.candidates) > 1 and len(drafts) == 1:
             devices = [(device.name, device.description) for device in hardware.machine.devices]
@@ -103,38 +94,15 @@ class Loader:
             self.trials = PlacementTrials(target, drafts[0], setup)
             self.placement = self.trials.best(self.candidates, mode)
         beside = self.placement.target.at_output()
-        if sharing and largest is None:
+        if self._sharing and self._sharing.issuperset(drafts):
             self.placement = replace(self.placement, draft=beside)
         asked = options.device_request("draft")
-        if sharing and not asked.is_automatic and not (asked.is_cpu and not beside.offloads):
+        is_elsewhere = not asked.is_automatic and not (asked.is_cpu and not beside.offloads)
+        if self._sharing and is_elsewhere:
             raise ModelError(
-                f"The head in {sharing[0].name} uses the target's weights, so it runs where the "
-                "target does. Leave out draft_device and draft_gpu_layers."
+                f"The head in {min(self._sharing).name} uses the target's weights, so it runs "
+                "where the target does. Leave out draft_device and draft_gpu_layers."
             )
-
-    def _footprints(
-        self, target: Header, drafts: Sequence[Header], tokens: int
-    ) -> tuple[Footprint, dict[Path, Footprint]]:
-        def run_of(header: Header, role: str, parent: core.DryRun | None) -> core.DryRun | None:
-            options, is_draft = self._options, role == "draft"
-            offloaded = bool(self._hardware.machine.devices)
-            offloaded &= not options.device_request(role).is_cpu
-            context = core.ContextSettings(
-                tokens,
-                is_draft=is_draft,
-                prefix_cache=self._prefix_cache,
-                q8_cache=options.cache_type == "q8_0" and not is_draft,
-                replies=options.parallel,
-            )
-            ours = options.kernels == "auto" and (is_draft or not options.from_disk)
-            return dry_run(header, context, ours, offloaded, parent)
-
-        own = run_of(target, "target", None)
-        others = {}
-        for draft in drafts:
-            parent = own if draft.path in self._heads else None
-            others[draft.path] = footprint_of(draft, run_of(draft, "draft", parent))
-        return footprint_of(target, own), others
 
     def load(self, on_progress: OnProgress) -> LoadedModel:
         """Loads the target and its one draft. If the draft fails, the target goes on alone."""
@@ -161,7 +129,10 @@ class Loader:
         options = self._options.updated({"kernels": kernels})
         target = self._load(self._target, self.placement.target, options, on_progress)
         encoder = PromptEncoder(target, options.chat_template)
-        return LoadedModel(self._target, target, encoder, options, self.placement, self._cores)
+        origins = {"target": (self._target.stem, self._origins[self._target])}
+        return LoadedModel(
+            self._target, target, encoder, options, self.placement, self._cores, origins
+        )
 
     def add_draft(
         self, model: LoadedModel, path: Path, on_progress: OnProgress = ignore_progress
@@ -172,14 +143,14 @@ class Loader:
         if path in self._sharing:
             split = self.placement.target.at_output()
             options = options.replace(kernels="stock") if target.kernels == "stock" else options
-        options = options.replace(
-            ctx_size=max(2, target.context), from_disk=False, cache_type="f16"
-        )
+        options = options.replace(from_disk=False, cache_type="f16")
         draft = self._load(
-            path, split.resized(self._draft_layers[path]), options, on_progress, target
+            path, split.resized(self._fit.draft_layers[path]), options, on_progress, target
         )
         is_alike = draft.is_head or draft.vocabulary.matches(target.vocabulary)
-        return replace(model, draft=draft, draft_encoder=None if is_alike else PromptEncoder(draft))
+        encoder = None if is_alike else PromptEncoder(draft)
+        origins = {**model.origins, "draft": (path.stem, self._origins[path])}
+        return replace(model, draft=draft, draft_encoder=encoder, origins=origins)
 
     @cached_property
     def _prefers_ours(self) -> bool:
@@ -211,19 +182,20 @@ class Loader:
             with_mtp_layers=head_for is not None if as_draft else bool(self._own_heads),
         )
         at_once = (options.threads or 0) + (options.draft_threads or 0)
+        tokens, prefix_cache = cells_for(options, self.context, as_draft and head_for is None)
         context = core.ContextSettings(
-            options.ctx_size,
+            tokens,
             is_draft=as_draft,
             threads=self._cores.threads(options.threads),
             cores=self._cores.to_pin(at_once) if options.pin_threads else (),
             lora=b"" if as_draft else os.fsencode(self._adapter or ""),
             steady_shapes=_wants_steady_shapes(split),
-            prefix_cache=self._prefix_cache,
+            prefix_cache=prefix_cache,
             q8_cache=options.cache_type == "q8_0",
             replies=options.parallel,
         )
         may_be_ours = options.kernels == "auto" and split.uses_cpu and not options.from_disk
-        if is_too_wide := may_be_ours and path in self._too_wide:
+        if is_too_wide := may_be_ours and path in self._fit.too_wide:
             logger.info("%s runs on llama.cpp's kernels: ours would need more memory.", path.name)
         ours = may_be_ours and not is_too_wide and self._prefers_ours
         share = 50 if ours else 99  # The rest of the progress is our repacking.
@@ -237,7 +209,7 @@ class Loader:
         except RuntimeError as error:
             raise ModelError(f"{path} does not load: {error}. {_remedy(error, split)}") from error
         report(100)
-        if self._prefix_cache and model.is_recurrent and not as_draft:
+        if prefix_cache and model.is_recurrent and not as_draft:
             logger.warning(
                 "%s has a recurrent state, so only its last text stays cached.", path.name
             )

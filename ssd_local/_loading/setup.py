@@ -11,7 +11,6 @@ class Setup(NamedTuple):
     pair: Pair
     loading: Loading
     speculation: Speculation
-    names_a_context: bool
 
 
 def check_setup(
@@ -19,10 +18,12 @@ def check_setup(
 ) -> Setup:
     """Raises `ValueError` for a bad value, or for an option that needs a draft and has none."""
     loading, speculation = Loading().updated(given), Speculation().updated(given)
+    if given.get("cache_bytes") and loading.cache_dir is None:
+        raise ValueError("cache_bytes needs a cache_dir; name one, or leave it out")
     if (pair := choose_pair(model, draft)).takes_own_head:
         from .._models.heads import with_own_head  # This loads llama.cpp.
 
         pair = with_own_head(pair)
     loading.device_requests(pair.draft is not None)
     speculation.check_draft(pair.draft is not None)
-    return Setup(pair, loading, speculation, given.get("ctx_size") is not None)
+    return Setup(pair, loading, speculation)

@@ -20,6 +20,16 @@ def first_shard(path: Path) -> Path:
     return first
 
 
+def shards(first: Path) -> list[Path]:
+    """Returns those of a model's files that are there."""
+    shard = SHARD.search(first.stem)
+    stems = [
+        SHARD.sub(rf"-{number:05}-of-\2", first.stem)
+        for number in range(2, 1 + int(shard[2]) if shard else 0)
+    ]
+    return [path for path in (first, *map(first.with_stem, stems)) if path.exists()]
+
+
 def check_gguf(path: Path) -> None:
     if problem := _problem(path):
         raise ModelError(f"{path} {problem}")

@@ -43,9 +43,11 @@ class SpeculationOptions(TypedDict, total=False):
 
 
 class EngineOptions(SpeculationOptions, total=False):
-    ctx_size: int | None
+    ctx_size: int | Literal["auto"] | None
     prefix_cache: int | Literal["auto"] | None
     parallel: int | None
+    cache_dir: str | os.PathLike[str] | None
+    cache_bytes: int | None
     cache_type: CacheType | None
     kernels: Kernels | None
     threads: int | None

@@ -33,6 +33,12 @@ def _adapter(_: str, name: object) -> object:
     return name
 
 
+def _folder(_: str, path: object) -> object:
+    if not isinstance(path, str | os.PathLike) or path == "" or "\0" in os.fsdecode(path):
+        raise ValueError(f"cache_dir must be a folder's path, not {quoted(path)}")
+    return path
+
+
 def _names(name: str, given: Any) -> str:
     """Takes a list, or a string with commas, and gives the string."""
     items = given if isinstance(given, list | tuple) else [given]
@@ -71,8 +77,10 @@ class DeviceRequest:
 
 
 class Loading(Options):
-    ctx_size: Annotated[int, Meta(ge=2, le=LARGEST_COUNT)] = option(
-        4096, "Tokens of prompt plus reply; cut to the trained length.", flag=Flag("-c")
+    ctx_size: Annotated[int, Meta(ge=2, le=LARGEST_COUNT)] | Literal["auto"] = option(
+        "auto",
+        "Tokens of prompt plus reply; auto is the trained length, as far as memory allows.",
+        flag=Flag("-c", metavar="TOKENS"),
     )
     prefix_cache: Annotated[int, Meta(ge=0, le=LARGEST_COUNT // 2)] | Literal["auto"] = option(
         0,
@@ -82,6 +90,16 @@ class Loading(Options):
     )
     parallel: Annotated[int, Meta(ge=1, le=MOST_REPLIES)] = option(
         1, "Most replies at once. They share the cache."
+    )
+    cache_dir: str | os.PathLike[str] | None = option(
+        None,
+        "Where read prompts are kept between runs.",
+        "the user's cache folder for a command, and nowhere in Python",
+        Flag(metavar="FOLDER"),
+        Parser(_folder, "a path"),
+    )
+    cache_bytes: Annotated[int, Meta(ge=0, le=2**62)] = option(
+        8 * 10**9, "The most that the kept prompts may take; 0 keeps none."
     )
     cache_type: CacheType = option("f16", "Of the target's KV cache; q8_0 takes about half.")
     kernels: Kernels = option("auto", "stock uses llama.cpp's own only.")

@@ -152,3 +152,11 @@ def test_a_failure_to_save_is_told_once_and_made_up_for(chat, folder, continued,
     folder.unlink()
     commands.run(["Four"])
     assert asked(folder) == [["One", "Two", "Three", "Four"]]
+
+
+def test_a_continued_chat_drops_the_same_turns_unless_its_context_differs(chat):
+    saying = "".join(f"Message {number}, which takes some room.\n" for number in range(16))
+    assert "context is full" in chat("-c", 400, saying=saying).stderr
+    file = saved.load(archive.archived()[0][0])
+    same, larger = (archive.Archive({}, True, size).as_it_was_seen(file) for size in (400, 500))
+    assert (same.forgotten_turns > 0, larger.forgotten_turns) == (True, 0)

@@ -43,3 +43,13 @@ def test_of_two_attachments_the_later_stays():
 def test_a_turn_that_fits_does_not_go_merely_to_make_room_for_later():
     text = seen(turn("a", "A" * 1000), turn("b", "B" * 1500), turn("c", "C" * 1000))
     assert ("A" in text, text.count("B"), text.count("C")) == (False, 1500, 1000)
+
+
+def test_in_a_full_context_few_turns_make_the_model_read_everything_again():
+    conversation, cuts = Conversation(), 0
+    for _ in range(200):
+        question, reply = turn("q" * 50, "a" * 50)
+        asked = fitted(conversation.plus(question), count, 4096, 4096)
+        cuts += asked.start != conversation.start
+        conversation = asked.plus(reply)
+    assert 0 < cuts <= 20

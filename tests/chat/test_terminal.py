@@ -3,13 +3,16 @@
 import io
 import json
 import os
+import re
 import time
 from contextlib import contextmanager, suppress
 
 import pexpect
 import pyte
 import pytest
+from gguf import GGMLQuantizationType as Type
 
+from support import tiny
 from support.command import COMMAND, allow_interrupts
 
 
@@ -125,3 +128,14 @@ def test_thinking_is_dimmed_and_saved_apart(tiny_target, templates, tmp_path):
         json.loads((tmp_path / "chat.json").read_text())["messages"][1]["reasoning_content"]
         == "zzzz"
     )
+
+
+def test_an_attachment_is_read_while_the_user_types(tmp_path):
+    model = tiny.write_model(tmp_path / "model.gguf", kind=Type.F32, trained_context=4096)
+    (tmp_path / "notes.txt").write_text("The tide turns at six. " * 50)
+    cache = tmp_path / "cache"
+    with chatting(tmp_path, "-m", model, "-a", "notes.txt", "-n", 3, "--cache-dir", cache) as chat:
+        chat.wait(lambda: len([*cache.rglob("*.cells")]) >= 5)
+        chat.type("When?\r", "read ")
+        read, total = map(int, re.findall(r"read (\d+) of (\d+)", chat.text)[0])
+    assert read < 20 < 1000 < total

@@ -59,8 +59,7 @@ def caches_of_llama_cpp(path, **options):
 @pytest.mark.parametrize("family", [*FAMILIES, "deepseek2", "gemma4"])
 def test_the_estimated_cache_is_what_llama_cpp_allocates(tmp_path, family):
     path = tiny.write_model(tmp_path / "m.gguf", family=family, trained_context=2**16)
-    # The tiny gemma3's window of two tokens is too short for us to size a cache by.
-    cells, state = caches_of_llama_cpp(path, n_ctx=2**15, swa_full=family == "gemma3")
+    cells, state = caches_of_llama_cpp(path, n_ctx=2**15, swa_full=False)
     states = 8 if family in ("qwen35", "lfm2") else 1  # llama.cpp keeps seven snapshots of these.
     caches = estimate(path, 2**15, our_kernels=False).caches
     assert sum(caches) == pytest.approx(cells + states * state, rel=0.05, abs=2**13)

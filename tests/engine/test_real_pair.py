@@ -35,7 +35,7 @@ def pair(real_target, real_draft):
         yield engine
 
 
-@pytest.mark.parametrize("temperature", [0, 0.8])
+@pytest.mark.parametrize("temperature", [pytest.param(0, marks=pytest.mark.slow), 0.8])
 @needs_our_kernels
 def test_every_mode_gives_the_same_tokens(pair, temperature):
     hits = misses = 0

@@ -19,11 +19,11 @@ def test_the_package():
 def test_an_engine_and_its_streams(engine):
     calls = {"generate", "stream", "astream", "create_completion", "create_chat_completion"}
     facts = {"ctx_size", "model_path", "parallel"}
-    assert public(engine) == calls | facts | {"encode", "decode", "reset", "close"}
+    assert public(engine) == calls | facts | {"encode", "decode", "prefill", "reset", "close"}
     assert public(engine.stream("Hi")) == {"cancel", "close", "result"}
     assert public(engine.astream("Hi")) == {"cancel", "aclose", "result"}
 
 
 def test_the_commands():
     fixed = {"run", "chat", "bench", "pull", "models", "doctor", "serve", "rm"}
-    assert set(main.commands) == fixed | {"placements", "worker"}
+    assert set(main.commands) == fixed | {"cache", "placements", "worker"}

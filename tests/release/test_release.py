@@ -20,7 +20,10 @@ RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/python.j
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 # Each of these has its upgrade step in CHANGELOG.md.
-CHANGED = {"/options/reasoning was None, and is 'separate'"}
+CHANGED = {
+    "/options/reasoning was None, and is 'separate'",
+    "/options/ctx_size was 4096, and is 'auto'",
+}
 
 
 @pytest.fixture(scope="module")

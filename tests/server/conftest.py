@@ -33,5 +33,5 @@ def actor(templates, tmp_path_factory):
 @pytest.fixture(scope="session")
 def acting_server(actor):
     """It does not speculate, so each line comes in a chunk of its own."""
-    with serving("-m", actor.path, "--mode", "ar") as server:
+    with serving("-m", actor.path, "--mode", "ar", "-c", 4096) as server:
         yield server

@@ -4,11 +4,13 @@
 #include <tuple>
 #include <utility>
 
+#include "decode/clock.h"
+
 namespace ssd {
 
-KvCache::KvCache(Model& model)
+KvCache::KvCache(Model& model, PromptStore* store)
     : model_(model), limits_(model.limits()), sequences_(limits_.sequences),
-      slots_(limits_.replies), prefix_cache_(model) {
+      slots_(limits_.replies), prefix_cache_(model), stored_(model, store) {
   for (int index = 0; index < length_of(sequences_); ++index) {
     sequences_[index].sequence = index;
   }
@@ -126,7 +128,8 @@ bool KvCache::run(std::vector<Input>& batch, const Interrupt& interrupt) {
     }
   };
   try {
-    if (model_.evaluate(batch, interrupt)) {
+    if (const Stopwatch stopwatch; model_.evaluate(batch, interrupt)) {
+      stored_.observe_pass(length_of(batch), stopwatch.seconds());
       return true;
     }
   } catch (...) {

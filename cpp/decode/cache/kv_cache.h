@@ -7,13 +7,15 @@
 #include <vector>
 
 #include "decode/cache/prefix_cache.h"
+#include "decode/cache/stored_texts.h"
 
 namespace ssd {
 
 // For one thread at a time.
 class KvCache {
 public:
-  explicit KvCache(Model& model);
+  // `store` may be null.
+  explicit KvCache(Model& model, PromptStore* store = nullptr);
 
   // Evaluates all that the trees have added since the last time. If it is interrupted it returns
   // false, and the cache stays as it was.
@@ -52,6 +54,7 @@ private:
   std::vector<Sequence> sequences_;
   std::vector<Slot> slots_;
   PrefixCache prefix_cache_;
+  StoredTexts stored_;
   std::vector<Input> pending_;
   std::uint64_t batches_ = 1; // the number of the pending one
   std::uint64_t cells_ = 0;

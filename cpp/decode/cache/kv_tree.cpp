@@ -60,7 +60,8 @@ int KvTree::switch_to(Tokens prompt) {
 // With one slot the text stays where it is, which needs no prefix cache.
 void KvTree::finish(Tokens text) {
   release();
-  keep(text);
+  const int length = keep(text);
+  cache_.stored_.save(trunk(), length, 0);
   if (cache_.limits_.replies > 1 && cache_.limits_.prefix_cache_sequences() > 0) {
     cache_.prefix_cache_.store(trunk(), slot().continued);
     keep({});
@@ -72,6 +73,19 @@ bool KvTree::reserve(Tokens text) {
   focus(text);
   cache_.make_room(&slot());
   return slot().is_reserved;
+}
+
+void KvTree::restore(Tokens text, const Interrupt& interrupt) {
+  if (focus(text) < length_of(text)) {
+    cache_.stored_.restore(trunk(), slot_, text, cache_.cells_, interrupt);
+    trunk().matched = trunk().size();
+  }
+}
+
+void KvTree::save_prefill(Tokens prompt) {
+  const int read = focus(prompt);
+  const int to_come = length_of(prompt) - read;
+  cache_.stored_.save(trunk(), read - (to_come == 0 ? kPrefillLag : 0), to_come);
 }
 
 bool KvTree::read(Tokens text, const Interrupt& interrupt) {

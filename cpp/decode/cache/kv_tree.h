@@ -37,7 +37,7 @@ public:
   int borrow(Tokens text);
   // Works as borrow() for a new prompt. The prefix cache keeps what is dropped.
   int switch_to(Tokens prompt);
-  // Leaves `text` cached for later prompts, and releases the slot.
+  // Leaves `text` cached and stored for later prompts, and releases the slot.
   void finish(Tokens text);
 
   // Sets cells aside for all of `text`, at the expense of slots that have none reserved. It
@@ -47,6 +47,10 @@ public:
   // Returns how much of the last text is cached.
   [[nodiscard]] int held() const { return trunk().matched; }
 
+  // Takes as much of `text` from the store as is there. Its cells must be reserved.
+  void restore(Tokens text, const Interrupt& interrupt);
+  // Stores as much of `prompt` as has been read.
+  void save_prefill(Tokens prompt);
   // Prefills `text`.
   bool read(Tokens text, const Interrupt& interrupt);
   // Asks the cache's next pass for the logits after `text` and each of `paths`. It computes each

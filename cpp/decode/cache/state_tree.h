@@ -11,7 +11,9 @@ namespace ssd {
 // sequences' states during a pass, so one that was abandoned would spoil them all.
 class StateTree {
 public:
-  explicit StateTree(Model& model) : model_(model), forks_(model.limits().sequences) {}
+  // It stores nothing.
+  explicit StateTree(Model& model, PromptStore* /*store*/ = nullptr)
+      : model_(model), forks_(model.limits().sequences) {}
 
   int keep(Tokens text);
   int switch_to(Tokens prompt) { return keep(prompt); }
@@ -20,6 +22,7 @@ public:
   // It has one slot, and so one reply in a pass.
   static bool reserve(Tokens /*text*/) { return true; }
   static void release() {}
+  static void restore(Tokens /*text*/, const Interrupt& /*interrupt*/) {}
   static bool has_pending_inputs() { return false; }
 
   bool read(Tokens text, const Interrupt& interrupt);

@@ -6,6 +6,7 @@
 
 #include "decode/cache/kv_tree.h"
 #include "decode/drafts/alignment.h"
+#include "decode/drafts/excerpt.h"
 #include "decode/drafts/kinds.h"
 #include "decode/drafts/translator.h"
 #include "decode/sampling/history_buffer.h"
@@ -44,6 +45,7 @@ public:
         translator_(target, draft, std::move(sampler)) {
     follow(request.prompt);
     own_request_.prompt = joined(alignment_.settled(), alignment_.tail());
+    own_request_.max_tokens = kAnyLength;
     started_ = model.start(
         own_request_, [] { return Sampler(std::make_unique<BestLogits>(), 0, 0); }, slot);
   }
@@ -151,11 +153,11 @@ private:
       }
     }
     known_ = std::move(still_ahead);
-    context_ = alignment_.followed() + limits_.context - length_of(alignment_.settled());
+    context_ = alignment_.followed() + Excerpt::reach(limits_) - length_of(alignment_.settled());
   }
 
   [[nodiscard]] bool has_room_for(int tokens) const {
-    return length_of(alignment_.settled()) + tokens < limits_.context;
+    return length_of(alignment_.settled()) + tokens < Excerpt::reach(limits_);
   }
   [[nodiscard]] bool fits(Tokens tail) const {
     return length_of(tail) <= kMaxDepth && has_room_for(length_of(tail));
@@ -203,8 +205,8 @@ private:
 
 class CrossVocabularyDraft final : public Draft {
 public:
-  CrossVocabularyDraft(Model& model, const VocabularyPair& vocabularies)
-      : limits_(model.limits()), model_(make_draft_model(model, limits_)),
+  CrossVocabularyDraft(Model& model, const VocabularyPair& vocabularies, PromptStore* store)
+      : limits_(model.limits()), model_(make_draft_model(model, limits_, store)),
         target_(vocabularies.target), draft_(vocabularies.draft) {}
 
   std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
@@ -230,9 +232,9 @@ private:
 
 } // namespace
 
-std::unique_ptr<Draft> make_cross_vocabulary_draft(Model& model,
-                                                   const VocabularyPair& vocabularies) {
-  return std::make_unique<CrossVocabularyDraft>(model, vocabularies);
+std::unique_ptr<Draft> make_cross_vocabulary_draft(Model& model, const VocabularyPair& vocabularies,
+                                                   PromptStore* store) {
+  return std::make_unique<CrossVocabularyDraft>(model, vocabularies, store);
 }
 
 } // namespace ssd

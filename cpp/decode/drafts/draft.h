@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -15,6 +16,11 @@ namespace ssd {
 
 // One for each position that was asked about, or none at all if the call was interrupted.
 using Guesses = std::vector<std::optional<Guess>>;
+
+// A stepped draft keeps at most this many tokens of a text, so its steps cost the same at any
+// depth.
+inline constexpr int kLongestDraftText = 2048;
+inline constexpr int kAnyLength = std::numeric_limits<int>::max() / 2;
 
 inline Guess unfinished_guess() { return {.ranked = {}, .unfinished = true}; }
 

@@ -1,10 +1,10 @@
 // A smaller language model with the target's vocabulary, as a stepped draft.
 #include <algorithm>
 #include <atomic>
-#include <unordered_set>
 
 #include "decode/cache/kv_tree.h"
 #include "decode/cache/state_tree.h"
+#include "decode/drafts/excerpt.h"
 #include "decode/drafts/kinds.h"
 #include "decode/sampling/acceptance.h"
 #include "decode/sampling/history_buffer.h"
@@ -18,20 +18,6 @@ constexpr DraftKind kModelKind{.name = "model",
                                .weights = {0, 1, 0, 0.25},
                                .stiffness = {6, 14, 1, 30}};
 
-constexpr int kWindow = 256; // the latest tokens, to which it attends in a long text
-constexpr int kOpening = 32; // the first tokens, to which it always attends
-
-// Of a long prompt it reads only the opening and the end, so that it is soon ready. The count moves
-// in large steps, so that a chat's next turn mostly finds the last one cached.
-int tokens_to_skip(int prompt_length) {
-  return std::max(0, prompt_length - kOpening - kWindow) / kWindow * kWindow;
-}
-
-std::uint64_t trigram_at(Tokens text, int start) {
-  const auto bits = [&](int at) { return static_cast<std::uint64_t>(text[start + at]); };
-  return bits(0) << 42 | bits(1) << 21 | bits(2);
-}
-
 // `Tree` is KvTree, or for a recurrent model a reference to its StateTree.
 template <class Tree> class ModelDrafter final : public SteppedDrafter {
 public:
@@ -40,12 +26,13 @@ public:
       : model_(model), kv_(std::forward<Tree>(kv)), limits_(model.limits()),
         shared_vocabulary_(std::min(limits_.vocabulary, target_vocabulary)), request_(request),
         sampler_(std::move(sampler)) {
-    kv_.evaluations = {.first_position = length_of(request.prompt) - skipped_};
+    kv_.evaluations = {.first_position = length_of(request.prompt) - excerpt_.skipped()};
   }
 
   void resume(Tokens text) override {
     has_cells_ = true;
-    tokens_read_ = skipped_ + kv_.switch_to(own_text(text));
+    const int held = kv_.switch_to(own_text(text));
+    tokens_read_ = excerpt_.skipped() + held;
   }
 
   void suspend() override { kv_.release(); }
@@ -54,17 +41,19 @@ public:
 
   void read(Tokens text, const Interrupt& interrupt) override {
     model_.set_window(0); // any of it may be quoted later
-    if (reserve(own_text(text)) && kv_.read(own_text(text), interrupt)) {
-      tokens_read_ = length_of(text);
+    if (const Tokens own = own_text(text); reserve(own)) {
+      kv_.restore(own, interrupt);
+      tokens_read_ = kv_.read(own, interrupt) ? length_of(text) : tokens_read_;
     }
   }
 
   void add_to_step(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) override {
     std::vector<Path> own_paths(paths.size());
     std::ranges::transform(paths, own_paths.begin(),
-                           [&](const Path& path) { return own_tokens(path); });
+                           [&](const Path& path) { return excerpt_.own_tokens(path); });
     // The pass has no window if any of its replies needs the whole text.
-    if (const int window = window_for(own_text(text)); window == 0 || !kv_.has_pending_inputs()) {
+    if (const int window = excerpt_.window_for(own_text(text));
+        window == 0 || !kv_.has_pending_inputs()) {
       model_.set_window(window);
     }
     is_in_step_ = reserve(own_text(text)) && kv_.add_to_pass(own_text(text), own_paths, interrupt);
@@ -81,6 +70,8 @@ public:
                            history_.with(text, paths[output]));
       });
     }
+    // A new excerpt that is begun here is read in a step of its own, which no outcome cuts short.
+    make_room(text, 2 + kMaxLookahead);
     return guesses;
   }
 
@@ -88,11 +79,11 @@ public:
     const Tokens known = own_text(all_but_last(text));
     const int start = std::max(0, length_of(known) - length);
     const int count = (length_of(known) - start + 1) / 2; // the first half is only context
-    const std::vector<Token> excerpt =
-        joined(known.first(std::min(tokens_read_ - skipped_, start)), known.subspan(start));
-    model_.set_window(window_for(known));
+    const std::vector<Token> sample = joined(
+        known.first(std::min(tokens_read_ - excerpt_.skipped(), start)), known.subspan(start));
+    model_.set_window(excerpt_.window_for(known));
     Guesses guesses;
-    if (reserve(excerpt) && kv_.evaluate_last(excerpt, count, interrupt)) {
+    if (reserve(sample) && kv_.evaluate_last(sample, count, interrupt)) {
       for (int output = 0; output < count; ++output) {
         const Tokens history = text.first(text.size() - count + output);
         guesses.push_back(guess_or_end_branch(kModelKind, [&] {
@@ -103,7 +94,7 @@ public:
     return guesses;
   }
 
-  [[nodiscard]] int context() const override { return has_cells_ ? limits_.context + skipped_ : 0; }
+  [[nodiscard]] int context() const override { return has_cells_ ? Excerpt::reach(limits_) : 0; }
   [[nodiscard]] int tokens_read() const override { return tokens_read_; }
   [[nodiscard]] int last_pass_size() const override { return kv_.last_pass_size(); }
   [[nodiscard]] std::int64_t evaluations() const override { return kv_.evaluations.count; }
@@ -111,34 +102,16 @@ public:
 private:
   bool reserve(Tokens own) { return has_cells_ = kv_.reserve(own); }
 
-  // The target's vocabulary may end in padding that ours lacks. Token 0 stands in for that.
-  [[nodiscard]] std::vector<Token> own_tokens(Tokens text) const {
-    std::vector<Token> tokens(text.begin(), text.end());
-    std::ranges::replace_if(tokens, [&](Token token) { return token >= limits_.vocabulary; }, 0);
-    return tokens;
-  }
-
-  // The same for a prefix of the reply's text, less what it skips. It converts only what is new.
-  Tokens own_text(Tokens text) {
-    const auto add = [&](int begin, int end) {
-      const std::vector<Token> added = own_tokens(text.first(end).subspan(std::min(begin, end)));
-      text_.insert(text_.end(), added.begin(), added.end());
-    };
-    add(length_of(text_), std::min(kOpening, length_of(text)));
-    add(length_of(text_) + skipped_, length_of(text));
-    return Tokens(text_).first(text.size() - skipped_);
-  }
-
-  // In a long text most of a step is attention. Distant tokens seldom improve a small model's
-  // guess, so it sees them only while the text is quoting them.
-  int window_for(Tokens text) {
-    const int length = length_of(text);
-    for (; indexed_ + 3 <= length - kWindow; ++indexed_) {
-      distant_trigrams_.insert(trigram_at(text, indexed_));
+  // The text may then grow by `growth`, and still leave room for the longest path.
+  void make_room(Tokens text, int growth) {
+    if (excerpt_.make_room(length_of(text), growth + kMaxDepth)) {
+      tokens_read_ = std::min(tokens_read_, Excerpt::kOpening) + excerpt_.skipped();
     }
-    const bool sees_all =
-        length <= kWindow || distant_trigrams_.contains(trigram_at(text, length - 3));
-    return sees_all ? 0 : kWindow;
+  }
+
+  Tokens own_text(Tokens text) {
+    make_room(text, 0);
+    return excerpt_.of(text);
   }
 
   [[nodiscard]] std::span<const float> logits(int output) const {
@@ -152,13 +125,10 @@ private:
   const Request& request_;
   Sampler sampler_;
   HistoryBuffer history_;
-  std::vector<Token> text_;
-  int skipped_ = tokens_to_skip(length_of(request_.prompt));
-  int tokens_read_ = skipped_;
+  Excerpt excerpt_{limits_, length_of(request_.prompt), request_.max_tokens};
+  int tokens_read_ = excerpt_.skipped();
   std::atomic<bool> has_cells_ = true;
   bool is_in_step_ = false;
-  std::unordered_set<std::uint64_t> distant_trigrams_; // those before the window
-  int indexed_ = 0;
 };
 
 KvTree tree_in(KvCache& cache, int slot) { return KvTree(cache, slot); }
@@ -166,8 +136,8 @@ StateTree& tree_in(StateTree& only, int /*slot*/) { return only; }
 
 template <class Cache> class DraftModel final : public Draft {
 public:
-  DraftModel(Model& model, int target_vocabulary)
-      : model_(model), cache_(model), target_vocabulary_(target_vocabulary) {}
+  DraftModel(Model& model, int target_vocabulary, PromptStore* store)
+      : model_(model), cache_(model, store), target_vocabulary_(target_vocabulary) {}
 
   std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
                                  int slot) override {
@@ -186,11 +156,12 @@ private:
 
 } // namespace
 
-std::unique_ptr<Draft> make_draft_model(Model& model, const ModelLimits& target) {
+std::unique_ptr<Draft> make_draft_model(Model& model, const ModelLimits& target,
+                                        PromptStore* store) {
   if (model.limits().recurrent) {
-    return std::make_unique<DraftModel<StateTree>>(model, target.vocabulary);
+    return std::make_unique<DraftModel<StateTree>>(model, target.vocabulary, store);
   }
-  return std::make_unique<DraftModel<KvCache>>(model, target.vocabulary);
+  return std::make_unique<DraftModel<KvCache>>(model, target.vocabulary, store);
 }
 
 } // namespace ssd

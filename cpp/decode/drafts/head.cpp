@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <atomic>
 #include <deque>
-#include <limits>
 #include <map>
 
 #include "decode/cache/kv_tree.h"
@@ -127,9 +126,7 @@ public:
 
   [[nodiscard]] bool reads_target_states() const override { return true; }
   [[nodiscard]] int block() const override { return limits_.block; }
-  [[nodiscard]] int context() const override {
-    return has_cells_ ? std::numeric_limits<int>::max() : 0;
-  }
+  [[nodiscard]] int context() const override { return has_cells_ ? kAnyLength : 0; }
   [[nodiscard]] int tokens_read() const override { return tokens_read_; }
   [[nodiscard]] int last_pass_size() const override { return pass_size_; }
   [[nodiscard]] std::int64_t evaluations() const override { return evaluations_; }
@@ -167,7 +164,7 @@ private:
     if (length_of(text) <= head_.end()) {
       return;
     }
-    const int context = limits_.context;
+    const int context = std::min(limits_.context, kLongestDraftText);
     const int added = std::min(most_tokens, length_of(text) - head_.end());
     if (length_of(head_.text()) + added + kMaxDepth > context) { // it goes on from the latest
       head_.cut(0);

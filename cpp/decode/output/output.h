@@ -24,6 +24,10 @@ public:
 
   // Takes tokens until the reply ends, sends them to the sink, and returns how many it took.
   int append(std::vector<OutputToken> tokens);
+  void end_with_no_token() {
+    first_token_seconds_ = last_token_seconds_ = stopwatch_.seconds();
+    finish_ = Finish::Length;
+  }
   void report_prompt(int tokens_read) const;
   // Sends any text that was held back, and fills in how and when the reply ended.
   void close(Summary& summary);

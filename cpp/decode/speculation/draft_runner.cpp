@@ -22,6 +22,12 @@ void DraftRunner::draft_proposals(Lock& lock) {
   phase_ = Phase::BetweenRounds;
 }
 
+void DraftRunner::read_prompts_now(Lock& lock) {
+  phase_ = Phase::ReadingPrompts;
+  run_steps(lock);
+  phase_ = Phase::BetweenRounds;
+}
+
 Guesses DraftRunner::review(Speculation& reply, int length) {
   Guesses guesses;
   try {

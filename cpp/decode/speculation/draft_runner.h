@@ -38,7 +38,8 @@ public:
   void prepare_outcomes() { enter(Phase::Verifying); }
   // Runs steps for as long as they are worth the target's wait.
   void draft_proposals(Lock& lock);
-  // See SteppedDrafter. Not while the thread runs.
+  // These two are not for while the thread runs. See SteppedDrafter for the second.
+  void read_prompts_now(Lock& lock);
   Guesses review(Speculation& reply, int length);
 
   // Call when the trees have advanced. Returns the passes since the last time.

@@ -215,6 +215,13 @@ void Speculator::read_prompts_meanwhile(PassThreads threads) {
   runner_.read_prompts();
 }
 
+void Speculator::read_prompts(PassThreads threads) {
+  Lock lock = runner_.lock();
+  runner_.end_thread(lock, true);
+  runner_.set_threads(threads);
+  runner_.read_prompts_now(lock);
+}
+
 std::optional<Guess> Speculator::guess_after(Speculation& reply, Tokens path) {
   const Lock lock = runner_.lock();
   const Node* node = reply.tree.find(path);

@@ -25,6 +25,8 @@ public:
   bool can_read_prompt(const Speculation& reply);
   // Has the draft read the prompts on its own thread, while the target does.
   void read_prompts_meanwhile(PassThreads threads);
+  // Returns once the draft has read them.
+  void read_prompts(PassThreads threads);
 
   // The rest are for some or all of the batch. The proposals hold at most `most_proposed` tokens.
   RoundSettings next_round(Speculations replies, Tuner& tuner);

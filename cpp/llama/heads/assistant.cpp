@@ -58,6 +58,9 @@ std::unique_ptr<LlamaModel> make_assistant(const ContextParts& given, const Llam
   ContextPlan plan = plan_context(parts, Head::FromSecondToken);
   plan.limits.drafts_ahead = false;
   plan.params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
+  plan.style.has_spare = true; // Its sequences are the target's.
+  plan.params.n_seq_max = plan.style.ids();
+  plan.params.n_outputs_max = std::max(plan.params.n_outputs_max, plan.params.n_seq_max);
   plan.style.set_state = llama_batch_ext_set_embd_state;
   return std::make_unique<Assistant>(parts, plan, target);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <string_view>
 
 namespace ssd::llama {
@@ -16,6 +17,25 @@ constexpr std::array<std::string_view, 8> kPlannedFamilies{
 constexpr int kFewestCheckpoints = 3;
 constexpr int kMostCheckpoints = 8;
 constexpr double kShareForCheckpoints = 0.05;
+
+// A saved cell is a row and its note for each of these, in turn.
+std::vector<kernels::Cache*> in_order_of_names(const kernels::Caches& caches) {
+  std::map<std::string_view, kernels::Cache*> named;
+  for (const auto& [tensor, cache] : caches) {
+    named[tensor->name] = cache.get();
+  }
+  std::vector<kernels::Cache*> ordered(named.size());
+  std::ranges::transform(named, ordered.begin(), [](const auto& each) { return each.second; });
+  return ordered;
+}
+
+std::size_t saved_cell_bytes(const kernels::Caches& caches) {
+  std::size_t bytes = 0;
+  for (const auto& [tensor, cache] : caches) {
+    bytes += cache->row_bytes() + cache->note_bytes();
+  }
+  return bytes;
+}
 
 } // namespace
 
@@ -65,13 +85,17 @@ int HybridModel::copies_of_state(std::size_t bytes) const {
   return limits().replies + checkpoints(bytes) + 1;
 }
 
-bool HybridModel::process(std::span<const Input> batch, const Interrupt& interrupt) {
-  if (!context()->has_active_kernels()) {
-    return run_as_one_text(batch, interrupt);
-  }
+States& HybridModel::states() {
   if (!states_) {
     states_.emplace(cells_, layers_.floats(), limits().replies,
                     checkpoints(sizeof(float) * layers_.floats().state));
+  }
+  return *states_;
+}
+
+bool HybridModel::process(std::span<const Input> batch, const Interrupt& interrupt) {
+  if (!context()->has_active_kernels()) {
+    return run_as_one_text(batch, interrupt);
   }
   // Catching up for one input may evict the state of another, but never one that it has rebuilt.
   const auto is_behind = [&](const Input& input) {
@@ -112,7 +136,7 @@ bool HybridModel::catch_up(const Input& next, const Interrupt& interrupt) {
 
 bool HybridModel::run(std::span<const Input> inputs, std::span<const int> cells,
                       const Interrupt& interrupt) {
-  States& states = states_.value(); // NOLINT(bugprone-unchecked-optional-access)
+  States& states = this->states();
   bool finished = false;
   try {
     plan_attention(inputs, cells);
@@ -161,6 +185,56 @@ bool HybridModel::run_as_one_text(std::span<const Input> inputs, const Interrupt
   }
   llama_memory_seq_rm(llama_get_memory(&context()->handle()), 0, -1, -1);
   return LlamaModel::process(text, interrupt);
+}
+
+Bytes HybridModel::save_cells(int sequence, int begin, int end) {
+  const std::unique_lock lock = context()->begin_pass();
+  const std::vector<kernels::Cache*> caches = in_order_of_names(context()->own_caches());
+  Bytes saved((end - begin) * saved_cell_bytes(context()->own_caches()));
+  std::byte* to = saved.data();
+  for (const int cell : std::span(cells_.sequences()[sequence]).subspan(begin, end - begin)) {
+    for (const kernels::Cache* cache : caches) {
+      cache->save(cell, to, to + cache->row_bytes());
+      to += cache->row_bytes() + cache->note_bytes();
+    }
+  }
+  return saved;
+}
+
+bool HybridModel::restore_cells(const Continuation& more, std::span<const std::byte> saved) {
+  const std::unique_lock lock = context()->begin_pass();
+  const std::vector<kernels::Cache*> caches = in_order_of_names(context()->own_caches());
+  const std::size_t cell_bytes = saved_cell_bytes(context()->own_caches());
+  const std::size_t skipped = more.begin % block();
+  if ((skipped + more.tokens.size()) * cell_bytes > saved.size()) {
+    return false;
+  }
+  cells_.append(more);
+  const std::byte* from = saved.data() + skipped * cell_bytes;
+  for (const int cell : std::span(cells_.sequences()[more.sequence]).subspan(more.begin)) {
+    for (kernels::Cache* cache : caches) {
+      cache->restore(cell, from, from + cache->row_bytes());
+      from += cache->row_bytes() + cache->note_bytes();
+    }
+  }
+  return true;
+}
+
+int HybridModel::savable_state(int sequence, int length) const {
+  const std::vector<int>& own = cells_.sequences()[sequence];
+  while (length > 0 && (!states_ || states_->values_at(own[length - 1]).empty())) {
+    --length;
+  }
+  return length;
+}
+
+Bytes HybridModel::save_state(int sequence, int length) {
+  const auto values = std::as_bytes(states().values_at(cells_.sequences()[sequence][length - 1]));
+  return {values.begin(), values.end()};
+}
+
+bool HybridModel::restore_state(const Continuation& restored, std::span<const std::byte> saved) {
+  return states().adopt(cells_.sequences()[restored.sequence].back(), restored.slot, saved);
 }
 
 } // namespace ssd::llama

@@ -29,7 +29,15 @@ public:
 protected:
   bool process(std::span<const Input> batch, const Interrupt& interrupt) override;
 
+  Bytes save_cells(int sequence, int begin, int end) override;
+  bool restore_cells(const Continuation& more, std::span<const std::byte> saved) override;
+  [[nodiscard]] bool has_state() const override { return true; }
+  [[nodiscard]] int savable_state(int sequence, int length) const override;
+  Bytes save_state(int sequence, int length) override;
+  bool restore_state(const Continuation& restored, std::span<const std::byte> saved) override;
+
 private:
+  States& states();
   [[nodiscard]] int checkpoints(std::size_t state_bytes) const;
   bool catch_up(const Input& next, const Interrupt& interrupt);
   bool run(std::span<const Input> inputs, std::span<const int> cells, const Interrupt& interrupt);

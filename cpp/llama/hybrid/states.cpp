@@ -1,6 +1,7 @@
 #include "llama/hybrid/states.h"
 
 #include <algorithm>
+#include <cstring>
 #include <limits>
 #include <stdexcept>
 #include <utility>
@@ -10,10 +11,6 @@ namespace {
 
 using kernels::Step;
 using kernels::Walk;
-
-// A prefill stores its state this many tokens before the end of its text. The next prompt may then
-// differ in those, as it does when a template drops the opening of a reply's thinking.
-constexpr int kPrefillLag = 8;
 
 } // namespace
 
@@ -29,12 +26,30 @@ States::Pool::Buffer States::Pool::take() {
 }
 
 States::States(const Cells& cells, kernels::RecurrentFloats floats, int replies, int checkpoints)
-    : cells_(cells), capacity_(replies + checkpoints), state_pool_(floats.state),
-      record_pool_(floats.record), slots_(replies) {}
+    : cells_(cells), capacity_(replies + checkpoints), state_floats_(floats.state),
+      state_pool_(floats.state), record_pool_(floats.record), slots_(replies) {}
 
 void States::forget(int cell) {
   states_.erase(cell);
   records_.erase(cell);
+}
+
+std::span<const float> States::values_at(int cell) const {
+  const auto state = states_.find(cell);
+  return state != states_.end() ? std::span(state->second.values.get(), state_floats_)
+                                : std::span<float>();
+}
+
+bool States::adopt(int cell, int slot, std::span<const std::byte> values) {
+  if (values.size() != sizeof(float) * state_floats_) {
+    return false;
+  }
+  State state{.values = state_pool_.take(), .slot = slot, .is_checkpoint = true};
+  std::memcpy(state.values.get(), values.data(), values.size());
+  states_.insert_or_assign(cell, std::move(state));
+  slots_[slot].latest = cell;
+  thin_out();
+  return true;
 }
 
 // Returns the nearest cell that has a state, if only recorded cells lie between. Before the first

@@ -21,6 +21,10 @@ public:
   // Returns whether a token can follow this cell, with nothing before it evaluated again.
   [[nodiscard]] bool can_resume(int cell) const { return anchor_of(cell).has_value(); }
   void forget(int cell);
+  // The result is empty unless the cell has a state of its own.
+  [[nodiscard]] std::span<const float> values_at(int cell) const;
+  // Gives a cell a state that was saved. Returns false if that has the wrong size.
+  bool adopt(int cell, int slot, std::span<const std::byte> values);
 
   // `cells` are the inputs' own. Every input must follow another, or a cell that can be resumed.
   std::vector<kernels::Walk> begin_pass(std::span<const Input> inputs, std::span<const int> cells);
@@ -85,6 +89,7 @@ private:
 
   const Cells& cells_;
   std::size_t capacity_;
+  std::size_t state_floats_;
   Pool state_pool_;
   Pool record_pool_;
   Pool::Buffer zero_state_ = state_pool_.take();

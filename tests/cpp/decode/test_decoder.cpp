@@ -134,6 +134,34 @@ TEST_CASE("the reply outgrows the draft") {
   }
 }
 
+TEST_CASE("a draft goes on beyond its own context") {
+  constexpr int kTokens = 1500;
+  const Script target{.context = 4000};
+  for (const Mode mode : {Mode::Sd, Mode::Ssd}) {
+    Fixture fixture(target, {.context = 256, .parameters = 0.1, .pass_ms = 1, .token_ms = 0});
+    Request request = request_for(kPrompt, kTokens, mode);
+    request.speculation.lookup = false;
+    const Fixture::Run run = fixture.run(request);
+    REQUIRE(run.tokens == expected_reply(target, kPrompt, kTokens, 0, 0));
+    REQUIRE(run.summary.draft_failure.empty());
+    const std::vector<Pass> rounds = run.passes(Pass::Kind::Verifying);
+    REQUIRE(std::ranges::any_of(run.summary.timeline, [&](const Pass& pass) {
+      return pass.kind != Pass::Kind::Verifying && pass.begin > rounds[rounds.size() - 20].begin;
+    }));
+  }
+}
+
+TEST_CASE("a request for no token has both models read the prompt") {
+  Fixture fixture({}, kQuickDraft);
+  const std::vector<Token> prompt(100, 2);
+  const Fixture::Run read = fixture.run(request_for(prompt, 0, Mode::Sd));
+  REQUIRE(read.tokens.empty());
+  REQUIRE(fixture.draft.inputs == length_of(prompt));
+  const Fixture::Run run = fixture.run(request_for(prompt, 5, Mode::Sd));
+  REQUIRE(run.summary.cached_prompt_tokens == length_of(prompt) - 1);
+  REQUIRE(run.tokens == expected_reply({}, prompt, 5, 0, 0));
+}
+
 TEST_CASE("vocabularies may be padded either way") {
   for (const Mode mode : kModes) {
     for (const int size : {16, 26}) {
