@@ -3,6 +3,8 @@
 import json
 from collections.abc import Iterable
 from contextlib import ExitStack
+from itertools import permutations
+from operator import lt
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,9 @@ from compare import speed, warmed_up
 from filler import passages
 
 OURS = "ssd-local"
+# From this depth on, a setting of the server that is slower at both kinds of work drops out. The
+# other is credited with the better of their two times so far.
+_DECIDED_FROM = 8000
 Row = dict[str, Any]
 
 
@@ -44,13 +49,19 @@ def measure(
                 {name: each.answer(text[:depth], max_tokens) for name, each in running.items()}
                 for _ in range(rounds)
             ]
+            paces = {}
             for name, first in turns[0].items():
-                # An engine is not charged for tokens that it reads again.
-                seconds[name] += first.first_token_seconds * (depth - start) / first.read_tokens
+                reading = first.read_tokens / first.first_token_seconds
+                paces[name] = reading, speed([turn[name] for turn in turns])
+                seconds[name] += (depth - start) / reading  # Tokens that it reads again are free.
                 row = {"model": model.stem, "engine": name, "depth": depth}
                 row["reading"] = round(depth / seconds[name], 2)
-                row["decoding"] = round(speed([turn[name] for turn in turns]), 2)
+                row["decoding"] = round(paces[name][1], 2)
                 click.echo(json.dumps(row))
+            for loser, winner in permutations(paces.keys() - {OURS}, 2):
+                if depth >= _DECIDED_FROM and all(map(lt, paces[loser], paces[winner])):
+                    seconds[winner] = min(seconds[winner], seconds[loser])
+                    del running[loser]
 
 
 @main.command()

@@ -61,14 +61,6 @@ bool may_share_a_run(std::ptrdiff_t cells_together, std::ptrdiff_t fewest_of_one
   return cells_together <= fewest_of_one_token + fewest_of_one_token / 4 + kBlockPositions;
 }
 
-struct Tally {
-  int cells = 0;
-  bool is_masked = false;
-  int block = 0;      // This is its index among the blocks that have cells.
-  int first_cell = 0; // These two are where its parts of the plan's arrays begin.
-  std::size_t first_mask = 0;
-};
-
 } // namespace
 
 std::vector<Range> similar_tokens(const CellMask& mask) {
@@ -111,64 +103,103 @@ std::vector<Range> similar_tokens(const CellMask& mask) {
   return runs;
 }
 
-void AttentionPlan::update(const CellMask& mask, Range tokens, const std::int32_t* positions,
-                           int window) {
-  const int count = tokens.end - tokens.begin;
-  tokens_ = tokens;
-  std::vector<std::uint16_t> viewers = viewers_of_cells(mask, tokens);
-  const auto for_each_cell = [&](auto visit) {
+// The cells that a run sees, as they are sorted into blocks.
+struct AttentionPlan::Sorting {
+  struct Tally {
+    int cells = 0;
+    bool is_masked = false;
+    int block = 0;      // This is its index among the blocks that have cells.
+    int first_cell = 0; // These two are where its parts of the plan's arrays begin.
+    std::size_t first_mask = 0;
+  };
+
+  const std::int32_t* positions;
+  std::vector<std::uint16_t> viewers;
+  std::vector<Tally> tallies;      // There is one for each block of positions.
+  std::vector<int> place_in_block; // It is indexed by cell.
+
+  Tally& tally_of(int cell) { return tallies[positions[cell] / kBlockPositions]; }
+  [[nodiscard]] bool is_seen(int cell) const {
+    return cell >= 0 && cell < std::ssize(viewers) && viewers[cell] > 0;
+  }
+  template <class Visit> void for_each_cell(Visit visit) const {
     for (int cell = 0; cell < std::ssize(viewers); ++cell) {
       if (viewers[cell] > 0) {
         visit(cell);
       }
     }
-  };
+  }
+};
+
+void AttentionPlan::update(const CellMask& mask, Range tokens, const std::int32_t* positions,
+                           int window) {
+  const int count = tokens.end - tokens.begin;
+  tokens_ = tokens;
+  Sorting sorting{.positions = positions,
+                  .viewers = viewers_of_cells(mask, tokens),
+                  .tallies = {},
+                  .place_in_block = {}};
   int newest = 0;
-  for_each_cell([&](int cell) { newest = std::max(newest, positions[cell]); });
-  std::vector<Tally> tallies(newest / kBlockPositions + 1);
-  const auto tally_of = [&](int cell) -> Tally& {
-    return tallies[positions[cell] / kBlockPositions];
-  };
-  for_each_cell([&](int cell) {
-    if (window > 0 && positions[cell] >= kAlwaysSeen &&
-        positions[cell] <= newest - window - count) {
-      viewers[cell] = 0;
+  sorting.for_each_cell([&](int cell) { newest = std::max(newest, positions[cell]); });
+  sorting.tallies.resize(newest / kBlockPositions + 1);
+  const int last_hidden = window > 0 ? newest - window - count : 0;
+  sorting.for_each_cell([&](int cell) {
+    if (positions[cell] >= kAlwaysSeen && positions[cell] <= last_hidden) {
+      sorting.viewers[cell] = 0;
     } else {
-      ++tally_of(cell).cells;
-      tally_of(cell).is_masked |= viewers[cell] < count;
+      ++sorting.tally_of(cell).cells;
+      sorting.tally_of(cell).is_masked |= std::cmp_less(sorting.viewers[cell], count);
     }
   });
+  size_blocks(sorting);
+  fill_blocks(sorting);
+  fill_masks(sorting, mask);
+}
 
+void AttentionPlan::size_blocks(Sorting& sorting) {
+  const int count = tokens_.end - tokens_.begin;
   blocks_.clear();
+  blocks_.reserve(sorting.tallies.size()); // The spans point into it.
+  spans_.clear();
   widest_block_ = 0;
-  std::vector<int> span_of_block;
   int cells = 0;
   std::size_t masks = 0;
-  for (int index = 0; index < std::ssize(tallies); ++index) {
-    if (Tally& tally = tallies[index]; tally.cells > 0) {
-      const int padded = (tally.cells + kCellGroup - 1) / kCellGroup * kCellGroup;
-      tally = {.cells = 0,
-               .is_masked = tally.is_masked || padded > tally.cells,
-               .block = static_cast<int>(blocks_.size()),
-               .first_cell = std::exchange(cells, cells + padded),
-               .first_mask = masks};
-      masks += tally.is_masked ? static_cast<std::size_t>(padded) * count : 0;
-      blocks_.push_back({.count = padded,
-                         .first_token = tally.is_masked ? count : 0,
-                         .end_token = tally.is_masked ? 0 : count});
-      span_of_block.push_back(index * kBlockPositions / kSpanPositions);
-      widest_block_ = std::max(widest_block_, padded);
+  int last_span = -1;
+  for (int index = 0; index < std::ssize(sorting.tallies); ++index) {
+    Sorting::Tally& tally = sorting.tallies[index];
+    if (tally.cells == 0) {
+      continue;
+    }
+    const int padded = (tally.cells + kCellGroup - 1) / kCellGroup * kCellGroup;
+    tally = {.cells = 0,
+             .is_masked = tally.is_masked || padded > tally.cells,
+             .block = static_cast<int>(blocks_.size()),
+             .first_cell = std::exchange(cells, cells + padded),
+             .first_mask = masks};
+    masks += tally.is_masked ? static_cast<std::size_t>(padded) * count : 0;
+    blocks_.push_back({.count = padded,
+                       .first_token = tally.is_masked ? count : 0,
+                       .end_token = tally.is_masked ? 0 : count});
+    widest_block_ = std::max(widest_block_, padded);
+    if (const int span = index * kBlockPositions / kSpanPositions;
+        std::exchange(last_span, span) == span) {
+      spans_.back() = {spans_.back().data(), spans_.back().size() + 1};
+    } else {
+      spans_.emplace_back(&blocks_.back(), 1);
     }
   }
   cells_.resize(cells);
   masks_.assign(masks, -std::numeric_limits<float>::infinity());
-  std::vector<int> place_in_block(viewers.size());
-  for_each_cell([&](int cell) {
-    Tally& tally = tally_of(cell);
-    place_in_block[cell] = tally.cells++;
-    cells_[tally.first_cell + place_in_block[cell]] = cell;
+}
+
+void AttentionPlan::fill_blocks(Sorting& sorting) {
+  sorting.place_in_block.resize(sorting.viewers.size());
+  sorting.for_each_cell([&](int cell) {
+    Sorting::Tally& tally = sorting.tally_of(cell);
+    sorting.place_in_block[cell] = tally.cells;
+    cells_[tally.first_cell + tally.cells++] = cell;
   });
-  for (const Tally& tally : tallies) {
+  for (const Sorting::Tally& tally : sorting.tallies) {
     if (tally.cells > 0) {
       CellBlock& block = blocks_[tally.block];
       std::int32_t* own = &cells_[tally.first_cell];
@@ -178,18 +209,19 @@ void AttentionPlan::update(const CellMask& mask, Range tokens, const std::int32_
       block.mask = tally.is_masked ? &masks_[tally.first_mask] : nullptr;
     }
   }
+}
 
-  for_each_slice(mask, tokens, [&](const Slice& slice) {
+void AttentionPlan::fill_masks(Sorting& sorting, const CellMask& mask) {
+  for_each_slice(mask, tokens_, [&](const Slice& slice) {
     for (int column = 0; column < mask.columns; ++column) {
       const int cell = slice.cell(column);
-      if (cell < 0 || cell >= std::ssize(viewers) || viewers[cell] == 0 ||
-          !tally_of(cell).is_masked) {
+      if (!sorting.is_seen(cell) || !sorting.tally_of(cell).is_masked) {
         continue;
       }
-      CellBlock& block = blocks_[tally_of(cell).block];
-      float* entries = &masks_[tally_of(cell).first_mask + place_in_block[cell]];
+      CellBlock& block = blocks_[sorting.tally_of(cell).block];
+      float* entries = &masks_[sorting.tally_of(cell).first_mask + sorting.place_in_block[cell]];
       for (int token = slice.tokens.begin; token < slice.tokens.end; ++token) {
-        if (const int row = token - tokens.begin; slice.row(token)[column] != CellMask::kHidden) {
+        if (const int row = token - tokens_.begin; slice.row(token)[column] != CellMask::kHidden) {
           entries[static_cast<std::size_t>(row) * block.count] = 0;
           block.first_token = std::min(block.first_token, row);
           block.end_token = std::max(block.end_token, row + 1);
@@ -197,13 +229,6 @@ void AttentionPlan::update(const CellMask& mask, Range tokens, const std::int32_
       }
     }
   });
-
-  spans_.clear();
-  for (auto first = span_of_block.begin(); first != span_of_block.end();) {
-    const auto last = std::upper_bound(first, span_of_block.end(), *first);
-    spans_.push_back(std::span(blocks_).subspan(first - span_of_block.begin(), last - first));
-    first = last;
-  }
 }
 
 } // namespace ssd::kernels

@@ -47,6 +47,12 @@ public:
   [[nodiscard]] std::span<const std::span<const CellBlock>> spans() const { return spans_; }
 
 private:
+  struct Sorting;
+
+  void size_blocks(Sorting& sorting);
+  void fill_blocks(Sorting& sorting);
+  void fill_masks(Sorting& sorting, const CellMask& mask);
+
   std::vector<std::int32_t> cells_;
   std::vector<float> masks_;
   std::vector<CellBlock> blocks_;

@@ -70,10 +70,10 @@ struct DivertedCopies::Diverted {
   decltype(BufferFunctions::get) get;
 };
 
-DivertedCopies::DivertedCopies(std::span<const ggml_backend_buffer_t> buffers) {
+DivertedCopies::DivertedCopies(std::span<ggml_backend_buffer* const> buffers) {
   diverted_.reserve(buffers.size());
   diverted_to = this;
-  for (ggml_backend_buffer_t buffer : buffers) {
+  for (ggml_backend_buffer* buffer : buffers) {
     BufferFunctions& functions = functions_of(buffer);
     diverted_.push_back({.buffer = buffer, .set = functions.set, .get = functions.get});
     functions.set = [](ggml_backend_buffer_t /*buffer*/, ggml_tensor* tensor, const void* from,
@@ -90,7 +90,7 @@ DivertedCopies::DivertedCopies(std::span<const ggml_backend_buffer_t> buffers) {
 // Going backwards leaves a buffer that was named twice as it first was.
 DivertedCopies::~DivertedCopies() {
   for (; !diverted_.empty(); diverted_.pop_back()) {
-    const auto& [buffer, set, get] = diverted_.back();
+    auto& [buffer, set, get] = diverted_.back();
     functions_of(buffer).set = set;
     functions_of(buffer).get = get;
   }

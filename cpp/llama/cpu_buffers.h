@@ -24,7 +24,7 @@ public:
 // thread may use those meanwhile.
 class DivertedCopies {
 public:
-  explicit DivertedCopies(std::span<const ggml_backend_buffer_t> buffers);
+  explicit DivertedCopies(std::span<ggml_backend_buffer* const> buffers);
   DivertedCopies(const DivertedCopies&) = delete;
   DivertedCopies& operator=(const DivertedCopies&) = delete;
   virtual ~DivertedCopies();

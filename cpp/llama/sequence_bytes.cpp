@@ -55,9 +55,9 @@ private:
   void for_each_row(const ggml_tensor& tensor, std::size_t offset, std::span<Byte> rows,
                     Copy copy) noexcept {
     try {
-      kernels::Cache& cache = *caches_.at(tensor.view_src != nullptr ? tensor.view_src : &tensor);
-      for (std::size_t at = 0; at < rows.size(); at += cache.row_bytes()) {
-        copy(cache, static_cast<int>((offset + at) / cache.row_bytes()), &rows[at]);
+      const auto& cache = caches_.at(kernels::base_of(&tensor));
+      for (std::size_t at = 0; at < rows.size(); at += cache->row_bytes()) {
+        copy(*cache, static_cast<int>((offset + at) / cache->row_bytes()), &rows[at]);
       }
     } catch (const std::exception&) {
       has_failed_ = true;
@@ -104,6 +104,7 @@ bool restore_sequence(Context& context, int id, llama_state_seq_flags flags,
   }
   const std::unique_lock lock = context.begin_pass();
   const LogCapture log;
+  // NOLINTNEXTLINE(misc-const-correctness): llama.cpp's copies change it
   RowCopies copies(context.own_caches(), saved.subspan(size));
   const auto* theirs = reinterpret_cast<const std::uint8_t*>(saved.data());
   return llama_state_seq_set_data_ext(&context.handle(), theirs, size, id, flags) == size &&

@@ -115,6 +115,20 @@ def test_a_cache_on_a_device_is_kept_too(tmp_path, family):
     assert shortfall(model, prompt, again.tokens) <= ROUNDING
 
 
+@pytest.mark.parametrize("kernels", ["auto", "stock"])
+def test_a_state_is_stored_without_the_guesses_that_were_rejected(tmp_path, kernels):
+    model = tiny.write_model(tmp_path / "model.gguf", family="qwen35", **SLOW_TO_READ)
+    draft = tiny.write_model(tmp_path / "draft.gguf", **SLOW_TO_READ)
+    with Engine(model, draft, cache_dir=tmp_path, kernels=kernels, mode="sd") as engine:
+        first = engine.generate(text(0, 200), max_tokens=60, **GREEDY)
+    assert first.stats.accepted_tokens < first.stats.drafted_tokens
+    prompt = text(0, 200) + first.tokens + text(1, 2)
+    result = reply(model, prompt, tmp_path, kernels=kernels)
+    assert result.stats.cached_prompt_tokens > 240
+    fresh = reply(model, prompt, None, kernels=kernels)
+    assert abs(result.logits[0] - fresh.logits[0]).max() <= ROUNDING
+
+
 def test_the_draft_does_not_read_its_part_again(dense, tmp_path):
     draft = tiny.write_model(tmp_path / "draft.gguf", noise=0.1, **SLOW_TO_READ)
     reply(dense, text(0, 700), tmp_path, draft, mode="sd")

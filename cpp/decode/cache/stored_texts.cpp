@@ -50,48 +50,55 @@ void StoredTexts::restore(CachedText& cached, int slot, Tokens text, std::uint64
     return;
   }
   store_->refresh();
-  // Each damaged entry leaves the store, and what lies before it is tried next.
-  for (bool found_damage = true; std::exchange(found_damage, false);) {
-    const int held = cached.size();
-    const int block = cache->block();
-    const PromptStore::Trail trail = store_->find(text, block);
-    const int end = cache->has_state() ? last_state(trail) : trail.length;
-    if (end - held < kFewestTokens) {
-      return;
-    }
-    const auto load = [&](PromptStore::Id entry) {
-      std::shared_ptr<const Bytes> bytes = store_->load(entry);
-      found_damage = bytes == nullptr;
-      return bytes;
-    };
-    const auto part = [&](int begin, int stop) {
-      return Continuation{.sequence = cached.sequence,
-                          .slot = slot,
-                          .begin = begin,
-                          .tokens = text.first(stop).subspan(begin)};
-    };
-
-    int restored = held;
-    while (restored < end && !interrupt()) {
-      const Continuation more = part(restored, std::min(end, (restored / block + 1) * block));
-      for (const Token token : more.tokens) {
-        cached.tokens.push_back(token);
-        cached.cells.push_back(++last_cell);
-      }
-      const auto bytes = load(trail.blocks[restored / block]);
-      if (!bytes || !cache->restore_cells(more, *bytes)) {
-        break;
-      }
-      restored = more.end();
-    }
-    if (cache->has_state()) {
-      const auto bytes = restored == end ? load(trail.states.back().id) : nullptr;
-      restored = bytes && cache->restore_state(part(held, end), *bytes) ? end : held;
-    }
-    cached.truncate(model_, restored);
-    cached.truncate(model_, model_.resumable(cached.sequence, cached.size()));
-    store_->keep(entries_in_use(trail));
+  // A damaged entry leaves the store, so the next try finds what lies before it.
+  while (!try_restoring(*cache, cached, slot, text, last_cell, interrupt)) {
   }
+}
+
+// Returns false if an entry could not be loaded.
+bool StoredTexts::try_restoring(SavableCache& cache, CachedText& cached, int slot, Tokens text,
+                                std::uint64_t& last_cell, const Interrupt& interrupt) {
+  const int held = cached.size();
+  const int block = cache.block();
+  const PromptStore::Trail trail = store_->find(text, block);
+  const int end = cache.has_state() ? last_state(trail) : trail.length;
+  if (end - held < kFewestTokens) {
+    return true;
+  }
+  bool has_loaded = true;
+  const auto load = [&](PromptStore::Id entry) {
+    std::shared_ptr<const Bytes> bytes = store_->load(entry);
+    has_loaded = bytes != nullptr;
+    return bytes;
+  };
+  const auto part = [&](int begin, int stop) {
+    return Continuation{.sequence = cached.sequence,
+                        .slot = slot,
+                        .begin = begin,
+                        .tokens = text.first(stop).subspan(begin)};
+  };
+
+  int restored = held;
+  while (restored < end && !interrupt()) {
+    const Continuation more = part(restored, std::min(end, (restored / block + 1) * block));
+    for (const Token token : more.tokens) {
+      cached.tokens.push_back(token);
+      cached.cells.push_back(++last_cell);
+    }
+    const auto bytes = load(trail.blocks[restored / block]);
+    if (!bytes || !cache.restore_cells(more, *bytes)) {
+      break;
+    }
+    restored = more.end();
+  }
+  if (cache.has_state()) {
+    const auto bytes = restored == end ? load(trail.states.back().id) : nullptr;
+    restored = bytes && cache.restore_state(part(held, end), *bytes) ? end : held;
+  }
+  cached.truncate(model_, restored);
+  cached.truncate(model_, model_.resumable(cached.sequence, cached.size()));
+  store_->keep(entries_in_use(trail));
+  return has_loaded;
 }
 
 void StoredTexts::save(const CachedText& cached, int length, int tokens_to_come) {
@@ -115,8 +122,8 @@ void StoredTexts::save_or_throw(SavableCache& cache, int sequence, Tokens text,
   state = gap >= wanted_gap && pays(gap, state_bytes_ + gap * token_bytes_) ? state : 0;
 
   // Where there are states, cells are of no use beyond the last.
-  const int whole_blocks = length_of(text) / block * block;
-  const int end = cache.has_state() ? state : (is_last ? length_of(text) : whole_blocks);
+  const int settled = is_last ? length_of(text) : length_of(text) / block * block;
+  const int end = cache.has_state() ? state : settled;
   PromptStore::Trail trail = store_->find(text.first(end), block);
   if (save_cells(cache, sequence, text.first(end), trail) && state > 0 &&
       store_->has_room_for(state * token_bytes_ + state_bytes_)) {

@@ -23,6 +23,8 @@ public:
   void save(const CachedText& cached, int length, int tokens_to_come);
 
 private:
+  bool try_restoring(SavableCache& cache, CachedText& cached, int slot, Tokens text,
+                     std::uint64_t& last_cell, const Interrupt& interrupt);
   void save_or_throw(SavableCache& cache, int sequence, Tokens text, int tokens_to_come);
   bool save_cells(SavableCache& cache, int sequence, Tokens text, PromptStore::Trail& trail);
   [[nodiscard]] bool pays(int tokens, std::size_t bytes) const;

@@ -59,14 +59,15 @@ void multiply_strip(const void* rows, const Ints* strip, int depth, Tick tick, F
   const std::size_t stride = sizeof(std::int32_t) * depth;
   PairSums sums[Rows][Vectors];
   unrolled<Rows * Vectors>([&](int i) { sums[i / Vectors][i % Vectors] = PairSums{}; });
-  for (const Ints* end = strip + depth * kStripVectors; strip < end;) {
-    unrolled<4>([&](int /*step*/) {
+  for (const Ints* end = strip + depth * kStripVectors; strip < end; strip += 4 * kStripVectors) {
+    unrolled<4>([&](int step) {
       unrolled<Rows>([&](int row) {
         const Ints pair = Ints{} + load<std::int32_t>(pairs + row * stride);
-        unrolled<Vectors>([&](int i) { sums[row][i] = add_pairs(sums[row][i], pair, strip[i]); });
+        unrolled<Vectors>([&](int i) {
+          sums[row][i] = add_pairs(sums[row][i], pair, strip[step * kStripVectors + i]);
+        });
       });
       pairs += sizeof(std::int32_t);
-      strip += kStripVectors;
     });
     tick();
   }

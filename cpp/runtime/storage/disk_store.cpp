@@ -54,7 +54,10 @@ std::vector<DiskStore::Child> DiskStore::children_of(Id parent, Kind kind) {
     if (entry.name.kind != kind) {
       continue;
     }
-    if (entry.tokens || (entry.tokens = read_tokens(folder_, entry.name))) {
+    if (!entry.tokens) {
+      entry.tokens = read_tokens(folder_, entry.name);
+    }
+    if (entry.tokens) {
       found.push_back({.name = entry.name, .tokens = *entry.tokens});
     } else {
       discard(entry.name);

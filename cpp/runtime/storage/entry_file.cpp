@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstring>
 #include <fstream>
+#include <numeric>
 
 namespace ssd::storage {
 namespace {
@@ -36,10 +37,7 @@ std::uint64_t checksum(std::span<const std::byte> bytes, std::uint64_t seed) {
   if (at < bytes.size()) {
     add(&bytes[at], bytes.size() - at);
   }
-  for (const std::uint64_t sum : sums) {
-    seed = mix(seed, sum);
-  }
-  return mix(seed, bytes.size());
+  return mix(std::accumulate(sums.begin(), sums.end(), seed, mix), bytes.size());
 }
 
 struct Header {
