@@ -87,7 +87,7 @@ def plot(results: Iterable[str], picture: Path) -> None:
                 speeds = {row["engine"]: row[work] for row in own if row["depth"] == depth}
                 ours, best = speeds.pop(OURS), max(speeds.values())
                 click.echo(f"{model}, {work} at {depth}: {ours}, {best}, {ours / best:.2f} times")
-    figure.axes[0].legend()
+    figure.axes[1].legend(loc="lower left", fontsize="small")
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": OURS}):
         figure.savefig(picture, metadata={"Date": None})
 
