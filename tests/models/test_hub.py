@@ -56,6 +56,7 @@ def test_a_download_that_was_killed_does_not_look_finished(hub):
     assert succeed("run", "Hi", "-m", "acme/tiny-GGUF", "-n", 3, env=hub.env)
 
 
+@pytest.mark.slow
 def test_what_the_hub_lacks_is_explained(hub):
     assert "offers Q4_K_M, Q8_0" in fail(1, "pull", "acme/tiny-GGUF:Q2_K", env=hub.env)
     assert "Check the spelling" in fail(1, "pull", "acme/missing", env=hub.env)

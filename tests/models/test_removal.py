@@ -19,6 +19,7 @@ def pull(hub):
     return lambda name: Path(succeed("pull", name, env=hub.env).strip())
 
 
+@pytest.mark.slow
 def test_a_head_comes_with_its_model_and_goes_with_the_last_file_of_that(hub, pull, tmp_path):
     (folder := tmp_path / "repository").mkdir()
     for noise, kind in enumerate(["Q4_K_M", "Q8_0"]):
@@ -56,6 +57,7 @@ def test_only_our_own_downloads_go(hub, pull, tmp_path):
     assert contents(hub.home) == before
 
 
+@pytest.mark.slow
 def test_a_checkpoint_goes_with_its_last_conversion(hub, pull, tmp_path):
     hub.publish("acme/small", checkpoints.write_llama3(tmp_path / "small"))
     first, second = pull("acme/small"), pull("acme/small:Q8_0")

@@ -189,8 +189,9 @@ def reply():
         return engine.generate("Hello " * 50, seed=1, max_tokens=9, mode="sd").tokens
 
 expected, (_, most) = reply(), resource.getrlimit(resource.RLIMIT_AS)
-for megabytes in range(0, 1000, 45):
-    limit = psutil.Process().memory_info().vms + megabytes * 2**20
+# The first limit is far below what is mapped, because the allocator may hold enough for a reply.
+for megabytes in (-10_000, *range(5, 1000, 45)):
+    limit = max(0, psutil.Process().memory_info().vms + megabytes * 2**20)
     resource.setrlimit(resource.RLIMIT_AS, (limit, most))
     try:
         print(reply() == expected)

@@ -23,12 +23,12 @@ Excerpt::Excerpt(const ModelLimits& model, int prompt_length, int max_tokens)
     : vocabulary_(model.vocabulary),
       capacity_(model.context >= kSmallestCapacity ? std::min(model.context, kLongestDraftText)
                                                    : kAnyLength),
-      window_(std::min(kWindow, capacity_ / 4)), end_(std::int64_t{prompt_length} + max_tokens),
+      latest_(std::min(kWindow, capacity_ / 4)), end_(std::int64_t{prompt_length} + max_tokens),
       skipped_(tokens_to_skip(prompt_length)) {}
 
 // The count moves in large steps, so that a chat's next turn mostly finds the last one cached.
 int Excerpt::tokens_to_skip(int length) const {
-  return std::max(0, length - kOpening - window_) / window_ * window_;
+  return std::max(0, length - kOpening - latest_) / latest_ * latest_;
 }
 
 bool Excerpt::make_room(int length, int spare) {
@@ -63,12 +63,12 @@ std::vector<Token> Excerpt::own_tokens(Tokens text) const {
 // guess, so it sees them only while the text is quoting them.
 int Excerpt::window_for(Tokens excerpt) {
   const int length = length_of(excerpt);
-  for (; indexed_ + 3 <= length - window_; ++indexed_) {
+  for (; indexed_ + 3 <= length - kWindow; ++indexed_) {
     distant_trigrams_.insert(trigram_at(excerpt, indexed_));
   }
   const bool sees_all =
-      length <= window_ || distant_trigrams_.contains(trigram_at(excerpt, length - 3));
-  return sees_all ? 0 : window_;
+      length <= kWindow || distant_trigrams_.contains(trigram_at(excerpt, length - 3));
+  return sees_all ? 0 : kWindow;
 }
 
 } // namespace ssd

@@ -35,7 +35,7 @@ private:
 
   int vocabulary_;
   int capacity_;
-  int window_; // The draft attends to this many of the latest tokens, and has at least those.
+  int latest_; // An excerpt has at least this many of the latest tokens.
   std::int64_t end_;
   int skipped_;
   std::vector<Token> tokens_;

@@ -80,6 +80,7 @@ def test_nearly_all_are_read_as_expected(cases):
     assert len(failed) <= 17, failed
 
 
+@pytest.mark.slow
 def test_pieces_of_any_size_read_the_same(cases):
     for fixture, *where in cases:
         raw = fixture["raw_output"]

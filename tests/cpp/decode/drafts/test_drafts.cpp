@@ -45,7 +45,7 @@ TEST_CASE("the lookup sees new text and a long match behind many short ones") {
 }
 
 TEST_CASE("the draft model looks far back only for its prompt and for a quotation") {
-  ScriptedModel model({});
+  ScriptedModel model({.context = 1024});
   const std::unique_ptr<Draft> draft = make_draft_model(model, model.limits());
   std::vector<Token> text{3, 1, 4};
   text.resize(280, 7);
