@@ -14,7 +14,7 @@ def first_shard(path: Path) -> Path:
     shard = SHARD.search(path.stem)
     if shard is None or int(shard[1]) == 1 or not path.is_file():
         return path
-    first = path.with_stem(SHARD.sub(r"-00001-of-\2", path.stem))
+    first = _shard(path, 1)
     if not first.exists():
         raise ModelError(f"{path} is one part of a split model. Put {first.name} beside it.")
     return first
@@ -23,11 +23,12 @@ def first_shard(path: Path) -> Path:
 def shards(first: Path) -> list[Path]:
     """Returns those of a model's files that are there."""
     shard = SHARD.search(first.stem)
-    stems = [
-        SHARD.sub(rf"-{number:05}-of-\2", first.stem)
-        for number in range(2, 1 + int(shard[2]) if shard else 0)
-    ]
-    return [path for path in (first, *map(first.with_stem, stems)) if path.exists()]
+    others = (_shard(first, number) for number in range(2, 1 + int(shard[2]) if shard else 0))
+    return [path for path in (first, *others) if path.exists()]
+
+
+def _shard(path: Path, number: int) -> Path:
+    return path.with_stem(SHARD.sub(rf"-{number:05}-of-\2", path.stem))
 
 
 def check_gguf(path: Path) -> None:

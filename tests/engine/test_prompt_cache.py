@@ -239,7 +239,7 @@ import os, random, signal, sys, time, ssd_local
 from pathlib import Path
 model, root, kills = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
 options = {"seed": 1, "max_tokens": 8, "logits": True}
-cached = unfinished = 0
+cached = 0
 for seed in range(kills):
     moment = random.Random(seed)
     prompt, folder = [*moment.randbytes(1500)], root / str(seed)
@@ -259,14 +259,13 @@ for seed in range(kills):
         os.kill(child, signal.SIGKILL)
     for child in children:
         os.waitpid(child, 0)
-    unfinished += any(folder.glob("prompts/v1/*/*.partial"))
     results = []
     for cache_dir in (folder, None):
         with ssd_local.Engine(model, cache_dir=cache_dir, threads=1) as engine:
             results.append(engine.generate(prompt, **options))
     assert results[0].logits.tobytes() == results[1].logits.tobytes()
     cached += 0 < results[0].stats.cached_prompt_tokens < 1490
-print(cached, unfinished)
+print(cached)
 """
 
 
@@ -277,7 +276,7 @@ def test_fifty_kills_while_writing_change_no_later_reply(tmp_path, family):
     model = tiny.write_model(tmp_path / "model.gguf", family=family, **SLOW_TO_READ)
     done = command.python(KILLED_WHILE_WRITING, model, tmp_path, 50)
     assert (done.returncode, done.stderr) == (0, "")
-    partly_cached, _ = map(int, done.stdout.split())
+    partly_cached = int(done.stdout)
     assert partly_cached > 0
 
 

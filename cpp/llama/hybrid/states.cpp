@@ -26,8 +26,8 @@ States::Pool::Buffer States::Pool::take() {
 }
 
 States::States(const Cells& cells, kernels::RecurrentFloats floats, int replies, int checkpoints)
-    : cells_(cells), capacity_(replies + checkpoints), state_floats_(floats.state),
-      state_pool_(floats.state), record_pool_(floats.record), slots_(replies) {}
+    : cells_(cells), capacity_(replies + checkpoints), state_pool_(floats.state),
+      record_pool_(floats.record), slots_(replies) {}
 
 void States::forget(int cell) {
   states_.erase(cell);
@@ -36,12 +36,12 @@ void States::forget(int cell) {
 
 std::span<const float> States::values_at(int cell) const {
   const auto state = states_.find(cell);
-  return state != states_.end() ? std::span(state->second.values.get(), state_floats_)
+  return state != states_.end() ? std::span(state->second.values.get(), state_pool_.floats())
                                 : std::span<float>();
 }
 
 bool States::adopt(int cell, int slot, std::span<const std::byte> values) {
-  if (values.size() != sizeof(float) * state_floats_) {
+  if (values.size() != sizeof(float) * state_pool_.floats()) {
     return false;
   }
   State state{.values = state_pool_.take(), .slot = slot, .is_checkpoint = true};

@@ -47,6 +47,7 @@ private:
 
     explicit Pool(std::size_t floats) : floats_(floats) {}
     Buffer take();
+    [[nodiscard]] std::size_t floats() const { return floats_; }
 
   private:
     std::size_t floats_;
@@ -89,7 +90,6 @@ private:
 
   const Cells& cells_;
   std::size_t capacity_;
-  std::size_t state_floats_;
   Pool state_pool_;
   Pool record_pool_;
   Pool::Buffer zero_state_ = state_pool_.take();
