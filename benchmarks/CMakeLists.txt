@@ -2,7 +2,8 @@ add_executable(own_work own_work.cpp)
 target_include_directories(own_work PRIVATE ../tests/cpp) # for its helpers
 target_link_libraries(own_work PRIVATE ssd_llama)
 
-add_executable(replay replaying/main.cpp replaying/fit.cpp replaying/replayed_models.cpp)
+add_executable(replay replaying/main.cpp replaying/fit.cpp replaying/recorded_logits.cpp
+                      replaying/replayed_model.cpp)
 target_include_directories(replay PRIVATE ../tests/cpp)
 target_link_libraries(replay PRIVATE ssd_llama)
 

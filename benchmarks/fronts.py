@@ -59,7 +59,10 @@ def client_for(url: str) -> openai.OpenAI:
 def serving(
     *flags: str, program: Sequence[str] = COMMAND
 ) -> Iterator[tuple[openai.OpenAI, psutil.Process]]:
-    command = [*program, "serve", "--port", "0", "--no-history", *flags]
+    """Another installation may be too old to keep prompts, or to know the flag against that."""
+    command = [*program, "serve", "--port", "0", *flags]
+    usage = subprocess.run([*command, "--help"], capture_output=True, text=True).stdout
+    command += ["--no-history"] * ("--no-history" in usage)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             url = next(line for line in server.stderr if line.startswith("Listening")).split()[-1]

@@ -2,114 +2,146 @@
 
 #include <cmath>
 #include <cstdio>
-#include <numeric>
 
 namespace ssd::benchmarks {
 namespace {
 
-class NotingDrafter final : public Drafter {
+// Maximises the likelihood by Newton's method, on one weight at a time.
+class Regression {
 public:
-  NotingDrafter(std::unique_ptr<Drafter> drafter, Fit::Notes& notes)
-      : drafter_(std::move(drafter)), notes_(notes) {}
-
-  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) override {
-    Guesses guesses = drafter_->guess(text, paths, interrupt);
-    for (std::size_t i = 0; i < guesses.size(); ++i) {
-      if (const std::optional<Guess>& guess = guesses[i]) {
-        notes_[hash_of(paths[i], hash_of(text))].instant.push_back(*guess);
+  // `left_out` may be null.
+  Regression(std::span<const Fit::Sample> samples, const DraftKind* left_out) {
+    constexpr int kSweeps = 150;
+    for (const Fit::Sample& sample : samples) {
+      State& state =
+          states_.emplace_back(State{.sample = &sample, .scores = {}, .odds = {}, .total = 1});
+      state.scores.resize(sample.options.tokens.size());
+      state.odds.resize(state.scores.size());
+      for (const auto& [kind, rows] : sample.options.sources) {
+        for (const Options::Row& row :
+             kind != left_out ? std::span(rows) : std::span(rows).first(0)) {
+          weights.try_emplace(kind);
+          // A token that only the kind that is left out names keeps the odds zero.
+          if (kind->origin != Origin::Target) {
+            state.raise(row.option, 0, true);
+          }
+        }
       }
     }
-    return guesses;
-  }
-  void observe(const TargetOutput& output) override { drafter_->observe(output); }
-  void recycle(Tokens text, Tokens path, const Guess& guess) override {
-    notes_[hash_of(path, hash_of(text))].stepped = guess;
-    drafter_->recycle(text, path, guess);
-  }
-
-private:
-  std::unique_ptr<Drafter> drafter_;
-  Fit::Notes& notes_;
-};
-
-class NotingDraft final : public Draft {
-public:
-  NotingDraft(std::unique_ptr<Draft> draft, Fit::Notes& notes)
-      : draft_(std::move(draft)), notes_(notes) {}
-
-  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
-                                 int slot) override {
-    std::unique_ptr<Drafter> drafter = draft_->start(request, make_sampler, slot);
-    return drafter ? std::make_unique<NotingDrafter>(std::move(drafter), notes_) : nullptr;
-  }
-
-private:
-  std::unique_ptr<Draft> draft_;
-  Fit::Notes& notes_;
-};
-
-// By Newton's method, on one weight at a time.
-Coefficients logistic_regression(std::span<const Fit::Sample> samples) {
-  Coefficients weights{};
-  for (int round = 0; round < 1000; ++round) {
-    const std::size_t i = round % weights.size();
-    double slope = 0;
-    double curvature = 1;
-    for (const auto& [features, right] : samples) {
-      const double sum = std::inner_product(weights.begin(), weights.end(), features.begin(), 0.0);
-      const double expected = 1 / (1 + std::exp(-sum));
-      slope += ((right ? 1 : 0) - expected) * features.at(i);
-      curvature += expected * (1 - expected) * features.at(i) * features.at(i);
+    for (int sweep = 0; sweep < kSweeps; ++sweep) {
+      for (const auto& [kind, own] : weights) {
+        for (std::size_t i = 0; i < own.size(); ++i) {
+          improve(kind, i);
+        }
+      }
     }
-    weights.at(i) += slope / curvature;
   }
-  return weights;
+
+  [[nodiscard]] double accuracy() const {
+    const auto right = std::ranges::count_if(states_, [](const State& state) {
+      const auto best = std::ranges::max_element(state.odds, {}, &Options::Odds::value);
+      return best->value > 0 &&
+             state.sample->options.tokens[best - state.odds.begin()] == state.sample->truth;
+    });
+    return static_cast<double>(right) / length_of(states_);
+  }
+
+  std::map<const DraftKind*, Coefficients> weights;
+
+private:
+  struct State {
+    const Fit::Sample* sample;
+    std::vector<double> scores;
+    std::vector<Options::Odds> odds;
+    double total;
+
+    [[nodiscard]] std::span<const Options::Row> rows_of(const DraftKind* kind) const {
+      const auto& sources = sample->options.sources;
+      const auto found = std::ranges::find(sources, kind, &Options::Source::kind);
+      return found != sources.end() ? found->rows : std::span<const Options::Row>();
+    }
+    void raise(int option, double by, bool admits = false) {
+      if (admits || odds[option].value > 0) {
+        total -= odds[option].value;
+        odds[option] = sample->options.odds_of(scores[option] += by);
+        total += odds[option].value;
+      }
+    }
+  };
+
+  void improve(const DraftKind* kind, std::size_t i) {
+    constexpr double kPenalty = 0.5;   // This keeps the weights of rare features small.
+    constexpr double kOvershoot = 1.6; // Features that go together converge sooner for it.
+    double& weight = weights[kind].at(i);
+    double slope = -kPenalty * weight;
+    double curvature = kPenalty;
+    for (const State& state : states_) {
+      double mean = 0;
+      for (const auto& [option, features] : state.rows_of(kind)) {
+        const double pull = features.at(i) * state.odds[option].slope;
+        const double expected = state.odds[option].value / state.total * pull;
+        slope += state.sample->options.tokens[option] == state.sample->truth ? pull : 0;
+        mean += expected;
+        curvature += expected * pull;
+      }
+      slope -= mean;
+      curvature -= mean * mean;
+    }
+    const double step = std::clamp(kOvershoot * slope / curvature, -1.0, 1.0);
+    weight += step;
+    for (State& state : step != 0 ? std::span(states_) : std::span<State>()) {
+      for (const auto& [option, features] : state.rows_of(kind)) {
+        state.raise(option, step * features.at(i));
+      }
+    }
+  }
+
+  std::vector<State> states_;
+};
+
+void print_weights(std::span<const Fit::Sample> samples, const char* field) {
+  const Regression all(samples, nullptr);
+  std::printf("Of %d positions, the likeliest token is right at %.3f.\n", length_of(samples),
+              all.accuracy());
+  for (const auto& [kind, w] : all.weights) {
+    std::printf("%-12s  .%s = {%.2f, %.2f, %.2f, %.2f, %.2f, %.2f}", kind->name, field, w[0], w[1],
+                w[2], w[3], w[4], w[5]);
+    if (kind->origin == Origin::Lookup) {
+      std::printf("; without it, %.3f", Regression(samples, kind).accuracy());
+    }
+    std::printf("\n");
+  }
 }
 
 } // namespace
 
-void Fit::listen_to(Drafts& drafts) {
-  for (std::unique_ptr<Draft>& draft : drafts) {
-    if (draft->parameters() == 0) {
-      draft = std::make_unique<NotingDraft>(std::move(draft), notes_);
-    }
+void Fit::observe(const Evidence& evidence, Token truth) {
+  const auto& [stepped, instant, after_forced, noise] = evidence;
+  if (!instant.empty()) {
+    alone_.push_back({.options = {nullptr, instant, noise}, .truth = truth});
   }
-}
-
-void Fit::end_reply(Tokens text) {
-  for (int length = 1; length < length_of(text); ++length) {
-    const auto& [stepped, instant, after_forced] = notes_[hash_of(text.first(length))];
-    for (const Guess& guess : instant) {
-      add(guess, {}, text[length]);
-    }
-    if (stepped) {
-      add(*stepped, instant, text[length]);
-      const auto found = std::ranges::find(stepped->ranked, text[length], &Candidate::token);
-      ranks_.push_back(
-          found == stepped->ranked.end() ? -1 : static_cast<int>(found - stepped->ranked.begin()));
-    }
+  if (stepped) {
+    beside_stepped_.push_back({.options = {&*stepped, instant, noise}, .truth = truth});
+    const auto found = std::ranges::find(stepped->ranked, truth, &Candidate::token);
+    ranks_.push_back(
+        found == stepped->ranked.end() ? -1 : static_cast<int>(found - stepped->ranked.begin()));
   }
-  notes_.clear();
-}
-
-void Fit::add(const Guess& guess, std::span<const Guess> instant, Token truth) {
-  samples_[guess.kind].push_back({features_of(guess, instant), guess.token() == truth});
 }
 
 void Fit::print() const {
-  for (const auto& [kind, samples] : samples_) {
-    const auto [a, b, c, d] = logistic_regression(samples);
-    const auto right = static_cast<double>(std::ranges::count_if(samples, &Sample::right));
-    std::printf("%-10s  weights {%.2f, %.2f, %.2f, %.2f}; %.2f of %d guesses were right\n",
-                kind->name, a, b, c, d, right / length_of(samples), length_of(samples));
+  if (!alone_.empty()) {
+    print_weights(alone_, "alone");
   }
-  const auto share_of_rejections = [&](auto holds) {
-    return static_cast<double>(std::ranges::count_if(ranks_, holds)) /
-           static_cast<double>(length_of(ranks_) - std::ranges::count(ranks_, 0));
-  };
-  std::printf("after a rejection: among the runners-up %.2f, beyond the probed rank %.2f\n",
-              share_of_rejections([](int rank) { return rank > 0; }),
-              share_of_rejections([](int rank) { return rank < 0 || rank >= kProbedRank; }));
+  if (ranks_.empty()) {
+    return;
+  }
+  print_weights(beside_stepped_, "beside_stepped");
+  const auto accepted = static_cast<double>(std::ranges::count(ranks_, 0));
+  const auto poor = static_cast<double>(
+      std::ranges::count_if(ranks_, [](int rank) { return rank < 0 || rank >= kProbedRank; }));
+  std::printf("The stepped draft's own pick is right at %.3f. Of its misses, %.2f are beyond the "
+              "probed rank.\n",
+              accepted / length_of(ranks_), poor / (length_of(ranks_) - accepted));
 }
 
 } // namespace ssd::benchmarks

@@ -1,9 +1,9 @@
-// Runs the real decoder on recorded replies and a real draft's logits, in scripted time. Its
-// figures are simulated, and repeat exactly, so they show changes that a machine's noise would
-// hide.
+// Runs the real decoder on real models' recorded logits, in scripted time. Its figures are
+// simulated, and repeat exactly, so they show changes that a machine's noise would hide.
 #include <cstdio>
 #include <iostream>
 #include <iterator>
+#include <regex>
 #include <sstream>
 
 #include "decode/decoder.h"
@@ -12,148 +12,166 @@
 #include "llama/load.h"
 #include "llama/logits_processor.h"
 #include "llama/sampling_with.h"
-#include "replayed_models.h"
+#include "replayed_model.h"
+#include "runtime/storage/disk_store.h"
+#include "variants.h"
 
 namespace ssd::benchmarks {
 namespace {
 
-struct Recording {
+namespace fs = std::filesystem;
+
+constexpr const char* kUsage =
+    R"(usage: replay FOLDER TARGET.gguf DRAFT.gguf TARGET_MS DRAFT_MS SHORTLISTED_MS PATTERN [fit]
+FOLDER holds measured.txt and learnt.txt, from encode.py, and gets the recorded logits.
+Each cost lists the milliseconds of passes of one token, two and so on, as in 38,39,42,47.
+The variants whose names match PATTERN are run. With `fit`, the priors are fitted to them.
+)";
+
+struct Prompt {
   double temperature = 0;
-  int prompt_length = 0;
-  std::vector<Token> text;
+  std::uint64_t seed = 0;
+  int max_tokens = 0;
+  std::vector<Token> tokens;
 };
 
-struct Variant {
-  const char* name;
-  SpeculationOptions options;
-  bool has_draft = true;
-};
-
-// The first three are the baselines.
-const std::array kVariants{
-    Variant{"ar", {.mode = Mode::Ar}},
-    Variant{"sd", {.mode = Mode::Sd}},
-    Variant{"ssd", {.mode = Mode::Ssd}},
-    Variant{"sd, no draft", {.mode = Mode::Auto}, false},
-    Variant{"sd, chains", {.mode = Mode::Sd, .tree_width = 1}},
-    Variant{"sd, no lookup", {.mode = Mode::Sd, .lookup = false}},
-    Variant{"ssd, chains", {.mode = Mode::Ssd, .tree_width = 1}},
-    Variant{"ssd, no lookup", {.mode = Mode::Ssd, .lookup = false}},
-    Variant{"ssd, 4 likeliest", {.mode = Mode::Ssd, .branches = 4}},
-    Variant{"ssd, 4 geometric", {.mode = Mode::Ssd, .branches = 4, .fan_out = FanOut::Geometric}},
-    Variant{"ssd, 4 uniform", {.mode = Mode::Ssd, .branches = 4, .fan_out = FanOut::Uniform}},
-    Variant{"ssd, fallback draft", {.mode = Mode::Ssd, .fallback = Fallback::Draft}},
-    Variant{"ssd, fallback ngram", {.mode = Mode::Ssd, .fallback = Fallback::Lookup}},
-    Variant{"ssd, fallback none", {.mode = Mode::Ssd, .fallback = Fallback::None}},
-};
-constexpr int kBaselines = 3;
-
-std::vector<Recording> read_recordings(const char* path, const ModelLimits& limits) {
-  std::vector<Recording> recordings;
+std::vector<Prompt> read_prompts(const fs::path& path, const ModelLimits& limits) {
+  std::vector<Prompt> prompts;
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
     std::istringstream fields(line);
-    Recording& recording = recordings.emplace_back();
-    fields >> recording.temperature >> recording.prompt_length;
-    recording.text.assign(std::istream_iterator<Token>(fields), {});
-    if (!limits.knows(recording.text) || recording.prompt_length < 1 ||
-        recording.prompt_length >= length_of(recording.text)) {
-      throw std::runtime_error("a line is not a reply in the draft's vocabulary");
+    Prompt& prompt = prompts.emplace_back();
+    fields >> prompt.temperature >> prompt.seed >> prompt.max_tokens;
+    prompt.tokens.assign(std::istream_iterator<Token>(fields), {});
+    if (prompt.tokens.empty() || !limits.knows(prompt.tokens)) {
+      throw std::runtime_error("a line is not a prompt in the models' vocabulary");
     }
   }
-  if (recordings.empty()) {
-    throw std::runtime_error("there is no recording; benchmarks/record.py makes one");
+  if (prompts.empty()) {
+    throw std::runtime_error(path.string() + " has no prompt; benchmarks/encode.py writes them");
   }
-  return recordings;
+  return prompts;
 }
 
-struct Replay {
-  const llama::LlamaVocabulary& vocabulary;
-  RecordedLogits logits;
-  std::vector<Recording> recordings;
-  Cost target_cost;
-  Cost draft_cost;
-  Fit fit = {}; // NOLINT(readability-redundant-member-init): or GCC warns callers
+struct RealModel {
+  RealModel(const fs::path& path, const fs::path& folder)
+      : model(llama::load_model({.path = path}, {.tokens = 4096, .threads = 2},
+                                kernels::native_kernels())
+                  .model),
+        logits(*model, folder / path.filename().replace_extension("logits")) {}
 
-  // Nothing is learnt from one reply to the next, as in the bench.
-  Summary reply(const Recording& recording, const Variant& variant, bool fits) {
-    test::ScriptedClock clock;
-    ReplayedModel target(logits.limits(), recording.text, nullptr, target_cost, clock);
-    ReplayedModel draft(logits.limits(), {}, &logits, draft_cost, clock);
-    Drafts drafts = make_drafts(target, variant.has_draft ? &draft : nullptr);
-    if (fits) {
-      fit.listen_to(drafts);
+  std::unique_ptr<llama::LlamaModel> model;
+  RecordedLogits logits;
+};
+
+class Replay {
+public:
+  explicit Replay(std::span<char*> arguments)
+      : folder_(arguments[0]), target_(arguments[1], folder_), draft_(arguments[2], folder_),
+        target_cost_(arguments[3]), draft_cost_(arguments[4]), shortlisted_cost_(arguments[5]) {}
+
+  // Nothing is proposed, so only the text's own logits need to be recorded.
+  void learn() {
+    fs::remove_all(examples_);
+    storage::DiskStore store(examples_, std::uintmax_t{1} << 30);
+    const Variant listens{.name = "",
+                          .options = {.mode = Mode::Auto, .fallback = Fallback::None},
+                          .has_draft = false};
+    for (const Prompt& prompt : read_prompts(folder_ / "learnt.txt", target_.logits.limits())) {
+      reply(prompt, listens, &store, nullptr);
     }
+    store.flush();
+  }
+
+  // Each reply starts from the same state, because a store with no room takes nothing.
+  void report(const Variant& variant, Fit* fit) {
+    std::printf("%-32s", variant.name);
+    storage::DiskStore learnt(examples_, 0);
+    for (PromptStore* store : std::array<PromptStore*, 2>{nullptr, &learnt}) {
+      Summary all;
+      double seconds = 0;
+      for (const Prompt& prompt : read_prompts(folder_ / "measured.txt", target_.logits.limits())) {
+        const Summary summary = reply(prompt, variant, store, fit);
+        seconds += summary.last_token_seconds - summary.first_token_seconds;
+        all.rounds += summary.rounds;
+        all.accepted_tokens += summary.accepted_tokens;
+        all.drafted_tokens += summary.drafted_tokens;
+        all.cache_hits += summary.cache_hits;
+        all.cache_misses += summary.cache_misses;
+      }
+      const auto ratio = [](std::int64_t a, std::int64_t b) {
+        return static_cast<double>(a) / std::max(1.0, static_cast<double>(b));
+      };
+      const std::int64_t tokens = all.rounds + all.accepted_tokens;
+      std::printf("  %8.1f  %7.2f  %8.2f  %4.2f", static_cast<double>(tokens) / seconds,
+                  ratio(tokens, all.rounds), ratio(all.drafted_tokens, all.rounds),
+                  ratio(all.cache_hits, all.cache_hits + all.cache_misses));
+    }
+    std::cout << '\n' << std::flush;
+  }
+
+private:
+  Summary reply(const Prompt& prompt, const Variant& variant, PromptStore* store, Fit* fit) {
+    test::ScriptedClock clock;
+    ReplayedModel target(target_.logits, target_cost_, std::nullopt, clock);
+    ReplayedModel draft(draft_.logits, draft_cost_,
+                        variant.shortlists ? std::optional(shortlisted_cost_) : std::nullopt,
+                        clock);
+    Drafts drafts =
+        make_drafts(target, variant.has_draft ? &draft : nullptr, std::nullopt, {.target = store});
+    const llama::LlamaVocabulary& vocabulary = target_.model->vocabulary();
     Decoder decoder(target, std::move(drafts), vocabulary, clock);
+    if (fit != nullptr) {
+      decoder.listen(std::bind_front(&Fit::observe, fit));
+    }
 
     Request request;
-    request.prompt.assign(recording.text.begin(), recording.text.begin() + recording.prompt_length);
-    request.max_tokens = length_of(recording.text) - recording.prompt_length;
+    request.prompt = prompt.tokens;
+    request.max_tokens = prompt.max_tokens;
     request.speculation = variant.options;
     request.threads.layouts = {{.overlapped = variant.options.mode == Mode::Ssd}};
     request.threads.draft_reads_early = true;
+    llama::Sampling sampling = test::sampling_with(
+        {{"temperature", prompt.temperature}, {"top_k", 40}, {"top_p", 0.95}, {"min_p", 0.05}});
+    sampling.seed = prompt.seed;
     const SamplerFactory make_sampler =
-        llama::sampler_factory(test::sampling_with({{"temperature", recording.temperature},
-                                                    {"top_k", 40},
-                                                    {"top_p", 0.95},
-                                                    {"min_p", 0.05}}),
-                               vocabulary, request.prompt.size());
-    Summary summary = decoder.run(
+        llama::sampler_factory(sampling, vocabulary, request.prompt.size());
+    return decoder.run(
         {request, make_sampler(), make_sampler, [](const Chunk&) {}, [] { return false; }});
-    fit.end_reply(recording.text);
-    return summary;
   }
 
-  void report(const Variant& variant, bool fits) {
-    double tokens = 0;
-    double seconds = 0;
-    Summary all;
-    for (const Recording& recording : recordings) {
-      const Summary summary = reply(recording, variant, fits);
-      tokens += length_of(recording.text) - recording.prompt_length - 1;
-      seconds += summary.last_token_seconds - summary.first_token_seconds;
-      all.rounds += summary.rounds;
-      all.drafted_tokens += summary.drafted_tokens;
-      all.cache_hits += summary.cache_hits;
-      all.cache_misses += summary.cache_misses;
-    }
-    const auto ratio = [](double a, std::int64_t b) {
-      return a / std::max(1.0, static_cast<double>(b));
-    };
-    std::printf("%-20s  %8.1f  %8.2f  %8.2f  %8.2f\n", variant.name, tokens / seconds,
-                ratio(tokens, all.rounds),
-                ratio(static_cast<double>(all.drafted_tokens), all.rounds),
-                ratio(static_cast<double>(all.cache_hits), all.cache_hits + all.cache_misses));
-  }
+  fs::path folder_;
+  fs::path examples_ = folder_ / "store" / "examples";
+  RealModel target_;
+  RealModel draft_;
+  Cost target_cost_;
+  Cost draft_cost_;
+  Cost shortlisted_cost_;
 };
 
 void run(std::span<char*> arguments) {
-  const std::filesystem::path draft_path = arguments[1];
-  const std::unique_ptr<llama::LlamaModel> draft =
-      llama::load_model({.path = draft_path}, {.tokens = 4096, .is_draft = true},
-                        kernels::native_kernels())
-          .model;
-  const auto number = [&](int index) { return std::stod(arguments[index]); };
-  Replay replay{.vocabulary = draft->vocabulary(),
-                .logits = {*draft, arguments[0] + ("." + draft_path.stem().string() + ".logits")},
-                .recordings = read_recordings(arguments[0], draft->limits()),
-                .target_cost = {number(2), number(3)},
-                .draft_cost = {number(4), number(5)}};
-  std::printf("SIMULATED             tokens/s  a round   proposed  hit rate\n");
-  const bool all = arguments.size() > 6;
-  for (int index = 0; index < (all ? length_of(kVariants) : kBaselines); ++index) {
-    replay.report(kVariants.at(index), index < kBaselines);
+  Replay replay(arguments);
+  replay.learn();
+  const std::regex pattern(arguments[6]);
+  std::optional<Fit> fit = arguments.size() > 7 ? std::optional(Fit()) : std::nullopt;
+  std::printf("%-34s%-35s%s\n%32s", "SIMULATED", "nothing learnt", "after learnt.txt", "");
+  std::printf("  tokens/s  a round  proposed  hits  tokens/s  a round  proposed  hits\n");
+  for (const Variant& variant : kVariants) {
+    if (std::regex_match(variant.name, pattern)) {
+      replay.report(variant, fit ? &*fit : nullptr);
+    }
   }
-  replay.fit.print();
+  if (fit) {
+    fit->print();
+  }
 }
 
 } // namespace
 } // namespace ssd::benchmarks
 
 int main(int count, char* arguments[]) {
-  if (count != 7 && (count != 8 || std::string_view(arguments[7]) != "all")) {
-    std::cerr << "usage: replay RECORDING DRAFT.gguf TARGET_MS TOKEN_MS DRAFT_MS TOKEN_MS [all]\n"
-                 "Each model's pass takes the first time, and the second for each further token.\n";
+  if (count != 8 && (count != 9 || std::string_view(arguments[8]) != "fit")) {
+    std::cerr << ssd::benchmarks::kUsage;
     return 2;
   }
   try {

@@ -35,6 +35,10 @@ public:
 
   // Forgets what was cached and learnt. Replies go on, and read their texts again.
   void reset();
+  // The listener lasts until a reset.
+  void listen(Calibration::Listener listener) {
+    statistics_.calibration.set_listener(std::move(listener));
+  }
 
 private:
   std::vector<Reply*> schedule();

@@ -11,25 +11,24 @@
 
 namespace ssd {
 
-// Of the logistic regression that turns a guess into a probability. In order, they apply to a
-// constant, the guess's two signals, and the support that instant drafts give it.
-using Coefficients = std::array<double, 4>;
+// These apply to a token's features in a guess: a constant, the logarithm of the token's share of
+// the guess, that share, the first signal, and the share times each signal.
+using Coefficients = std::array<double, 6>;
 
-// One constant for each kind of draft. The calibration keeps a record for each.
+// There is one constant for each kind of draft. benchmarks/replay fits its weights, which the
+// calibration then adapts.
 struct DraftKind {
   const char* name;
   Origin origin;
-  Coefficients weights;   // before anything has been observed
-  Coefficients stiffness; // the larger, the less one observation moves that weight
+  Coefficients beside_stepped; // These hold where the stepped draft has guessed.
+  Coefficients alone;          // These hold where only instant drafts have.
 };
 
 struct Guess {
-  std::vector<Candidate> ranked; // the draft's pick, then its runners-up
+  // The draft's pick comes first, and then its runners-up. The scores are logits.
+  std::vector<Candidate> ranked;
   // Any measures that rise with the pick's probability of being accepted.
   std::array<double, 2> signals{};
-  // Of an instant draft: how much it strengthens a stepped draft's guess that has the same pick,
-  // and weakens one that has another.
-  double support = 0;
   // What the pick was drawn from, under rejection sampling. Otherwise empty.
   Distribution drawn_from = {}; // NOLINT(readability-redundant-member-init): or GCC warns callers
   const DraftKind* kind = nullptr;
@@ -42,6 +41,14 @@ struct Guess {
 
   [[nodiscard]] Token token() const { return ranked.front().token; }
 };
+
+// Returns each candidate's share, in the same order. There must be at least one.
+Distribution softmax(std::span<const Candidate> ranked);
+// Adds up each token's weights, and ranks at most `most` tokens by the logarithms of their totals.
+std::vector<Candidate> count_votes(std::span<const TokenProbability> votes, int most);
+
+// This signal runs from zero, for a logit that is level with the best, down to minus two.
+inline double gap_signal(double logit, double best) { return std::max(logit - best, -8.0) / 4; }
 
 // Keeps an estimate away from 0 and 1, where its log-odds would be infinite.
 inline double clamp_probability(double probability) {

@@ -28,6 +28,7 @@ inline constexpr int kMaxSequences = 1 + kMaxLookahead;
 inline constexpr int kWidestStep = 16;          // A draft's pass makes at most this many guesses.
 inline constexpr int kMaxReplies = 16;          // A draft's pass can still guess for each reply.
 inline constexpr int kPrefixCacheSequences = 9; // Eight hold earlier texts, and one is spare.
+inline constexpr int kLongestShortlist = 12288;
 
 // A prefill stores its state this many tokens before the end of its text. The next prompt may then
 // differ in those, as it does when a template drops the opening of a reply's thinking.
@@ -144,6 +145,8 @@ public:
   // Lets later passes trade accuracy for speed, by looking only at the start of the text and about
   // this many of the latest tokens. Zero is the whole text.
   virtual void set_window(int tokens) = 0;
+  // Lets a draft's later passes give minus infinity for all other tokens, unless there are none.
+  virtual void set_shortlist(Tokens /*tokens*/) {}
 
   // If short passes are padded (see padding.h), returns the last one's padded size, or zero.
   [[nodiscard]] virtual std::optional<int> held_size() const { return std::nullopt; }

@@ -28,7 +28,8 @@ struct Reply : ReplyInputs {
         const Drafts& drafts, DraftStatistics& statistics, Clock& clock)
       : ReplyInputs(std::move(inputs)), slot(own_slot), kv(cache, slot),
         output(request, end, vocabulary, sink, clock),
-        speculation(request, end, vocabulary, start_drafters(drafts), statistics, cancelled) {
+        speculation(request, end, vocabulary, start_drafters(drafts), statistics, sampler.noise(),
+                    cancelled) {
     kv.evaluations.first_position = length_of(request.prompt);
   }
 

@@ -27,7 +27,13 @@ std::span<const float> SimulatedTarget::logits(int index) const {
     throw std::runtime_error("the reply has outrun its recording");
   }
   std::ranges::fill(logits_, -std::numeric_limits<float>::infinity());
-  logits_[text_[next]] = 0;
+  const auto went_astray = [&](const Input& input) {
+    return input.position < next && (input.sequences & batch_[index].sequences).any() &&
+           input.token != text_[input.position];
+  };
+  if (std::ranges::none_of(batch_, went_astray)) {
+    logits_[text_[next]] = 0;
+  }
   return logits_;
 }
 

@@ -21,7 +21,8 @@ public:
   void set_threads(PassThreads /*threads*/) override {}
   void set_window(int /*tokens*/) override {}
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
-  // Only the recorded token is possible. Logits after a wrong guess are wrong, but are never read.
+  // Only the recorded token is possible. After a wrong guess none is, so drafts learn nothing
+  // there.
   [[nodiscard]] std::span<const float> logits(int index) const override;
   int truncate(int /*sequence*/, int length) override { return length; }
   void fork(int /*from*/, int /*to*/, int /*begin*/, int /*end*/) override {}

@@ -9,6 +9,8 @@
 namespace ssd {
 namespace {
 
+constexpr int kMostRejectedShown = 3; // Each costs a look through its logits.
+
 OutputToken describe(Token token, std::span<const float> logits, const Request& request,
                      const Vocabulary& vocabulary) {
   OutputToken described;
@@ -84,6 +86,7 @@ Outcome Verifier::follow(Reply& reply, const Proposal& proposal) {
   for (std::size_t i = 0; i < accepted.size(); ++i) {
     tokens[i].origin = speculator_.origin_of(reply.speculation, accepted.first(i), accepted[i]);
   }
+  show_rejected(reply, proposal, accepted);
   // A recurrent model may have to go back to a checkpoint and read the accepted tokens again. It
   // does so here, so that the time counts as this proposal's cost.
   if (is_recurrent_) {
@@ -92,6 +95,21 @@ Outcome Verifier::follow(Reply& reply, const Proposal& proposal) {
     reply.kv.read(whole, reply.cancelled);
   }
   return {.path = std::move(path), .tokens = std::move(tokens)};
+}
+
+// The drafts also get the logits of the likeliest nodes below the last that was accepted.
+void Verifier::show_rejected(Reply& reply, const Proposal& proposal, Tokens accepted) {
+  for (int index = 0, shown = 0; index < length_of(proposal) && shown < kMostRejectedShown;
+       ++index) {
+    const Path& path = proposal[index];
+    if (path.size() > accepted.size() && common_prefix(path, accepted) == length_of(accepted)) {
+      speculator_.observe(reply.speculation,
+                          {.history = reply.history.with(reply.output.text(), path),
+                           .logits = reply.kv.logits(index),
+                           .is_rejected = true});
+      ++shown;
+    }
+  }
 }
 
 } // namespace ssd

@@ -24,6 +24,7 @@ public:
 
 private:
   Outcome follow(Reply& reply, const Proposal& proposal);
+  void show_rejected(Reply& reply, const Proposal& proposal, Tokens accepted);
 
   bool is_recurrent_;
   const Vocabulary& vocabulary_;

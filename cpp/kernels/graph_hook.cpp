@@ -81,7 +81,7 @@ bool GraphHook::passes_check() const {
   std::set<ggml_type> tried;
   const auto multiplies = [&](const ggml_tensor* tensor) {
     const PackedMatrix& matrix = *weights_->find(tensor);
-    const int columns = tried.insert(tensor->type).second ? matrix.kernels().tile_columns : 1;
+    const int columns = tried.insert(tensor->type).second ? matrix.kernels().widest_tile : 1;
     const bool right = multiplies_rightly(matrix, *tensor, columns);
     release_if_mapped(*tensor);
     return right;
@@ -91,6 +91,22 @@ bool GraphHook::passes_check() const {
   };
   return std::ranges::all_of(survey_.weights, multiplies) &&
          (!owns_caches_ || std::ranges::all_of(survey_.attention_shapes, attends));
+}
+
+void GraphHook::allow_shortlists(int vocabulary, int longest) {
+  const auto found = std::find_if(survey_.weights.rbegin(), survey_.weights.rend(),
+                                  [&](const ggml_tensor* weights) {
+                                    return ggml_is_matrix(weights) && weights->ne[1] == vocabulary;
+                                  });
+  if (found != survey_.weights.rend()) {
+    output_layer_ = std::make_unique<OutputLayer>(**found, *weights_->find(*found), longest);
+  }
+}
+
+void GraphHook::set_shortlist(std::span<const std::int32_t> tokens) {
+  if (output_layer_) {
+    output_layer_->set_shortlist(tokens);
+  }
 }
 
 void GraphHook::release_mapped_weights() const {
@@ -135,6 +151,12 @@ bool GraphHook::add_to(Program& program, const ggml_tensor& node) {
   if (accelerator_ != nullptr && ggml_backend_dev_supports_op(accelerator_, &node)) {
     leaves_heavy_nodes_ = true;
     return false;
+  }
+  if (output_layer_ && is_plain_product(node) && output_layer_->is_made_of(node.src[0])) {
+    program.add_product(node, output_layer_->matrix());
+    program.add(node,
+                output_layer_->scatter(static_cast<float*>(node.data), columns_of(node).count));
+    return true;
   }
   if (const PackedMatrix* matrix = is_plain_product(node) ? weights_->find(node.src[0]) : nullptr) {
     program.add_product(node, *matrix);

@@ -20,6 +20,7 @@
 
 #include "kernels/adapter.h"
 #include "kernels/graph_nodes.h"
+#include "kernels/output_layer.h"
 #include "kernels/program.h"
 #include "kernels/recurrent_layers.h"
 #include "kernels/survey.h"
@@ -51,6 +52,11 @@ public:
   // outlive this hook. It may be null.
   [[nodiscard]] bool activate(int threads, const GraphHook* other);
   [[nodiscard]] bool is_active() const { return weights_ != nullptr; }
+
+  // A draft calls this right after activation, so that set_shortlist() can take effect.
+  void allow_shortlists(int vocabulary, int longest);
+  // For later passes; see OutputLayer. It does nothing if that layer is not ours to compute.
+  void set_shortlist(std::span<const std::int32_t> tokens);
 
   // Call before each batch. Both arguments must last until it has been computed.
   void begin_pass(Team& team, const std::function<bool()>& stop);
@@ -91,6 +97,7 @@ private:
   Survey survey_;
   std::unique_ptr<PackedWeights> weights_;
   std::unordered_map<const ggml_tensor*, AdapterMatrix> adapter_;
+  std::unique_ptr<OutputLayer> output_layer_;
   Caches caches_;
   std::unique_ptr<RecurrentLayers> recurrent_;
   Workspace workspace_;

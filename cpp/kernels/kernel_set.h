@@ -48,7 +48,8 @@ struct InputKernels {
 
 struct MatrixKernels {
   int panel_rows;
-  int tile_columns;
+  int tile_columns; // Many columns are multiplied fastest in tiles of this width.
+  int widest_tile;
   int planes;
   std::size_t plane_bytes; // that a block of a panel takes in each plane
   std::size_t scale_bytes; // that a panel takes for each of llama.cpp's blocks

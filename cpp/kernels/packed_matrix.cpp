@@ -33,6 +33,13 @@ int PackedMatrix::panels_in(std::size_t bytes) const {
   return static_cast<int>(std::max<std::size_t>(1, bytes / panel_bytes));
 }
 
+PackedMatrix PackedMatrix::first_rows(int count) const {
+  PackedMatrix view = *this;
+  view.rows_ = count;
+  view.panel_count_ = (count + kernels_->panel_rows - 1) / kernels_->panel_rows;
+  return view;
+}
+
 std::size_t PackedMatrix::size() const {
   return plane_stride_ * kernels_->planes +
          whole_lines(panel_scale_bytes_ * panel_count_ * experts_);
@@ -40,11 +47,14 @@ std::size_t PackedMatrix::size() const {
 
 void PackedMatrix::pack(const std::byte* source, std::size_t begin, std::size_t end) const {
   for (std::size_t index = begin; index < end; ++index) {
-    const int row = static_cast<int>(index % rows_);
-    kernels_->pack(source + source_row_bytes_ * index, depth_ / kBlockValues,
-                   panel(static_cast<int>(index / rows_), row / kernels_->panel_rows),
-                   row % kernels_->panel_rows);
+    pack_row(source + source_row_bytes_ * index, static_cast<int>(index % rows_),
+             static_cast<int>(index / rows_));
   }
+}
+
+void PackedMatrix::pack_row(const std::byte* source, int row, int expert) const {
+  kernels_->pack(source, depth_ / kBlockValues, panel(expert, row / kernels_->panel_rows),
+                 row % kernels_->panel_rows);
 }
 
 } // namespace ssd::kernels

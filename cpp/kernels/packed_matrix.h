@@ -23,11 +23,16 @@ public:
   // How many panels fit in so many bytes; at least one.
   [[nodiscard]] int panels_in(std::size_t bytes) const;
 
+  // Returns a view of a matrix that has no experts.
+  [[nodiscard]] PackedMatrix first_rows(int count) const;
+
   // A whole number of cache lines.
   [[nodiscard]] std::size_t size() const;
   void place_at(std::byte* zeroed_memory) { data_ = zeroed_memory; }
   // Fills rows [begin, end), counted through all the experts, from llama.cpp's tensor.
   void pack(const std::byte* source, std::size_t begin, std::size_t end) const;
+  // Fills one row from any row of that tensor.
+  void pack_row(const std::byte* source, int row, int expert = 0) const;
   [[nodiscard]] std::size_t source_row_bytes() const { return source_row_bytes_; }
 
 private:

@@ -173,7 +173,7 @@ void Product::multiply(const Workspace::Job& job, int first_panel, int end_panel
     left -= tile.column_count;
   }
   // Tiles of even width, because a narrow one pays as much to unpack the weights as a wide one.
-  for (int tiles = (left + kernels.tile_columns - 1) / kernels.tile_columns; tiles > 0; --tiles) {
+  for (int tiles = (left + kernels.widest_tile - 1) / kernels.widest_tile; tiles > 0; --tiles) {
     tile.column_count = left / tiles;
     kernels.multiply(tile);
     tile.columns += tile.column_count;

@@ -117,9 +117,9 @@ bool multiplies_rightly(const PackedMatrix& matrix, const ggml_tensor& source, i
   for (int count = 2; count <= most_columns; ++count) {
     right = right && panel_is_right(0, 0, count, kernels.multiply);
   }
-  if (kernels.multiply_many != nullptr && most_columns == kernels.tile_columns &&
+  if (kernels.multiply_many != nullptr && most_columns >= kernels.tile_columns &&
       matrix.rows() >= kernels.panel_rows) {
-    right = right && panel_is_right(0, 0, most_columns, kernels.multiply_many);
+    right = right && panel_is_right(0, 0, kernels.tile_columns, kernels.multiply_many);
   }
   return right;
 }

@@ -27,8 +27,8 @@ void apply_adapter(const std::string& path, const Weights& weights, llama_contex
 Context::Context(const ContextParts& parts, llama_context_params params,
                  std::shared_ptr<Context> parent)
     : parent_(std::move(parent)), weights_(parts.weights),
-      pools_(parts.settings.cores, parts.settings.is_draft), has_q8_cache_(parts.settings.q8_cache),
-      threads_{.count = parts.settings.threads} {
+      pools_(parts.settings.cores, parts.settings.is_draft), is_draft_(parts.settings.is_draft),
+      has_q8_cache_(parts.settings.q8_cache), threads_{.count = parts.settings.threads} {
   if (parts.kernels != nullptr) {
     // llama.cpp may copy a cache to a device or into a checkpoint, and then needs its own layout.
     const bool is_copied =
@@ -68,7 +68,11 @@ Context::Context(const ContextParts& parts, llama_context_params params,
 }
 
 bool Context::activate_kernels() {
-  return hook_->activate(threads_.count, parent_ ? parent_->hook_.get() : nullptr);
+  const bool passed = hook_->activate(threads_.count, parent_ ? parent_->hook_.get() : nullptr);
+  if (passed && is_draft_) {
+    hook_->allow_shortlists(weights_->vocabulary().size(), kLongestShortlist);
+  }
+  return passed;
 }
 
 const kernels::Caches& Context::own_caches() const {
@@ -85,6 +89,12 @@ void Context::release_lent_weights() const {
 void Context::set_window(int tokens) {
   if (hook_) {
     hook_->set_window(tokens);
+  }
+}
+
+void Context::set_shortlist(Tokens tokens) {
+  if (hook_) {
+    hook_->set_shortlist(tokens);
   }
 }
 

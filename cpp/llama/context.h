@@ -46,6 +46,7 @@ public:
 
   void set_threads(PassThreads threads) { threads_ = threads; }
   void set_window(int tokens);
+  void set_shortlist(Tokens tokens);
   // The lock must be held for the whole of a pass.
   [[nodiscard]] std::unique_lock<std::mutex> begin_pass() { return std::unique_lock(pass_mutex_); }
   // `process` calls llama_process on `inputs`, and returns its status. The result is false after an
@@ -89,6 +90,7 @@ private:
   std::unique_ptr<kernels::GraphHook> hook_;
   llama_context_ptr context_;
 
+  bool is_draft_;
   bool has_q8_cache_;
   PassThreads threads_;
   std::mutex pass_mutex_;

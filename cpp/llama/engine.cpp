@@ -30,7 +30,7 @@ Engine::Engine(std::shared_ptr<LlamaModel> target, const std::shared_ptr<LlamaMo
       verifier_(verifier ? std::move(verifier) : target_), stores_(std::move(stores)),
       decoder_(*verifier_,
                make_drafts(*verifier_, draft_.get(), vocabularies_if_unlike(*target_, draft.get()),
-                           stores_.draft.get()),
+                           {.target = stores_.target.get(), .draft = stores_.draft.get()}),
                target_->vocabulary(), clock_, stores_.target.get()),
       scheduler_(decoder_) {
   target_->give_states_for(draft.get());

@@ -20,6 +20,7 @@ public:
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
   void set_threads(PassThreads threads) override { context_->set_threads(threads); }
   void set_window(int tokens) override { context_->set_window(tokens); }
+  void set_shortlist(Tokens tokens) override { context_->set_shortlist(tokens); }
   [[nodiscard]] std::optional<int> held_size() const override { return batch_.held_size(); }
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   [[nodiscard]] std::span<const float> logits(int index) const override;

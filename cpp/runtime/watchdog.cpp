@@ -75,6 +75,7 @@ bool Watchdog::evaluate(std::span<const Input> batch, const Interrupt& interrupt
   const Interrupt overdue = [&] { return stopwatch.seconds() > allowed; };
   model_->set_threads(threads_);
   model_->set_window(window_);
+  model_->set_shortlist(shortlist_);
 
   // With more threads, that thread's OpenMP team would idle between passes (see reply_thread.h).
   const bool finished = pass_thread_ && threads_.count == 1

@@ -24,6 +24,7 @@ public:
   [[nodiscard]] ModelLimits limits() const override { return limits_; }
   void set_threads(PassThreads threads) override { threads_ = threads; }
   void set_window(int tokens) override { window_ = tokens; }
+  void set_shortlist(Tokens tokens) override { shortlist_.assign(tokens.begin(), tokens.end()); }
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
   [[nodiscard]] std::span<const float> logits(int index) const override {
     return model_->logits(index);
@@ -53,6 +54,7 @@ private:
   double last_pass_seconds_ = 0;
   PassThreads threads_;
   int window_ = 0;
+  std::vector<Token> shortlist_;
 
   std::shared_ptr<PassThread> pass_thread_; // Only a model on a device has one.
   std::thread thread_;

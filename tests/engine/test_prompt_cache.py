@@ -139,6 +139,23 @@ def test_the_draft_does_not_read_its_part_again(dense, tmp_path):
     assert not first.exists(), "only an attempt to restore it would have found the damage"
 
 
+def test_what_is_learnt_outlives_the_engine_and_changes_no_token(dense, tmp_path):
+    def run(folder, **loading):
+        with Engine(dense, "none", cache_dir=folder, mode="sd", threads=1, **loading) as engine:
+            return engine.generate(text(0, 9), max_tokens=100, **GREEDY)
+
+    first = run(tmp_path)
+    (file,) = entries(tmp_path, "examples")
+    again, without = run(tmp_path, cache_bytes=1), run(tmp_path, cache_bytes=0)
+    file.write_bytes(file.read_bytes()[:-1])
+    damaged = run(tmp_path)
+    assert shortfall(dense, text(0, 9), again.tokens) <= ROUNDING
+    assert again.tokens == first.tokens or not first.stats.reproducible
+    unaided = max(each.stats.accepted_tokens for each in (first, without, damaged))
+    assert again.stats.accepted_tokens > unaided + 10
+    assert not file.exists()
+
+
 def test_texts_that_begin_alike_share_their_files(dense, tmp_path):
     reply(dense, text(0, 1024) + text(1, 20), tmp_path)
     alone = size_of(tmp_path)

@@ -1,5 +1,6 @@
 // Where the saved cells and states of one model outlive its process. They form a tree of blocks,
-// so texts that begin alike share their first blocks.
+// so texts that begin alike share their first blocks. What a draft has learnt from the model lies
+// beside them.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +15,7 @@ namespace ssd {
 class PromptStore {
 public:
   using Id = std::uint64_t;
-  enum class Kind : std::uint8_t { Cells, State };
+  enum class Kind : std::uint8_t { Cells, State, Examples };
 
   struct State {
     Id id;
@@ -41,6 +42,11 @@ public:
   [[nodiscard]] virtual bool has_room_for(std::size_t text_bytes) = 0;
   // The tokens begin where the whole blocks `before` end. This returns before anything is written.
   virtual Id add(Kind kind, std::span<const Id> before, Tokens tokens, Bytes bytes) = 0;
+
+  // Returns the entries that hold examples, in no order.
+  virtual std::vector<Id> examples() = 0;
+  // It works as add(), and removes the `replaced` entries once the new one is written.
+  virtual Id add_examples(Bytes bytes, std::span<const Id> replaced) = 0;
 };
 
 } // namespace ssd

@@ -1,7 +1,6 @@
 // A language model with another vocabulary, as a stepped draft. It runs as an ordinary draft model
 // on its own text, and its logits are translated.
 #include <atomic>
-#include <cmath>
 #include <stdexcept>
 
 #include "decode/cache/kv_tree.h"
@@ -10,6 +9,7 @@
 #include "decode/drafts/kinds.h"
 #include "decode/drafts/translator.h"
 #include "decode/sampling/history_buffer.h"
+#include "decode/sampling/likeliest.h"
 
 namespace ssd {
 namespace {
@@ -18,15 +18,7 @@ namespace {
 class BestLogits final : public LogitsProcessor {
 public:
   Result apply(std::span<const float> logits, Tokens /*history*/, int wanted) override {
-    best_.clear();
-    for (Token token = 0; token < length_of(logits); ++token) {
-      const double logit = logits[token];
-      if ((length_of(best_) < wanted || logit > best_.back().score) && std::isfinite(logit)) {
-        best_.insert(std::ranges::upper_bound(best_, logit, std::greater(), &Candidate::score),
-                     {.token = token, .score = logit});
-        best_.resize(std::min(length_of(best_), wanted));
-      }
-    }
+    best_ = likeliest_tokens(logits, wanted);
     if (best_.empty()) {
       throw std::runtime_error("its logits are not finite numbers; its file may be damaged");
     }

@@ -39,23 +39,31 @@ std::optional<Guess> guess_or_end_branch(const DraftKind& kind, Sample sample) {
 // What the target computed at a position of the text.
 struct TargetOutput {
   Tokens history;
-  std::span<const float> logits; // empty within the prompt
-  SharedState state = nullptr;   // only beside a head
+  std::span<const float> logits;             // empty within the prompt
+  std::span<const Candidate> likeliest = {}; // These are the highest few of the logits.
+  SharedState state = nullptr;               // only beside a head
+  // The history has a proposed token that the target did not pick. Such outputs come after the
+  // accepted ones of their round.
+  bool is_rejected = false;
 };
 
-// A draft's state for one reply. Unless it is a SteppedDrafter it is instant: it is asked about
-// every node of the guess tree, and its time is not counted. Calls never overlap.
+// A draft's state for one reply, which is of one of the next two kinds. Calls never overlap, and
+// the text only grows between them.
 class Drafter {
 public:
   virtual ~Drafter() = default;
 
-  // What follows `text` and each of `paths`. The text only grows between calls.
-  virtual Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) = 0;
-  // For a draft that reads the target's state. `output` lasts only for the call.
+  // `output` lasts only for the call.
   virtual void observe(const TargetOutput& /*output*/) {}
-  // An instant draft is shown each guess of the stepped one.
-  virtual void recycle(Tokens /*text*/, Tokens /*path*/, const Guess& /*guess*/) {}
-  // An instant draft may take tokens that the target cannot pick out of another's guess.
+};
+
+// It is asked about every node of the guess tree, and its time is not counted. It is asked again
+// about a node that has become the root.
+class InstantDrafter : public Drafter {
+public:
+  // Says what follows `text` and `path`.
+  virtual std::optional<Guess> guess(Tokens text, Tokens path) = 0;
+  // It may take tokens that the target cannot pick out of another's guess.
   virtual void rule_out(Tokens /*text*/, Tokens /*path*/, Guess& /*guess*/) {}
 };
 
@@ -77,7 +85,7 @@ public:
                            const Interrupt& interrupt) = 0;
   virtual bool run_step(const Interrupt& interrupt) = 0;
   virtual Guesses take_guesses(Tokens text, std::span<const Path> paths) = 0;
-  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) final {
+  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& interrupt) {
     add_to_step(text, paths, interrupt);
     return run_step(interrupt) ? take_guesses(text, paths) : Guesses();
   }
@@ -111,11 +119,22 @@ public:
   // has the slot meanwhile.
   virtual std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
                                          int slot) = 0;
+  // Comes after each reply, for a draft that stores what it has learnt.
+  virtual void save() {}
   // Also after a call has thrown, when the cache may be in any state.
   virtual void clear_cache() {}
   [[nodiscard]] virtual int slots() const { return kMaxReplies; }
   // Of the model that its steps run; zero for an instant draft.
   [[nodiscard]] virtual double parameters() const { return 0; }
+};
+
+// This is an instant draft that keeps nothing from one reply to the next.
+template <class Kind> class StatelessDraft final : public Draft {
+public:
+  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& /*make_sampler*/,
+                                 int /*slot*/) override {
+    return request.speculation.lookup ? std::make_unique<Kind>() : nullptr;
+  }
 };
 
 // Any number of instant drafts, and at most one stepped.

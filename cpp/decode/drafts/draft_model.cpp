@@ -6,28 +6,32 @@
 #include "decode/cache/state_tree.h"
 #include "decode/drafts/excerpt.h"
 #include "decode/drafts/kinds.h"
+#include "decode/drafts/shortlist.h"
 #include "decode/sampling/acceptance.h"
 #include "decode/sampling/history_buffer.h"
 
 namespace ssd {
 namespace {
 
-// Its one signal is the log-odds of its own confidence. The weights are from benchmarks/replay.
+// Its one signal is the log-odds of its own confidence.
 constexpr DraftKind kModelKind{.name = "model",
                                .origin = Origin::Draft,
-                               .weights = {0, 1, 0, 0.25},
-                               .stiffness = {6, 14, 1, 30}};
+                               .beside_stepped = {0.43, 4.60, -0.49, 1.91, -0.16, 0},
+                               .alone = {}};
 
 // `Tree` is KvTree, or for a recurrent model a reference to its StateTree.
 template <class Tree> class ModelDrafter final : public SteppedDrafter {
 public:
-  ModelDrafter(Model& model, Tree kv, int target_vocabulary, const Request& request,
-               Sampler sampler)
-      : model_(model), kv_(std::forward<Tree>(kv)), limits_(model.limits()),
+  ModelDrafter(Model& model, Shortlist& shortlist, Tree kv, int target_vocabulary,
+               const Request& request, Sampler sampler)
+      : model_(model), shortlist_(shortlist), kv_(std::forward<Tree>(kv)), limits_(model.limits()),
         shared_vocabulary_(std::min(limits_.vocabulary, target_vocabulary)), request_(request),
         sampler_(std::move(sampler)) {
     kv_.evaluations = {.first_position = length_of(request.prompt) - excerpt_.skipped()};
+    shortlist_.add_prompt(request.prompt);
   }
+
+  void observe(const TargetOutput& output) override { shortlist_.observe(output); }
 
   void resume(Tokens text) override {
     has_cells_ = true;
@@ -59,7 +63,10 @@ public:
     is_in_step_ = reserve(own_text(text)) && kv_.add_to_pass(own_text(text), own_paths, interrupt);
   }
 
-  bool run_step(const Interrupt& interrupt) override { return kv_.run_pass(interrupt); }
+  bool run_step(const Interrupt& interrupt) override {
+    shortlist_.apply();
+    return kv_.run_pass(interrupt);
+  }
 
   Guesses take_guesses(Tokens text, std::span<const Path> paths) override {
     Guesses guesses(paths.size(), unfinished_guess());
@@ -82,6 +89,7 @@ public:
     const std::vector<Token> sample = joined(
         known.first(std::min(tokens_read_ - excerpt_.skipped(), start)), known.subspan(start));
     model_.set_window(excerpt_.window_for(known));
+    shortlist_.apply();
     Guesses guesses;
     if (reserve(sample) && kv_.evaluate_last(sample, count, interrupt)) {
       for (int output = 0; output < count; ++output) {
@@ -119,6 +127,7 @@ private:
   }
 
   Model& model_;
+  Shortlist& shortlist_;
   Tree kv_;
   ModelLimits limits_;
   int shared_vocabulary_;
@@ -137,12 +146,13 @@ StateTree& tree_in(StateTree& only, int /*slot*/) { return only; }
 template <class Cache> class DraftModel final : public Draft {
 public:
   DraftModel(Model& model, int target_vocabulary, PromptStore* store)
-      : model_(model), cache_(model, store), target_vocabulary_(target_vocabulary) {}
+      : model_(model), cache_(model, store), shortlist_(model),
+        target_vocabulary_(target_vocabulary) {}
 
   std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
                                  int slot) override {
     return std::make_unique<ModelDrafter<decltype(tree_in(cache_, slot))>>(
-        model_, tree_in(cache_, slot), target_vocabulary_, request, make_sampler());
+        model_, shortlist_, tree_in(cache_, slot), target_vocabulary_, request, make_sampler());
   }
   void clear_cache() override { cache_.clear(); }
   [[nodiscard]] int slots() const override { return model_.limits().replies; }
@@ -151,6 +161,7 @@ public:
 private:
   Model& model_;
   Cache cache_;
+  Shortlist shortlist_;
   int target_vocabulary_;
 };
 

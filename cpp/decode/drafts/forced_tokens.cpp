@@ -6,32 +6,25 @@ namespace ssd {
 namespace {
 
 // For a grammar that lets the target spell the same text with other tokens.
-constexpr DraftKind kForcedKind{.name = "forced",
-                                .origin = Origin::Lookup,
-                                .weights = {1.5, 0, 0, 0},
-                                .stiffness = {4, 1, 1, 1}};
-constexpr double kSupport = 4;
+constexpr DraftKind kForcedKind{
+    .name = "forced", .origin = Origin::Lookup, .beside_stepped = {4}, .alone = {11}};
 
-class ForcedTokensDrafter final : public Drafter {
+class ForcedTokensDrafter final : public InstantDrafter {
 public:
   ForcedTokensDrafter(const Grammar& grammar, std::size_t prompt_length)
       : matcher_(grammar.forcing_matcher()), is_certain_(grammar.forces_tokens()),
         prompt_length_(prompt_length) {}
 
-  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& /*interrupt*/) override {
-    Guesses guesses;
-    for (const Path& path : paths) {
-      std::optional<Guess>& guess = guesses.emplace_back();
-      after(text, path, [&] {
-        if (const std::optional<Token> token = matcher_->forced()) {
-          guess = Guess{.ranked = {{.token = *token, .score = 0}},
-                        .support = kSupport,
-                        .kind = &kForcedKind,
-                        .is_certain = is_certain_};
-        }
-      });
-    }
-    return guesses;
+  std::optional<Guess> guess(Tokens text, Tokens path) override {
+    std::optional<Guess> guess;
+    after(text, path, [&] {
+      if (const std::optional<Token> token = matcher_->forced()) {
+        guess = Guess{.ranked = {{.token = *token, .score = 0}},
+                      .kind = &kForcedKind,
+                      .is_certain = is_certain_};
+      }
+    });
+    return guess;
   }
 
   void rule_out(Tokens text, Tokens path, Guess& guess) override {

@@ -9,6 +9,7 @@
 #include "decode/cache/kv_tree.h"
 #include "decode/drafts/head_inputs.h"
 #include "decode/drafts/kinds.h"
+#include "decode/drafts/shortlist.h"
 #include "decode/sampling/acceptance.h"
 #include "decode/sampling/history_buffer.h"
 
@@ -18,15 +19,17 @@ namespace {
 // It starts as a draft model does.
 constexpr DraftKind kHeadKind{.name = "head",
                               .origin = Origin::Draft,
-                              .weights = {0, 1, 0, 0.25},
-                              .stiffness = {6, 14, 1, 30}};
+                              .beside_stepped = {0.43, 4.60, -0.49, 1.91, -0.16, 0},
+                              .alone = {}};
 
 class HeadDrafter final : public SteppedDrafter {
 public:
-  HeadDrafter(Model& model, HeadInputs& head, KvTree kv, const Request& request, Sampler sampler)
-      : model_(model), limits_(model.limits()), head_(head), kv_(std::move(kv)), request_(request),
-        sampler_(std::move(sampler)) {
+  HeadDrafter(Model& model, HeadInputs& head, Shortlist& shortlist, KvTree kv,
+              const Request& request, Sampler sampler)
+      : model_(model), limits_(model.limits()), head_(head), shortlist_(shortlist),
+        kv_(std::move(kv)), request_(request), sampler_(std::move(sampler)) {
     kv_.complete_with([&head](Input& input) { head.complete(input); });
+    shortlist_.add_prompt(request.prompt);
   }
 
   void resume(Tokens text) override {
@@ -41,6 +44,9 @@ public:
   void set_threads(PassThreads threads) override { model_.set_threads(threads); }
 
   void observe(const TargetOutput& output) override {
+    if (limits_.block == 0) { // A block's later positions could not follow the target's subject.
+      shortlist_.observe(output);
+    }
     if (output.state) {
       head_.states().add(output.history, output.state);
     }
@@ -75,6 +81,7 @@ public:
   }
 
   bool run_step(const Interrupt& interrupt) override {
+    shortlist_.apply();
     const bool finished = kv_.run_pass(interrupt);
     pass_size_ = kv_.last_pass_size();
     return finished;
@@ -110,6 +117,7 @@ public:
     }
     const Tokens known = all_but_last(text);
     follow(known, length);
+    shortlist_.apply();
     const int count = head_.end() == length_of(known) ? head_.unbroken(length / 2) : 0;
     Guesses guesses;
     if (count > 0 && reserve() && kv_.evaluate_last(head_.text(), count, interrupt)) {
@@ -209,6 +217,7 @@ private:
   Model& model_;
   ModelLimits limits_;
   HeadInputs& head_;
+  Shortlist& shortlist_;
   KvTree kv_;
   const Request& request_;
   Sampler sampler_;
@@ -223,7 +232,7 @@ private:
 
 class HeadDraft final : public Draft {
 public:
-  explicit HeadDraft(Model& head) : head_(head), cache_(head) {
+  explicit HeadDraft(Model& head) : head_(head), cache_(head), shortlist_(head) {
     while (length_of(inputs_) < head.limits().replies) {
       inputs_.emplace_back(head.limits());
     }
@@ -231,8 +240,8 @@ public:
 
   std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& make_sampler,
                                  int slot) override {
-    return std::make_unique<HeadDrafter>(head_, inputs_.at(slot), KvTree(cache_, slot), request,
-                                         make_sampler());
+    return std::make_unique<HeadDrafter>(head_, inputs_.at(slot), shortlist_, KvTree(cache_, slot),
+                                         request, make_sampler());
   }
   void clear_cache() override {
     for (HeadInputs& inputs : inputs_) {
@@ -247,6 +256,7 @@ private:
   Model& head_;
   std::deque<HeadInputs> inputs_; // by slot
   KvCache cache_;
+  Shortlist shortlist_;
 };
 
 } // namespace

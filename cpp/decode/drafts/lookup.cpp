@@ -9,16 +9,16 @@
 namespace ssd {
 namespace {
 
-// Its signals are the logarithm of the match's length, and the share of matches that agree. The
-// weights are from benchmarks/replay.
+// Its signals are the logarithm of the longest match's length, and that length.
 constexpr DraftKind kLookupKind{.name = "lookup",
                                 .origin = Origin::Lookup,
-                                .weights = {-3.0, 1.1, 2.3, 0},
-                                .stiffness = {12, 12, 12, 1}};
+                                .beside_stepped = {-0.13, 0.12, 0.30, -0.27, 0.89, -0.26},
+                                .alone = {2.10, -1.49, 3.12, -0.03, 2.98, 2.59}};
 
 constexpr int kLongestMatch = 32;
 constexpr int kMostVisits = 16; // along each hash chain
 constexpr int kHashBits = 16;
+constexpr int kRanked = 6;
 
 int common_suffix(Tokens a, Tokens b) {
   const int most = std::min({length_of(a), length_of(b), kLongestMatch});
@@ -52,32 +52,26 @@ struct Match {
   Token next;
 };
 
-// The longest match wins, and of equals the first. Each match votes with twice the weight of one
-// that is a token shorter.
+// Each match votes with twice the weight of one that is a token shorter, and the later of two equal
+// ones with a little more.
 Guess guess_from(std::span<const Match> matches) {
-  const Match best = std::ranges::max(matches, {}, &Match::length);
-  double votes = 0;
-  double in_favour = 0;
-  for (const Match& match : matches) {
-    votes += std::ldexp(1, match.length);
-    in_favour += match.next == best.next ? std::ldexp(1, match.length) : 0;
+  constexpr double kFading = 0.95;
+  Distribution votes;
+  for (double recency = 1; const Match& match : matches) {
+    votes.push_back({.token = match.next, .probability = std::ldexp(recency, match.length)});
+    recency *= kFading;
   }
-  const double share = in_favour / votes;
-  return {.ranked = {{.token = best.next, .score = 0}},
-          .signals = {std::log(best.length), share},
-          .support = std::log1p(best.length) * share,
+  const int longest = std::ranges::max(matches, {}, &Match::length).length;
+  return {.ranked = count_votes(votes, kRanked),
+          .signals = {std::log(longest), 4.0 * longest / kLongestMatch},
           .kind = &kLookupKind};
 }
 
-class LookupDrafter final : public Drafter {
+class LookupDrafter final : public InstantDrafter {
 public:
-  Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& /*interrupt*/) override {
-    Guesses guesses;
-    for (const Path& path : paths) {
-      const std::vector<Match> matches = find(text, path);
-      guesses.push_back(matches.empty() ? std::nullopt : std::optional(guess_from(matches)));
-    }
-    return guesses;
+  std::optional<Guess> guess(Tokens text, Tokens path) override {
+    const std::vector<Match> matches = find(text, path);
+    return matches.empty() ? std::nullopt : std::optional(guess_from(matches));
   }
 
 private:
@@ -107,16 +101,8 @@ private:
   std::array<NgramIndex, 4> indexes_{{{8, {}, {}}, {4, {}, {}}, {2, {}, {}}, {1, {}, {}}}};
 };
 
-class Lookup final : public Draft {
-public:
-  std::unique_ptr<Drafter> start(const Request& request, const SamplerFactory& /*make_sampler*/,
-                                 int /*slot*/) override {
-    return request.speculation.lookup ? std::make_unique<LookupDrafter>() : nullptr;
-  }
-};
-
 } // namespace
 
-std::unique_ptr<Draft> make_lookup() { return std::make_unique<Lookup>(); }
+std::unique_ptr<Draft> make_lookup() { return std::make_unique<StatelessDraft<LookupDrafter>>(); }
 
 } // namespace ssd

@@ -12,8 +12,8 @@ namespace {
 // Its one signal is the log-odds of its confidence, as a draft model's is.
 constexpr DraftKind kTranslatedKind{.name = "translated",
                                     .origin = Origin::Draft,
-                                    .weights = {-0.3, 0.8, 0, 0.25},
-                                    .stiffness = {6, 14, 1, 30}};
+                                    .beside_stepped = {0.43, 4.3, -0.49, 1.5, -0.16, 0},
+                                    .alone = {}};
 
 template <class Number> constexpr Number kImpossible = -std::numeric_limits<Number>::infinity();
 constexpr int kMostLookaheads = 4; // for one guess

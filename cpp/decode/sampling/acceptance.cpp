@@ -11,6 +11,7 @@ namespace {
 constexpr int kRanked = 12; // tokens in a guess: the pick and its runners-up
 // Rejection sampling is exact for any draft distribution, and a short one is cheap.
 constexpr std::size_t kMostDrawable = 64;
+constexpr double kSignalUnit = 3; // It brings log-odds to the size of a guess's other features.
 
 double log_odds(double probability) {
   const double clamped = clamp_probability(probability);
@@ -41,18 +42,23 @@ Guess draw_guess(const SpeculationOptions& options, Sampler& draft, std::span<co
   Distribution drawn_from = saguaro_distribution(natural, options.branches, options.saguaro_c);
   const Token pick = draw(drawn_from, draft.fresh_uniform(Sampler::Stream::Draft));
 
-  std::vector<Candidate> ranked{{.token = pick, .score = 0}};
-  for (const Candidate& candidate : draft.best(logits, history, kRanked)) {
-    if (candidate.token != pick) {
-      ranked.push_back(candidate);
-    }
-  }
   // The confidence starts at 0.4: the target often keeps an unlikely draw, because the test is on
   // the ratio of the two probabilities.
   const double likelihood = probability_of(pick, natural);
   const double overdrawn = std::max(1.0, probability_of(pick, drawn_from) / likelihood);
+  const double odds = log_odds((0.4 + 0.57 * likelihood) / overdrawn);
+
+  // The runners-up share the probability that is left.
+  Distribution others = softmax(draft.best(logits, history, kRanked));
+  std::erase_if(others,
+                [&](const auto& each) { return each.token == pick || each.probability == 0; });
+  normalize(others);
+  std::vector<Candidate> ranked{{.token = pick, .score = odds}};
+  for (const auto& [token, share] : others) {
+    ranked.push_back({.token = token, .score = std::log(share)});
+  }
   return {.ranked = std::move(ranked),
-          .signals = {log_odds((0.4 + 0.57 * likelihood) / overdrawn)},
+          .signals = {odds / kSignalUnit},
           .drawn_from = std::move(drawn_from)};
 }
 
@@ -82,7 +88,7 @@ Guess guess_with_shared_noise(Sampler& draft, std::span<const float> logits, Tok
   for (const Candidate& candidate : ranked) {
     total += std::exp(candidate.score - ranked.front().score);
   }
-  return {.ranked = {ranked.begin(), ranked.end()}, .signals = {log_odds(1 / total)}};
+  return {.ranked = {ranked.begin(), ranked.end()}, .signals = {log_odds(1 / total) / kSignalUnit}};
 }
 
 Guess guess_token(const SpeculationOptions& options, Sampler& draft, std::span<const float> logits,

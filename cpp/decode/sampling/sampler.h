@@ -55,6 +55,17 @@ public:
 double uniform_noise(std::uint64_t seed, std::uint64_t position, Token token);
 double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token);
 
+// This is what the shared noise adds to the logits at one position.
+struct SharedNoise {
+  std::uint64_t seed = 0;
+  double temperature = 0;
+  std::size_t position = 0;
+
+  [[nodiscard]] double of(Token token) const {
+    return temperature > 0 ? temperature * gumbel_noise(seed, position, token) : 0;
+  }
+};
+
 class Sampler {
 public:
   Sampler(std::unique_ptr<LogitsProcessor> processor, double temperature, std::uint64_t seed)
@@ -72,6 +83,7 @@ public:
   Distribution distribution(std::span<const float> logits, Tokens history);
 
   [[nodiscard]] bool greedy() const { return temperature_ <= 0; }
+  [[nodiscard]] SharedNoise noise() const { return {.seed = seed_, .temperature = temperature_}; }
   enum class Stream : std::int8_t { Target = -1, Draft = -2 };
   // A draw that is independent of the shared noise, of earlier draws, and of the other stream.
   double fresh_uniform(Stream stream);

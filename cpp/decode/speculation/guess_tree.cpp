@@ -7,6 +7,8 @@
 namespace ssd {
 namespace {
 
+constexpr int kMostChildren = 12;
+
 Node* child_of(Node& node, Token token) {
   const auto found = std::ranges::find(node.children, token, &Node::token);
   return found == node.children.end() ? nullptr : &*found;
@@ -79,11 +81,6 @@ void GuessTree::add_one(Tokens path, std::optional<Guess> guess, bool drafted_ah
     node->drafted = true;
     node->drafted_ahead = drafted_ahead;
     expand(*node, path);
-    for (Drafter* drafter : instant_drafters_) {
-      if (const std::optional<Guess>& stepped = node->evidence.stepped) {
-        drafter->recycle(text_, path, *stepped);
-      }
-    }
   }
 }
 
@@ -93,23 +90,38 @@ void GuessTree::advance(Tokens outcome) {
     root_ = take_child(root_, token);
     text_.push_back(token);
   }
+  root_.expanded = false; // The instant drafts have seen more of the target since.
+}
+
+void GuessTree::ask_instant_drafts(Evidence& evidence, Tokens path) {
+  evidence.noise = noise_;
+  evidence.noise.position = text_.size() + path.size();
+  evidence.instant.clear();
+  for (InstantDrafter* drafter : instant_drafters_) {
+    if (std::optional<Guess> guess = drafter->guess(text_, path)) {
+      for (InstantDrafter* other : instant_drafters_) {
+        other->rule_out(text_, path, *guess);
+      }
+      if (!guess->ranked.empty()) {
+        evidence.instant.push_back(std::move(*guess));
+      }
+    }
+  }
 }
 
 void GuessTree::expand(Node& node, Tokens path) {
   if (!std::exchange(node.expanded, true)) {
-    const std::array paths{Path(path.begin(), path.end())};
-    for (Drafter* drafter : instant_drafters_) {
-      if (auto guess = std::move(drafter->guess(text_, paths, [] { return false; }).front())) {
-        for (Drafter* other : instant_drafters_) {
-          other->rule_out(text_, path, *guess);
-        }
-        if (!guess->ranked.empty()) {
-          node.evidence.instant.push_back(std::move(*guess));
-        }
-      }
-    }
+    ask_instant_drafts(node.evidence, path);
   }
-  const Distribution tokens = calibration_.predict(node.evidence);
+  // An unlikely child stays if it has been expanded, because it may be under verification.
+  Distribution tokens = calibration_.predict(node.evidence);
+  tokens.erase(std::remove_if(tokens.begin() + std::min(length_of(tokens), kMostChildren),
+                              tokens.end(),
+                              [&](const TokenProbability& each) {
+                                const Node* child = child_of(node, each.token);
+                                return child == nullptr || !child->expanded;
+                              }),
+               tokens.end());
   std::vector<Node> children;
   children.reserve(tokens.size()); // so that no allocation fails with the old children half moved
   for (const auto& [token, probability] : tokens) {

@@ -36,9 +36,10 @@ struct RankedNode {
 
 class GuessTree {
 public:
-  GuessTree(Tokens text, Calibration& calibration, std::vector<Drafter*> instant_drafters)
+  GuessTree(Tokens text, Calibration& calibration, std::vector<InstantDrafter*> instant_drafters,
+            const SharedNoise& noise)
       : text_(text.begin(), text.end()), calibration_(calibration),
-        instant_drafters_(std::move(instant_drafters)) {}
+        instant_drafters_(std::move(instant_drafters)), noise_(noise) {}
 
   [[nodiscard]] Tokens text() const { return text_; }
   [[nodiscard]] const Node& root() const { return root_; }
@@ -57,11 +58,13 @@ public:
 
 private:
   void add_one(Tokens path, std::optional<Guess> guess, bool drafted_ahead);
+  void ask_instant_drafts(Evidence& evidence, Tokens path);
   void expand(Node& node, Tokens path);
 
   std::vector<Token> text_;
   Calibration& calibration_;
-  std::vector<Drafter*> instant_drafters_;
+  std::vector<InstantDrafter*> instant_drafters_;
+  SharedNoise noise_;
   Node root_;
 };
 

@@ -7,6 +7,8 @@ namespace ssd {
 namespace {
 
 constexpr double kLeastStepReach = 0.1; // of all the nodes of a step together
+// Where the instant drafts are wrong, the stepped one is right at this share of its usual rate.
+constexpr double kRateAfterAMiss = 0.85;
 
 } // namespace
 
@@ -16,6 +18,21 @@ void Planner::begin_round(Speculations replies, int most_proposed, const Prices&
   most_proposed_ = most_proposed;
   prices_ = prices;
   acceptance_ = acceptance;
+  const int columns = std::max(1, length_of(replies));
+  plain_price_ = least_price_ = prices.verifying[0] / columns;
+  for (int proposed = 1; proposed <= most_proposed; ++proposed) {
+    least_price_ = std::min(least_price_, prices.verifying[proposed] / (columns + proposed));
+  }
+}
+
+// A node that is accepted brings the token after it a round sooner. That saves little if the next
+// round would have guessed the token, and a whole pass if not.
+double Planner::worth_of(const Node& node, const Speculation& reply) const {
+  double guessed = node.children.empty() ? 0 : node.children.front().probability;
+  if (reply.drafts && !node.drafted) {
+    guessed += (1 - guessed) * acceptance_.rate * kRateAfterAMiss;
+  }
+  return guessed * least_price_ + (1 - guessed) * plain_price_;
 }
 
 std::vector<std::vector<RankedNode>> Planner::proposals() const {
@@ -130,7 +147,7 @@ std::vector<Planner::Bid> Planner::paying(const Nodes& candidates) const {
       const RankedNode& ranked = candidates[reply][index];
       bids.push_back({.reply = reply,
                       .ranked = &ranked,
-                      .gain = ranked.reach,
+                      .gain = ranked.reach * worth_of(*ranked.node, *replies_[reply]),
                       .is_needed = index <= replies_[reply]->fewest});
     }
   }

@@ -39,6 +39,7 @@ private:
 
   static void rank(std::vector<Bid>& bids, int most);
   static void keep_profitable(std::vector<Bid>& bids, std::span<const double> prices);
+  [[nodiscard]] double worth_of(const Node& node, const Speculation& reply) const;
   [[nodiscard]] Nodes candidates() const;
   [[nodiscard]] std::vector<Bid> paying(const Nodes& candidates) const;
   [[nodiscard]] std::vector<std::vector<Path>> paths_of(std::span<const Bid> bids) const;
@@ -46,6 +47,9 @@ private:
   std::vector<Speculation*> replies_;
   int most_proposed_ = 0;
   Prices prices_;
+  // A token costs the first in a pass with no proposal, and the second at best.
+  double plain_price_ = 1;
+  double least_price_ = 1;
   AcceptanceEstimate acceptance_{};
 };
 

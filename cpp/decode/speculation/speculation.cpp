@@ -18,25 +18,32 @@ SteppedDrafter* stepped_among(std::span<const std::unique_ptr<Drafter>> drafters
   return nullptr;
 }
 
-std::vector<Drafter*> all_but(const Drafter* left_out,
-                              std::span<const std::unique_ptr<Drafter>> drafters) {
-  std::vector<Drafter*> others;
+std::vector<InstantDrafter*> instant_among(std::span<const std::unique_ptr<Drafter>> drafters) {
+  std::vector<InstantDrafter*> found;
   for (const auto& drafter : drafters) {
-    if (drafter.get() != left_out) {
-      others.push_back(drafter.get());
+    if (auto* instant = dynamic_cast<InstantDrafter*>(drafter.get())) {
+      found.push_back(instant);
     }
   }
-  return others;
+  return found;
+}
+
+// Under rejection sampling, a position's noise is used only if no step is taken there. If the noise
+// could sway that choice, the draw would be biased.
+SharedNoise noise_to_plan_with(const Request& request, const SharedNoise& noise) {
+  return request.speculation.acceptance == Acceptance::Rejection ? SharedNoise() : noise;
 }
 
 } // namespace
 
 Speculation::Speculation(const Request& request, int end, const Vocabulary& vocabulary,
                          std::vector<std::unique_ptr<Drafter>> all_drafters,
-                         DraftStatistics& statistics, const Interrupt& is_cancelled)
+                         DraftStatistics& statistics, const SharedNoise& noise,
+                         const Interrupt& is_cancelled)
     : request(request), end(end), cancelled(is_cancelled), drafters(std::move(all_drafters)),
       stepped(stepped_among(drafters)),
-      tree(request.prompt, statistics.calibration, all_but(stepped, drafters)),
+      tree(request.prompt, statistics.calibration, instant_among(drafters),
+           noise_to_plan_with(request, noise)),
       cache(tree, request.speculation, statistics),
       candidates(tree, request.speculation, vocabulary,
                  {.reply = end,

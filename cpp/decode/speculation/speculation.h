@@ -23,7 +23,7 @@ struct Speculation {
   // `end` is the length of text at which the reply must stop.
   Speculation(const Request& request, int end, const Vocabulary& vocabulary,
               std::vector<std::unique_ptr<Drafter>> all_drafters, DraftStatistics& statistics,
-              const Interrupt& is_cancelled);
+              const SharedNoise& noise, const Interrupt& is_cancelled);
 
   [[nodiscard]] bool can_draft() const;
   [[nodiscard]] int block() const { return stepped != nullptr ? stepped->block() : 0; }

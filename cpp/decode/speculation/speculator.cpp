@@ -4,10 +4,13 @@
 #include <tuple>
 #include <utility>
 
+#include "decode/sampling/likeliest.h"
 #include "decode/speculation/fallback.h"
 
 namespace ssd {
 namespace {
+
+constexpr int kObservedTokens = 32;
 
 bool contains(Speculations replies, const Speculation* reply) {
   return std::ranges::find(replies, reply) != replies.end();
@@ -179,6 +182,9 @@ void Speculator::finish(Speculation& reply, Tokens text) {
   if (reply.was_resumed) {
     reply.stepped->finish(text);
   }
+  for (const auto& draft : drafts_) {
+    draft->save();
+  }
 }
 
 void Speculator::clear() {
@@ -233,7 +239,12 @@ Origin Speculator::origin_of(Speculation& reply, Tokens path, Token token) {
   return reply.origin_of(path, token);
 }
 
-void Speculator::observe(const Speculation& reply, const TargetOutput& output) {
+void Speculator::observe(const Speculation& reply, TargetOutput output) {
+  if (reply.drafters.empty()) {
+    return;
+  }
+  const std::vector<Candidate> likeliest = likeliest_tokens(output.logits, kObservedTokens);
+  output.likeliest = likeliest;
   const Lock lock = runner_.lock();
   for (const auto& drafter : reply.drafters) {
     drafter->observe(output);

@@ -35,7 +35,8 @@ public:
   // The stepped draft's guess at what follows `path`, if it has made one.
   std::optional<Guess> guess_after(Speculation& reply, Tokens path);
   Origin origin_of(Speculation& reply, Tokens path, Token token);
-  void observe(const Speculation& reply, const TargetOutput& output);
+  // Fills in the likeliest tokens, and shows the output to the drafts.
+  void observe(const Speculation& reply, TargetOutput output);
   // Takes the target's tokens for each, and returns the draft's passes since the last call.
   std::vector<Pass> advance(Speculations replies, std::span<const Path> outcomes);
 

@@ -1,36 +1,18 @@
 // Learns how often the target accepts each kind of draft's guesses.
 #pragma once
 
-#include <map>
+#include <functional>
 #include <optional>
 #include <vector>
 
-#include "decode/guess.h"
+#include "decode/tuning/conditional_logit.h"
 #include "decode/tuning/moving_average.h"
 
 namespace ssd {
 
 // The exponent of AcceptanceEstimate follows from how often this many tokens all miss.
 inline constexpr int kProbedRank = 4;
-
-// `instant` are the guesses that may support this one.
-Coefficients features_of(const Guess& guess, std::span<const Guess> instant);
-
-// It is fitted one observation at a time.
-class LogisticRegression {
-public:
-  explicit LogisticRegression(const DraftKind& prior)
-      : weights_(prior.weights), stiffness_(prior.stiffness) {}
-
-  [[nodiscard]] double probability(const Coefficients& features) const;
-  void observe(const Coefficients& features, bool happened);
-
-private:
-  Coefficients weights_;
-  Coefficients stiffness_;
-  Coefficients information_{}; // This is the diagonal of the Fisher information, which fades.
-  double observations_ = 0;
-};
+inline constexpr int kPositionsAfterForced = 3;
 
 // These are the paper's a and r, measured over all of the stepped draft's guesses.
 struct AcceptanceEstimate {
@@ -54,6 +36,7 @@ struct Evidence {
   // This counts the positions since text that a grammar forced, from one, or is zero. A value
   // begins there, which is harder to guess than a long match before it suggests.
   int after_forced = 0;
+  SharedNoise noise = {};
 
   [[nodiscard]] const Guess* certain() const;
   [[nodiscard]] int next_after_forced() const;
@@ -65,6 +48,10 @@ public:
   [[nodiscard]] Distribution predict(const Evidence& evidence) const;
   void observe(const Evidence& evidence, Token truth);
 
+  // It is shown what observe() learns from. The benchmarks fit the priors through it.
+  using Listener = std::function<void(const Evidence& evidence, Token truth)>;
+  void set_listener(Listener listener) { listener_ = std::move(listener); }
+
   // Lets the next few guesses set the acceptance rate, after the draft has been idle.
   void forget_acceptance() { acceptance_.forget(); }
 
@@ -73,18 +60,17 @@ public:
   [[nodiscard]] AcceptanceEstimate optimistic_acceptance() const;
 
 private:
-  // These two take the instant guesses that may support `guess`.
-  [[nodiscard]] double probability(const Guess& guess, int after_forced,
-                                   std::span<const Guess> instant = {}) const;
-  void learn(const Guess& guess, int after_forced, bool accepted,
-             std::span<const Guess> instant = {});
+  // Each pair is for positions without a stepped guess, and with one.
+  using Models = std::array<ConditionalLogit, 2>;
+  static Models unfitted() {
+    return {ConditionalLogit(&DraftKind::alone), ConditionalLogit(&DraftKind::beside_stepped)};
+  }
 
-  std::map<std::pair<const DraftKind*, int>, LogisticRegression> regressions_;
+  std::vector<Models> models_{1 + kPositionsAfterForced, unfitted()}; // by Evidence::after_forced
+  Listener listener_;
   // The priors are from benchmarks/replay.
   MovingAverage acceptance_{0.68, 1, 0.97};
-  // These say how often the target's token was a runner-up after a rejection, and how often a poor
-  // one.
-  MovingAverage among_runners_up_{0.83, 4, 0.9};
+  // This says how often the target's token, after a rejection, was not even a good runner-up.
   MovingAverage beyond_probed_rank_{0.35, 10, 0.98};
 };
 

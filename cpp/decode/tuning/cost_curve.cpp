@@ -6,35 +6,43 @@
 namespace ssd {
 namespace {
 
-constexpr double kAssumedShare = 0.2;       // of a pass, that each further token adds
+// A token's arithmetic is at first taken to last this share of the time for reading the weights.
+constexpr double kAssumedArithmetic = 0.28;
+constexpr double kSlopeShare = 0.2; // A straight curve adds this share of a pass for each token.
 constexpr double kAssumedExpertShare = 0.4; // of a pass over one token, if there are experts
 
 // Variances of logarithms.
 constexpr double kNoise = 0.06 * 0.06;
 constexpr double kLevelDrift = 0.03 * 0.03; // in one pass
 constexpr double kUnknownLevel = 25;
-constexpr double kSlope = 0.6 * 0.6;
+constexpr double kRoofline = 0.6 * 0.6;
+constexpr double kSlope = 0.3 * 0.3;
 constexpr double kBend = 0.12 * 0.12;
 constexpr double kBendWidth = 0.3;
 constexpr double kShapeDrift = 0.002; // in one pass, as a share of the first uncertainty
 constexpr double kOutlierDeviations = 2.5;
 
-double assumed_shape(int index) { return std::log1p(kAssumedShare * index); }
+double straight_shape(int index) { return std::log1p(kSlopeShare * index); }
+
+// A pass takes as long as the slower of reading and arithmetic, and a little longer where they
+// meet.
+double roofline(int tokens) { return std::cbrt(1 + std::pow(kAssumedArithmetic * tokens, 3)); }
 
 // In a mixture of experts, a further token also reads the experts that no earlier token chose. They
 // are taken to choose at random.
 double assumed_shape(int index, double experts_used) {
   const double experts_read = (1 - std::pow(1 - experts_used, index + 1)) / experts_used;
-  return std::log1p(kAssumedShare * index + kAssumedExpertShare * (experts_read - 1));
+  return std::log(roofline(index + 1) / roofline(1) + kAssumedExpertShare * (experts_read - 1));
 }
 
 CostCurve::Covariance shape_covariance() {
   CostCurve::Covariance covariance{};
   for (int i = 0; i < CostCurve::kSizes; ++i) {
     for (int j = 0; j < CostCurve::kSizes; ++j) {
-      const double distance = (assumed_shape(i) - assumed_shape(j)) / kBendWidth;
-      covariance[i][j] =
-          kSlope * assumed_shape(i) * assumed_shape(j) + kBend * std::exp(-distance * distance / 2);
+      const double distance = (straight_shape(i) - straight_shape(j)) / kBendWidth;
+      covariance[i][j] = kRoofline * assumed_shape(i, 1) * assumed_shape(j, 1) +
+                         kSlope * straight_shape(i) * straight_shape(j) +
+                         kBend * std::exp(-distance * distance / 2);
     }
   }
   return covariance;

@@ -46,7 +46,13 @@ template <class F, int Columns>
   }
 }
 
-template <class F, int Columns = kTileColumns> void multiply(const Tile& tile) {
+// A second tile unpacks the weights again, and reads no new ones meanwhile. On AVX2 without VNNI it
+// was measured to cost more than spilling the sums of a fifth column, but not of a sixth.
+template <class F>
+inline constexpr int kWidestTile =
+    kSumsInShorts && kLanes == 8 && Tiling<F>::kScaleBytes > 0 ? 5 : kTileColumns;
+
+template <class F, int Columns = kWidestTile<F>> void multiply(const Tile& tile) {
   if (tile.column_count == Columns) {
     multiply_tile<F, Columns>(tile);
   } else if constexpr (Columns > 1) {
@@ -66,6 +72,7 @@ template <class F> constexpr auto many_columns_kernel() -> void (*)(const Tile&)
 template <class F>
 constexpr MatrixKernels kMatrixKernels{.panel_rows = kPanelRows,
                                        .tile_columns = kTileColumns,
+                                       .widest_tile = kWidestTile<F>,
                                        .planes = Tiling<F>::kPlanes,
                                        .plane_bytes = Tiling<F>::kPlaneBytes,
                                        .scale_bytes = Tiling<F>::kScaleBytes,

@@ -126,7 +126,8 @@ bool DiskStore::has_room_for(std::size_t text_bytes) {
   return text_bytes <= most_bytes_ && !writer().is_busy();
 }
 
-PromptStore::Id DiskStore::add(Kind kind, std::span<const Id> before, Tokens tokens, Bytes bytes) {
+EntryWriter::Job DiskStore::job_for(Kind kind, std::span<const Id> before, Tokens tokens,
+                                    Bytes bytes) {
   const EntryName name{.parent = before.empty() ? kNoParent : before.back(),
                        .id = std::uniform_int_distribution<Id>(kNoParent + 1)(random_),
                        .kind = kind};
@@ -136,15 +137,41 @@ PromptStore::Id DiskStore::add(Kind kind, std::span<const Id> before, Tokens tok
                        .bytes = std::make_shared<const Bytes>(std::move(bytes)),
                        .replaced = {}};
   job.kept.push_back(name);
-  for (const Child& other : children_of(name.parent, Kind::Cells)) {
+  return job;
+}
+
+PromptStore::Id DiskStore::add(Kind kind, std::span<const Id> before, Tokens tokens, Bytes bytes) {
+  EntryWriter::Job job = job_for(kind, before, tokens, std::move(bytes));
+  for (const Child& other : children_of(job.name.parent, Kind::Cells)) {
     const int shared = common_prefix(other.tokens, tokens);
     if (kind == Kind::State && shared == length_of(tokens)) { // The state needs these cells too.
       job.kept.insert(job.kept.end() - 1, other.name);
     } else if (kind == Kind::Cells && shared == length_of(other.tokens)) {
       job.replaced.push_back(other.name);
-      forget(other.name);
     }
   }
+  return submit(std::move(job));
+}
+
+std::vector<PromptStore::Id> DiskStore::examples() {
+  std::vector<Id> ids;
+  for (const Child& child : children_of(kNoParent, Kind::Examples)) {
+    ids.push_back(child.name.id);
+  }
+  return ids;
+}
+
+PromptStore::Id DiskStore::add_examples(Bytes bytes, std::span<const Id> replaced) {
+  EntryWriter::Job job = job_for(Kind::Examples, {}, {}, std::move(bytes));
+  job.replaced = names_of(replaced);
+  return submit(std::move(job));
+}
+
+PromptStore::Id DiskStore::submit(EntryWriter::Job job) {
+  for (const EntryName& replaced : job.replaced) {
+    forget(replaced);
+  }
+  const EntryName name = job.name;
   entries_[name.id] = {.name = name, .tokens = job.tokens};
   children_.emplace(name.parent, name.id);
   writer().submit(std::move(job));

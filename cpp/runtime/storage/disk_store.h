@@ -23,6 +23,8 @@ public:
   void keep(std::vector<Id> entries) override;
   [[nodiscard]] bool has_room_for(std::size_t text_bytes) override;
   Id add(Kind kind, std::span<const Id> before, Tokens tokens, Bytes bytes) override;
+  std::vector<Id> examples() override;
+  Id add_examples(Bytes bytes, std::span<const Id> replaced) override;
 
   // Returns once all that was added is written. Any thread may call it.
   void flush() { writer().flush(); }
@@ -38,6 +40,8 @@ private:
   };
 
   EntryWriter& writer();
+  EntryWriter::Job job_for(Kind kind, std::span<const Id> before, Tokens tokens, Bytes bytes);
+  Id submit(EntryWriter::Job job);
   std::vector<Child> children_of(Id parent, Kind kind);
   [[nodiscard]] std::vector<EntryName> names_of(std::span<const Id> entries) const;
   void forget(EntryName name);

@@ -16,6 +16,7 @@ namespace fs = std::filesystem;
 
 constexpr std::uint64_t kVersion = 1;
 constexpr int kIdDigits = 16;
+constexpr std::array kExtensions{"cells", "state", "examples"}; // These are in the order of Kind.
 constexpr const char* kUnfinished = ".partial";
 
 // Each step can be undone, so a change to any one word always changes the result.
@@ -80,18 +81,19 @@ std::optional<std::vector<Token>> read_opening(std::ifstream& file, const EntryN
 } // namespace
 
 std::string EntryName::file_name() const {
-  std::array<char, 2 * kIdDigits + 8> text{};
-  const int length =
-      std::snprintf(text.data(), text.size(), "%016" PRIx64 "-%016" PRIx64 ".%s", parent, id,
-                    kind == PromptStore::Kind::Cells ? "cells" : "state");
+  std::array<char, 2 * kIdDigits + 16> text{};
+  const int length = std::snprintf(text.data(), text.size(), "%016" PRIx64 "-%016" PRIx64 ".%s",
+                                   parent, id, kExtensions.at(static_cast<int>(kind)));
   return {text.data(), static_cast<std::size_t>(length)};
 }
 
 std::optional<EntryName> EntryName::of(const fs::path& file) {
   const std::u8string wide = file.filename().u8string();
   const std::string text(wide.begin(), wide.end());
-  EntryName name{.kind =
-                     text.ends_with("state") ? PromptStore::Kind::State : PromptStore::Kind::Cells};
+  EntryName name;
+  for (int kind = 0; kind < length_of(kExtensions); ++kind) {
+    name.kind = text.ends_with(kExtensions.at(kind)) ? PromptStore::Kind(kind) : name.kind;
+  }
   if (text.size() > 2 * kIdDigits + 1) {
     std::from_chars(text.data(), &text[kIdDigits], name.parent, 16);
     std::from_chars(&text[kIdDigits + 1], &text[2 * kIdDigits + 1], name.id, 16);

@@ -6,10 +6,16 @@
 
 namespace ssd::test {
 
-// From a draft whose confidence is at first taken as it is.
+// The pick gets about `confidence` at first. The runners-up share most of the rest.
 inline Guess guess_of(const std::vector<Candidate>& ranked, double confidence) {
-  static constexpr DraftKind kKind{"test", Origin::Draft, {0, 1, 0, 0}, {6, 14, 1, 1}};
-  return {.ranked = ranked, .signals = {std::log(confidence / (1 - confidence))}, .kind = &kKind};
+  static constexpr DraftKind kKind{"test", Origin::Draft, {0, 4, 0, 0, 0, 0}, {}};
+  Distribution others = ranked.size() > 1 ? softmax(std::span(ranked).subspan(1)) : Distribution();
+  normalize(others, 1 - confidence);
+  Guess guess{.ranked = {{ranked.front().token, std::log(confidence)}}, .kind = &kKind};
+  for (const auto& [token, share] : others) {
+    guess.ranked.push_back({token, std::log(share)});
+  }
+  return guess;
 }
 
 } // namespace ssd::test

@@ -88,6 +88,7 @@ public:
   int inputs = 0;
   int last_pass_size = 0;
   int window = 0;
+  Path shortlist;
   int threads = 1;
   int longest_run_of_predictions = 0;
   std::function<std::vector<float>(Tokens text)> logits_after = [this](Tokens text) {
@@ -107,6 +108,7 @@ public:
   }
   void set_threads(PassThreads given) override { threads = given.count; }
   void set_window(int tokens) override { window = tokens; }
+  void set_shortlist(Tokens tokens) override { shortlist.assign(tokens.begin(), tokens.end()); }
 
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override {
     const InAModel in_a_model;

@@ -315,7 +315,7 @@ TEST_CASE("the self check passes right products and notices one wrong block" * n
     Weights other(shape, values);
     for (const KernelSet* kernels : all_sets()) {
       const Matrix matrix(*kernels, weights);
-      const int columns = matrix.packed().kernels().tile_columns;
+      const int columns = matrix.packed().kernels().widest_tile;
       CAPTURE(shape.type);
       source.data = weights.blocks.data();
       REQUIRE(multiplies_rightly(matrix.packed(), source, columns));

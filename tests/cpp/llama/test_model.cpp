@@ -86,6 +86,33 @@ TEST_CASE("an adopted fork has the very logits of a fresh run" * needs_kernels()
   REQUIRE(same_bits(adopted, fresh));
 }
 
+TEST_CASE("a shortlist keeps the bits of its own logits and drops the others" * needs_kernels()) {
+  const auto [model, why_stock] =
+      llama::load_model({.path = std::getenv("SSD_TEST_MODEL")},
+                        {.tokens = 512, .is_draft = true, .threads = 2}, kernels::native_kernels());
+  KvCache cache(*model);
+  KvTree kv(cache);
+  const auto rows_with = [&, &model = model](const Path& shortlist) {
+    model->set_shortlist(shortlist);
+    kv.evaluate_last(Path{100, 200, 300}, 3, kNever);
+    return std::array{copy_of(kv.logits(0)), copy_of(kv.logits(1)), copy_of(kv.logits(2))};
+  };
+  const std::array whole = rows_with({});
+  Path many(1001);
+  std::ranges::generate(many, [token = 0]() mutable { return token += 49; });
+  for (const Path& shortlist : {Path{7, 49151, 0}, many, Path{49, 5}}) {
+    const std::array rows = rows_with(shortlist);
+    for (std::size_t row = 0; row < rows.size(); ++row) {
+      std::vector<float> expected(whole[row].size(), -INFINITY);
+      for (const Token token : shortlist) {
+        expected[token] = whole[row][token];
+      }
+      REQUIRE(same_bits(rows[row], expected));
+    }
+  }
+  REQUIRE(rows_with({}) == whole);
+}
+
 TEST_CASE("on stock kernels it has them within rounding") {
   const auto [adopted, fresh] = fork_and_adopt(*load(nullptr).model);
   REQUIRE(relative_error(adopted, fresh) < 0.1);

@@ -3,25 +3,13 @@
 #include <numeric>
 
 #include "runtime/storage/disk_store.h"
+#include "runtime/temporary_folder.h"
 
 namespace ssd::test {
 namespace {
 
 using Kind = PromptStore::Kind;
 constexpr int kBlock = 4;
-
-struct TemporaryFolder {
-  std::filesystem::path root = std::filesystem::temp_directory_path() /
-                               ("ssd-store-" + std::to_string(std::random_device()()));
-
-  TemporaryFolder() = default;
-  TemporaryFolder(const TemporaryFolder&) = delete;
-  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(root, ignored);
-  }
-};
 
 // Each block's bytes are as many as its first token says.
 std::vector<PromptStore::Id> add_text(PromptStore& store, Tokens text) {

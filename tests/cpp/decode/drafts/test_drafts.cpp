@@ -8,13 +8,15 @@
 namespace ssd::test {
 namespace {
 
-std::unique_ptr<Drafter> start(Draft& draft, const Request& request) {
-  return draft.start(request, [] { return scripted_sampler(0, 0); }, 0);
+template <class Kind = InstantDrafter>
+std::shared_ptr<Kind> start(Draft& draft, const Request& request) {
+  const std::shared_ptr drafter = draft.start(request, [] { return scripted_sampler(0, 0); }, 0);
+  return std::dynamic_pointer_cast<Kind>(drafter);
 }
 
 // The next token and the length of the match, or zeros.
-std::pair<Token, long> match_of(Drafter& lookup, const Path& text, const Path& path) {
-  const std::optional<Guess> guess = lookup.guess(text, std::array{path}, kNever).at(0);
+std::pair<Token, long> match_of(InstantDrafter& lookup, const Path& text, const Path& path) {
+  const std::optional<Guess> guess = lookup.guess(text, path);
   return guess ? std::pair(guess->token(), std::lround(std::exp(guess->signals[0])))
                : std::pair(0, 0L);
 }
@@ -32,7 +34,7 @@ TEST_CASE("the lookup follows the longest match and then the latest") {
 }
 
 TEST_CASE("the lookup sees new text and a long match behind many short ones") {
-  const std::unique_ptr<Drafter> lookup = start(*make_lookup(), {});
+  const std::shared_ptr lookup = start(*make_lookup(), {});
   Path text{1, 2, 3, 4, 5};
   const auto next_after = [&](const Path& path) { return match_of(*lookup, text, path).first; };
   REQUIRE(next_after({9}) == 0);
@@ -50,8 +52,8 @@ TEST_CASE("the draft model looks far back only for its prompt and for a quotatio
   std::vector<Token> text{3, 1, 4};
   text.resize(280, 7);
   const Request request = request_for(text, 9, Mode::Sd);
-  const std::unique_ptr<Drafter> started = start(*draft, request);
-  auto& drafter = dynamic_cast<SteppedDrafter&>(*started);
+  const std::shared_ptr started = start<SteppedDrafter>(*draft, request);
+  SteppedDrafter& drafter = *started;
   drafter.resume(text);
   const auto window_after = [&](Token token) {
     text.push_back(token);
@@ -76,28 +78,6 @@ TEST_CASE("the draft model reads only the end of a long prompt and keeps it for 
     REQUIRE(fixture.draft.inputs - summary.draft_evaluations < most_read);
     prompt = joined(joined(prompt, tokens), kPrompt);
   }
-}
-
-TEST_CASE("the successors recycle guesses from other branches and earlier replies") {
-  const std::unique_ptr<Draft> draft = make_successors();
-  const Request request = request_for({1, 2}, 9, Mode::Sd);
-  const auto ranked = [&](const Path& text, const Path& path) {
-    const std::optional<Guess> guess =
-        start(*draft, request)->guess(text, {&path, 1}, kNever).at(0);
-    Path tokens;
-    if (guess) {
-      std::ranges::transform(guess->ranked, std::back_inserter(tokens), &Candidate::token);
-    }
-    return tokens;
-  };
-  REQUIRE(ranked({1, 2}, {5}).empty());
-  start(*draft, request)->recycle(Path{1, 2}, Path{5}, {.ranked = {{6, 0}, {7, -1}}});
-  start(*draft, request)->recycle(Path{3, 4}, Path{5}, {.ranked = {{8, 0}}});
-  REQUIRE(ranked({9, 2}, {5}) == Path{6, 7});
-  REQUIRE(ranked({9, 9}, {5}) == Path{8, 6, 7});
-  REQUIRE(ranked({1, 2, 20, 21}, {20}) == Path{21});
-  draft->clear_cache();
-  REQUIRE(ranked({1, 2}, {5}).empty());
 }
 
 // Allows nothing after a text that is not the start of `only`.
@@ -148,17 +128,14 @@ public:
   }
 
 private:
-  static constexpr DraftKind kKind{"test", Origin::Lookup, {1, 0, 0, 0}, {6, 1, 1, 1}};
+  static constexpr DraftKind kKind{"test", Origin::Lookup, {}, {7}};
 
-  struct Table final : Drafter {
-    Guesses guess(Tokens text, std::span<const Path> paths, const Interrupt& /*stop*/) override {
-      Guesses guesses(paths.size());
-      for (std::size_t i = 0; i < paths.size(); ++i) {
-        if (const auto found = next.find(joined(text, paths[i]).back()); found != next.end()) {
-          guesses[i] = Guess{.ranked = {{found->second, 0}}, .kind = &kKind};
-        }
-      }
-      return guesses;
+  struct Table final : InstantDrafter {
+    std::optional<Guess> guess(Tokens text, Tokens path) override {
+      const auto found = next.find(joined(text, path).back());
+      return found != next.end()
+                 ? std::optional(Guess{.ranked = {{found->second, 0}}, .kind = &kKind})
+                 : std::nullopt;
     }
     void observe(const TargetOutput& output) override {
       next[output.history.back()] =

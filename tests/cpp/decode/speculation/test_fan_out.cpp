@@ -11,7 +11,7 @@ namespace {
 // Along a chain of three tokens, of which the draft doubts the second.
 std::vector<int> fan_outs(FanOut kind, int branches, const AcceptanceEstimate& acceptance) {
   Calibration calibration;
-  GuessTree tree(Path{1}, calibration, {});
+  GuessTree tree(Path{1}, calibration, {}, {});
   Path path;
   for (const double confidence : {0.99, 0.2, 0.99}) {
     tree.add(path, guess_of({{2, 0}, {3, -1}, {4, -1.2}, {5, -1.4}}, confidence), false);

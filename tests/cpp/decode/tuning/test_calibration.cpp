@@ -23,6 +23,18 @@ TEST_CASE("calibration learns that a confident draft is wrong") {
   REQUIRE(tokens[1].probability < 0.01);
 }
 
+TEST_CASE("an instant draft that is right overrules the stepped one") {
+  static constexpr DraftKind kOther{"other", Origin::Lookup, {}, {}};
+  const Evidence evidence{.stepped = guess_of({{4, 9.0}, {5, 3.0}}, 0.6),
+                          .instant = {{.ranked = {{5, 0}}, .kind = &kOther}}};
+  Calibration calibration;
+  REQUIRE(calibration.predict(evidence).front().token == 4);
+  for (int i = 0; i < 50; ++i) {
+    calibration.observe(evidence, 5);
+  }
+  REQUIRE(calibration.predict(evidence).front().token == 5);
+}
+
 TEST_CASE("a forced token is certain and the value after it is judged apart") {
   const Evidence free{.stepped = guess_of({{4, 9.0}, {5, 3.0}}, 0.98), .instant = {}};
   Evidence forced = free;
