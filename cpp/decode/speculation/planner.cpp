@@ -9,6 +9,8 @@ namespace {
 constexpr double kLeastStepReach = 0.1; // of all the nodes of a step together
 // Where the instant drafts are wrong, the stepped one is right at this share of its usual rate.
 constexpr double kRateAfterAMiss = 0.85;
+// Without it, a pass longer than the one that seems best would never be tried and timed.
+constexpr double kOptimism = 1.2;
 
 } // namespace
 
@@ -32,7 +34,7 @@ double Planner::worth_of(const Node& node, const Speculation& reply) const {
   if (reply.drafts && !node.drafted) {
     guessed += (1 - guessed) * acceptance_.rate * kRateAfterAMiss;
   }
-  return guessed * least_price_ + (1 - guessed) * plain_price_;
+  return guessed * least_price_ * kOptimism + (1 - guessed) * plain_price_;
 }
 
 std::vector<std::vector<RankedNode>> Planner::proposals() const {

@@ -25,6 +25,19 @@ Coefficients features_of(double share, const Guess& guess) {
   return {1, std::log1p(share / kLeastShare) / 4, share, first, share * first, share * second};
 }
 
+// The probabilities add up to no more than `most`.
+Distribution probabilities(const Options& options, std::span<const Options::Odds> odds,
+                           double most) {
+  Distribution tokens(odds.size());
+  double total = 0;
+  for (std::size_t option = 0; option < odds.size(); ++option) {
+    tokens[option] = {.token = options.tokens[option], .probability = odds[option].value};
+    total += odds[option].value;
+  }
+  normalize(tokens, std::min(total / (1 + total), most));
+  return tokens;
+}
+
 } // namespace
 
 Options::Options(const Guess* stepped, std::span<const Guess> instant, const SharedNoise& noise)
@@ -68,7 +81,7 @@ Options::Odds Options::odds_of(double score) const {
 }
 
 Distribution ConditionalLogit::predict(const Options& options) const {
-  return probabilities(options, odds_of(options));
+  return probabilities(options, odds_of(options), trust());
 }
 
 std::vector<Options::Odds> ConditionalLogit::odds_of(const Options& options) const {
@@ -86,23 +99,18 @@ std::vector<Options::Odds> ConditionalLogit::odds_of(const Options& options) con
   return odds;
 }
 
-Distribution ConditionalLogit::probabilities(const Options& options,
-                                             std::span<const Options::Odds> odds) const {
-  Distribution tokens(odds.size());
-  double total = 0;
-  for (std::size_t option = 0; option < odds.size(); ++option) {
-    tokens[option] = {.token = options.tokens[option], .probability = odds[option].value};
-    total += odds[option].value;
-  }
-  // Without this cap, a draft that is confident and wrong would begin with long proposals.
-  const double most = clamp_probability(1 - 1 / (kFirstTrust + 2 * observations_));
-  normalize(tokens, std::min(total / (1 + total), most));
-  return tokens;
+// Without this cap, a draft that is confident and wrong would begin with many long proposals.
+double ConditionalLogit::trust() const {
+  return clamp_probability(1 - (1 + 2 * misplaced_trust_) / (kFirstTrust + 2 * observations_));
 }
 
 void ConditionalLogit::observe(const Options& options, Token truth) {
   const std::vector<Options::Odds> odds = odds_of(options);
-  const Distribution expected = probabilities(options, odds);
+  const Distribution expected = probabilities(options, odds, 1);
+  const auto best = std::ranges::max_element(expected, {}, &TokenProbability::probability);
+  if (best->token != truth && best->probability > trust()) {
+    ++misplaced_trust_;
+  }
   ++observations_;
   for (const auto& [kind, rows] : options.sources) {
     Fit& fit = fits_.try_emplace(kind, Fit{.weights = kind->*prior_}).first->second;

@@ -52,13 +52,14 @@ private:
     Coefficients information{}; // This is the diagonal of the Fisher information, which fades.
   };
 
+  // Returns the most probability that all the options may have together.
+  [[nodiscard]] double trust() const;
   [[nodiscard]] std::vector<Options::Odds> odds_of(const Options& options) const;
-  [[nodiscard]] Distribution probabilities(const Options& options,
-                                           std::span<const Options::Odds> odds) const;
 
   Coefficients DraftKind::* prior_;
   std::map<const DraftKind*, Fit> fits_;
   double observations_ = 0;
+  double misplaced_trust_ = 0; // This counts the tokens that reached the cap and were wrong.
 };
 
 } // namespace ssd

@@ -50,11 +50,19 @@ CostCurve::Covariance shape_covariance() {
 
 } // namespace
 
-CostCurve::CostCurve(double seconds, double experts_used) {
+CostCurve::CostCurve(double seconds) {
   for (int index = 0; index < kSizes; ++index) {
-    log_seconds_[index] = std::log(seconds) + assumed_shape(index, experts_used);
+    log_seconds_[index] = std::log(seconds) + straight_shape(index);
   }
   add_to_covariance(kUnknownLevel, 1);
+}
+
+CostCurve CostCurve::of_target(double experts_used) {
+  CostCurve curve;
+  for (int index = 0; index < kSizes; ++index) {
+    curve.log_seconds_[index] = assumed_shape(index, experts_used);
+  }
+  return curve;
 }
 
 // More tokens never take less time, whatever noise suggests.

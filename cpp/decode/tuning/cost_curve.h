@@ -15,9 +15,11 @@ public:
   static constexpr int kSizes = 1 + kMaxLookahead;
   using Covariance = std::array<std::array<double, kSizes>, kSizes>;
 
-  // `seconds` is a guess at one token's time, which the first pass replaces. For `experts_used`,
-  // see ModelLimits.
-  explicit CostCurve(double seconds = 1, double experts_used = 1);
+  // `seconds` is a guess at one token's time, which the first pass replaces. The curve starts
+  // straight, as a small model's is.
+  explicit CostCurve(double seconds = 1);
+  // A target's starts flat, and then bends upwards. For `experts_used`, see ModelLimits.
+  static CostCurve of_target(double experts_used);
 
   [[nodiscard]] double seconds(int tokens) const;
   [[nodiscard]] bool measured() const { return measured_; }

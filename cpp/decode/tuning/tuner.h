@@ -42,7 +42,7 @@ class Tuner {
 public:
   // `draft_size` is the draft's parameters over the target's.
   Tuner(double draft_size, const ModelLimits& target) : draft_size_(draft_size) {
-    costs_[target_measured_in_].target = CostCurve(1, target.experts_used);
+    costs_[target_measured_in_].target = CostCurve::of_target(target.experts_used);
   }
 
   // For a round of that many replies, in the mode and layouts of `request`.

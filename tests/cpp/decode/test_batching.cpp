@@ -180,6 +180,7 @@ TEST_CASE("replies share each pass of both models") {
   for (const Mode mode : {Mode::Sd, Mode::Ssd, Mode::Auto}) {
     const Load alone = under_load(1, {.mode = mode});
     const Load four = under_load(4, {.mode = mode});
+    CAPTURE(mode);
     REQUIRE(four.target_passes < 2 * alone.target_passes);
     REQUIRE(four.draft_passes < 2 * alone.draft_passes);
     REQUIRE(four.tokens_per_second > 1.6 * alone.tokens_per_second);

@@ -35,15 +35,15 @@ TEST_CASE("the lookup follows the longest match and then the latest") {
 
 TEST_CASE("the lookup sees new text and a long match behind many short ones") {
   const std::shared_ptr lookup = start(*make_lookup(), {});
-  Path text{1, 2, 3, 4, 5};
+  Path text{7, 0, 1, 2, 3, 4, 5};
   const auto next_after = [&](const Path& path) { return match_of(*lookup, text, path).first; };
   REQUIRE(next_after({9}) == 0);
   for (int i = 0; i < 500; ++i) {
     text.insert(text.end(), {9, 4, 6});
   }
   REQUIRE(next_after({9}) == 4);
-  REQUIRE(next_after({3, 4}) == 5);
-  REQUIRE(next_after({7, 4}) == 6);
+  REQUIRE(next_after({7, 0, 1, 2, 3, 4}) == 5);
+  REQUIRE(next_after({8, 4}) == 6);
 }
 
 TEST_CASE("the draft model looks far back only for its prompt and for a quotation") {
@@ -128,7 +128,7 @@ public:
   }
 
 private:
-  static constexpr DraftKind kKind{"test", Origin::Lookup, {}, {7}};
+  static constexpr DraftKind kKind{"test", Origin::Lookup, {}, {15}};
 
   struct Table final : InstantDrafter {
     std::optional<Guess> guess(Tokens text, Tokens path) override {

@@ -84,7 +84,8 @@ TEST_CASE("a mixture of experts is sent only the tokens that pay for their exper
           Fixture(mixture, kTunedDraft).run(on_cores(2, 100, Mode::Ar)).seconds());
 
   // It expects that from the first pass on.
-  REQUIRE(CostCurve(1, mixture.experts_used).seconds(4) > 1.5 * CostCurve(1).seconds(4));
+  REQUIRE(CostCurve::of_target(mixture.experts_used).seconds(4) >
+          1.5 * CostCurve::of_target(1).seconds(4));
 }
 
 TEST_CASE("auto stops a useless or slow draft") {
