@@ -19,7 +19,7 @@
 namespace ssd::benchmarks {
 namespace {
 
-constexpr std::array kWidths{1, 2, 4, 8};
+constexpr std::array kWidths{1, 2, 3, 4, 5, 8};
 constexpr int kRepeats = 15;
 constexpr int kGrowth = kRepeats * static_cast<int>(kWidths.size()) + kWidths.back();
 constexpr std::size_t kReadBytes = std::size_t{1} << 30;
@@ -73,6 +73,13 @@ public:
   }
 
   [[nodiscard]] std::string kernels_name() const { return model_->context()->kernels_name(); }
+
+  // Only a draft has one. It is as long as a shortlist is after a few replies.
+  void use_shortlist() {
+    std::vector<Token> tokens(std::min(kLongestShortlist, model_->limits().vocabulary));
+    std::iota(tokens.begin(), tokens.end(), 0); // NOLINT(modernize-use-ranges): C++23
+    model_->set_shortlist(tokens);
+  }
 
   // The text grows by a token with each pass, as if the rest of the last one had been rejected.
   double seconds(int width) {
@@ -132,17 +139,37 @@ void report(const std::string& path, int threads, int context) {
   }
 }
 
+void report_draft(const std::string& path, int threads, int context) {
+  const llama::ContextSettings settings{
+      .tokens = context + kGrowth, .is_draft = true, .threads = threads};
+  Runner whole(path, settings, kernels::native_kernels());
+  Runner shortlisted(path, settings, kernels::native_kernels());
+  shortlisted.use_shortlist();
+  std::printf("tokens  whole ms  shortlisted ms\n");
+  for (const int width : kWidths) {
+    std::vector<double> whole_seconds(kRepeats);
+    std::vector<double> shortlisted_seconds(kRepeats);
+    for (int repeat = 0; repeat < kRepeats; ++repeat) {
+      whole_seconds[repeat] = whole.seconds(width);
+      shortlisted_seconds[repeat] = shortlisted.seconds(width);
+    }
+    std::printf("%6d  %8.2f  %14.2f\n", width, 1e3 * median(whole_seconds),
+                1e3 * median(shortlisted_seconds));
+  }
+}
+
 } // namespace
 } // namespace ssd::benchmarks
 
 int main(int count, char* arguments[]) {
-  if (count != 4) {
-    std::cerr << "usage: time_passes MODEL.gguf THREADS TOKENS_IN_CONTEXT\n";
+  if (count != 4 && (count != 5 || std::string_view(arguments[4]) != "draft")) {
+    std::cerr << "usage: time_passes MODEL.gguf THREADS TOKENS_IN_CONTEXT [draft]\n";
     return 2;
   }
   try {
-    ssd::benchmarks::report(arguments[1], std::max(1, std::stoi(arguments[2])),
-                            std::max(1, std::stoi(arguments[3])));
+    const auto report = count == 4 ? ssd::benchmarks::report : ssd::benchmarks::report_draft;
+    report(arguments[1], std::max(1, std::stoi(arguments[2])),
+           std::max(1, std::stoi(arguments[3])));
   } catch (const std::exception& error) {
     std::cerr << "Could not time " << arguments[1] << ": " << error.what() << '\n';
     return 1;

@@ -23,17 +23,19 @@ bool SimulatedTarget::evaluate(std::span<const Input> batch, const Interrupt& in
 
 std::span<const float> SimulatedTarget::logits(int index) const {
   const int next = batch_.at(index).position + 1;
+  std::ranges::fill(logits_, -std::numeric_limits<float>::infinity());
+  const auto went_astray = [&](const Input& input) {
+    return input.position < std::min(next, length_of(text_)) &&
+           (input.sequences & batch_[index].sequences).any() &&
+           input.token != text_[input.position];
+  };
+  if (std::ranges::any_of(batch_, went_astray)) {
+    return logits_;
+  }
   if (next >= length_of(text_)) {
     throw std::runtime_error("the reply has outrun its recording");
   }
-  std::ranges::fill(logits_, -std::numeric_limits<float>::infinity());
-  const auto went_astray = [&](const Input& input) {
-    return input.position < next && (input.sequences & batch_[index].sequences).any() &&
-           input.token != text_[input.position];
-  };
-  if (std::ranges::none_of(batch_, went_astray)) {
-    logits_[text_[next]] = 0;
-  }
+  logits_[text_[next]] = 0;
   return logits_;
 }
 

@@ -18,7 +18,7 @@ constexpr DraftKind kLookupKind{.name = "lookup",
 constexpr int kLongestMatch = 32;
 constexpr int kMostVisits = 16; // along each hash chain
 constexpr int kHashBits = 16;
-constexpr int kRanked = 6;
+constexpr int kRankedMatches = 6;
 
 int common_suffix(Tokens a, Tokens b) {
   const int most = std::min({length_of(a), length_of(b), kLongestMatch});
@@ -62,7 +62,7 @@ Guess guess_from(std::span<const Match> matches) {
     recency *= kFading;
   }
   const int longest = std::ranges::max(matches, {}, &Match::length).length;
-  return {.ranked = count_votes(votes, kRanked),
+  return {.ranked = count_votes(votes, kRankedMatches),
           .signals = {std::log(longest), 4.0 * longest / kLongestMatch},
           .kind = &kLookupKind};
 }

@@ -11,7 +11,7 @@ constexpr DraftKind kRejectedKind{.name = "rejected",
                                   .origin = Origin::Lookup,
                                   .beside_stepped = {0.88, 0.13, 1.45, 0.36, 0.84, 0.85},
                                   .alone = {0.62, 0.98, 2.41, -0.11, 0.25, 3.32}};
-constexpr int kRanked = 16;
+constexpr int kRankedAfterRejection = 16;
 
 class RejectedBranchesDrafter final : public InstantDrafter {
 public:
@@ -26,7 +26,8 @@ public:
           std::ranges::find(at_fork_, output.history[length_ - 1], &Candidate::token);
       const double logit = (rejected != at_fork_.end() ? *rejected : at_fork_.back()).score;
       const Tokens path = output.history.subspan(length_);
-      const std::span ranked = likeliest.first(std::min(length_of(likeliest), kRanked));
+      const std::span ranked =
+          likeliest.first(std::min(length_of(likeliest), kRankedAfterRejection));
       branches_.push_back(
           {.path = {path.begin(), path.end()},
            .guess = {.ranked = {ranked.begin(), ranked.end()},

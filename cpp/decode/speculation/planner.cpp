@@ -10,7 +10,7 @@ constexpr double kLeastStepReach = 0.1; // of all the nodes of a step together
 // Where the instant drafts are wrong, the stepped one is right at this share of its usual rate.
 constexpr double kRateAfterAMiss = 0.85;
 // Without it, a pass longer than the one that seems best would never be tried and timed.
-constexpr double kOptimism = 1.2;
+constexpr double kOptimism = 1.4;
 
 } // namespace
 

@@ -182,7 +182,8 @@ TEST_CASE("replies share each pass of both models") {
     const Load four = under_load(4, {.mode = mode});
     CAPTURE(mode);
     REQUIRE(four.target_passes < 2 * alone.target_passes);
-    REQUIRE(four.draft_passes < 2 * alone.draft_passes);
+    // In `ssd` the draft steps for as long as the replies last, which is about twice as long.
+    REQUIRE(four.draft_passes < (mode == Mode::Sd ? 2 : 2.5) * alone.draft_passes);
     REQUIRE(four.tokens_per_second > 1.6 * alone.tokens_per_second);
   }
 }

@@ -26,7 +26,7 @@ constexpr int kNeighboursByState = 64;
 constexpr int kNeighboursBySuffix = 16; // Many nodes are asked about, and few are used.
 constexpr double kSharpness = 6;        // The higher it is, the more a similar state counts.
 constexpr double kOwnReplyWeight = 2;
-constexpr int kRanked = 8;
+constexpr int kRankedSuccessors = 8;
 
 class NeighboursDrafter final : public InstantDrafter {
 public:
@@ -59,7 +59,7 @@ public:
                          .probability = weight * neighbour.example->probabilities[rank]});
       }
     }
-    std::vector<Candidate> ranked = count_votes(votes, kRanked);
+    std::vector<Candidate> ranked = count_votes(votes, kRankedSuccessors);
     if (ranked.empty()) {
       return std::nullopt;
     }
