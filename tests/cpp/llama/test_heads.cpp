@@ -34,7 +34,8 @@ Path chain_of(llama::LlamaModel& target, llama::LlamaModel& head, Tokens text, i
   kv.read(text.first(text.size() - 1), kNever);
   Path chain;
   while (length_of(chain) < length) {
-    const std::optional<Guess> guess = drafter->guess(text, std::array{chain}, kNever).at(0);
+    const std::optional<Guess> guess =
+        dynamic_cast<SteppedDrafter&>(*drafter).guess(text, std::array{chain}, kNever).at(0);
     chain.push_back(guess ? guess->token() : -1);
     for (auto next = guess ? guess->next : nullptr; next; next = next->next) {
       chain.push_back(next->token());
