@@ -94,12 +94,10 @@ bool GraphHook::passes_check() const {
 }
 
 void GraphHook::allow_shortlists(int vocabulary, int longest) {
-  const auto found = std::find_if(survey_.weights.rbegin(), survey_.weights.rend(),
-                                  [&](const ggml_tensor* weights) {
-                                    return ggml_is_matrix(weights) && weights->ne[1] == vocabulary;
-                                  });
-  if (found != survey_.weights.rend()) {
-    output_layer_ = std::make_unique<OutputLayer>(**found, *weights_->find(*found), longest);
+  for (const ggml_tensor* weights : survey_.weights) { // The last of that height is the output.
+    if (ggml_is_matrix(weights) && weights->ne[1] == vocabulary) {
+      output_layer_ = std::make_unique<OutputLayer>(*weights, *weights_->find(weights), longest);
+    }
   }
 }
 
