@@ -10,11 +10,13 @@
 namespace ssd::test {
 namespace {
 
-llama::Loaded load(const kernels::KernelSet* kernels, bool steady_shapes = false) {
+llama::Loaded load(const kernels::KernelSet* kernels, bool steady_shapes = false,
+                   bool is_draft = false) {
   const char* path = std::getenv("SSD_TEST_MODEL");
   REQUIRE(path != nullptr);
-  return llama::load_model({.path = path},
-                           {.tokens = 512, .threads = 2, .steady_shapes = steady_shapes}, kernels);
+  return llama::load_model(
+      {.path = path},
+      {.tokens = 512, .is_draft = is_draft, .threads = 2, .steady_shapes = steady_shapes}, kernels);
 }
 
 // Counts the passes that reused the graph of the pass before.
@@ -87,9 +89,7 @@ TEST_CASE("an adopted fork has the very logits of a fresh run" * needs_kernels()
 }
 
 TEST_CASE("a shortlist keeps the bits of its own logits and drops the others" * needs_kernels()) {
-  const auto [model, why_stock] =
-      llama::load_model({.path = std::getenv("SSD_TEST_MODEL")},
-                        {.tokens = 512, .is_draft = true, .threads = 2}, kernels::native_kernels());
+  const auto [model, why_stock] = load(kernels::native_kernels(), false, true);
   KvCache cache(*model);
   KvTree kv(cache);
   const auto rows_with = [&, &model = model](const Path& shortlist) {
