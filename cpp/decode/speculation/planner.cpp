@@ -27,14 +27,14 @@ void Planner::begin_round(Speculations replies, int most_proposed, const Prices&
   }
 }
 
-// A node that is accepted brings the token after it a round sooner. That saves little if the next
-// round would have guessed the token, and a whole pass if not.
+// A node that is accepted brings the token after it a round sooner. That saves little if the token
+// has been guessed already, a step if the draft would guess it, and a whole pass too if not.
 double Planner::worth_of(const Node& node, const Speculation& reply) const {
-  double guessed = node.children.empty() ? 0 : node.children.front().probability;
-  if (reply.drafts && !node.drafted) {
-    guessed += (1 - guessed) * acceptance_.rate * kRateAfterAMiss;
-  }
-  return guessed * least_price_ * kOptimism + (1 - guessed) * plain_price_;
+  const double known = node.children.empty() ? 0 : node.children.front().probability;
+  const double by_a_step = reply.drafts && !node.drafted ? acceptance_.rate * kRateAfterAMiss : 0;
+  const double guessed = known + (1 - known) * by_a_step;
+  const double step = reply.drafts ? prices_.drafting[1] / length_of(replies_) : 0;
+  return guessed * least_price_ * kOptimism + (1 - guessed) * plain_price_ + (1 - known) * step;
 }
 
 std::vector<std::vector<RankedNode>> Planner::proposals() const {
