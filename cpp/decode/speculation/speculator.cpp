@@ -11,6 +11,8 @@ namespace ssd {
 namespace {
 
 constexpr int kObservedTokens = 32;
+// The instant drafts nearly always have some guess. One below this does not stand in for a step.
+constexpr double kWeakGuess = 0.4;
 
 bool contains(Speculations replies, const Speculation* reply) {
   return std::ranges::find(replies, reply) != replies.end();
@@ -89,7 +91,8 @@ Speculator::Proposals Speculator::propose_sd(Lock& lock, Drafting drafting) {
     const Proposals so_far = planner_.proposals();
     for (std::size_t index = 0; Speculation* reply : planner_.replies()) {
       // The planner prices a step by its first guess, which would undervalue a block.
-      const bool needs_a_step = so_far[index++].size() == 1 || reply->block() > 0;
+      const std::vector<RankedNode>& own = so_far[index++];
+      const bool needs_a_step = own.size() == 1 || own[1].reach < kWeakGuess || reply->block() > 0;
       const Wait wait = needs_a_step ? Wait::AtLeastOneStep : Wait::IfItPays;
       reply->wait = reply->drafts ? wait : Wait::No;
     }
