@@ -1,53 +1,22 @@
 #include "rpc/relay.h"
 
-#include <ggml-rpc.h>
-
 #include <algorithm>
-#include <cstring>
 #include <stdexcept>
 #include <string>
+
+#include "rpc/protocol.h"
 
 namespace ssd::rpc {
 namespace {
 
 using namespace std::chrono_literals;
 
-// A request is a command's byte, a size and a body. A reply, where there is one, lacks the byte.
-static_assert(RPC_PROTO_MAJOR_VERSION == 10 && RPC_PROTO_MINOR_VERSION == 0);
-constexpr std::size_t kWord = sizeof(std::uint64_t);
-constexpr std::size_t kHeader = 1 + kWord;
 constexpr std::size_t kHelloBody = 24; // zeros in it decline RDMA, which would go around us
-
-enum Command : std::uint8_t {
-  kAllocate = 0,
-  kAlignment = 1,
-  kLargestBuffer = 2,
-  kBaseAddress = 3,
-  kSetByHash = 7,
-  kGetTensor = 8,
-  kCopyTensor = 9,
-  kDeviceMemory = 11,
-  kAllocationSize = 13,
-  kHello = 14,
-  kDeviceCount = 15,
-  kGetRows = 19,
-  kJoinPeers = 20
-};
-
 constexpr std::size_t kChunk = std::size_t{256} << 10;
+constexpr std::size_t kLargestGraph = std::size_t{1} << 30;
 constexpr std::uint64_t kStandInAddress = std::uint64_t{1} << 40; // null would abort
 constexpr auto kGreetingPatience = 5s;
 constexpr auto kPassPatience = 600s; // a large model may read a batch on a slow CPU
-
-std::uint64_t word_at(std::span<const std::byte> bytes) {
-  std::uint64_t word = 0;
-  std::memcpy(&word, bytes.data(), kWord);
-  return word;
-}
-
-void put_word(std::span<std::byte> bytes, std::uint64_t word) {
-  std::memcpy(bytes.data(), &word, kWord);
-}
 
 std::optional<std::uint64_t> reply_size(std::uint8_t command, std::span<const std::byte> body) {
   switch (command) {
@@ -136,6 +105,12 @@ bool Relay::pass_request(const Socket& client) {
   }
   const auto command = std::to_integer<std::uint8_t>(all.front());
   std::uint64_t left = word_at(all.subspan(1));
+  if (command == kCompute || command == kRecompute) {
+    return pass_graph(client, left);
+  }
+  if (command == kFree) {
+    graphs_.note_free();
+  }
   std::span<std::byte> body;
   for (std::size_t header = kHeader; header + left > 0; header = 0) {
     body = all.subspan(header, std::min<std::uint64_t>(left, kChunk));
@@ -152,6 +127,22 @@ bool Relay::pass_request(const Socket& client) {
   }
   const std::optional<std::uint64_t> size = reply_size(command, body);
   return !size || pass_reply(client, command, *size);
+}
+
+// The request's header has been read into the buffer.
+bool Relay::pass_graph(const Socket& client, std::uint64_t size) {
+  if (size > kLargestGraph) {
+    return false;
+  }
+  buffer_.resize(std::max<std::size_t>(buffer_.size(), kHeader + size));
+  const std::span request = std::span(buffer_).first(kHeader + size);
+  if (!client.read(request.subspan(kHeader))) {
+    return false;
+  }
+  if (!worker_.write(graphs_.translate(request))) {
+    cut();
+  }
+  return true;
 }
 
 bool Relay::pass_reply(const Socket& client, std::uint8_t command, std::uint64_t size) {

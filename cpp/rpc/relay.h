@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "platform/socket.h"
+#include "rpc/sent_graphs.h"
 
 namespace ssd::rpc {
 
@@ -36,6 +37,7 @@ private:
   void greet();
   void serve();
   bool pass_request(const Socket& client);
+  bool pass_graph(const Socket& client, std::uint64_t size);
   bool pass_reply(const Socket& client, std::uint8_t command, std::uint64_t size);
 
   Socket worker_;
@@ -43,6 +45,7 @@ private:
   int port_;
   std::array<std::byte, 36> greeting_{};
   std::vector<std::byte> buffer_;
+  SentGraphs graphs_;
   std::atomic<bool> listening_{true};
   std::atomic<bool> lost_{false};
   std::thread thread_;
