@@ -19,7 +19,7 @@ def main(svg: Path) -> None:
     draft = "HuggingFaceTB/SmolLM2-360M-Instruct"
     engines = Engines(Hardware([]), choose_pair(None, None).model, [draft], Loading())
     studies = Studies(
-        Bench(engines, Loading(), simulated_ms=None),
+        Bench(engines, Loading(), simulated=None),
         draft,
         {"threads": [1], "draft_threads": [1]},
         BUILT_IN,

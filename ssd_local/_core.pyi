@@ -87,6 +87,8 @@ class ContextSettings:
         prefix_cache: int = 0,
         q8_cache: bool = False,
         replies: int = 1,
+        reduces_from: int | None = None,
+        expert_cache: int = 0,
     ) -> None: ...
 
 class DryRun:
@@ -147,6 +149,7 @@ class Model:
     is_recurrent: bool
     is_head: bool
     drafts_ahead: bool
+    reused_graphs: int
     vocabulary: Vocabulary
     @property
     def metadata(self) -> dict[str, str]: ...
@@ -154,8 +157,10 @@ class Model:
     def logits(self, tokens: Sequence[int], batch: int, start: int = 0) -> NDArray[np.float32]: ...
 
 class SimulatedTarget:
+    longest_pass: int
     def __init__(self, target: Model) -> None: ...
-    def load(self, text: Sequence[int], pass_seconds: float) -> None: ...
+    def load(self, text: Sequence[int]) -> None: ...
+    def set_costs(self, pass_seconds: Sequence[float], row_seconds: float) -> None: ...
 
 class _Enum:
     __members__: ClassVar[Mapping[str, Self]]

@@ -47,7 +47,8 @@ const RecordedLogits::Row& RecordedLogits::after(std::span<const Path> texts, in
     kv_.keep(trunk);
     kv_.evaluate(trunk, missing, [] { return false; });
     for (int output = 0; output < length_of(missing); ++output) {
-      const Record record{hash_of(missing[output], hash_of(trunk)), row_of(kv_.logits(output))};
+      const Record record{hash_of(missing[output], hash_of(trunk)),
+                          row_of(kv_.logits(output).whole())};
       known_.emplace(record.text, record.row);
       file_.write(reinterpret_cast<const char*>(&record), sizeof record).flush();
     }

@@ -52,7 +52,7 @@ bool ReplayedModel::evaluate(std::span<const Input> batch, const Interrupt& inte
   return !interrupt();
 }
 
-std::span<const float> ReplayedModel::logits(int index) const {
+Logits ReplayedModel::logits(int index) const {
   constexpr int kRowsAtOnce = 3; // Most rows of a wide proposal are never read.
   std::ranges::fill(logits_, -std::numeric_limits<float>::infinity());
   for (const auto& [token, value] :

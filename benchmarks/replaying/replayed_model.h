@@ -31,7 +31,7 @@ public:
   void set_window(int /*tokens*/) override {}
   void set_shortlist(Tokens tokens) override;
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
-  [[nodiscard]] std::span<const float> logits(int index) const override;
+  [[nodiscard]] Logits logits(int index) const override;
   int truncate(int sequence, int length) override;
   void fork(int from, int to, int begin, int end) override;
 

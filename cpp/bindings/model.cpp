@@ -55,7 +55,7 @@ py::array_t<float> all_logits(LlamaModel& model, const std::vector<Token>& text,
       done += count;
       kv.evaluate_last(Tokens(text).first(done), count, [] { return false; });
       for (int i = 0; i < count; ++i) {
-        out = std::ranges::copy(kv.logits(i), out).out;
+        out = std::ranges::copy(kv.logits(i).whole(), out).out;
       }
     }
     kv.keep({});
@@ -100,9 +100,11 @@ void bind_settings(const py::module_& module) {
            "offloads"_a = py::list(), "cpu_experts"_a = 0, "from_disk"_a = false,
            "with_mtp_layers"_a = false);
   py::class_<llama::ContextSettings>(module, "ContextSettings")
-      .def(py::init<int, bool, int, std::vector<llama::Core>, std::string, bool, int, bool, int>(),
+      .def(py::init<int, bool, int, std::vector<llama::Core>, std::string, bool, int, bool, int,
+                    std::optional<std::size_t>, std::size_t>(),
            "tokens"_a, "is_draft"_a = false, "threads"_a = 1, "cores"_a = py::list(), "lora"_a = "",
-           "steady_shapes"_a = false, "prefix_cache"_a = 0, "q8_cache"_a = false, "replies"_a = 1);
+           "steady_shapes"_a = false, "prefix_cache"_a = 0, "q8_cache"_a = false, "replies"_a = 1,
+           "reduces_from"_a = py::none(), "expert_cache"_a = 0);
 }
 
 } // namespace
@@ -133,12 +135,19 @@ void bind_model(py::module_& module) {
                                }
                                return values;
                              })
+      .def_property_readonly("reused_graphs",
+                             [](const LlamaModel& self) {
+                               return llama_perf_context(&self.context()->handle()).n_reused;
+                             })
       .def("cached_lengths", &LlamaModel::cached_lengths)
       .def("logits", all_logits, "tokens"_a, "batch"_a, "start"_a = 0);
   py::class_<SimulatedTarget, std::shared_ptr<SimulatedTarget>>(module, "SimulatedTarget")
       .def(py::init([](const LlamaModel& target) { return SimulatedTarget(target.limits()); }),
            "target"_a)
-      .def("load", &SimulatedTarget::load, "text"_a, "pass_seconds"_a);
+      .def_property_readonly("longest_pass",
+                             [](const SimulatedTarget& self) { return self.limits().batch; })
+      .def("load", &SimulatedTarget::load, "text"_a)
+      .def("set_costs", &SimulatedTarget::set_costs, "pass_seconds"_a, "row_seconds"_a);
   py::class_<llama::DryRun>(module, "DryRun")
       .def(py::init([](const llama::Header& header, const llama::ContextSettings& context,
                        bool our_kernels, bool offloaded, const llama::DryRun* target) {

@@ -14,16 +14,12 @@
 #include <string_view>
 #include <vector>
 
-namespace ssd {
+#include "decode/logits.h"
 
-using Token = std::int32_t;
-using Tokens = std::span<const Token>;
-// A path is some tokens that may follow a text. Several paths make a tree.
-using Path = std::vector<Token>;
+namespace ssd {
 
 inline constexpr int kMaxLookahead = 32; // A proposal has at most this many tokens.
 inline constexpr int kMaxBranches = 32;  // A round prepares at most this many outcomes.
-inline constexpr int kMaxDepth = 48;     // A path has at most this many tokens.
 inline constexpr int kMaxSequences = 1 + kMaxLookahead;
 inline constexpr int kWidestStep = 16;          // A draft's pass makes at most this many guesses.
 inline constexpr int kMaxReplies = 16;          // A draft's pass can still guess for each reply.
@@ -33,42 +29,6 @@ inline constexpr int kLongestShortlist = 12288;
 // A prefill stores its state this many tokens before the end of its text. The next prompt may then
 // differ in those, as it does when a template drops the opening of a reply's thinking.
 inline constexpr int kPrefillLag = 8;
-
-template <class Range> int length_of(const Range& range) { return static_cast<int>(range.size()); }
-
-inline int common_prefix(Tokens a, Tokens b) {
-  const int most = std::min(length_of(a), length_of(b));
-  // Long texts usually differ only near their ends, and std::equal is far quicker than this loop.
-  const int near_the_end = std::max(0, most - 2 * kMaxDepth);
-  int length = std::equal(a.data(), a.data() + near_the_end, b.data()) ? near_the_end : 0;
-  while (length < most && a[length] == b[length]) {
-    ++length;
-  }
-  return length;
-}
-
-// Returns the common prefix of two histories of one reply. Each is accepted text and then a path,
-// so they can only differ near the shorter one's end, and nothing before that is read.
-inline int where_branches_part(Tokens a, Tokens b) {
-  const int settled = std::max(0, std::min(length_of(a), length_of(b)) - 2 * kMaxDepth);
-  return settled + common_prefix(a.subspan(settled), b.subspan(settled));
-}
-
-inline Tokens all_but_last(Tokens text) { return text.first(text.size() - (text.empty() ? 0 : 1)); }
-
-inline std::vector<Token> joined(Tokens text, Tokens more) {
-  std::vector<Token> whole(text.begin(), text.end());
-  whole.insert(whole.end(), more.begin(), more.end());
-  return whole;
-}
-
-// The high bits of the result are the best mixed.
-inline std::uint64_t hash_of(Tokens text, std::uint64_t hash = 0) {
-  for (const Token token : text) {
-    hash = (hash + static_cast<std::uint64_t>(token) + 1) * 0x9E3779B97F4A7C15;
-  }
-  return hash;
-}
 
 // A pass polls this from one of its threads at a time, and is abandoned once it returns true.
 using Interrupt = std::function<bool()>;
@@ -155,12 +115,10 @@ public:
   // (false) or an exception, the caller must truncate the sequences that took part.
   virtual bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) = 0;
   // Returns the logits of the input that had this index in the last pass.
-  [[nodiscard]] virtual std::span<const float> logits(int index) const = 0;
+  [[nodiscard]] virtual Logits logits(int index) const = 0;
   // A head with a block also has those after each path from there. They are empty if it has no
   // guess, and last until the next call.
-  [[nodiscard]] virtual std::span<const float> logits_after(int /*index*/, Tokens /*path*/) const {
-    return {};
-  }
+  [[nodiscard]] virtual Logits logits_after(int /*index*/, Tokens /*path*/) const { return {}; }
   // A head has a state for each input that wanted logits, and its target for every input.
   [[nodiscard]] virtual SharedState state(int /*index*/) const { return nullptr; }
 

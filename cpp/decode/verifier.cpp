@@ -11,18 +11,19 @@ namespace {
 
 constexpr int kMostRejectedShown = 3; // Each costs a look through its logits.
 
-OutputToken describe(Token token, std::span<const float> logits, const Request& request,
+OutputToken describe(Token token, Logits logits, const Request& request,
                      const Vocabulary& vocabulary) {
   OutputToken described;
   described.token = token;
   const auto spelt = request.spellings.find(token);
   described.piece = spelt != request.spellings.end() ? spelt->second : vocabulary.piece(token);
   if (request.logprobs) {
-    described.logprobs = log_probabilities(logits, token, *request.logprobs, vocabulary);
+    described.logprobs = log_probabilities(logits.whole(), token, *request.logprobs, vocabulary);
     described.logprobs.front().piece = described.piece;
   }
   if (request.wants_logits) {
-    described.logits.assign(logits.begin(), logits.end());
+    const std::span<const float> row = logits.whole();
+    described.logits.assign(row.begin(), row.end());
   }
   return described;
 }

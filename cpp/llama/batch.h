@@ -8,11 +8,13 @@
 
 #include "decode/model.h"
 #include "decode/padding.h"
+#include "llama/ballast.h"
 
 namespace ssd::llama {
 
-// This says which passes are padded; see decode/padding.h.
-enum class Padding : std::uint8_t { None, Proposals, DraftSteps };
+// This says which passes are padded; see decode/padding.h. A recurrent target's proposal is a
+// chain, whose fillers continue its one sequence and are left for the caller to take back.
+enum class Padding : std::uint8_t { None, Proposals, Chains, DraftSteps };
 
 struct BatchStyle {
   int sequences;
@@ -26,7 +28,8 @@ struct BatchStyle {
   // A head gives llama.cpp each input's hidden state through this function.
   bool (*set_state)(llama_batch_ext*, std::int32_t, llama_embd) = nullptr;
   bool states_replace_tokens = false;
-  int state_width = 0; // Zero stands for the width of the model's own final state.
+  int state_width = 0;  // Zero stands for the width of the model's own final state.
+  Ballast ballast = {}; // NOLINT(readability-redundant-member-init): GCC would warn
 
   static constexpr int kSpare = 0;
 
@@ -36,7 +39,9 @@ struct BatchStyle {
   [[nodiscard]] int fillers_for(int missing) const { return missing * ids_per_sequence + 2; }
   [[nodiscard]] int first_filler() const { return id(sequences + prefix_cache_sequences, 0); }
   [[nodiscard]] int filler_ids() const {
-    return padding != Padding::None ? fillers_for(sequences) : 0;
+    return padding == Padding::None || padding == Padding::Chains
+               ? 0
+               : fillers_for(sequences) + ballast.sequences;
   }
   [[nodiscard]] int ids() const { return first_filler() + filler_ids(); }
 };
@@ -58,6 +63,10 @@ public:
 
 private:
   void add(const Input& input, std::span<const int> ids);
+  void add_fillers(Token token, int position, int count, std::span<const int> ids);
+  int ballast_sequences(std::span<const Input> inputs);
+  int lay_ballast(Token token);
+  int run();
   int choose_size(std::span<const Input> inputs);
 
   llama_context& context_;
@@ -65,6 +74,7 @@ private:
   llama_batch_ext_ptr batch_;
   std::vector<float> zeros_;
   HeldSize held_;
+  BallastGauge gauge_;
 };
 
 } // namespace ssd::llama

@@ -60,7 +60,7 @@ void CacheState::Spare::hand_to(int sequence, int begin, int end) {
 
 std::vector<int> CacheState::lengths() const {
   std::vector<int> lengths;
-  for (int id = style_.id(0, 0); id < style_.ids(); ++id) {
+  for (int id = style_.id(0, 0); id < style_.first_filler(); ++id) {
     lengths.push_back(1 + llama_memory_seq_pos_max(memory(), id));
   }
   return lengths;

@@ -47,7 +47,7 @@ public:
   // The sequence must still begin with the text that was saved.
   bool restore(int sequence, const Checkpoint& checkpoint);
 
-  // Returns the length of each of llama.cpp's own sequences, but for the spare.
+  // Returns the length of each of llama.cpp's own sequences, but for the spare and the fillers'.
   [[nodiscard]] std::vector<int> lengths() const;
 
 private:

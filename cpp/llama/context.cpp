@@ -47,6 +47,7 @@ Context::Context(const ContextParts& parts, llama_context_params params,
   params.ctx_other = parent_ ? &parent_->handle() : nullptr;
   params.n_threads = params.n_threads_batch = threads_.count;
   params.op_offload = weights_->is_offloaded(); // The device then does all of a long prefill.
+  params.moe_cache_size = parts.settings.expert_cache;
   params.abort_callback_data = this;
   params.abort_callback = [](void* context) {
     const Interrupt* interrupt = static_cast<Context*>(context)->interrupt_;
@@ -64,6 +65,10 @@ Context::Context(const ContextParts& parts, llama_context_params params,
   }
   if (!parts.settings.lora.empty()) {
     apply_adapter(parts.settings.lora, *weights_, *context_);
+  }
+  if (const auto least_bytes = parts.settings.reduces_from;
+      least_bytes && weights_->is_offloaded()) {
+    device_logits_ = std::make_unique<DeviceLogits>(*context_, *weights_, is_draft_, *least_bytes);
   }
 }
 
@@ -105,13 +110,15 @@ bool Context::run(std::span<const Input> inputs, const Process& process,
   }
   weights_->check_workers();
   const LogCapture log;
-  int status = 0;
-  if (has_active_kernels()) {
-    status = run_on_our_kernels(process, interrupt);
-  } else {
+  const Process on_best_kernels = [&] {
+    if (has_active_kernels()) {
+      return run_on_our_kernels(process, interrupt);
+    }
     pools_.prepare(threads_, threads_.count, *context_);
-    status = run_until(process, interrupt);
-  }
+    return run_until(process, interrupt);
+  };
+  const int status =
+      device_logits_ ? device_logits_->run(inputs, on_best_kernels) : on_best_kernels();
   weights_->check_workers();
   if (status != 0 && status != kAborted) {
     throw std::runtime_error("llama.cpp failed with status " + std::to_string(status) + ": " +
@@ -122,6 +129,18 @@ bool Context::run(std::span<const Input> inputs, const Process& process,
     throw std::runtime_error("the GPU failed, perhaps for lack of memory: " + log.first_error());
   }
   return status == 0;
+}
+
+Logits Context::logits(int index) const {
+  const int vocabulary = weights_->vocabulary().size();
+  if (const ReducedRow* row = device_logits_ ? device_logits_->reduced(index) : nullptr) {
+    return {*row, vocabulary};
+  }
+  const float* row = llama_get_logits_ith(context_.get(), index);
+  if (row == nullptr) {
+    throw std::runtime_error("the model gave no logits");
+  }
+  return std::span(row, vocabulary);
 }
 
 int Context::run_until(const Process& process, const Interrupt& interrupt) {
@@ -160,6 +179,7 @@ void Context::end_helpers() {
 bool Context::free_unless_in_a_pass() {
   const std::unique_lock lock(pass_mutex_, std::try_to_lock);
   if (lock) {
+    device_logits_.reset();
     context_.reset();
   }
   return lock.owns_lock();

@@ -6,10 +6,12 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "kernels/graph_hook.h"
+#include "llama/reduction/device_logits.h"
 #include "llama/thread_pools.h"
 #include "llama/weights.h"
 
@@ -27,6 +29,9 @@ struct ContextSettings {
   int prefix_cache = 0;
   bool q8_cache = false;
   int replies = 1;
+  // A device reduces the logits of a pass if they take about this many bytes or more.
+  std::optional<std::size_t> reduces_from = std::nullopt;
+  std::size_t expert_cache = 0; // A GPU keeps this many bytes of the experts that are in RAM.
 };
 
 struct ContextParts {
@@ -53,6 +58,8 @@ public:
   // interrupt. Throws std::runtime_error.
   using Process = std::function<int()>;
   bool run(std::span<const Input> inputs, const Process& process, const Interrupt& interrupt);
+  // See Model::logits.
+  [[nodiscard]] Logits logits(int index) const;
 
   // Call this after one pass, with the cache emptied again. It returns false if the kernels fail
   // their check, and the weights must then be loaded again for llama.cpp's kernels.
@@ -89,6 +96,7 @@ private:
   ThreadPools pools_;
   std::unique_ptr<kernels::GraphHook> hook_;
   llama_context_ptr context_;
+  std::unique_ptr<DeviceLogits> device_logits_; // It may be null.
 
   bool is_draft_;
   bool has_q8_cache_;

@@ -65,21 +65,34 @@ ModelLimits limits_for(const ContextParts& parts, Head head) {
   return limits;
 }
 
+Padding padding_for(const ContextParts& parts, const ModelLimits& limits) {
+  if (!parts.settings.steady_shapes || parts.plans_passes) {
+    return Padding::None;
+  }
+  if (parts.settings.is_draft) {
+    return limits.recurrent ? Padding::None : Padding::DraftSteps;
+  }
+  return limits.recurrent ? Padding::Chains : Padding::Proposals;
+}
+
 // llama.cpp gives sliding-window layers one window for each of n_seq_max, and one batch.
 void shorten_windows(ContextPlan& plan, const Weights& weights) {
   const auto& [limits, style, params, window_cells] = plan;
   const int window = llama_model_n_swa(weights.handle());
   const int batch = static_cast<int>(params.n_ubatch);
-  const int spare = kLargestPadded; // Padding takes these, and a head that shares the cache.
+  // Padding takes these, and a head that shares the cache.
+  const int spare = kLargestPadded + style.ballast.cells;
   const int needed = limits.replies * (window + kWindowMargin + kMaxSequences) + limits.batch;
+  const int most_windows = static_cast<int>(params.n_seq_max);
   const int windows = std::max((needed + spare - batch + window - 1) / window,
-                               std::min(style.ids(), kAmpleWindowCells / window));
+                               std::min(most_windows, kAmpleWindowCells / window));
   const int cells = GGML_PAD(windows * window + batch, kCellUnit);
-  if (windows <= style.ids() && std::cmp_less(cells, params.n_ctx) &&
-      has_window_cache(*weights.handle())) {
+  if (windows <= most_windows && std::cmp_less(cells, params.n_ctx) &&
+      kind_of_cache(*weights.handle()) == CacheKind::Windowed) {
     plan.params.n_seq_max = windows;
     plan.params.swa_full = false;
     plan.window_cells = cells - spare;
+    plan.style.ballast.window_cells = cells;
   }
 }
 
@@ -89,16 +102,15 @@ ContextPlan plan_context(const ContextParts& parts, Head head) {
   const ModelLimits limits = limits_for(parts, head);
   const bool is_draft = parts.settings.is_draft;
   const bool slides = !limits.recurrent && llama_model_n_swa(parts.weights->handle()) > 0;
-  const bool is_padded = parts.settings.steady_shapes && !limits.recurrent && !parts.plans_passes;
-  const Padding steady = is_draft ? Padding::DraftSteps : Padding::Proposals;
-  const BatchStyle style{.sequences = limits.sequences,
-                         .ids_per_sequence = slides ? 2 : 1,
-                         .padding = is_padded ? steady : Padding::None,
-                         .prefix_cache_sequences = limits.prefix_cache_sequences(),
-                         .has_spare = !limits.recurrent && head == Head::None};
+  BatchStyle style{.sequences = limits.sequences,
+                   .ids_per_sequence = slides ? 2 : 1,
+                   .padding = padding_for(parts, limits),
+                   .prefix_cache_sequences = limits.prefix_cache_sequences(),
+                   .has_spare = !limits.recurrent && head == Head::None};
 
   // A target's tree is one proposal, and a draft's has a long path in every sequence.
   const int tree_cells = is_draft ? kMaxSequences * kMaxDepth : limits.sequences - 1;
+  const bool is_padded = style.padding != Padding::None;
   const int padding_cells = is_padded ? kLargestPadded : 0;
   llama_context_params params = llama_context_default_params();
   // A block that is being restored needs cells too, but never at the same time as padding.
@@ -116,6 +128,12 @@ ContextPlan plan_context(const ContextParts& parts, Head head) {
     params.n_seq_max = 1;
     const BatchStyle one{.sequences = 1, .ids_per_sequence = 1, .padding = Padding::None};
     return {.limits = limits, .style = one, .params = params};
+  }
+  // The ballast's ids are beyond n_seq_max, which only the usual kinds of cache allow.
+  if (is_padded && head == Head::None && (slides || limits.prefix_cache_sequences() > 0) &&
+      kind_of_cache(*parts.weights->handle()) != CacheKind::Other) {
+    style.ballast = Ballast::for_model(limits, slides, static_cast<int>(params.n_ctx));
+    params.n_ctx += style.ballast.cells;
   }
   ContextPlan plan{.limits = limits, .style = style, .params = params};
   if (slides && !is_draft) { // A draft could not go back to any point, and its cells are small.

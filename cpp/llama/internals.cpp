@@ -27,18 +27,48 @@ struct BatchLimits {
   llama_seq_id sequences;
 };
 
+void* exported(const char* name) {
+  return find_symbol(reinterpret_cast<const void*>(&llama_get_memory), name);
+}
+
+auto window_getter() {
+  return reinterpret_cast<llama_memory_t (*)(llama_memory_t)>(
+      exported("_ZNK19llama_kv_cache_iswa7get_swaEv"));
+}
+
 } // namespace
 
+CacheKind kind_of(llama_memory_t memory) {
+  const auto has_table = [&](const char* name) {
+    // An object points past the two header entries of its class's table of virtual functions.
+    constexpr int kTableHeader = 2;
+    const auto* table = static_cast<void* const*>(exported(name));
+    return memory != nullptr && table != nullptr &&
+           *reinterpret_cast<void* const**>(memory) == table + kTableHeader;
+  };
+  if (has_table("_ZTV19llama_kv_cache_iswa") && window_getter() != nullptr) {
+    return CacheKind::Windowed;
+  }
+  return has_table("_ZTV14llama_kv_cache") ? CacheKind::Plain : CacheKind::Other;
+}
+
 llama_memory_t window_cache_of(llama_memory_t memory) {
-  // An object points past the two header entries of its class's table of virtual functions.
-  constexpr int kTableHeader = 2;
-  const auto* library = reinterpret_cast<const void*>(&llama_get_memory);
-  const auto* table = static_cast<void* const*>(find_symbol(library, "_ZTV19llama_kv_cache_iswa"));
-  const auto get_swa = reinterpret_cast<llama_memory_t (*)(llama_memory_t)>(
-      find_symbol(library, "_ZNK19llama_kv_cache_iswa7get_swaEv"));
-  const bool is_that_class = memory != nullptr && table != nullptr &&
-                             *reinterpret_cast<void* const**>(memory) == table + kTableHeader;
-  return is_that_class && get_swa != nullptr ? get_swa(memory) : nullptr;
+  return kind_of(memory) == CacheKind::Windowed ? window_getter()(memory) : nullptr;
+}
+
+std::vector<ggml_backend_t> device_backends(const llama_context& context) {
+  const auto get_scheduler = reinterpret_cast<ggml_backend_sched_t (*)(const llama_context*)>(
+      exported("_ZNK13llama_context9get_schedEv"));
+  ggml_backend_sched_t scheduler = get_scheduler != nullptr ? get_scheduler(&context) : nullptr;
+  std::vector<ggml_backend_t> backends;
+  for (int index = 0; scheduler != nullptr && index < ggml_backend_sched_get_n_backends(scheduler);
+       ++index) {
+    ggml_backend_t backend = ggml_backend_sched_get_backend(scheduler, index);
+    if (ggml_backend_dev_type(ggml_backend_get_device(backend)) != GGML_BACKEND_DEVICE_TYPE_CPU) {
+      backends.push_back(backend);
+    }
+  }
+  return backends;
 }
 
 void allow_sequences(llama_batch_ext& batch, const llama_context& context, int count) {

@@ -5,16 +5,22 @@
 #include <llama.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 namespace ssd::llama {
 
-// Returns the cache of the sliding-window layers alone. It is null for another kind of memory, and
-// on Windows, where llama.cpp does not export the way to it.
+// On Windows, llama.cpp does not export the way to tell, so every cache is of the last kind.
+enum class CacheKind : std::uint8_t { Plain, Windowed, Other };
+CacheKind kind_of(llama_memory_t memory);
+// Returns the cache of the sliding-window layers alone, or null unless the kind is `Windowed`.
 llama_memory_t window_cache_of(llama_memory_t memory);
 
+// Returns the context's backends other than the CPU's. On Windows it finds none.
+std::vector<ggml_backend_t> device_backends(const llama_context& context);
+
 // A unified cache takes any sequence id, but a batch refuses those from n_seq_max on. This lifts
-// that limit, so that n_seq_max can be chosen for the size that it gives the windows' cache.
+// that limit, so that n_seq_max can be chosen for the size that it gives the buffers.
 void allow_sequences(llama_batch_ext& batch, const llama_context& context, int count);
 
 struct BufferSizes {

@@ -27,18 +27,40 @@ public:
   LlamaLogitsProcessor(const Sampling& sampling, const LlamaVocabulary& vocabulary,
                        std::size_t prompt_length, Penalties penalties);
 
-  Result apply(std::span<const float> logits, Tokens history, int wanted) override;
+  Result apply(Logits logits, Tokens history, int wanted) override;
 
 private:
-  std::span<const float> adjust(std::span<const float> logits, Tokens history);
-  std::size_t truncate(std::size_t wanted);
+  struct Query {
+    Tokens history;
+    std::size_t wanted;
+    bool is_bound; // The grammar applies.
+  };
+
+  [[nodiscard]] bool adjusts() const { return !biases_.empty() || penalties_.any(); }
+  [[nodiscard]] bool has_nucleus() const {
+    return !may_drop_the_best_ && (top_p_ < 1 || min_p_ > 0);
+  }
+  void adjust(Tokens history);
+
+  // These return how many of the shortlist the samplers keep. Those come first, and then the best
+  // of the rest, up to the number that is wanted.
+  std::optional<std::size_t> keep_among_highest(Logits logits, const Query& query);
+  std::size_t keep_among_all(std::span<const float> logits, const Query& query);
+  std::size_t widen_to_nucleus(std::span<const float> logits, std::size_t count);
+  [[nodiscard]] std::optional<std::size_t> nucleus(double log_total) const;
+  std::size_t truncate(const Query& query);
   std::size_t truncate_anywhere(std::size_t wanted, std::size_t position);
+
+  void sort_shortlist();
+  void shortlist_highest(Logits logits, const Query& query);
   void shortlist(std::span<const float> logits, std::size_t count);
   void shortlist_allowed(std::span<const float> logits, std::size_t count);
 
   double xtc_probability_;
   bool may_drop_the_best_; // as XTC and typical sampling do
   std::size_t top_k_;      // zero for all
+  float top_p_;
+  float min_p_;
   std::size_t prompt_length_;
   std::uint64_t seed_;
   std::vector<std::pair<Token, float>> biases_;

@@ -21,7 +21,9 @@ LlamaModel::LlamaModel(const ContextParts& parts, const ContextPlan& plan,
   }
   // llama.cpp may have granted less than the plan asked for.
   limits_.batch = std::min(limits_.batch, static_cast<int>(llama_n_batch(context)));
-  limits_.proposal = snapshots_ > 0 ? std::min(snapshots_, limits_.proposal) : limits_.proposal;
+  if (snapshots_ > 0) { // A padded proposal leaves room for one filler.
+    limits_.proposal = std::min(limits_.proposal, snapshots_ - (batch_.held_size() ? 1 : 0));
+  }
 }
 
 void LlamaModel::give_states_for(const LlamaModel* draft) {
@@ -42,7 +44,8 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
   std::ranges::transform(batch, last_sequences_.begin(), first_sequence);
   const bool finished = process(batch, interrupt);
   if (finished) {
-    rollback_.end_pass();
+    const bool has_fillers = limits_.sequences == 1 && held_size() > length_of(batch);
+    rollback_.end_pass(has_fillers ? std::optional(batch.back().position + 1) : std::nullopt);
   }
   is_prefilling_ = is_prefilling_ || !batch.front().wants_logits;
   if (batch.back().wants_logits && std::exchange(is_prefilling_, false)) {
@@ -53,14 +56,6 @@ bool LlamaModel::evaluate(std::span<const Input> batch, const Interrupt& interru
 
 bool LlamaModel::process(std::span<const Input> batch, const Interrupt& interrupt) {
   return context_->run(batch, [&] { return batch_.process(batch); }, interrupt);
-}
-
-std::span<const float> LlamaModel::logits(int index) const {
-  const float* row = llama_get_logits_ith(&context_->handle(), index);
-  if (row == nullptr) {
-    throw std::runtime_error("the model gave no logits");
-  }
-  return {row, static_cast<std::size_t>(limits_.vocabulary)};
 }
 
 SharedState LlamaModel::state(int index) const {
@@ -102,11 +97,12 @@ bool LlamaModel::restore_cells(const Continuation& more, std::span<const std::by
 }
 
 int LlamaModel::savable_state(int sequence, int length) const {
-  const int held = cache_.lengths()[sequence];
+  const int held = rollback_.fillers_from().value_or(cache_.lengths()[sequence]);
   return held <= length ? held : 0;
 }
 
 Bytes LlamaModel::save_state(int sequence, int /*length*/) {
+  rollback_.drop_fillers();
   return save_sequence(*context_, sequence, LLAMA_STATE_SEQ_FLAGS_NONE);
 }
 

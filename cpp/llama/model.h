@@ -23,7 +23,7 @@ public:
   void set_shortlist(Tokens tokens) override { context_->set_shortlist(tokens); }
   [[nodiscard]] std::optional<int> held_size() const override { return batch_.held_size(); }
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
-  [[nodiscard]] std::span<const float> logits(int index) const override;
+  [[nodiscard]] Logits logits(int index) const override { return context_->logits(index); }
   [[nodiscard]] SharedState state(int index) const override;
   int truncate(int sequence, int length) override { return rollback_.to(sequence, length); }
   void fork(int from, int to, int begin, int end) override { cache_.fork(from, to, begin, end); }

@@ -19,6 +19,7 @@ public:
   Penalties(const Sampling& sampling, const LlamaVocabulary& vocabulary, std::size_t prompt_length);
 
   [[nodiscard]] bool any() const { return repeat_ != 1 || counts_the_reply() || dry_.sampler; }
+  [[nodiscard]] bool may_raise() const { return repeat_ < 1 || frequency_ < 0 || presence_ < 0; }
   void apply(std::span<float> logits, Tokens history);
 
 private:

@@ -7,7 +7,6 @@
 #include "kernels/weights.h"
 #include "llama/aborts.h"
 #include "llama/batch.h"
-#include "llama/internals.h"
 #include "llama/log.h"
 
 namespace ssd::llama {
@@ -24,11 +23,11 @@ llama_context_ptr tiny_context(llama_model& weights, ggml_backend_sched_eval_cal
 
 } // namespace
 
-bool has_window_cache(llama_model& weights) {
+CacheKind kind_of_cache(llama_model& weights) {
   const LogCapture log;
   const AssertionsThrow assertions;
   const llama_context_ptr context = tiny_context(weights, nullptr);
-  return context && window_cache_of(llama_get_memory(context.get())) != nullptr;
+  return kind_of(context ? llama_get_memory(context.get()) : nullptr);
 }
 
 void probe_graph(llama_model& weights, ggml_backend_sched_eval_callback on_node,

@@ -5,6 +5,8 @@
 
 #include <functional>
 
+#include "llama/internals.h"
+
 namespace ssd::llama {
 
 // `on_node` may be null. `prepare` is called before the pass. Throws std::runtime_error if one of
@@ -12,8 +14,8 @@ namespace ssd::llama {
 void probe_graph(llama_model& weights, ggml_backend_sched_eval_callback on_node,
                  const std::function<void(llama_context&)>& prepare);
 
-// Returns whether window_cache_of() will work on the model's contexts.
-bool has_window_cache(llama_model& weights);
+// Returns the kind that the model's contexts will have.
+CacheKind kind_of_cache(llama_model& weights);
 
 // llama.cpp reads in the whole file, and then touches the whole of a new KV cache. Calling this in
 // between keeps the two from being resident at once. The pages come back when they are read.

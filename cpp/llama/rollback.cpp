@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <stdexcept>
 #include <utility>
 
 namespace ssd::llama {
@@ -12,6 +13,7 @@ constexpr std::size_t kMostPromptCheckpoints = 8; // Each is as large as the rec
 } // namespace
 
 void Rollback::begin_pass(std::span<const Input> batch, int snapshots) {
+  drop_fillers();
   const Input& first = batch.front();
   if (first.position > 0 && first.position != round_.length) {
     if (!first.wants_logits) {
@@ -23,7 +25,15 @@ void Rollback::begin_pass(std::span<const Input> batch, int snapshots) {
   pass_unfinished_ = true;
 }
 
+void Rollback::drop_fillers() {
+  if (fillers_from_ && !cache_.truncate(0, *fillers_from_)) {
+    throw std::runtime_error("llama.cpp could not take back the padding of a pass");
+  }
+  fillers_from_.reset();
+}
+
 int Rollback::to(int sequence, int length) {
+  fillers_from_.reset();
   std::erase_if(prompts_, [&](const Checkpoint& each) { return each.length > length; });
   round_.length = round_.length <= length ? round_.length : 0;
   if (!std::exchange(pass_unfinished_, false) && cache_.truncate(sequence, length)) {

@@ -2,6 +2,7 @@
 // the latest checkpoint before that length, or else to nothing.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -13,10 +14,17 @@ class Rollback {
 public:
   explicit Rollback(CacheState& cache) : cache_(cache) {}
 
-  // Only a recurrent target needs these two, which save the checkpoints of its one sequence.
+  // Only a recurrent target needs these four. The first saves the checkpoints of its one sequence.
   // llama.cpp can itself take back the last `snapshots` tokens of a pass.
   void begin_pass(std::span<const Input> batch, int snapshots);
-  void end_pass() { pass_unfinished_ = false; }
+  // `fillers_from` is the sequence's true length, if the pass was padded. A state can go back only
+  // once after a pass, so the fillers stay until it is known how much goes with them.
+  void end_pass(std::optional<int> fillers_from) {
+    pass_unfinished_ = false;
+    fillers_from_ = fillers_from;
+  }
+  [[nodiscard]] std::optional<int> fillers_from() const { return fillers_from_; }
+  void drop_fillers();
 
   // Returns the length that is left.
   int to(int sequence, int length);
@@ -29,7 +37,8 @@ private:
   CacheState& cache_;
   std::vector<Checkpoint> prompts_; // They are in order of length, and serve retries and edits.
   Checkpoint round_;                // It was saved before the last proposal.
-  bool pass_unfinished_ = false;    // Some layers' states may then have advanced, and others not.
+  std::optional<int> fillers_from_;
+  bool pass_unfinished_ = false; // Some layers' states may then have advanced, and others not.
 };
 
 } // namespace ssd::llama

@@ -26,10 +26,8 @@ public:
   void set_window(int tokens) override { window_ = tokens; }
   void set_shortlist(Tokens tokens) override { shortlist_.assign(tokens.begin(), tokens.end()); }
   bool evaluate(std::span<const Input> batch, const Interrupt& interrupt) override;
-  [[nodiscard]] std::span<const float> logits(int index) const override {
-    return model_->logits(index);
-  }
-  [[nodiscard]] std::span<const float> logits_after(int index, Tokens path) const override {
+  [[nodiscard]] Logits logits(int index) const override { return model_->logits(index); }
+  [[nodiscard]] Logits logits_after(int index, Tokens path) const override {
     return model_->logits_after(index, path);
   }
   [[nodiscard]] SharedState state(int index) const override { return model_->state(index); }

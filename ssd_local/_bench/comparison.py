@@ -13,6 +13,7 @@ from .figures import Row, Speed, speed_of
 from .measure import Bench, Runs
 from .prompts import Task
 from .settings import Setting, as_arguments
+from .simulation import SimulatedCosts
 
 _AS_GOOD = 0.97
 
@@ -28,6 +29,7 @@ class Comparison:
     machine: str
     others_share: float
     """Of the cores' time, that other programs took meanwhile."""
+    simulated_costs: SimulatedCosts | None = None
 
 
 def compare(
@@ -62,10 +64,11 @@ def compare(
         rows,
         baseline.name,
         command,
-        bench.simulated_ms,
+        bench.simulated.pass_ms if bench.simulated else None,
         str(bench.engines.placement),
         describe_machine(),
         others_share,
+        bench.simulated,
     )
 
 

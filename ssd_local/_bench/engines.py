@@ -20,6 +20,7 @@ from .._result import Result
 from .._text.chat.template import Message
 from .._trials.placement_choice import choose_placement
 from .settings import Setting
+from .simulation import SimulatedCosts
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,10 @@ class MeasuredReply:
 
 @dataclass(frozen=True)
 class Simulation:
-    """A target that repeats `recording`, and takes the same time for any pass."""
+    """A target that repeats `recording`."""
 
     recording: MeasuredReply
-    pass_ms: float
+    costs: SimulatedCosts
 
 
 class Engines:
@@ -111,7 +112,9 @@ def _simulating(model: LoadedModel, simulation: Simulation) -> LoadedModel:
             "Leave out --simulate-target-ms, or name another draft."
         )
     simulated, recording = core.SimulatedTarget(model.target), simulation.recording
-    simulated.load(recording.prompt + recording.tokens, simulation.pass_ms / 1000)
+    simulated.load(recording.prompt + recording.tokens)
+    seconds = [time / 1000 for time in simulation.costs.milliseconds(simulated.longest_pass)]
+    simulated.set_costs(seconds, simulation.costs.row_ms / 1000)
     return replace(model, simulated_target=simulated)
 
 

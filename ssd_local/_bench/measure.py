@@ -11,6 +11,7 @@ from .engines import Engines, MeasuredReply, Simulation
 from .memory import peak_bytes
 from .prompts import Task
 from .settings import Setting, plain_setting
+from .simulation import SimulatedCosts
 
 Item = TypeVar("Item")
 Runs = dict[Setting, list[MeasuredReply]]
@@ -29,9 +30,11 @@ def with_progress(items: Sequence[Item], description: str) -> Iterable[Item]:
 
 
 class Bench:
-    def __init__(self, engines: Engines, loading: Loading, simulated_ms: float | None) -> None:
+    def __init__(
+        self, engines: Engines, loading: Loading, simulated: SimulatedCosts | None
+    ) -> None:
         self.model = engines.model
-        self.simulated_ms = simulated_ms
+        self.simulated = simulated
         self.plain = plain_setting(loading)
         self.engines = engines
         self._plain_replies: dict[tuple[Task, Sampling], MeasuredReply] = {}
@@ -40,7 +43,7 @@ class Bench:
         self, settings: Sequence[Setting], tasks: Sequence[Task], sampling: Sampling
     ) -> dict[Setting, int | None]:
         """Call this first, while no other copy of the models takes up memory."""
-        if self.simulated_ms is not None or not self.engines.placement.on_cpu:
+        if self.simulated is not None or not self.engines.placement.on_cpu:
             return dict.fromkeys(settings)
         longest = max((task.prompt for task in tasks), key=len)
         return {
@@ -68,8 +71,8 @@ class Bench:
         runs: Runs = {setting: [] for setting in settings}
         for task, setting in with_progress(order, "measuring speed"):
             simulation = None
-            if self.simulates(setting) and self.simulated_ms is not None:
-                simulation = Simulation(self.plain_reply(task, sampling), self.simulated_ms)
+            if self.simulates(setting) and self.simulated is not None:
+                simulation = Simulation(self.plain_reply(task, sampling), self.simulated)
             reply = self.engines.reply(setting, task.prompt, sampling, simulation)
             runs[setting].append(reply)
             is_plain = setting.speculation.mode == "ar" and simulation is None
@@ -79,7 +82,7 @@ class Bench:
 
     def simulates(self, setting: Setting) -> bool:
         """Only a reply that does not depend on timing can be replayed."""
-        return self.simulated_ms is not None and setting.speculation.acceptance == "coupled"
+        return self.simulated is not None and setting.speculation.acceptance == "coupled"
 
     def plain_reply(self, task: Task, sampling: Sampling) -> MeasuredReply:
         if (task, sampling) not in self._plain_replies:

@@ -44,7 +44,7 @@ class Studies:
         }
         self._common: dict[str, Sequence[Any]] = {"draft": [draft], "mode": ["ssd"], **threads}
         self._scope = f"With the draft {draft}, on {len(self._tasks)} of the prompts."
-        self._simulated = "" if bench.simulated_ms is None else " (simulated)"
+        self._simulated = "" if bench.simulated is None else " (simulated)"
 
     def pictures(self) -> Iterator[Picture]:
         yield self.hit_rate_by_branches()

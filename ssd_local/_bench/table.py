@@ -32,10 +32,10 @@ def category_table(comparison: Comparison) -> Table:
 
 
 def remarks(comparison: Comparison) -> Iterator[str]:
-    if comparison.simulated_target_ms is not None:
+    if comparison.simulated_costs is not None:
         yield (
             f"SIMULATED: the target's recorded tokens were replayed at "
-            f"{comparison.simulated_target_ms:g} ms a pass of any size. The draft really ran."
+            f"{comparison.simulated_costs}. The draft really ran."
         )
     yield f"Machine: {comparison.machine}."
     yield f"Placement: {comparison.placement}."

@@ -8,6 +8,7 @@ import click
 
 from .._bench.prompts import BUILT_IN, read_tasks
 from .._bench.settings import Setting, Sweeps, list_settings, plain_setting
+from .._bench.simulation import DEFAULT_ROW_MS, SimulatedCosts
 from .._loading.setup import check_setup
 from .._options import Loading, Sampling, Speculation
 from .._terminal.output import write
@@ -16,7 +17,6 @@ from .help import ManyFlags
 from .options import as_usage_error, fetch, read_sampling
 
 _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
-_LONGEST_PASS_MS = 10_000
 
 
 @click.command(
@@ -42,7 +42,21 @@ _LONGEST_PASS_MS = 10_000
     "--simulate-target-ms",
     "simulated_ms",
     type=float,
-    help="Replay the target's tokens at this time a pass, as if it ran on another device.",
+    help="Replay the target's tokens at this time for a pass of one, as if it ran on another "
+    "device.",
+)
+@click.option(
+    "--simulate-curve",
+    "curve",
+    metavar="TOKENS:TIME,...",
+    help="How that time grows with the tokens in a pass.  [default: as for an 8B model on an RTX "
+    "3090]",
+)
+@click.option(
+    "--simulate-row-ms",
+    "row_ms",
+    type=float,
+    help=f"What each further row of logits adds.  [default: {DEFAULT_ROW_MS}]",
 )
 @click.option(
     "--report",
@@ -64,6 +78,8 @@ def bench(
     repeats: int,
     baseline: str | None,
     simulated_ms: float | None,
+    curve: str | None,
+    row_ms: float | None,
     report: Path | None,
     as_json: bool,
     model: str | None,
@@ -86,8 +102,9 @@ def bench(
         settings, _ = _with_baseline(loading, sweeps, baseline)
         used_drafts = list(dict.fromkeys(s.draft for s in settings if s.draft is not None))
         requests = loading.device_requests(bool(used_drafts))
-    if simulated_ms is not None:
-        _check_simulation(simulated_ms, sweeps, baseline)
+        simulated = _simulated_costs(simulated_ms, curve=curve, row_ms=row_ms)
+    if simulated is not None:
+        _check_simulation(sweeps, baseline)
     if report is not None and not os.access(report.parent, os.W_OK | os.X_OK):
         raise click.UsageError(f"{report.parent} is not a folder to write in; change --report")
     tasks = BUILT_IN if file is None else read_tasks(file)
@@ -109,7 +126,7 @@ def bench(
         names = ",".join(device.name for device, _ in split.offloads)
         loading = loading.replace(draft_device=names or "cpu")
     settings, baselines = _with_baseline(loading, sweeps, baseline)
-    running = Bench(engines, loading, simulated_ms)
+    running = Bench(engines, loading, simulated)
     comparison = compare(running, settings, baselines, tasks, sampling, repeats)
     text = json.dumps(dataclasses.asdict(comparison)) if as_json else as_text(comparison)
     write(text + "\n")
@@ -140,11 +157,14 @@ def _with_baseline(
     return settings, [setting for setting in settings if setting.speculation.mode == mode]
 
 
-def _check_simulation(milliseconds: float, sweeps: Sweeps, baseline: str) -> None:
-    if not 0 < milliseconds <= _LONGEST_PASS_MS:
-        raise click.UsageError(
-            f"--simulate-target-ms must be above 0, and at most {_LONGEST_PASS_MS}"
-        )
+def _simulated_costs(pass_ms: float | None, **details: Any) -> SimulatedCosts | None:
+    given = {name: value for name, value in details.items() if value is not None}
+    if pass_ms is None and given:
+        raise ValueError("--simulate-curve and --simulate-row-ms need --simulate-target-ms; add it")
+    return None if pass_ms is None else SimulatedCosts(pass_ms, **given)
+
+
+def _check_simulation(sweeps: Sweeps, baseline: str) -> None:
     if baseline == "stock" or "threads" in sweeps:
         raise click.UsageError(
             "a simulated target has no kernels and no threads; leave out --baseline stock and -t"

@@ -118,7 +118,15 @@ REPEATS = click.option(
 LOADING = flags_for(Loading(), ["ctx_size", "cache_type", "kernels", "rpc", "pin_threads"])
 PLACEMENT = flags_for(
     Loading(),
-    ["device", "draft_device", "gpu_layers", "draft_gpu_layers", "cpu_experts", "from_disk"],
+    [
+        "device",
+        "draft_device",
+        "gpu_layers",
+        "draft_gpu_layers",
+        "cpu_experts",
+        "expert_cache",
+        "from_disk",
+    ],
 )
 THREAD_OPTIONS = ("threads", "draft_threads")
 THREADS = flags_for(Loading(), THREAD_OPTIONS)

@@ -42,6 +42,10 @@ class Footprint:
             caches=tuple(map(sum, zip(self.caches, more, strict=True))),
         )
 
+    def with_expert_cache(self, size: int) -> "Footprint":
+        """It counts with the output, which is the first layer to be offloaded."""
+        return replace(self, layers=(*self.layers[:-1], self.layers[-1] + size))
+
     def with_head(self, head: "Footprint", in_its_file: bool) -> "Footprint":
         """A head that shares its weights goes with its output."""
         output = self.layers[-1] + head.scratch + sum(head.caches if in_its_file else head.layers)
@@ -184,7 +188,9 @@ class _FreeMemory:
             return False
 
         most = len(model.experts) if any(model.experts) else 0
-        if (asked := self._loading.cpu_experts) is None:
+        if (asked := self._loading.cpu_experts) is None and self._loading.expert_cache:
+            kept = most
+        elif asked is None:
             kept = bisect_left(range(most), True, key=all_fit)
         else:
             kept = most if asked == "all" else min(asked, most)

@@ -32,6 +32,8 @@ class Fit:
     draft_layers: dict[Path, int]
     too_wide: set[Path]
     """There is no memory to repack these files for our kernels."""
+    expert_cache: int
+    """It needs no more bytes than the experts have."""
 
     @property
     def outline(self) -> object:
@@ -80,7 +82,9 @@ def best_fit(machine: Machine, target: Header, drafts: Sequence[Header], options
 
     def fit(context: int, margin: float = 1) -> Fit:
         own, others = footprints(context)
-        own, separate = own.with_larger_cache(margin), []
+        has_gpu = bool(machine.devices) and not options.device_request("target").is_cpu
+        expert_cache = min(options.expert_cache, sum(own.experts)) if has_gpu else 0
+        own, separate = own.with_larger_cache(margin).with_expert_cache(expert_cache), []
         for draft, footprint in zip(drafts, others, strict=True):
             if shares_weights(draft, target):
                 own = own.with_head(footprint, in_its_file=is_own_head(draft, target))
@@ -94,6 +98,7 @@ def best_fit(machine: Machine, target: Header, drafts: Sequence[Header], options
             candidates(machine, own, largest, options),
             {draft.path: len(found.layers) for draft, found in zip(drafts, others, strict=True)},
             {path for path, more in growth.items() if more and is_tight},
+            expert_cache,
         )
 
     def with_room_to_spare(context: int) -> Fit | None:

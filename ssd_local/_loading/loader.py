@@ -10,6 +10,7 @@ from pathlib import Path
 
 from .._devices.hardware import Hardware
 from .._devices.kernel_choice import prefer_our_kernels
+from .._devices.passes import reduces_logits_from, wants_steady_shapes
 from .._devices.placement import LayerSplit
 from .._devices.placement_trials import PlacementTrials
 from .._devices.report import describe
@@ -25,7 +26,6 @@ from .fit import best_fit, cells_for
 from .loaded_model import LoadedModel
 from .prompt_stores import stamp
 
-_GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
 _OUT_OF_MEMORY = re.compile(r"\balloc|bad_alloc|\bmemory\b|mmap failed")
 
 logger = logging.getLogger("ssd_local")
@@ -172,13 +172,15 @@ class Loader:
         head_for = drafts_for if path in self._heads else None
         if as_draft and path in self._own_heads:
             path = self._target
+        expert_cache = self._fit.expert_cache if split.cpu_experts and not as_draft else 0
+        is_mapped = options.from_disk or expert_cache > 0  # The cache copies experts as they lie.
         # llama.cpp may count more layers than the file shows, and would leave those to the CPU.
         scale = 1 if split.cpu_layers else 100
         weights = core.WeightsSettings(
             os.fsencode(path),
             [core.Offload(self._hardware.handle(to), scale * n) for to, n in split.offloads],
             split.cpu_experts,
-            options.from_disk,
+            is_mapped,
             with_mtp_layers=head_for is not None if as_draft else bool(self._own_heads),
         )
         at_once = (options.threads or 0) + (options.draft_threads or 0)
@@ -189,12 +191,14 @@ class Loader:
             threads=self._cores.threads(options.threads),
             cores=self._cores.to_pin(at_once) if options.pin_threads else (),
             lora=b"" if as_draft else os.fsencode(self._adapter or ""),
-            steady_shapes=_wants_steady_shapes(split),
+            steady_shapes=wants_steady_shapes(split),
             prefix_cache=prefix_cache,
             q8_cache=options.cache_type == "q8_0",
             replies=options.parallel,
+            reduces_from=reduces_logits_from(split),
+            expert_cache=expert_cache,
         )
-        may_be_ours = options.kernels == "auto" and split.uses_cpu and not options.from_disk
+        may_be_ours = options.kernels == "auto" and split.uses_cpu and not is_mapped
         if is_too_wide := may_be_ours and path in self._fit.too_wide:
             logger.info("%s runs on llama.cpp's kernels: ours would need more memory.", path.name)
         ours = may_be_ours and not is_too_wide and self._prefers_ours
@@ -223,15 +227,10 @@ def _remedy(error: RuntimeError, split: LayerSplit) -> str:
         return "Name an adapter that was made for this very model, or fetch it again."
     if any(words in str(error) for words in ("cache type", "quantized V cache")):
         return "Leave out cache_type (--cache-type)."
+    if "MoE cache" in str(error):
+        return "Raise expert_cache (--expert-cache), or leave it out."
     if _OUT_OF_MEMORY.search(str(error)):
         return (
             f"Try a smaller context or model{', or offload fewer layers' * bool(split.offloads)}."
         )
     return "Fetch the file again, or choose another model."
-
-
-def _wants_steady_shapes(split: LayerSplit) -> bool:
-    if (forced := os.environ.get("SSD_LOCAL_STEADY_SHAPES")) in ("0", "1"):
-        return forced == "1" and not split.uses_cpu
-    names = [device.name for device, _ in split.offloads]
-    return not split.uses_cpu and all(name.startswith(_GRAPH_REPLAYING_DEVICES) for name in names)

@@ -58,6 +58,7 @@ class EngineOptions(SpeculationOptions, total=False):
     gpu_layers: int | None
     draft_gpu_layers: int | None
     cpu_experts: int | Literal["all"] | None
+    expert_cache: int
     from_disk: bool | None
     rpc: str | Sequence[str] | None
     lora: str | os.PathLike[str] | None

@@ -52,7 +52,7 @@ _NAMES = Parser(_names, "a string or a list of strings")
 _SPEED_OPTIONS = (
     *("kernels", "threads", "draft_threads", "rpc"),
     *("device", "gpu_layers", "draft_device", "draft_gpu_layers"),
-    *("cpu_experts", "from_disk"),
+    *("cpu_experts", "expert_cache", "from_disk"),
 )
 
 
@@ -121,6 +121,11 @@ class Loading(Options):
         "Layers of the target whose experts stay in RAM.",
         "what is needed to fit",
         Flag(metavar="LAYERS"),
+    )
+    expert_cache: Annotated[int, Meta(ge=0, le=2**50)] = option(
+        0,
+        "Bytes of the GPU for the most used of the experts that are in RAM.",
+        flag=Flag(metavar="BYTES"),
     )
     from_disk: bool = option(
         False, "Read the target from its file, so that it may outgrow the RAM."

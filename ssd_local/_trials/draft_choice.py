@@ -132,7 +132,7 @@ class _Recording:
             for prompt, tokens, length in self._replies:
                 if length == 0:
                     continue
-                replay.load(tokens, 0)
+                replay.load(tokens)
                 reply = generator.start(generator.request(prompt, options | {"max_tokens": length}))
                 stats = reply.read_to_end().stats
                 accepted += stats.accepted_tokens

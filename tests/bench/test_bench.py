@@ -16,6 +16,7 @@ from ssd_local._bench.figures import Row, Speed
 from ssd_local._bench.measure import Bench
 from ssd_local._bench.prompts import Task
 from ssd_local._bench.settings import list_settings
+from ssd_local._bench.simulation import SimulatedCosts
 from ssd_local._bench.table import as_text
 from ssd_local._devices.hardware import Hardware
 from ssd_local._options import Loading, Sampling
@@ -122,10 +123,18 @@ def test_the_report_is_whole_labelled_and_keeps_text_as_text(arguments, tmp_path
     assert {AWKWARD, "Speed by task (simulated)", "Timeline (simulated)"} <= set(texts)
 
 
+def test_a_simulated_curve_is_scaled_joined_and_continued():
+    assert SimulatedCosts(10, "1:2,3:4,4:8").milliseconds(6) == [10, 15, 20, 40, 60, 80]
+    assert SimulatedCosts(10, "1:7").milliseconds(3) == [10] * 3
+    for curve in ["", "1", "1:2:3", "1:0", "1:nan", "1:inf", "1:2,1:3", "1:2,2:1", "1:1,2:1e300"]:
+        with pytest.raises(ValueError, match="--simulate-curve takes"):
+            SimulatedCosts(10, curve)
+
+
 @pytest.mark.parametrize("stop", [(), ("a", "e", "t")])
 def test_a_simulation_replays_the_real_tokens_to_a_real_draft(tiny_target, tiny_draft, stop):
     bench, sampling = (
-        Bench(engines_for(tiny_target, tiny_draft), Loading(), 0.1),
+        Bench(engines_for(tiny_target, tiny_draft), Loading(), SimulatedCosts(0.1)),
         Sampling(max_tokens=60, seed=3, stop=stop),
     )
     settings = list_settings(Loading(), {"draft": [tiny_draft]})
@@ -143,6 +152,9 @@ def test_a_simulation_replays_the_real_tokens_to_a_real_draft(tiny_target, tiny_
         (["--mode", "sd", "--branches", "2"], "--branches applies to none"),
         (["--simulate-target-ms", "nan"], "above 0"),
         (["--simulate-target-ms", "9", "--acceptance", "rejection"], "only --acceptance coupled"),
+        (["--simulate-curve", "1:1"], "need --simulate-target-ms"),
+        (["--simulate-target-ms", "9", "--simulate-row-ms", "-1"], "from 0 to"),
+        (["--simulate-target-ms", "9", "--simulate-curve", "2:1,4:2"], "begin at one token"),
         (["--report", "missing/report.html"], "not a folder"),
     ],
 )

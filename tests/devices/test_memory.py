@@ -203,6 +203,17 @@ def test_an_engine_keeps_experts_in_ram(tmp_path, tiny_draft, caplog):
     assert "target on RPC0 but for the experts of 2 layers with " in caplog.text
 
 
+def test_a_cache_of_experts_may_be_too_small_but_never_too_large(tmp_path, tiny_target):
+    path = tiny.write_model(tmp_path / "m.gguf", family="qwen3moe", kind=Type.F32)
+    with running_worker() as worker:
+        placed = {"rpc": worker.address, "device": "RPC0"}
+        with pytest.raises(ModelError, match=r"too small .* Raise expert_cache"):
+            Engine(path, expert_cache=1000, **placed)
+        for model in (path, tiny_target):  # No more is taken than the experts have.
+            with Engine(model, expert_cache=2**50, **placed) as engine:
+                assert len(engine.generate("Hi", max_tokens=5).tokens) == 5
+
+
 def test_a_model_larger_than_the_ram_runs_only_on_request(tmp_path, monkeypatch):
     path = tiny.write_model(tmp_path / "m.gguf", kind=Type.F32)
     needs = estimate(path, 4096)

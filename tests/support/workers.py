@@ -50,8 +50,11 @@ def listener(serve):
         thread.join()
 
 
-def cable(worker, breaks_after, carried, delay=0):
-    """For `listener`: leads to a worker, until it has carried that many bytes either way."""
+def cable(worker, breaks_after, carried, delay=0, returned=None):
+    """For `listener`: leads to a worker, until it has carried that many bytes either way.
+
+    Those that come from the worker are also counted in `returned`.
+    """
 
     def serve(near):
         with socket.create_connection(("127.0.0.1", int(worker.address.split(":")[1]))) as far:
@@ -64,6 +67,8 @@ def cable(worker, breaks_after, carried, delay=0):
                     return
                 time.sleep(delay)
                 carried.append(len(data))
+                if returned is not None and end is far:
+                    returned.append(len(data))
                 other_end[end].sendall(data)
 
     return serve

@@ -68,10 +68,8 @@ public:
   bool evaluate_last(Tokens text, int count, const Interrupt& interrupt);
 
   // These three give the last pass's outputs, in the order of its paths.
-  [[nodiscard]] std::span<const float> logits(int path) const {
-    return cache_.model_.logits(outputs_[path]);
-  }
-  [[nodiscard]] std::span<const float> logits_after(int path, Tokens more) const {
+  [[nodiscard]] Logits logits(int path) const { return cache_.model_.logits(outputs_[path]); }
+  [[nodiscard]] Logits logits_after(int path, Tokens more) const {
     return cache_.model_.logits_after(outputs_[path], more);
   }
   [[nodiscard]] SharedState state(int path) const { return cache_.model_.state(outputs_[path]); }

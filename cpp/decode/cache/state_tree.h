@@ -35,9 +35,7 @@ public:
   // Unless the trunk is just before those positions, only a short excerpt is their context.
   bool evaluate_last(Tokens text, int count, const Interrupt& interrupt);
 
-  [[nodiscard]] std::span<const float> logits(int path) const {
-    return model_.logits(outputs_[path]);
-  }
+  [[nodiscard]] Logits logits(int path) const { return model_.logits(outputs_[path]); }
   [[nodiscard]] int last_pass_size() const { return last_pass_size_; }
 
   EvaluationCounter evaluations;

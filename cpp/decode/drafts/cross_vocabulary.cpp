@@ -17,7 +17,7 @@ namespace {
 // Keeps the best logits as they are. The reply's sampling options apply after the translation.
 class BestLogits final : public LogitsProcessor {
 public:
-  Result apply(std::span<const float> logits, Tokens /*history*/, int wanted) override {
+  Result apply(Logits logits, Tokens /*history*/, int wanted) override {
     best_ = likeliest_tokens(logits, wanted);
     if (best_.empty()) {
       throw std::runtime_error("its logits are not finite numbers; its file may be damaged");

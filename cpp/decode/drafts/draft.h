@@ -39,7 +39,7 @@ std::optional<Guess> guess_or_end_branch(const DraftKind& kind, Sample sample) {
 // What the target computed at a position of the text.
 struct TargetOutput {
   Tokens history;
-  std::span<const float> logits; // empty within the prompt
+  Logits logits; // empty within the prompt
   // NOLINTNEXTLINE(readability-redundant-member-init): GCC would warn of the missing field
   std::span<const Candidate> likeliest = {}; // These are the highest few of the logits.
   SharedState state = nullptr;               // only beside a head

@@ -122,7 +122,7 @@ private:
     return excerpt_.of(text);
   }
 
-  [[nodiscard]] std::span<const float> logits(int output) const {
+  [[nodiscard]] Logits logits(int output) const {
     return kv_.logits(output).first(shared_vocabulary_);
   }
 

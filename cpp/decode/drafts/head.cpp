@@ -145,7 +145,7 @@ private:
     SharedState predicted; // once it has been evaluated
   };
 
-  std::optional<Guess> guess_from(std::span<const float> logits, Tokens text, Tokens path) {
+  std::optional<Guess> guess_from(Logits logits, Tokens text, Tokens path) {
     return guess_or_end_branch(kHeadKind, [&] {
       return guess_token(request_.speculation, sampler_, logits, history_.with(text, path));
     });
@@ -155,8 +155,9 @@ private:
     Path path{first.token()};
     const int depth = std::min(limits_.block, request_.speculation.lookahead);
     for (Guess* last = &first; length_of(path) < depth; last = last->next.get()) {
-      const std::span<const float> logits = kv_.logits_after(output, path);
-      std::optional<Guess> next = logits.empty() ? std::nullopt : guess_from(logits, text, path);
+      const Logits logits = kv_.logits_after(output, path);
+      std::optional<Guess> next =
+          logits.size() == 0 ? std::nullopt : guess_from(logits, text, path);
       if (!next) {
         break;
       }

@@ -1,19 +1,15 @@
 #include "decode/output/logprobs.h"
 
 #include <algorithm>
-#include <cmath>
 #include <ranges>
+
+#include "decode/sampling/log_total.h"
 
 namespace ssd {
 
 std::vector<Logprob> log_probabilities(std::span<const float> logits, Token token, int top,
                                        const Vocabulary& vocabulary) {
-  const float largest = std::ranges::max(logits);
-  double total = 0;
-  for (const float logit : logits) {
-    total += std::exp(logit - largest);
-  }
-  const double log_total = largest + std::log(total);
+  const double log_total = log_total_of(logits, std::ranges::max(logits));
 
   std::vector<Token> tokens(1 + std::clamp(top, 0, length_of(logits)), token);
   std::ranges::partial_sort_copy(

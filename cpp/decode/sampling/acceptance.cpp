@@ -34,8 +34,7 @@ Token draw(const Distribution& distribution, double uniform) {
   return drawn;
 }
 
-Guess draw_guess(const SpeculationOptions& options, Sampler& draft, std::span<const float> logits,
-                 Tokens history) {
+Guess draw_guess(const SpeculationOptions& options, Sampler& draft, Logits logits, Tokens history) {
   Distribution natural = draft.distribution(logits, history);
   natural.resize(std::min(natural.size(), kMostDrawable));
   normalize(natural);
@@ -63,8 +62,7 @@ Guess draw_guess(const SpeculationOptions& options, Sampler& draft, std::span<co
 }
 
 // Keeps the guess with probability min(1, p/q), and otherwise draws from max(p - q, 0).
-Token rejection_sample(Sampler& target, std::span<const float> logits, Tokens history,
-                       const Guess& guess) {
+Token rejection_sample(Sampler& target, Logits logits, Tokens history, const Guess& guess) {
   const auto uniform = [&] { return target.fresh_uniform(Sampler::Stream::Target); };
   Distribution residual = target.distribution(logits, history);
   const Token token = guess.token();
@@ -82,7 +80,7 @@ Token rejection_sample(Sampler& target, std::span<const float> logits, Tokens hi
 
 } // namespace
 
-Guess guess_with_shared_noise(Sampler& draft, std::span<const float> logits, Tokens history) {
+Guess guess_with_shared_noise(Sampler& draft, Logits logits, Tokens history) {
   const std::span<const Candidate> ranked = draft.rank(logits, history, kRanked);
   double total = 0;
   for (const Candidate& candidate : ranked) {
@@ -91,15 +89,15 @@ Guess guess_with_shared_noise(Sampler& draft, std::span<const float> logits, Tok
   return {.ranked = {ranked.begin(), ranked.end()}, .signals = {log_odds(1 / total) / kSignalUnit}};
 }
 
-Guess guess_token(const SpeculationOptions& options, Sampler& draft, std::span<const float> logits,
+Guess guess_token(const SpeculationOptions& options, Sampler& draft, Logits logits,
                   Tokens history) {
   return options.acceptance == Acceptance::Rejection && !draft.greedy()
              ? draw_guess(options, draft, logits, history)
              : guess_with_shared_noise(draft, logits, history);
 }
 
-Token verify_token(const SpeculationOptions& options, Sampler& target,
-                   std::span<const float> logits, Tokens history, const Guess* guess) {
+Token verify_token(const SpeculationOptions& options, Sampler& target, Logits logits,
+                   Tokens history, const Guess* guess) {
   if (guess != nullptr && !guess->drawn_from.empty()) {
     return rejection_sample(target, logits, history, *guess);
   }

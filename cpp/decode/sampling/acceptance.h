@@ -10,12 +10,11 @@
 namespace ssd {
 
 // The one signal of these guesses is the log-odds of the draft's confidence. They have no kind yet.
-Guess guess_with_shared_noise(Sampler& draft, std::span<const float> logits, Tokens history);
-Guess guess_token(const SpeculationOptions& options, Sampler& draft, std::span<const float> logits,
-                  Tokens history);
+Guess guess_with_shared_noise(Sampler& draft, Logits logits, Tokens history);
+Guess guess_token(const SpeculationOptions& options, Sampler& draft, Logits logits, Tokens history);
 
 // The target's token after `history`. `guess` is null if the draft has made none there.
-Token verify_token(const SpeculationOptions& options, Sampler& target,
-                   std::span<const float> logits, Tokens history, const Guess* guess);
+Token verify_token(const SpeculationOptions& options, Sampler& target, Logits logits,
+                   Tokens history, const Guess* guess);
 
 } // namespace ssd

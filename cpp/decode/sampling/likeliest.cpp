@@ -4,22 +4,17 @@
 #include <cmath>
 #include <limits>
 
-namespace ssd {
+#include "decode/sampling/scan.h"
 
-// Most blocks of logits hold none of them, which vector instructions can tell quickly.
-std::vector<Candidate> likeliest_tokens(std::span<const float> logits, int count) {
-  constexpr int kBlock = 64;
+namespace ssd {
+namespace {
+
+std::vector<Candidate> likeliest_of_all(std::span<const float> logits, int count) {
   std::vector<Candidate> best;
   best.reserve(count + 1);
   float threshold = -std::numeric_limits<float>::infinity();
-  for (Token begin = 0; begin < length_of(logits); begin += kBlock) {
-    const Token end = std::min(length_of(logits), begin + kBlock);
-    int above = 0;
-    for (Token token = begin; token < end; ++token) {
-      above += logits[token] > threshold ? 1 : 0;
-    }
-    for (Token token = begin; above > 0 && token < end; ++token) {
-      const float logit = logits[token];
+  for_each_block_above(logits, threshold, [&](Token token, std::span<const float> block) {
+    for (const float logit : block) {
       if (logit > threshold && std::isfinite(logit)) {
         best.insert(std::ranges::upper_bound(best, logit, std::greater(), &Candidate::score),
                     {.token = token, .score = logit});
@@ -28,6 +23,23 @@ std::vector<Candidate> likeliest_tokens(std::span<const float> logits, int count
           threshold = static_cast<float>(best.back().score);
         }
       }
+      ++token;
+    }
+  });
+  return best;
+}
+
+} // namespace
+
+std::vector<Candidate> likeliest_tokens(Logits logits, int count) {
+  if (logits.reduced() == nullptr) {
+    return likeliest_of_all(logits.whole(), count);
+  }
+  std::vector<Candidate> best;
+  best.reserve(count);
+  for (const Candidate& candidate : logits.reduced()->highest) {
+    if (candidate.token < logits.size() && length_of(best) < count) {
+      best.push_back(candidate);
     }
   }
   return best;

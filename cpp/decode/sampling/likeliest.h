@@ -1,10 +1,11 @@
 #pragma once
 
-#include "decode/sampling/sampler.h"
+#include "decode/logits.h"
 
 namespace ssd {
 
-// Returns the `count` highest finite logits with their tokens, the highest first.
-std::vector<Candidate> likeliest_tokens(std::span<const float> logits, int count);
+// Returns the `count` highest finite logits with their tokens, the highest first. Of a reduced
+// row it returns no more than the device sent.
+std::vector<Candidate> likeliest_tokens(Logits logits, int count);
 
 } // namespace ssd

@@ -17,10 +17,6 @@ std::uint64_t mix(std::uint64_t bits) {
   return bits ^ (bits >> 31);
 }
 
-bool ranks_before(const Candidate& a, const Candidate& b) {
-  return a.score != b.score ? a.score > b.score : a.token < b.token;
-}
-
 std::uint64_t noise_bits(std::uint64_t seed, std::uint64_t position, Token token) {
   return mix(mix(mix(seed) ^ position) ^ static_cast<std::uint64_t>(token));
 }
@@ -52,14 +48,14 @@ double gumbel_noise(std::uint64_t seed, std::uint64_t position, Token token) {
   return -std::log(-std::log(uniform_noise(seed, position, token)));
 }
 
-std::span<const Candidate> Sampler::rank(std::span<const float> logits, Tokens history, int count) {
+std::span<const Candidate> Sampler::rank(Logits logits, Tokens history, int count) {
   const auto [kept, dropped] = processor_->apply(logits, history, count);
   if (greedy()) {
     ranked_.assign(kept.begin(), kept.end());
   } else {
     add_noise(kept, history.size(), count);
   }
-  std::iter_swap(ranked_.begin(), std::ranges::min_element(ranked_, ranks_before));
+  std::iter_swap(ranked_.begin(), std::ranges::min_element(ranked_, kRanksBefore));
 
   // The target may keep a token that the draft's truncation dropped, so those are runners-up too.
   const double best = ranked_.front().score;
@@ -67,7 +63,7 @@ std::span<const Candidate> Sampler::rank(std::span<const float> logits, Tokens h
     ranked_.push_back({.token = candidate.token, .score = std::min(candidate.score, best)});
   }
   const auto end = ranked_.begin() + std::min<std::ptrdiff_t>(count, std::ssize(ranked_));
-  std::partial_sort(ranked_.begin() + 1, end, ranked_.end(), ranks_before);
+  std::partial_sort(ranked_.begin() + 1, end, ranked_.end(), kRanksBefore);
   return {ranked_.begin(), end};
 }
 
@@ -81,26 +77,26 @@ void Sampler::add_noise(std::span<const Candidate> kept, std::size_t position, i
     }
     ranked_.push_back({token, logit + temperature_ * gumbel_noise(seed_, position, token)});
     if (length_of(ranked_) == 2 * count) {
-      std::ranges::nth_element(ranked_, ranked_.begin() + count - 1, ranks_before);
+      std::ranges::nth_element(ranked_, ranked_.begin() + count - 1, kRanksBefore);
       ranked_.resize(count);
       threshold = ranked_.back().score;
     }
   }
 }
 
-std::span<const Candidate> Sampler::best(std::span<const float> logits, Tokens history, int count) {
+std::span<const Candidate> Sampler::best(Logits logits, Tokens history, int count) {
   const auto [kept, dropped] = processor_->apply(logits, history, count);
   ranked_.assign(kept.begin(), kept.end());
   ranked_.insert(ranked_.end(), dropped.begin(), dropped.end());
   const auto end = ranked_.begin() + std::min(count, length_of(ranked_));
-  std::partial_sort(ranked_.begin(), end, ranked_.end(), ranks_before);
+  std::partial_sort(ranked_.begin(), end, ranked_.end(), kRanksBefore);
   return {ranked_.begin(), end};
 }
 
-Distribution Sampler::distribution(std::span<const float> logits, Tokens history) {
+Distribution Sampler::distribution(Logits logits, Tokens history) {
   const std::span<const Candidate> kept = processor_->apply(logits, history, 1).kept;
   ranked_.assign(kept.begin(), kept.end());
-  std::ranges::sort(ranked_, ranks_before);
+  std::ranges::sort(ranked_, kRanksBefore);
   Distribution distribution;
   for (const auto& [token, score] : ranked_) {
     distribution.push_back({token, std::exp((score - ranked_.front().score) / temperature_)});

@@ -13,11 +13,6 @@
 
 namespace ssd {
 
-struct Candidate {
-  Token token;
-  double score;
-};
-
 struct TokenProbability {
   Token token;
   double probability;
@@ -48,7 +43,7 @@ public:
   };
   // The result lasts until the next call. It has `wanted` candidates or more, as far as any are
   // allowed. Throws ConstraintError.
-  virtual Result apply(std::span<const float> logits, Tokens history, int wanted) = 0;
+  virtual Result apply(Logits logits, Tokens history, int wanted) = 0;
 };
 
 // Between 0 and 1, and never either. No token has a negative id, so those are free for other draws.
@@ -72,15 +67,13 @@ public:
       : processor_(std::move(processor)), temperature_(temperature), seed_(seed) {}
 
   // The pick for the position after `history`, then its runners-up: `count` in all, at most.
-  std::span<const Candidate> rank(std::span<const float> logits, Tokens history, int count);
-  Token pick(std::span<const float> logits, Tokens history) {
-    return rank(logits, history, 1).front().token;
-  }
+  std::span<const Candidate> rank(Logits logits, Tokens history, int count);
+  Token pick(Logits logits, Tokens history) { return rank(logits, history, 1).front().token; }
 
   // The `count` best with no noise, including any that truncation drops.
-  std::span<const Candidate> best(std::span<const float> logits, Tokens history, int count);
+  std::span<const Candidate> best(Logits logits, Tokens history, int count);
   // What pick() draws from, the likeliest first. Not for a greedy sampler.
-  Distribution distribution(std::span<const float> logits, Tokens history);
+  Distribution distribution(Logits logits, Tokens history);
 
   [[nodiscard]] bool greedy() const { return temperature_ <= 0; }
   [[nodiscard]] SharedNoise noise() const { return {.seed = seed_, .temperature = temperature_}; }

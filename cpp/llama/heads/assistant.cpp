@@ -14,7 +14,7 @@ public:
     llama_set_embeddings_nextn(&context()->handle(), true, true);
   }
 
-  [[nodiscard]] std::span<const float> logits(int index) const override {
+  [[nodiscard]] Logits logits(int index) const override {
     return LlamaModel::logits(rows_.at(index));
   }
   [[nodiscard]] SharedState state(int index) const override {

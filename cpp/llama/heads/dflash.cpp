@@ -61,10 +61,8 @@ public:
   }
 
   [[nodiscard]] SharedState state(int /*index*/) const override { return nullptr; }
-  [[nodiscard]] std::span<const float> logits(int index) const override {
-    return logits_after(index, {});
-  }
-  [[nodiscard]] std::span<const float> logits_after(int index, Tokens path) const override {
+  [[nodiscard]] Logits logits(int index) const override { return logits_after(index, {}); }
+  [[nodiscard]] Logits logits_after(int index, Tokens path) const override {
     const int row = first_rows_.at(index) + shape_.first_guess + length_of(path);
     return shape_.candidates == 0 ? LlamaModel::logits(row) : scores_at(row, path);
   }

@@ -31,9 +31,7 @@ class ChainedMtp final : public Mtp {
 public:
   using Mtp::Mtp;
 
-  [[nodiscard]] std::span<const float> logits(int index) const override {
-    return outputs_.at(index).logits;
-  }
+  [[nodiscard]] Logits logits(int index) const override { return outputs_.at(index).logits; }
   [[nodiscard]] SharedState state(int index) const override { return outputs_.at(index).state; }
 
 protected:
@@ -70,7 +68,7 @@ private:
   void keep_outputs(std::span<const Input> inputs) {
     for (int index = 0; index < length_of(inputs); ++index) {
       if (inputs[index].wants_logits) {
-        const std::span<const float> row = LlamaModel::logits(index);
+        const std::span<const float> row = LlamaModel::logits(index).whole();
         outputs_[index] = {.logits = {row.begin(), row.end()}, .state = Mtp::state(index)};
       }
     }

@@ -146,7 +146,7 @@ public:
     return false;
   }
 
-  [[nodiscard]] std::span<const float> logits(int index) const override {
+  [[nodiscard]] Logits logits(int index) const override {
     require(index < std::ssize(logits_) && !logits_[index].empty(), "logits not asked for");
     return logits_[index];
   }
@@ -291,8 +291,9 @@ class NoRepeatProcessor final : public LogitsProcessor {
 public:
   static constexpr double kPenalty = 1.5;
 
-  Result apply(std::span<const float> logits, Tokens history, int /*wanted*/) override {
+  Result apply(Logits row, Tokens history, int /*wanted*/) override {
     candidates_.clear();
+    const std::span<const float> logits = row.whole();
     for (Token token = 0; token < std::ssize(logits); ++token) {
       if (std::isfinite(logits[token])) {
         candidates_.push_back({token, logits[token] - (token == history.back() ? kPenalty : 0)});

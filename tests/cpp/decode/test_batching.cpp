@@ -296,7 +296,7 @@ TEST_CASE("replies that each fill the context are set aside and never cut short"
 class FailsAt final : public LogitsProcessor {
 public:
   explicit FailsAt(int length) : length_(length) {}
-  Result apply(std::span<const float> logits, Tokens history, int wanted) override {
+  Result apply(Logits logits, Tokens history, int wanted) override {
     if (length_of(history) >= length_) {
       throw ConstraintError("planted");
     }

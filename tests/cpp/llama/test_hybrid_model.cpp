@@ -27,7 +27,7 @@ public:
   std::span<const float> after(Tokens text) {
     kv_.keep({});
     REQUIRE(kv_.evaluate_last(text, 1, kNever));
-    return kv_.logits(0);
+    return kv_.logits(0).whole();
   }
 
 private:
@@ -71,7 +71,7 @@ TEST_CASE("a hybrid gives the same bits after any trees and rollbacks and interr
     REQUIRE(kv.evaluate(text, paths, kNever));
     const std::size_t taken = random() % paths.size();
     text = joined(text, paths[taken]);
-    REQUIRE(same_bits(kv.logits(static_cast<int>(taken)), fresh.after(text)));
+    REQUIRE(same_bits(kv.logits(static_cast<int>(taken)).whole(), fresh.after(text)));
     text.push_back(2);
   }
   CHECK(catch_ups > 0);

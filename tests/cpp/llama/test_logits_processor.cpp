@@ -1,8 +1,10 @@
 #include <cmath>
 #include <cstdlib>
 #include <map>
+#include <numeric>
 #include <set>
 
+#include "decode/sampling/likeliest.h"
 #include "kernels/support.h"
 #include "llama/log.h"
 #include "llama/sampling_with.h"
@@ -76,6 +78,27 @@ std::map<Token, double> kept_by_llama(const Sampling& sampling, std::span<const 
   return kept;
 }
 
+// This is a row as a device would send it.
+struct OnDevice {
+  explicit OnDevice(std::span<const float> whole) : size(length_of(whole)) {
+    row.highest = likeliest_tokens(whole, 128);
+    row.floor = static_cast<float>(row.highest.back().score);
+    row.whole = [this, whole] {
+      is_fetched = true;
+      return whole;
+    };
+    row.log_total = [whole] {
+      const auto add = [](double total, double logit) { return total + std::exp(logit); };
+      return std::log(std::accumulate(whole.begin(), whole.end(), 0.0, add));
+    };
+  }
+  [[nodiscard]] Logits logits() const { return {row, size}; }
+
+  int size;
+  ReducedRow row;
+  mutable bool is_fetched = false;
+};
+
 TEST_CASE("the processor keeps what llama.cpp's whole chain keeps") {
   const llama_model_ptr model = load_vocabulary();
   const llama::LlamaVocabulary vocabulary(*model);
@@ -109,11 +132,39 @@ TEST_CASE("the processor keeps what llama.cpp's whole chain keeps") {
     llama::LlamaLogitsProcessor processor(sampling, vocabulary, 0);
     // Another branch must leave no trace.
     processor.apply(logits, joined(Tokens(history).first(290), Path(30, 7)), 1);
-    const auto kept = processor.apply(logits, history, one_of({1, 12})).kept;
-    const auto best = std::ranges::max_element(kept, {}, &Candidate::score);
-    REQUIRE(by_token(sampling.get("temperature") > 0 ? kept : std::span(best, 1)) ==
-            kept_by_llama(sampling, logits, history));
+    const auto expected = kept_by_llama(sampling, logits, history);
+    const OnDevice on_device(logits);
+    for (const Logits row : {Logits(logits), on_device.logits()}) {
+      const auto kept = processor.apply(row, history, one_of({1, 12})).kept;
+      const auto best = std::ranges::max_element(kept, {}, &Candidate::score);
+      REQUIRE(by_token(sampling.get("temperature") > 0 ? kept : std::span(best, 1)) == expected);
+    }
   }
+}
+
+TEST_CASE("a reduced row is fetched only if the rest of it could matter") {
+  const llama_model_ptr model = load_vocabulary();
+  const llama::LlamaVocabulary vocabulary(*model);
+  std::vector<float> logits(vocabulary.size());
+  std::ranges::generate(logits, [logit = 0.F]() mutable { return logit -= 0.1F; });
+  Path highest(100);
+  std::ranges::generate(highest, [token = 0]() mutable { return token++; });
+  const auto is_fetched = [&](std::map<std::string, double> numbers) {
+    numbers.insert({{"temperature", 1}, {"top_k", 40}, {"count_last_n", 100}});
+    const OnDevice on_device(logits);
+    llama::LlamaLogitsProcessor(sampling_with(std::move(numbers)), vocabulary, 0)
+        .apply(on_device.logits(), highest, 1);
+    return on_device.is_fetched;
+  };
+  CHECK(!is_fetched({}));
+  CHECK(!is_fetched({{"presence_penalty", 1}}));
+  CHECK(!is_fetched({{"top_k", 0}, {"top_p", 0.95}}));
+  CHECK(!is_fetched({{"top_k", 0}, {"min_p", 0.01}, {"presence_penalty", 1}}));
+  CHECK(is_fetched({{"presence_penalty", 20}}));
+  CHECK(is_fetched({{"presence_penalty", -1}}));
+  CHECK(is_fetched({{"top_k", 128}}));
+  CHECK(is_fetched({{"top_k", 0}}));
+  CHECK(is_fetched({{"top_k", 0}, {"top_p", 0.95}, {"presence_penalty", 1}}));
 }
 
 TEST_CASE("DRY lowers what llama.cpp's lowers") {

@@ -24,7 +24,7 @@ int repeated_shapes(const llama::LlamaModel& model) {
   return llama_perf_context(&model.context()->handle()).n_reused;
 }
 
-std::vector<float> copy_of(std::span<const float> logits) { return {logits.begin(), logits.end()}; }
+std::vector<float> copy_of(Logits logits) { return {logits.whole().begin(), logits.whole().end()}; }
 
 double relative_error(std::span<const float> a, std::span<const float> b) {
   double error = 0;
@@ -134,7 +134,7 @@ TEST_CASE("padding repeats shapes and changes no bit" * needs_kernels()) {
     for (const std::vector<Path>& tree : trees) {
       text.push_back(300);
       kv.evaluate(text, tree, kNever);
-      std::ranges::copy(kv.logits(3), std::back_inserter(logits.at(steady ? 1 : 0)));
+      std::ranges::copy(kv.logits(3).whole(), std::back_inserter(logits.at(steady ? 1 : 0)));
     }
     REQUIRE(repeated_shapes(*model) - before == (steady ? 3 : 0));
   }
@@ -158,6 +158,40 @@ TEST_CASE("a smaller proposal keeps the held shape and plain decoding has none")
   REQUIRE(size_for({{}, {1}}) == 8);
   REQUIRE(size_for({{}}) == 8);
   REQUIRE(repeated_shapes(*model) - before == 2);
+}
+
+TEST_CASE("padding leaves a sliding window narrow") {
+  constexpr int kText = 300;
+  const char* folder = std::getenv("SSD_TEST_HEADS");
+  REQUIRE(folder != nullptr);
+  const llama::ContextParts parts{
+      .weights = std::make_shared<llama::Weights>(
+          llama::WeightsSettings{.path = std::string(folder) + "/gemma4.gguf"}, false, nullptr),
+      .settings = {.tokens = 512, .steady_shapes = true}};
+  llama::ContextPlan plan = llama::plan_context(parts);
+  std::ptrdiff_t fewest_cells = 0;
+  plan.params.cb_eval_user_data = &fewest_cells;
+  plan.params.cb_eval = [](ggml_tensor* node, bool is_asking, void* found) {
+    if (!is_asking) {
+      const ggml_tensor* listed = node->src[5];
+      const std::span cells(static_cast<const int*>(listed->data), ggml_nelements(listed));
+      auto& fewest = *static_cast<std::ptrdiff_t*>(found);
+      fewest = std::min(fewest, std::ssize(cells) - std::ranges::count(cells, -1));
+    }
+    return node->op == GGML_OP_FLASH_ATTN_EXT;
+  };
+  llama::LlamaModel model(parts, plan);
+  KvCache cache(model);
+  KvTree kv(cache);
+  const Path text(kText, 7);
+  kv.read(all_but_last(text), kNever);
+  for (int pass = 0; pass < 2; ++pass) { // The first lays the ballast.
+    fewest_cells = kText;
+    kv.evaluate(text, std::vector<Path>{{}, {1}}, kNever);
+  }
+  const int window = llama_model_n_swa(model.weights().handle());
+  REQUIRE(fewest_cells > plan.style.ballast.cells);
+  REQUIRE(fewest_cells <= window + plan.style.ballast.cells + kLargestPadded);
 }
 
 // Simulated: the line is the one that Metal logs, from the thread that waits for it.

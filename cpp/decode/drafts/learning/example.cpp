@@ -28,18 +28,14 @@ int shared_suffix(const Context& a, const Context& b) {
   return levels > 0 ? kSuffixLengths[levels - 1] : 0;
 }
 
-// They are spread over the frequent tokens, whose rows of the output layer are the best trained.
-Token sketched_token(int index, int vocabulary) {
-  constexpr int kFrequent = 30000;
-  return (2 * index + 1) * std::min(vocabulary, kFrequent) / (2 * kSketchSize);
-}
-
-Sketch sketch_of(std::span<const float> logits) {
+Sketch sketch_of(Logits logits) {
   constexpr float kStepsInALogit = 8;
   std::array<float, kSketchSize> values{};
   float mean = 0;
   for (int index = 0; index < kSketchSize; ++index) {
-    values[index] = logits[sketched_token(index, length_of(logits))];
+    values[index] = logits.reduced() != nullptr
+                        ? logits.reduced()->sketched[index]
+                        : logits.whole()[sketched_token(index, logits.size())];
     mean += values[index] / kSketchSize;
   }
   Sketch sketch{};

@@ -17,13 +17,9 @@ Context context_of(Tokens text, Tokens path = {});
 // Returns the length of the longest of those suffixes that the two share.
 int shared_suffix(const Context& a, const Context& b);
 
-// Each logit is a projection of the target's last hidden state, so a few fixed ones sketch that
-// state, for any model on any device.
-inline constexpr int kSketchSize = 64;
 using Sketch = std::array<std::int8_t, kSketchSize>;
 
-Token sketched_token(int index, int vocabulary);
-Sketch sketch_of(std::span<const float> logits);
+Sketch sketch_of(Logits logits);
 int squared_distance(const Sketch& a, const Sketch& b);
 
 // It is stored as it lies in memory, so a change needs a new version in stored_examples.cpp.

@@ -39,8 +39,8 @@ TEST_CASE("any paths get their own logits however crowded the cache") {
     std::ranges::generate(paths, [&] { return random_path(4); });
     if (kv.evaluate(text, paths, [&] { return random() % 8 == 0; })) {
       for (int index = 0; const Path& path : paths) {
-        REQUIRE(
-            std::ranges::equal(kv.logits(index++), scripted_logits(script, joined(text, path))));
+        REQUIRE(std::ranges::equal(kv.logits(index++).whole(),
+                                   scripted_logits(script, joined(text, path))));
       }
     }
     REQUIRE(model.used_cells() <= length_of(text) + kMaxSequences * 8);

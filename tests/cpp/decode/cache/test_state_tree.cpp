@@ -9,7 +9,7 @@ namespace {
 constexpr Script kRecurrent{.vocabulary = 3, .context = 4000, .recurrent = true};
 
 bool gives_logits_of(const StateTree& states, int output, Tokens text) {
-  return std::ranges::equal(states.logits(output), scripted_logits(kRecurrent, text));
+  return std::ranges::equal(states.logits(output).whole(), scripted_logits(kRecurrent, text));
 }
 
 TEST_CASE("forked states give the logits of any tree") {

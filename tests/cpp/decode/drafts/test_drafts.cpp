@@ -4,6 +4,7 @@
 #include <map>
 
 #include "decode/fixture.h"
+#include "decode/sampling/likeliest.h"
 
 namespace ssd::test {
 namespace {
@@ -85,7 +86,7 @@ class OnlyOneText final : public LogitsProcessor {
 public:
   OnlyOneText(Tokens only, std::atomic<int>& dead_ends) : only_(only), dead_ends_(dead_ends) {}
 
-  Result apply(std::span<const float> logits, Tokens history, int wanted) override {
+  Result apply(Logits logits, Tokens history, int wanted) override {
     if (common_prefix(history, only_) < length_of(history)) {
       ++dead_ends_;
       throw DeadEnd("planted");
@@ -138,8 +139,7 @@ private:
                  : std::nullopt;
     }
     void observe(const TargetOutput& output) override {
-      next[output.history.back()] =
-          static_cast<Token>(std::ranges::max_element(output.logits) - output.logits.begin());
+      next[output.history.back()] = likeliest_tokens(output.logits, 1).front().token;
     }
 
     std::map<Token, Token> next;

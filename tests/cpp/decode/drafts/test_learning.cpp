@@ -51,7 +51,7 @@ TEST_CASE("the likeliest tokens are those of a full sort and none that is not fi
   const std::vector<Candidate> best = likeliest_tokens(logits, 32);
   REQUIRE(std::ranges::equal(best, std::span(sorted).first(32), {}, &Candidate::score));
   REQUIRE(logits[best.back().token] == best.back().score);
-  REQUIRE(likeliest_tokens(std::span(logits).last(4), 32).size() == 1);
+  REQUIRE(likeliest_tokens(std::span<const float>(logits).last(4), 32).size() == 1);
 }
 
 TEST_CASE("the runners up are offered only right after their position") {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "decode/sampling/log_total.h"
 #include "decode/scripted.h"
 
 namespace ssd::test {
@@ -28,6 +29,18 @@ TEST_CASE("the ranking is that of adding noise to every token") {
       CHECK(std::ranges::equal(sampler.rank(logits, history, count), std::span(all).first(count),
                                {}, &Candidate::token, &Candidate::token));
     }
+  }
+}
+
+TEST_CASE("the quick total of a row is that of the exponentials") {
+  for (const double spread : {0.0, 1.0, 8.0}) {
+    std::vector<float> logits{-INFINITY};
+    double total = 0;
+    for (Token token = 0; token < 100000; ++token) {
+      logits.push_back(static_cast<float>(spread * gumbel_noise(1, 2, token)));
+      total += std::exp(static_cast<double>(logits.back()));
+    }
+    CHECK(std::abs(log_total_of(logits, std::ranges::max(logits)) - std::log(total)) < 1e-6);
   }
 }
 
