@@ -65,15 +65,20 @@ class Devices:
     """The fields are named as `Engine` names them."""
 
     device: str
-    draft_device: str
-    gpu_layers: int | None
-    rpc: str | None
+    draft_device: str = "auto"
+    gpu_layers: int | None = None
+    cpu_experts: str | None = None
+    """If it is set, it is "all"."""
+    expert_cache: int = 0
+    rpc: str | None = None
 
     def server_flags(self) -> list[object]:
         target, draft = ("none" if d == "cpu" else d for d in (self.device, self.draft_device))
         flags: list[object] = ["--rpc", self.rpc] if self.rpc else []
         flags += ["--device", target, "-ngl", self.gpu_layers or "all"]
-        return [*flags, "--device-draft", draft, "-ngld", "all"]
+        flags += ["--cpu-moe"] if self.cpu_experts else []
+        flags += ["--moe-cache-mib", self.expert_cache >> 20] if self.expert_cache else []
+        return [*flags, *(["--device-draft", draft, "-ngld", "all"] if draft != "auto" else [])]
 
 
 def ours(
@@ -113,6 +118,7 @@ def server(
 ) -> Contender:
     """`drafting` is the draft, the most tokens that it proposes, and their least probability.
 
+    The target's own file stands for its MTP head.
     With its file `mapped` the server starts sooner, but holds repacked weights twice.
     """
     name = f"llama-server -fa {'on' if flash else 'off'}"
@@ -123,7 +129,8 @@ def server(
     if drafting:
         draft, most, least = drafting
         name += f", draft of {most} above {least}"
-        flags += ["--spec-type", "draft-simple", "-md", draft]
+        flags += ["--spec-type", "draft-mtp" if draft == target else "draft-simple"]
+        flags += ["-md", draft] if draft != target else []
         flags += ["--spec-draft-n-max", most, "--spec-draft-p-min", least]
     return Contender(name, lambda: _serving([*flags, "--no-warmup", "--fit", "off"], room))
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
+from .._devices.footprint import footprint_of
 from .._devices.hardware import Hardware
 from .._devices.machine import Machine
 from .._errors import DeviceError, ModelError
 from .._models.header import Header
+from .._models.heads import shares_weights
 from .._options import Loading, Sampling, Speculation
 from .engines import Engines, MeasuredReply
 from .fidelity import Difference, Fidelity
@@ -16,6 +17,7 @@ from .measure import Bench, Runs
 from .prompts import Task
 from .settings import Setting, as_arguments
 
+_CACHED_EXPERTS = 4  # The cache that is tried holds one expert in this many.
 NEAR_TIE = 0.5
 """Logits this close may change places when a batch's size changes the rounding."""
 
@@ -43,8 +45,8 @@ class Trial:
         return all(run.largest_margin <= NEAR_TIE for run in self.runs)
 
 
-def candidates(machine: Machine, target_layers: int) -> dict[str, dict[str, str | int]]:
-    """The options of each placement that the machine allows, by its name for `--only`."""
+def candidates(machine: Machine, target: Header, draft: Header) -> dict[str, dict[str, str | int]]:
+    """The options of each placement that the machine and the models allow, by its name."""
     gpus = [device.name for device in machine.automatic]
     found: dict[str, dict[str, str | int]] = {}
     for best in gpus[:1]:
@@ -53,15 +55,25 @@ def candidates(machine: Machine, target_layers: int) -> dict[str, dict[str, str 
         for second in gpus[1:2]:
             found["gpu-each"] = {"device": best, "draft_device": second}
             found["split"] = {"device": f"{best},{second}", "draft_device": "cpu"}
-        found["half"] = found["one-gpu"] | {"gpu_layers": max(1, target_layers // 2)}
+        if experts := sum(footprint_of(target, None).experts):
+            found["experts"] = found["one-gpu"] | {"cpu_experts": "all"}
+            found["expert-cache"] = found["experts"] | {"expert_cache": experts // _CACHED_EXPERTS}
+        found["half"] = found["one-gpu"] | {"gpu_layers": max(1, len(target.layers) // 2)}
         found["gpu-draft"] = {"device": "cpu", "draft_device": best}
-    return found | {"cpu": {"device": "cpu", "draft_device": "cpu"}}
+    found["cpu"] = {"device": "cpu", "draft_device": "cpu"}
+    if not shares_weights(draft, target):
+        return found
+    return {
+        name: {option: value for option, value in options.items() if option != "draft_device"}
+        for name, options in found.items()
+        if name not in ("cpu-draft", "gpu-each", "gpu-draft")
+    }
 
 
 def try_placements(
     hardware: Hardware,
     target: Header,
-    draft: Path,
+    draft: Header,
     loading: Loading,
     tasks: Sequence[Task],
     sampling: Sampling,
@@ -69,16 +81,17 @@ def try_placements(
     only: Sequence[str],
 ) -> Iterator[Trial]:
     """One placement's models are in memory at a time. `sampling` must be greedy."""
-    allowed = candidates(hardware.machine, len(target.layers))
+    allowed = candidates(hardware.machine, target, draft)
     if missing := [name for name in only if name not in allowed]:
         raise DeviceError(
-            f"This machine has too few GPUs for {missing[0]}. Choose among: {', '.join(allowed)}."
+            f"This machine has too few GPUs for {missing[0]}, or it does not suit these models. "
+            f"Choose among: {', '.join(allowed)}."
         )
     for options in (allowed[name] for name in dict.fromkeys(only or allowed)):
         placed, arguments = loading.updated(options), as_arguments(options)
         try:
-            bench = Bench(Engines(hardware, target.path, [draft], placed), placed, None)
-            settings = [Setting(m, draft, placed, Speculation(mode=m)) for m in ("sd", "ssd")]
+            bench = Bench(Engines(hardware, target.path, [draft.path], placed), placed, None)
+            settings = [Setting(m, draft.path, placed, Speculation(mode=m)) for m in ("sd", "ssd")]
             replies = bench.take_turns([bench.plain, *settings], tasks, sampling, repeats)
             runs = _check(bench, replies, tasks, sampling)
         except ModelError as error:

@@ -10,22 +10,28 @@ import click
 from .._bench.prompts import BUILT_IN
 from .._directories import data_directory
 from .._errors import Error
-from .._models import choose_pair
+from .._loading.setup import check_setup
 from .._options import DeviceRequest, Loading, Sampling
 from .._terminal.output import write
 from .flags import DRAFT, LOADING, MODEL, REPEATS, THREADS, with_flags
 from .help import EachFlagOnce
 from .options import as_usage_error, fetch
 
+_NAMES = (
+    *("cpu-draft", "one-gpu", "gpu-each", "split"),
+    *("experts", "expert-cache", "half", "gpu-draft", "cpu"),
+)
+
 
 @click.command(cls=EachFlagOnce, short_help="Check and time each placement on the devices.")
 @click.option(
     "--random-weights",
     "size",
-    type=click.Choice(["8b", "1.7b"]),
+    type=click.Choice(["8b", "1.7b", "hybrid", "mixture"]),
     is_flag=False,
     flag_value="8b",
-    help="Download nothing: use a random pair with a target of this size.  [default size: 8b]",
+    help="Download nothing: use a random pair with a target of this size, or a model of this kind "
+    "with its own head.  [default size: 8b]",
 )
 @click.option(
     "-n", "--max-tokens", type=click.IntRange(2), default=64, show_default=True, help="In a reply."
@@ -33,11 +39,10 @@ from .options import as_usage_error, fetch
 @REPEATS
 @click.option(
     "--only",
-    type=click.Choice(["cpu-draft", "one-gpu", "gpu-each", "split", "half", "gpu-draft", "cpu"]),
+    type=click.Choice(_NAMES),
     multiple=True,
     metavar="NAME",
-    help="Run just this placement: cpu-draft, one-gpu, gpu-each, split, half, gpu-draft or cpu. "
-    "Repeatable.",
+    help=f"Run just this placement: {', '.join(_NAMES[:-1])} or {_NAMES[-1]}. Repeatable.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @with_flags(DRAFT, MODEL, *LOADING, *THREADS)
@@ -57,7 +62,7 @@ def placements(
     if size is not None and (model or draft):
         raise click.UsageError("--random-weights makes its own models; drop it, or -m and -d")
     with as_usage_error():
-        pair = choose_pair(model, draft)
+        pair = check_setup(model, draft, {}).pair
         loading = Loading().updated(options)
         sampling = Sampling(temperature=0, seed=1).updated(options)
     if pair.draft is None:
@@ -68,7 +73,8 @@ def placements(
     from .._devices.build import Build
     from .._devices.hardware import Hardware
     from .._loading.loader import read_model
-    from .._models.random_weights import SHAPES, write_random_model
+    from .._models.random_shapes import SHAPES
+    from .._models.random_weights import random_pair
 
     with ExitStack() as stack:
         hardware = stack.enter_context(Hardware([DeviceRequest()], loading.workers))
@@ -76,7 +82,7 @@ def placements(
             click.echo(Build.installed().why_no_gpu(), err=True)
         if size is None:
             title = f"{pair.model} with {pair.draft}"
-            files = [fetch(name) for name in (pair.model, pair.draft)]
+            files = fetch(pair.model), fetch(pair.draft)
         else:
             shapes = " with ".join(shape.name for shape in SHAPES[size])
             title = f"RANDOM WEIGHTS in the shapes of {shapes}. Their agreement is made up."
@@ -84,15 +90,15 @@ def placements(
             folder = stack.enter_context(
                 tempfile.TemporaryDirectory("", ".random-", data_directory())
             )
-            files = [write_random_model(shape, Path(folder)) for shape in SHAPES[size]]
+            files = random_pair(SHAPES[size], Path(folder))
         target = read_model(files[0])
-        read_model(files[1], target)
+        drafting = read_model(files[1], target)
 
         if not as_json:
             write(f"{title}\n")
         trials = []
         for trial in try_placements(
-            hardware, target, files[1], loading, BUILT_IN[::2], sampling, repeats, only
+            hardware, target, drafting, loading, BUILT_IN[::2], sampling, repeats, only
         ):
             trials.append(trial)
             if not as_json:

@@ -8,16 +8,14 @@ from click.testing import CliRunner
 
 from ssd_local._bench.engines import Engines
 from ssd_local._cli.placements import placements
-from ssd_local._models import random_weights
-from ssd_local._models.random_weights import Shape
 
+from support import kit
 from support.workers import running_worker
 
 
 @pytest.fixture
 def on_small_random_weights(monkeypatch, tmp_path):
-    shapes = Shape("big", 4, 384, 512, 6, 2, 4000), Shape("small", 2, 256, 256, 4, 4, 4000)
-    monkeypatch.setitem(random_weights.SHAPES, "8b", shapes)
+    kit.shrink(monkeypatch)
     monkeypatch.setenv("SSD_LOCAL_HOME", str(tmp_path))
     yield lambda *flags: CliRunner().invoke(placements, ["--random-weights", "-n", "24", *flags])
     assert not list(tmp_path.rglob("*.gguf"))
@@ -50,6 +48,15 @@ def test_every_placement_is_run(on_small_random_weights):
             assert ar["overlap"] == sd["overlap"] == 0 < ssd["overlap"]
 
 
+@pytest.mark.parametrize("cache_type", ["f16", "q8_0"])
+@pytest.mark.parametrize("model", kit.PLACEMENTS)
+def test_the_kits_models_are_exact_on_a_worker(monkeypatch, tmp_path, caplog, model, cache_type):
+    monkeypatch.setenv("SSD_LOCAL_STEADY_SHAPES", "1")
+    with running_worker() as worker:
+        kit.check(monkeypatch, tmp_path, model, "--cache-type", cache_type, "--rpc", worker.address)
+    assert not caplog.records
+
+
 def test_a_wrong_token_fails_it(on_small_random_weights, monkeypatch):
     real_reply = Engines.reply
 
@@ -68,4 +75,5 @@ def test_a_wrong_token_fails_it(on_small_random_weights, monkeypatch):
 
 def test_a_placement_that_the_machine_cannot_run_is_refused(on_small_random_weights):
     done = on_small_random_weights("--only", "cpu", "--only", "one-gpu")
-    assert "too few GPUs for one-gpu. Choose among: cpu." in str(done.exception)
+    assert "too few GPUs for one-gpu" in str(done.exception)
+    assert "Choose among: cpu." in str(done.exception)

@@ -8,7 +8,7 @@ from gguf import GGMLQuantizationType as Type
 from ssd_local import Engine
 from ssd_local._devices.hardware import local_gpus
 
-from support import command, heads, tiny
+from support import command, heads, kit, tiny
 from support.families import FAMILIES, FORKING, VARIANTS
 from support.reference import GREEDY, shortfall, together
 
@@ -23,6 +23,7 @@ def gpu(monkeypatch, caplog):
     if not local_gpus():
         pytest.skip("llama.cpp finds no GPU; `ssd-local doctor` says why")
     monkeypatch.setenv("SSD_LOCAL_STEADY_SHAPES", "1")
+    monkeypatch.setenv("SSD_LOCAL_REDUCED_LOGITS", "1")
     yield local_gpus()[0].name
     assert [record.message for record in caplog.get_records("call")] == []
 
@@ -78,6 +79,12 @@ def test_replies_share_passes_beside_cached_and_cancelled_ones(tmp_path, gpu, fa
         results = together(engine, prompts, max_tokens=60, **GREEDY)
     for prompt, result in zip(prompts, results, strict=True):
         assert shortfall(target, [*prompt.encode()], result.tokens) <= ROUNDING
+
+
+@pytest.mark.parametrize("cache_type", ["f16", "q8_0"])
+@pytest.mark.parametrize("model", kit.PLACEMENTS)
+def test_the_kits_models_are_exact(monkeypatch, tmp_path, model, cache_type):
+    kit.check(monkeypatch, tmp_path, model, "--cache-type", cache_type)
 
 
 def test_the_doctor_uses_the_gpu(gpu, tiny_target):
