@@ -5,7 +5,7 @@ import os
 from .placement import LayerSplit
 
 _GRAPH_REPLAYING_DEVICES = ("CUDA", "ROCm")
-# PCIe 4 carries this many bytes in under 0.1 ms, which the kernels of a reduction would not beat.
+# PCIe 4 carries this many bytes in under 0.1 ms, which a reduction is unlikely to beat.
 _FEWEST_BYTES_REDUCED = 2**21
 
 

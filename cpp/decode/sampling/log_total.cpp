@@ -44,8 +44,8 @@ double log_total_of(std::span<const float> logits, float best) {
       terms[at] =
           std::bit_cast<float>(std::bit_cast<std::uint32_t>(quick_exp(block[at] - best)) & mask);
     }
-    for (std::size_t half = kScannedBlock / 2; half > 0;
-         half /= 2) { // One running sum could not be vectorized.
+    // One running sum could not be vectorized.
+    for (std::size_t half = kScannedBlock / 2; half > 0; half /= 2) {
       for (std::size_t at = 0; at < half; ++at) {
         terms[at] += terms[half + at];
       }
