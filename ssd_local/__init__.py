@@ -17,25 +17,46 @@ from ._result import Chunk, Logprob, Result, Stats, ToolCall, ToolCallDelta
 
 if TYPE_CHECKING:
     from ._engine.async_stream import AsyncStream
+    from ._engine.encoders import Embedder, Reranker
     from ._engine.engine import Engine
-    from ._engine.llama import Llama
+    from ._engine.llama import (
+        Llama,
+        LlamaDiskCache,
+        LlamaGrammar,
+        LlamaPromptLookupDecoding,
+        LlamaRAMCache,
+        LlamaState,
+        LogitsProcessorList,
+        MinTokensLogitsProcessor,
+        StoppingCriteriaList,
+    )
     from ._engine.stream import Stream
 
 __all__ = [
     "AsyncStream",
     "Chunk",
     "DeviceError",
+    "Embedder",
     "Engine",
     "Error",
     "GenerationError",
     "Llama",
+    "LlamaDiskCache",
+    "LlamaGrammar",
+    "LlamaPromptLookupDecoding",
+    "LlamaRAMCache",
+    "LlamaState",
+    "LogitsProcessorList",
     "Logprob",
+    "MinTokensLogitsProcessor",
     "ModelError",
     "Progress",
     "PromptError",
+    "Reranker",
     "Result",
     "SchemaMismatchError",
     "Stats",
+    "StoppingCriteriaList",
     "Stream",
     "ToolCall",
     "ToolCallDelta",
@@ -48,10 +69,12 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> type:
         modules = {
             "AsyncStream": "async_stream",
+            "Embedder": "encoders",
             "Engine": "engine",
-            "Llama": "llama",
+            "Reranker": "encoders",
             "Stream": "stream",
         }
-        if name not in modules:
+        if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"._engine.{modules[name]}", __name__), name)
+        module = importlib.import_module(f"._engine.{modules.get(name, 'llama')}", __name__)
+        return getattr(module, name)

@@ -73,6 +73,8 @@ class WeightsSettings:
         cpu_experts: int = 0,
         from_disk: bool = False,
         with_mtp_layers: bool = False,
+        keeps_accents: bool = False,
+        is_locked: bool = False,
     ) -> None: ...
 
 class ContextSettings:
@@ -89,6 +91,7 @@ class ContextSettings:
         replies: int = 1,
         reduces_from: int | None = None,
         expert_cache: int = 0,
+        rope: Mapping[str, float] = ...,
     ) -> None: ...
 
 class DryRun:
@@ -121,6 +124,8 @@ class SpecialToken:
 class Vocabulary:
     bos: int | None
     eos: int | None
+    sep: int | None
+    adds_sep: bool
     adds_bos: bool
     adds_eos: bool
     size: int
@@ -142,6 +147,7 @@ class GrammarCompiler:
     def compile(self, lark: str, forces_tokens: bool) -> Grammar: ...
 
 class Model:
+    def lock_packed_weights(self) -> bool: ...
     context: int
     parameters: float
     kernels: str
@@ -155,6 +161,17 @@ class Model:
     def metadata(self) -> dict[str, str]: ...
     def cached_lengths(self) -> list[int]: ...
     def logits(self, tokens: Sequence[int], batch: int, start: int = 0) -> NDArray[np.float32]: ...
+
+class Encoder:
+    @property
+    def metadata(self) -> dict[str, str]: ...
+    width: int
+    kernels: str
+    vocabulary: Vocabulary
+    def __init__(
+        self, weights: WeightsSettings, context: ContextSettings, our_kernels: bool, pooling: int
+    ) -> None: ...
+    def encode(self, inputs: Sequence[tuple[Sequence[int], int]]) -> NDArray[np.float32]: ...
 
 class SimulatedTarget:
     longest_pass: int
@@ -210,6 +227,16 @@ class ThreadLayouts:
 class DraftPrompt:
     def __init__(self, tokens: Sequence[int], stands_for: int) -> None: ...
 
+class CallbackCall:
+    @property
+    def history(self) -> NDArray[np.intc]: ...
+    @property
+    def logits(self) -> NDArray[np.float32]: ...
+
+class CallbackMailbox:
+    def next(self, timeout: float) -> CallbackCall | None: ...
+    def answer(self, logits: NDArray[np.float32] | None) -> None: ...
+
 class Request:
     def __init__(
         self,
@@ -225,6 +252,7 @@ class Request:
         grammar: Grammar | None,
         spellings: Mapping[int, str],
         markup: Markup,
+        callback: CallbackMailbox | None,
     ) -> None: ...
 
 class Sampling:

@@ -12,6 +12,7 @@ from ssd_local import Engine
 from ssd_local._models import choose_pair, locate
 
 from support import tiny
+from support.encoders import EMBEDDER, RERANKER
 from support.hub import StandInHub
 
 _UNTIMED = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -53,6 +54,16 @@ def real_target():
 @pytest.fixture(scope="session")
 def real_draft():
     return locate(choose_pair(None, None).draft)
+
+
+@pytest.fixture(scope="session")
+def real_embedder():
+    return locate(EMBEDDER)
+
+
+@pytest.fixture(scope="session")
+def real_reranker():
+    return locate(RERANKER)
 
 
 @pytest.fixture(scope="session")

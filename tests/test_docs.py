@@ -11,7 +11,8 @@ import pytest
 from ssd_local._cli import main
 from ssd_local._models import names
 
-from support.command import in_process
+from support.command import in_process, succeed
+from support.encoders import EMBEDDER, RERANKER
 from support.server import serving
 
 ROOT = Path(__file__).parent.parent
@@ -32,7 +33,10 @@ def commands():
 
 
 @pytest.fixture
-def folder(tiny_target, tiny_draft, tmp_path, monkeypatch):
+def folder(tiny_target, tiny_draft, real_embedder, real_reranker, tmp_path, monkeypatch):
+    for name, path in {EMBEDDER: real_embedder, RERANKER: real_reranker}.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).symlink_to(path)
     shutil.copy(tiny_target, tmp_path / "target.gguf")
     for name in ("draft.gguf", "small.gguf", "larger.gguf"):
         shutil.copy(tiny_draft, tmp_path / name)
@@ -62,6 +66,9 @@ def test_the_python_examples(page, folder, capsys, monkeypatch):
 @pytest.mark.parametrize("arguments", list(commands()))
 def test_the_commands(arguments, folder):
     name, *rest = arguments
+    if name == "embed":  # It reads the process's own standard input.
+        assert succeed(name, *rest[: rest.index("<")], stdin=b"Hello\n")
+        return
     if name in ("serve", "worker") or {"--rpc", "--random-weights"} & {*rest}:
         # These never end, need another machine or write gigabytes, and have tests of their own.
         assert main.commands[name].make_context(name, rest).params

@@ -87,3 +87,13 @@ except ModelError as error:
     assert "smollm2" in done.stdout
     assert "site-packages" not in done.stdout
     assert str(source) not in done.stdout
+
+
+@pytest.mark.usefixtures("real_embedder", "real_reranker")
+def test_the_notes_example_quotes_the_right_note(tmp_path, long_target, capsys):
+    (tmp_path / "sea.md").write_text("The ferry is blue.\n\nHigh tide comes at 6:40.")
+    (tmp_path / "home.txt").write_text("\n\n".join(f"Buy {n} eggs." for n in range(30)))
+    example = EXAMPLES / "ask_notes.py"
+    runpy.run_path(example)["main"](tmp_path, "When is high water?", long_target)
+    assert capsys.readouterr().out.startswith("sea.md: High tide comes at 6:40.")
+    assert len(example.read_text().splitlines()) < 60

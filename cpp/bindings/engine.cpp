@@ -8,6 +8,7 @@
 #include "bindings/reply_threads.h"
 #include "decode/simulated_target.h"
 #include "platform/paths.h"
+#include "runtime/callback_mailbox.h"
 #include "runtime/storage/disk_store.h"
 
 namespace ssd::bindings {
@@ -26,6 +27,30 @@ void bind_markup(const py::module_& module) {
   py::class_<ThinkingBudget, std::shared_ptr<ThinkingBudget>>(module, "ThinkingBudget")
       .def(py::init<int, std::vector<Token>, Markup, std::map<Token, std::string>>(), "tokens"_a,
            "closing"_a, "markup"_a, "spellings"_a);
+}
+
+void bind_callbacks(const py::module_& module) {
+  using Call = CallbackMailbox::Call;
+  using Row = py::array_t<float, py::array::c_style>;
+  py::class_<Call>(module, "CallbackCall")
+      .def_property_readonly("history",
+                             [](const Call& self) {
+                               return py::array_t<Token>(std::ssize(self.history),
+                                                         self.history.data());
+                             })
+      .def_property_readonly("logits", [](const Call& self) {
+        return Row(std::ssize(self.logits), self.logits.data());
+      });
+  py::class_<CallbackMailbox, std::shared_ptr<CallbackMailbox>>(module, "CallbackMailbox")
+      .def(py::init())
+      .def("next", &CallbackMailbox::next, "timeout"_a, WithoutGil())
+      .def(
+          "answer",
+          [](CallbackMailbox& self, const std::optional<Row>& row) {
+            self.answer(row ? std::optional(std::vector(row->data(), row->data() + row->size()))
+                            : std::nullopt);
+          },
+          "logits"_a);
 }
 
 void bind_request(const py::module_& module) {
@@ -61,10 +86,11 @@ void bind_request(const py::module_& module) {
   py::class_<Request>(module, "Request")
       .def(py::init<std::vector<Token>, int, std::vector<std::string>, SpeculationOptions,
                     ThreadLayouts, bool, std::optional<int>, bool, DraftPrompt,
-                    std::shared_ptr<Grammar>, std::map<Token, std::string>, Markup>(),
+                    std::shared_ptr<Grammar>, std::map<Token, std::string>, Markup,
+                    std::shared_ptr<CallbackMailbox>>(),
            "prompt"_a, "max_tokens"_a, "stop"_a, "speculation"_a, "threads"_a, "wants_timeline"_a,
-           "logprobs"_a, "wants_logits"_a, "draft_prompt"_a, "grammar"_a, "spellings"_a,
-           "markup"_a);
+           "logprobs"_a, "wants_logits"_a, "draft_prompt"_a, "grammar"_a, "spellings"_a, "markup"_a,
+           "callback"_a);
   py::class_<llama::Sampling>(module, "Sampling")
       .def(py::init<std::map<std::string, double>, std::uint64_t,
                     std::vector<std::pair<Token, float>>, std::vector<std::string>,
@@ -138,6 +164,7 @@ void bind_summary(const py::module_& module) {
 
 void bind_engine(const py::module_& module) {
   bind_markup(module);
+  bind_callbacks(module);
   bind_request(module);
   bind_chunks(module);
   bind_summary(module);

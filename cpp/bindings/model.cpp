@@ -77,6 +77,8 @@ void bind_vocabulary(const py::module_& module) {
   py::class_<LlamaVocabulary>(module, "Vocabulary")
       .def_property_readonly("bos", &LlamaVocabulary::bos)
       .def_property_readonly("eos", &LlamaVocabulary::eos)
+      .def_property_readonly("sep", &LlamaVocabulary::sep)
+      .def_property_readonly("adds_sep", &LlamaVocabulary::adds_sep)
       .def_property_readonly("adds_bos", &LlamaVocabulary::adds_bos)
       .def_property_readonly("adds_eos", &LlamaVocabulary::adds_eos)
       .def("spelling", [](const LlamaVocabulary& self,
@@ -96,15 +98,15 @@ void bind_settings(const py::module_& module) {
   py::class_<llama::Offload>(module, "Offload")
       .def(py::init<llama::Device, int>(), "device"_a, "layers"_a);
   py::class_<llama::WeightsSettings>(module, "WeightsSettings")
-      .def(py::init<std::string, std::vector<llama::Offload>, int, bool, bool>(), "path"_a,
-           "offloads"_a = py::list(), "cpu_experts"_a = 0, "from_disk"_a = false,
-           "with_mtp_layers"_a = false);
+      .def(py::init<std::string, std::vector<llama::Offload>, int, bool, bool, bool, bool>(),
+           "path"_a, "offloads"_a = py::list(), "cpu_experts"_a = 0, "from_disk"_a = false,
+           "with_mtp_layers"_a = false, "keeps_accents"_a = false, "is_locked"_a = false);
   py::class_<llama::ContextSettings>(module, "ContextSettings")
       .def(py::init<int, bool, int, std::vector<llama::Core>, std::string, bool, int, bool, int,
-                    std::optional<std::size_t>, std::size_t>(),
+                    std::optional<std::size_t>, std::size_t, std::map<std::string, double>>(),
            "tokens"_a, "is_draft"_a = false, "threads"_a = 1, "cores"_a = py::list(), "lora"_a = "",
            "steady_shapes"_a = false, "prefix_cache"_a = 0, "q8_cache"_a = false, "replies"_a = 1,
-           "reduces_from"_a = py::none(), "expert_cache"_a = 0);
+           "reduces_from"_a = py::none(), "expert_cache"_a = 0, "rope"_a = py::dict());
 }
 
 } // namespace
@@ -125,16 +127,15 @@ void bind_model(py::module_& module) {
                              [](const LlamaModel& self) { return self.limits().drafts_ahead; })
       .def_property_readonly("kernels",
                              [](const LlamaModel& self) { return self.context()->kernels_name(); })
+      .def(
+          "lock_packed_weights",
+          [](const LlamaModel& self) { return self.context()->lock_packed_weights(); },
+          WithoutGil())
       .def_property_readonly("saved_form", &LlamaModel::saved_form)
       .def_property_readonly("vocabulary", &LlamaModel::vocabulary)
-      .def_property_readonly("metadata",
-                             [](const LlamaModel& self) {
-                               py::dict values;
-                               for (const auto& [key, value] : self.weights().metadata()) {
-                                 values[lenient_text(key)] = lenient_text(value);
-                               }
-                               return values;
-                             })
+      .def_property_readonly(
+          "metadata",
+          [](const LlamaModel& self) { return lenient_texts(self.weights().metadata()); })
       .def_property_readonly("reused_graphs",
                              [](const LlamaModel& self) {
                                return llama_perf_context(&self.context()->handle()).n_reused;

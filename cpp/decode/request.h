@@ -13,6 +13,7 @@
 #include "decode/model.h"
 #include "decode/output/sections.h"
 #include "decode/sampling/grammar.h"
+#include "decode/sampling/logits_callback.h"
 
 namespace ssd {
 
@@ -73,9 +74,10 @@ struct Request {
   std::optional<int> logprobs; // how many of the likeliest tokens to report with each token
   bool wants_logits = false;
   DraftPrompt draft_prompt;
-  std::shared_ptr<const Grammar> grammar; // or null; the samplers must be bound to it too
-  std::map<Token, std::string> spellings; // of the control tokens that the reply's text shows
-  Markup markup;                          // stop strings bind only the answer
+  std::shared_ptr<const Grammar> grammar;   // or null; the samplers must be bound to it too
+  std::map<Token, std::string> spellings;   // of the control tokens that the reply's text shows
+  Markup markup;                            // stop strings bind only the answer
+  std::shared_ptr<LogitsCallback> callback; // It may be null.
 };
 
 // Throws std::invalid_argument for a request that cannot be run.
@@ -102,6 +104,7 @@ struct OutputToken {
   // These two are empty unless the request asks for them.
   std::vector<Logprob> logprobs; // see log_probabilities()
   std::vector<float> logits;
+  bool is_withheld = false; // A callback has ended the reply before it.
 };
 
 // Either new tokens, with the text that no stop string can now take back, or progress in the

@@ -78,10 +78,21 @@ Outcome Verifier::follow(Reply& reply, const Proposal& proposal) {
     const TargetOutput output{.history = reply.history.with(text, path),
                               .logits = reply.kv.logits(index),
                               .state = reply.kv.state(index)};
-    path.push_back(verify_token(options, reply.sampler, output.logits, output.history,
-                                guess ? &*guess : nullptr));
+    LogitsCallback* const callback = reply.request.callback.get();
+    const std::optional<std::vector<float>> changed =
+        callback != nullptr ? callback->call(output.history, output.logits.whole(), reply.cancelled)
+                            : std::nullopt;
+    if (callback != nullptr && reply.cancelled()) {
+      return {};
+    }
+    path.push_back(verify_token(options, reply.sampler, changed ? *changed : output.logits,
+                                output.history, guess ? &*guess : nullptr));
     tokens.push_back(describe(path.back(), output.logits, reply.request, vocabulary_));
+    tokens.back().is_withheld = callback != nullptr && !changed;
     speculator_.observe(reply.speculation, output);
+    if (callback != nullptr && reply.output.would_end_with(tokens)) {
+      break; // Plain decoding would not call it again.
+    }
   }
   const Tokens accepted = all_but_last(path);
   for (std::size_t i = 0; i < accepted.size(); ++i) {

@@ -52,6 +52,7 @@ public:
   // outlive this hook. It may be null.
   [[nodiscard]] bool activate(int threads, const GraphHook* other);
   [[nodiscard]] bool is_active() const { return weights_ != nullptr; }
+  [[nodiscard]] bool lock_weights() const { return weights_->lock(); }
 
   // A draft calls this right after activation, so that set_shortlist() can take effect.
   void allow_shortlists(int vocabulary, int longest);

@@ -25,6 +25,7 @@ public:
                 const PackedWeights* shared);
 
   [[nodiscard]] const PackedMatrix* find(const ggml_tensor* weights) const;
+  [[nodiscard]] bool lock() const { return lock_pages(pages_); }
 
 private:
   Pages pages_;

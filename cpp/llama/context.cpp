@@ -1,6 +1,7 @@
 #include "llama/context.h"
 
 #include <stdexcept>
+#include <type_traits>
 
 #include "llama/aborts.h"
 #include "llama/cpu_buffers.h"
@@ -22,6 +23,23 @@ void apply_adapter(const std::string& path, const Weights& weights, llama_contex
   }
 }
 
+void set_rope(const std::map<std::string, double>& rope, llama_context_params& params) {
+  const auto set = [&]<class Field>(const char* name, Field& field) {
+    if (const auto found = rope.find(name); found != rope.end()) {
+      using Number = std::conditional_t<std::is_enum_v<Field>, int, Field>;
+      field = static_cast<Field>(static_cast<Number>(found->second));
+    }
+  };
+  set("rope_scaling_type", params.rope_scaling_type);
+  set("rope_freq_base", params.rope_freq_base);
+  set("rope_freq_scale", params.rope_freq_scale);
+  set("yarn_ext_factor", params.yarn_ext_factor);
+  set("yarn_attn_factor", params.yarn_attn_factor);
+  set("yarn_beta_fast", params.yarn_beta_fast);
+  set("yarn_beta_slow", params.yarn_beta_slow);
+  set("yarn_orig_ctx", params.yarn_orig_ctx);
+}
+
 } // namespace
 
 Context::Context(const ContextParts& parts, llama_context_params params,
@@ -31,8 +49,9 @@ Context::Context(const ContextParts& parts, llama_context_params params,
       has_q8_cache_(parts.settings.q8_cache), threads_{.count = parts.settings.threads} {
   if (parts.kernels != nullptr) {
     // llama.cpp may copy a cache to a device or into a checkpoint, and then needs its own layout.
-    const bool is_copied =
-        weights_->is_offloaded() || (!parent_ && weights_->has_recurrent_layers());
+    // An encoder's passes may be longer than ours allows.
+    const bool is_copied = weights_->is_offloaded() || parts.settings.is_encoder ||
+                           (!parent_ && weights_->has_recurrent_layers());
     using Memory = kernels::GraphHook::Memory;
     const Memory unplanned = is_copied ? Memory::Theirs : Memory::Ours;
     hook_ = std::make_unique<kernels::GraphHook>(*parts.kernels,
@@ -43,6 +62,7 @@ Context::Context(const ContextParts& parts, llama_context_params params,
       release_mapped_weights(*weights_->handle());
     }
   }
+  set_rope(parts.settings.rope, params);
   params.type_k = params.type_v = parts.settings.q8_cache ? GGML_TYPE_Q8_0 : GGML_TYPE_F16;
   params.ctx_other = parent_ ? &parent_->handle() : nullptr;
   params.n_threads = params.n_threads_batch = threads_.count;

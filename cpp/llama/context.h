@@ -4,6 +4,8 @@
 
 #include <llama-cpp.h>
 
+#include <algorithm>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -18,7 +20,7 @@
 namespace ssd::llama {
 
 struct ContextSettings {
-  int tokens = 0; // This is cut to the length that the model was trained for.
+  int tokens = 0; // See tokens_for().
   bool is_draft = false;
   int threads = 1;
   // NOLINTBEGIN(readability-redundant-member-init): GCC would warn of the missing fields
@@ -32,6 +34,15 @@ struct ContextSettings {
   // A device reduces the logits of a pass if they take about this many bytes or more.
   std::optional<std::size_t> reduces_from = std::nullopt;
   std::size_t expert_cache = 0; // A GPU keeps this many bytes of the experts that are in RAM.
+  // The keys are the names of llama_context_params's fields for rotary positions.
+  std::map<std::string, double> rope = {}; // NOLINT(readability-redundant-member-init): as above
+  bool is_encoder = false;
+
+  // The context is cut to the length that the model was trained for, unless its positions change.
+  [[nodiscard]] int tokens_for(const Weights& weights) const {
+    const int trained = llama_model_n_ctx_train(weights.handle());
+    return trained > 0 && rope.empty() ? std::min(tokens, trained) : tokens;
+  }
 };
 
 struct ContextParts {
@@ -66,6 +77,10 @@ public:
   [[nodiscard]] bool activate_kernels();
   [[nodiscard]] std::string kernels_name() const { return hook_ ? hook_->name() : "stock"; }
   [[nodiscard]] bool has_active_kernels() const { return hook_ && hook_->is_active(); }
+  // Returns false if the system refuses.
+  [[nodiscard]] bool lock_packed_weights() const {
+    return !has_active_kernels() || hook_->lock_weights();
+  }
   // Only a context whose passes are planned has these.
   [[nodiscard]] kernels::RecurrentLayers& recurrent_layers() const {
     return *hook_->recurrent_layers();

@@ -44,14 +44,13 @@ int longest_pass(const ContextParts& parts, Head head) {
 
 ModelLimits limits_for(const ContextParts& parts, Head head) {
   const auto& [weights, settings, kernels, plans_passes] = parts;
-  const int trained = llama_model_n_ctx_train(weights->handle());
   // A hybrid model's head has only attention.
   const bool recurrent = head == Head::None && !plans_passes && weights->has_recurrent_layers();
   const int states = settings.is_draft ? 1 + kWidestStep : 1;
   const int batch = longest_pass(parts, head);
   const int widest = weights->is_offloaded() && weights->uses_cpu() ? kLongestKeptOnCpu : batch;
   ModelLimits limits{.vocabulary = weights->vocabulary().size(),
-                     .context = trained > 0 ? std::min(settings.tokens, trained) : settings.tokens,
+                     .context = settings.tokens_for(*weights),
                      .batch = batch,
                      .sequences = recurrent ? states : kMaxSequences,
                      .proposal = std::min(kMaxLookahead, widest - 1),

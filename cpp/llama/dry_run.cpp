@@ -41,9 +41,7 @@ std::size_t layer_of(const ggml_tensor& cache) {
 DryRun::DryRun(const Header& header, ContextSettings context, const kernels::KernelSet* kernels,
                bool offloaded, const DryRun* target) {
   auto shapes = std::make_shared<Weights>(header, offloaded, target != nullptr);
-  const int trained = llama_model_n_ctx_train(shapes->handle());
-  const double cells = 0.0 + context.prefix_cache +
-                       (trained > 0 ? std::min(context.tokens, trained) : context.tokens);
+  const double cells = 0.0 + context.prefix_cache + context.tokens_for(*shapes);
   const double scale = std::max(1.0, cells / kMostCells);
   if (scale > 1) {
     context.tokens = static_cast<int>((cells - context.prefix_cache) / scale);

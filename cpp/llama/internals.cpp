@@ -11,11 +11,14 @@
 #include "llama/log.h"
 #include "platform/process.h"
 
-// These two are exported, but declared only in a header that is not installed.
+// These three are exported, but declared only in a header that is not installed.
 LLAMA_API std::map<ggml_backend_buffer_type_t, ssd::llama::BufferSizes>
 llama_get_memory_breakdown(const llama_context* context);
 LLAMA_API ggml_cgraph* llama_graph_reserve(llama_context* context, std::uint32_t tokens,
                                            std::uint32_t sequences, std::uint32_t outputs);
+LLAMA_API std::uint32_t llama_model_get_tok_embd_rows(const llama_model* model,
+                                                      const llama_token* tokens,
+                                                      std::uint32_t count, float* out);
 
 namespace ssd::llama {
 namespace {
@@ -81,6 +84,12 @@ void allow_sequences(llama_batch_ext& batch, const llama_context& context, int c
   }
   limits.sequences = count;
   std::memcpy(start, &limits, sizeof limits);
+}
+
+void read_embedding(const llama_model& model, llama_token token, std::span<float> row) {
+  if (llama_model_get_tok_embd_rows(&model, &token, 1, row.data()) != row.size()) {
+    throw std::runtime_error("llama.cpp gave no embedding for a token");
+  }
 }
 
 BufferSizes buffer_sizes(const llama_context& context) {

@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 namespace ssd::llama {
@@ -22,6 +23,9 @@ std::vector<ggml_backend_t> device_backends(const llama_context& context);
 // A unified cache takes any sequence id, but a batch refuses those from n_seq_max on. This lifts
 // that limit, so that n_seq_max can be chosen for the size that it gives the buffers.
 void allow_sequences(llama_batch_ext& batch, const llama_context& context, int count);
+
+// `row` has the width of the table of embeddings. Throws std::runtime_error.
+void read_embedding(const llama_model& model, llama_token token, std::span<float> row);
 
 struct BufferSizes {
   std::size_t weights = 0;

@@ -106,6 +106,7 @@ Tokens LlamaVocabulary::suppressed() const {
 
 std::optional<Token> LlamaVocabulary::bos() const { return unless_null(llama_vocab_bos(vocab_)); }
 std::optional<Token> LlamaVocabulary::eos() const { return unless_null(llama_vocab_eos(vocab_)); }
+std::optional<Token> LlamaVocabulary::sep() const { return unless_null(llama_vocab_sep(vocab_)); }
 
 bool LlamaVocabulary::has(Token token, int attributes) const {
   return (llama_vocab_get_attr(vocab_, token) & attributes) != 0;

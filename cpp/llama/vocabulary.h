@@ -46,6 +46,8 @@ public:
 
   [[nodiscard]] std::optional<Token> bos() const;
   [[nodiscard]] std::optional<Token> eos() const;
+  [[nodiscard]] std::optional<Token> sep() const;
+  [[nodiscard]] bool adds_sep() const { return llama_vocab_get_add_sep(vocab_); }
   [[nodiscard]] bool adds_bos() const { return llama_vocab_get_add_bos(vocab_); }
   [[nodiscard]] bool adds_eos() const { return llama_vocab_get_add_eos(vocab_); }
 

@@ -101,10 +101,19 @@ llama_model_ptr Weights::load(bool for_our_kernels, const LoadProgress& progress
   const std::array<llama_model_tensor_buft_override, 2> overrides{
       {{.pattern = experts.c_str(), .buft = ggml_backend_cpu_buffer_type()}, {}}};
   params.tensor_buft_overrides = settings_.cpu_experts > 0 ? overrides.data() : nullptr;
+  const std::array<llama_model_kv_override, 2> with_accents{
+      {{.tag = LLAMA_KV_OVERRIDE_TYPE_BOOL,
+        .key = "tokenizer.ggml.normalizer.strip_accents",
+        .val_bool = false},
+       {}}};
+  params.kv_overrides = settings_.keeps_accents ? with_accents.data() : nullptr;
   if (for_our_kernels || settings_.from_disk) {
     params.use_extra_bufts = false; // Those buffers would repack the weights into a copy.
     params.load_mode = LLAMA_LOAD_MODE_MMAP;
     params.no_host = true;
+  }
+  if (settings_.is_locked && !for_our_kernels) {
+    params.load_mode = LLAMA_LOAD_MODE_MMAP_MLOCK;
   }
   LoadWatcher watcher{.weights = *this, .progress = progress, .error = nullptr};
   params.progress_callback_user_data = &watcher;

@@ -27,6 +27,9 @@ struct WeightsSettings {
   int cpu_experts = 0;                // The routed experts of this many first layers stay in RAM.
   bool from_disk = false; // The weights stay mapped from the file, which rules out our kernels.
   bool with_mtp_layers = false;
+  bool keeps_accents = false; // The tokenizer strips none, whatever the file says.
+  bool is_locked =
+      false; // What llama.cpp holds stays in RAM. See also Context::lock_packed_weights.
 };
 
 // It is called with the share of the weights that has been read. If it throws, so does the loading.

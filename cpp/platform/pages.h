@@ -54,6 +54,9 @@ private:
   Pages pages_{nullptr, Unmap{0}};
 };
 
+// Keeps them out of the swap until they are freed. Returns false if the system refuses.
+bool lock_pages(const Pages& pages);
+
 // Gives memory back to the system. It stays usable, at the price of a page fault: a mapped file is
 // then read again, and other memory may have lost its contents.
 void release_pages(std::span<const std::byte> memory);

@@ -13,6 +13,7 @@ from .bench import bench
 from .cache import cache
 from .chat import chat
 from .doctor import doctor
+from .embed import embed
 from .models import models
 from .options import INTERRUPTED
 from .placements import placements
@@ -59,5 +60,18 @@ def main() -> None:
     logger.setLevel(logging.INFO)
 
 
-for _command in (run, chat, serve, pull, rm, models, cache, doctor, bench, placements, worker):
+for _command in (
+    run,
+    chat,
+    embed,
+    serve,
+    pull,
+    rm,
+    models,
+    cache,
+    doctor,
+    bench,
+    placements,
+    worker,
+):
     main.add_command(_command)

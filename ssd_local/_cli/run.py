@@ -11,7 +11,7 @@ from .._result import Chunk, Result
 from .._terminal.output import holding_the_log, write
 from .._terminal.summary import NO_ANSWER, has_no_answer, pace
 from .._text.attachments import attachment, with_attachments
-from .._text.files import read_text
+from .._text.files import read_document, read_text
 from .._unicode import to_utf8
 from . import standard_input
 from .flags import ENGINE, NO_HISTORY, SAMPLING, with_flags
@@ -122,7 +122,7 @@ def _read_prompt(
     has_prompt = argument is not None or file is not None
     if has_prompt and _STANDARD_INPUT not in (file, *attached) and standard_input.is_redirected():
         attached = (*attached, _STANDARD_INPUT)
-    read_file = read_text if raw else attachment
+    read_file = read_document if raw else attachment
     before = [
         standard_input.read() if path == _STANDARD_INPUT else read_file(path) for path in attached
     ]

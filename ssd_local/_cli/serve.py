@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from .._errors import Error
 from .._options import Loading, Sampling
@@ -58,7 +59,10 @@ def serve(
     max_body_bytes: int,
     **options: Any,
 ) -> None:
-    """Offer OpenAI's and Anthropic's HTTP APIs. The sampling flags are defaults for requests."""
+    """Offer OpenAI's and Anthropic's HTTP APIs. The sampling flags are defaults for requests.
+
+    The model may also be an embedder or a reranker.
+    """
     origins = tuple(origin.lower().rstrip("/") for origin in origins)
     for origin in origins:
         if not _ORIGIN.fullmatch(origin):
@@ -67,6 +71,8 @@ def serve(
         raise click.UsageError("--api-key takes ASCII letters, digits and signs, with no spaces")
     if api_key is None and not insecure:
         refuse_beyond_loopback(host, "use the model", "set --api-key")
+    source_of = click.get_current_context().get_parameter_source
+    given = [name for name in options if source_of(name) is ParameterSource.COMMANDLINE]
     options |= {name: value for name, value in SERVING.items() if options[name] is None}
     startup = Startup(options)
 
@@ -79,12 +85,12 @@ def serve(
             f"The server needs FastAPI and uvicorn ({error}). Run: pip install 'ssd-local[server]'"
         ) from error
 
-    with listen(host, port) as listener, startup.load() as generator:
+    with listen(host, port) as listener, startup.load_any_kind(given) as loaded:
         if api_key is None and not ipaddress.ip_address(listener.getsockname()[0]).is_loopback:
             click.echo("Anyone who can reach this address can use it; set --api-key.", err=True)
         click.echo(f"Listening on {url_of(listener)}", err=True)
         logging.getLogger("ssd_local").setLevel(logging.WARNING)
         logging.getLogger("ssd_local.server").setLevel(logging.INFO)
-        service = Service(generator, startup.name, startup.call_options, max_queue, max_body_bytes)
+        service = Service(loaded, startup.name, startup.call_options, max_queue, max_body_bytes)
         names = {name.lower().partition(":")[0] for name in (host, *hosts)}
         run(listener, service, Access(names, origins, api_key))

@@ -5,15 +5,18 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
+import click
+
 from .._directories import cache_directory
 from .._loading.setup import check_setup
 from .._models.names import NO_DRAFT
-from .._options import Chat, Sampling
+from .._options import ENCODER_OPTIONS, Chat, Sampling
 from .._terminal.values import parse_value
 from .._text.files import read_text
-from .options import as_usage_error, read_sampling, show_progress
+from .options import as_usage_error, fetch, read_sampling, show_progress
 
 if TYPE_CHECKING:
+    from .._encoding.encoder import Encoder
     from .._generation.generator import Generator
 
 
@@ -48,6 +51,20 @@ class Startup:
     def name(self) -> str:
         """This is the target's name, without the folders of a path."""
         return os.fsencode(PurePath(self._setup.pair.model).name).decode(errors="replace")
+
+    def load_any_kind(self, given: Iterable[str]) -> "Generator | Encoder":
+        """`given` names the flags that were typed, most of which an encoder has no use for."""
+        from .._encoding.encoder import Encoder
+        from .._models.header import Header
+
+        header = Header(fetch(self._setup.pair.model))
+        if not header.is_encoder:
+            return self.load()
+        if unused := sorted({*given} - {*ENCODER_OPTIONS, "model", "no_history"}):
+            flag = f"--{unused[0].replace('_', '-')}"
+            raise click.UsageError(f"{flag} is only for a model that writes text; leave it out")
+        options = {name: self._setup.loading[name] for name in ENCODER_OPTIONS}
+        return Encoder(header.path, options, pooling="rank" if header.pooling == "rank" else None)
 
     def load(self) -> "Generator":
         from .._engine.opening import open_generator

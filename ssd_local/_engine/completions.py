@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
+from .._generation.callbacks import Callbacks
 from .._generation.reply import Reply
 from .._openai.arguments import (
     chat_logprobs,
@@ -20,15 +21,14 @@ from .._text.prompt import Prompt, TemplateOptions
 # The two mirostat settings do nothing while its mode is 0, and any other mode is refused.
 _NOT_OPTIONS = (
     *("self", "options", "prompt", "messages", "model", "stream", "echo", "top_logprobs"),
-    *("mirostat_tau", "mirostat_eta"),
+    *("mirostat_tau", "mirostat_eta", "logits_processor", "stopping_criteria"),
 )
-# In that library every penalty covers the last 64 tokens of the reply.
-_PENALTIES = {"penalize_prompt": False, "repeat_last_n": 64, "count_last_n": 64}
 
 
 class Completions(ABC):
     model_path: str
     """The target's file."""
+    _penalty_window = 64  # In these methods every penalty covers so many of the reply's tokens.
 
     @abstractmethod
     def _start(self, prompt: Prompt, options: Mapping[str, Any]) -> Reply: ...
@@ -113,18 +113,29 @@ class Completions(ABC):
         **options: Unpack[CompletionOptions],
     ) -> Any:
         """As `llama_cpp.Llama.create_chat_completion`. See `create_completion`."""
-        arguments = locals() | {"logprobs": chat_logprobs(logprobs, top_logprobs)}
-        response = ChatResponse(model or self.model_path)
-        return self._complete(plain_messages(messages), arguments, response)
+        arguments = dict(locals()) | {"messages": plain_messages(messages)}
+        ours = {name: arguments.pop(name) for name in ("template_options", "on_progress")}
+        del arguments["self"], arguments["options"]
+        return self._chat(arguments, {**ours, **options})
+
+    def _chat(self, arguments: Json, options: Json) -> Any:
+        """`arguments` are those that llama-cpp-python has too."""
+        logprobs = chat_logprobs(arguments["logprobs"], arguments["top_logprobs"])
+        response = ChatResponse(arguments["model"] or self.model_path)
+        given = arguments | {"logprobs": logprobs, "options": options}
+        return self._complete(arguments["messages"], given, response)
 
     def _complete(
         self, prompt: Prompt, arguments: Json, response: ResponseBuilder
     ) -> Json | Iterator[Json]:
         named = {name: value for name, value in arguments.items() if name not in _NOT_OPTIONS}
-        options = engine_options(_PENALTIES | named | arguments["options"])
+        windows = dict.fromkeys(("repeat_last_n", "count_last_n"), self._penalty_window)
+        penalties = {"penalize_prompt": False, **windows}
+        options = engine_options(penalties | named | arguments["options"])
         if options.get("logits"):
             raise ValueError("logits have no place in this reply; use generate() or stream()")
-        reply = self._start(prompt, with_inline_thinking(options))
+        callbacks = Callbacks.of(arguments["logits_processor"], arguments.get("stopping_criteria"))
+        reply = self._start(prompt, with_inline_thinking(options) | {"callbacks": callbacks})
         if arguments["stream"]:
             return _events(reply, response)
         return response.whole(reply.read_to_end())

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
 from .._closing import Closing
+from .._generation.callbacks import Callbacks
 from .._generation.reply import Reply
 from .._loading.setup import check_setup
 from .._models import ModelName
@@ -165,4 +166,8 @@ class Engine(Completions, Closing):
     def _start(self, prompt: Prompt, options: Mapping[str, Any]) -> Reply:
         others = dict(options)
         on_progress = checked_callback(others.pop("on_progress", None))
-        return self._generator.start(self._generator.request(prompt, others), on_progress)
+        callbacks = others.pop("callbacks", Callbacks())
+        if not isinstance(callbacks, Callbacks):
+            raise TypeError("callbacks is not an option; create_completion takes logits_processor")
+        request = self._generator.request(prompt, others)._replace(callbacks=callbacks)
+        return self._generator.start(request, on_progress)

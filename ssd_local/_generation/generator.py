@@ -18,6 +18,7 @@ from .._platform import run_after_fork
 from .._progress import OnProgress, ignore_progress
 from .._text.prompt import Prompt
 from .._text.reply import ReplyRules
+from .callbacks import CallbackThread
 from .recommended_sampling import recommended_sampling
 from .reply import Call, Reply
 from .request import Request, native_request, native_sampling
@@ -104,9 +105,11 @@ class Generator(Closing):
         model, _, rules = self._open()
         if model.lacks_its_draft:
             request = request._replace(speculation=request.speculation.without_draft())
-        prompt, sampling, speculation, chat, template_options, _ = request
+        prompt, sampling, speculation, chat, template_options, _, callbacks = request
         encoded = model.encoder.encode(prompt, template_options, model.context, chat)
-        native = native_request(request, encoded, model, rules, wants_timeline=self._measures)
+        calling = CallbackThread(callbacks) if any(callbacks) else None
+        mailbox = calling.mailbox if calling else None
+        native = native_request(request, encoded, model, rules, self._measures, mailbox)
         if speculation.acceptance == "top-k" and self._warns_of_top_k:
             self._warns_of_top_k = False
             logger.warning(
@@ -124,14 +127,17 @@ class Generator(Closing):
             sampling=sampling,
             seed=seed,
             text=rules.text(encoded, sampling, chat, seed),
-            prompt_tokens=len(encoded.tokens),
+            prompt=encoded.tokens,
             preparation_seconds=time.perf_counter() - called,
             reports_an_idle_draft=may_draft and not self._measures,
             on_progress=on_progress,
+            callbacks=calling,
         )
         with self._lock:
             thread = self._open().native.start(native, sampler)
             self._replies.add(thread)
+        if calling:
+            calling.serve(thread)
         return Reply(thread, call)
 
     def prefill(self, request: Request, on_progress: OnProgress = ignore_progress) -> Reply:

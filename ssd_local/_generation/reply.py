@@ -15,6 +15,7 @@ from .._options import Sampling
 from .._progress import OnProgress, Progress, ignore_progress
 from .._result import Chunk, FinishReason, Logprob, Result, Stats
 from .._text.reply import ReplyText
+from .callbacks import CallbackThread
 
 _POLL_SECONDS = 0.05  # Python handles Ctrl-C only between native calls.
 _REMEDIES: dict[type[Exception], str] = {
@@ -35,10 +36,11 @@ class Call:
     sampling: Sampling
     seed: int
     text: ReplyText
-    prompt_tokens: int
+    prompt: list[int]
     preparation_seconds: float
     reports_an_idle_draft: bool
     on_progress: OnProgress
+    callbacks: CallbackThread | None
 
 
 class Reply(Closing):
@@ -50,13 +52,14 @@ class Reply(Closing):
         self._reading = threading.RLock()
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._mismatch: SchemaMismatchError | None = None
-        self._tokens: list[int] = []
+        self.tokens: list[int] = []
         self._logprobs: list[Logprob] | None = None if call.sampling.logprobs is None else []
         self._on_progress = call.on_progress
         self._cancellation = threading.Event()
         self._abandoned = False
         self.ended = False
-        self.prompt_tokens = call.prompt_tokens
+        self.prompt = call.prompt
+        self.prompt_tokens = len(call.prompt)
         self.result: Result | None = None
 
     def cancel(self) -> None:
@@ -101,10 +104,13 @@ class Reply(Closing):
         while (chunk := self._thread.next()) is not None:
             if chunk.prompt_tokens_read is None:
                 return self._keep(self._decoder.decode(chunk.text), chunk.tokens)
-            total = self._call.prompt_tokens
+            total = self.prompt_tokens
             self._on_progress(Progress("prompt", "", chunk.prompt_tokens_read, total))
         if (summary := self.summary()) is None:
             return None
+        if (callbacks := self._call.callbacks) and callbacks.error and not self._abandoned:
+            self.ended = True
+            raise callbacks.error
         is_cut = summary.end_of_turn is None
         last = self._keep(self._decoder.decode(b"", final=True), [], is_cut)
         self._finish(summary)
@@ -113,7 +119,7 @@ class Reply(Closing):
     def _keep(self, raw: str, output: list[core.OutputToken], is_cut: bool | None = None) -> Chunk:
         tokens = [each.token for each in output]
         text, reasoning, deltas = self._call.text.add(raw, is_cut)
-        self._tokens += tokens
+        self.tokens += tokens
         logprobs = logits = None
         if self._logprobs is not None:
             logprobs = [_logprob(*each.logprobs) for each in output]
@@ -146,11 +152,11 @@ class Reply(Closing):
         stats = Stats(
             mode=summary.mode.name,
             reproducible=summary.reproducible,
-            prompt_tokens=self._call.prompt_tokens,
+            prompt_tokens=self.prompt_tokens,
             cached_prompt_tokens=summary.cached_prompt_tokens,
-            generated_tokens=len(self._tokens),
+            generated_tokens=len(self.tokens),
             first_token_seconds=self._call.preparation_seconds + summary.first_token_seconds,
-            tokens_per_second=(len(self._tokens) - 1) / seconds if seconds > 0 else 0.0,
+            tokens_per_second=(len(self.tokens) - 1) / seconds if seconds > 0 else 0.0,
             rounds=summary.rounds,
             drafted_tokens=summary.drafted_tokens,
             accepted_tokens=summary.accepted_tokens,
@@ -161,7 +167,7 @@ class Reply(Closing):
         )
         written = self._call.text
         finish_reason: FinishReason = summary.finish.name
-        if summary.stop_string is not None and written.needs_its_end:
+        if finish_reason == "stop" and summary.end_of_turn is None and written.needs_its_end:
             finish_reason = "length"
         elif summary.end_of_turn is not None and written.calls:
             finish_reason = "tool_calls"
@@ -174,7 +180,7 @@ class Reply(Closing):
                 finish_reason = "cancelled"
         self.result = Result(
             text="".join(written.text),
-            tokens=self._tokens,
+            tokens=self.tokens,
             finish_reason=finish_reason,
             seed=self._call.seed,
             stats=stats,

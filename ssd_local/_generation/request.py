@@ -10,6 +10,7 @@ from .._options import Chat, Sampling, Speculation
 from .._options.speculation import MAX_BRANCHES, MAX_LOOKAHEAD, USUAL_ACCEPT_TOP_K
 from .._text.prompt import EncodedPrompt, Prompt, TemplateOptions, is_token_ids
 from .._text.reply import ReplyRules
+from .callbacks import Callbacks
 
 _WINDOWS = ("repeat_last_n", "count_last_n", "dry_penalty_last_n")
 _USUAL_BREAKERS = ("\n", ":", '"', "*")  # These are llama.cpp's.
@@ -23,6 +24,7 @@ class Request(NamedTuple):
     template_options: TemplateOptions | None = None
     only_reads: bool = False
     """The prompt is cached, and the reply has no token."""
+    callbacks: Callbacks = Callbacks()
 
 
 def room_after(prompt: list[int], model: LoadedModel) -> int:
@@ -60,6 +62,7 @@ def native_request(
     model: LoadedModel,
     rules: ReplyRules,
     wants_timeline: bool,
+    mailbox: core.CallbackMailbox | None,
 ) -> core.Request:
     sampling, speculation, prompt = request.sampling, request.speculation, encoded.tokens
     room = room_after(prompt, model)
@@ -90,6 +93,7 @@ def native_request(
         grammar=rules.grammar(encoded, sampling, request.chat),
         spellings=rules.spellings(encoded, sampling, request.chat),
         markup=rules.markup(encoded, sampling, request.chat),
+        callback=mailbox,
     )
 
 

@@ -70,6 +70,7 @@ def best_fit(machine: Machine, target: Header, drafts: Sequence[Header], options
                 prefix_cache=prefix_cache,
                 q8_cache=options.cache_type == "q8_0" and not is_draft,
                 replies=options.parallel,
+                rope={} if is_draft and parent is None else dict(options.rope),
             )
             ours = options.kernels == "auto" and (is_draft or not options.from_disk)
             return dry_run(header, settings, ours, offloaded, parent)
@@ -109,7 +110,9 @@ def best_fit(machine: Machine, target: Header, drafts: Sequence[Header], options
 
     trained = target.number("context_length")
     if options.ctx_size != "auto":
-        return fit(min(options.ctx_size, trained or options.ctx_size))
+        return fit(
+            min(options.ctx_size, trained) if trained and not options.rope else options.ctx_size
+        )
     longest = min(trained or _SHORTEST_AUTOMATIC, LONGEST_AUTOMATIC)
     whole = with_room_to_spare(longest)
     if whole and not whole.too_wide and not machine.devices:

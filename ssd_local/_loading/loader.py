@@ -80,6 +80,7 @@ class Loader:
         self._sharing = {other.path for other in others if shares_weights(other, header)}
         self._own_heads = {other.path for other in others if is_own_head(other, header)}
         self._origins = {each.path: stamp(each.path, self._adapter) for each in (header, *others)}
+        self._origins[target] += ascii(options.rope) if options.rope else ""
         self._fit = best_fit(hardware.machine, header, others, options)
         for each in (header, *others):
             if "rope_factors_long.weight" in each.tensors:  # The cache's size decides their use.
@@ -182,6 +183,7 @@ class Loader:
             split.cpu_experts,
             is_mapped,
             with_mtp_layers=head_for is not None if as_draft else bool(self._own_heads),
+            is_locked=options.mlock,
         )
         at_once = (options.threads or 0) + (options.draft_threads or 0)
         tokens, prefix_cache = cells_for(options, self.context, as_draft and head_for is None)
@@ -197,6 +199,7 @@ class Loader:
             replies=options.parallel,
             reduces_from=reduces_logits_from(split),
             expert_cache=expert_cache,
+            rope={} if as_draft and head_for is None else dict(options.rope),
         )
         may_be_ours = options.kernels == "auto" and split.uses_cpu and not is_mapped
         if is_too_wide := may_be_ours and path in self._fit.too_wide:
@@ -213,6 +216,8 @@ class Loader:
         except RuntimeError as error:
             raise ModelError(f"{path} does not load: {error}. {_remedy(error, split)}") from error
         report(100)
+        if options.mlock and not model.lock_packed_weights():
+            logger.warning("%s could not be locked in RAM. Raise `ulimit -l`.", path.name)
         if prefix_cache and model.is_recurrent and not as_draft:
             logger.warning(
                 "%s has a recurrent state, so only its last text stays cached.", path.name

@@ -54,6 +54,7 @@ class Checkpoint:
             _describe(name, stored)
             for file in files
             for name, stored in SafetensorsLocal(file).tensors.items()
+            if not name.endswith("_ids")  # BERT saves its ranges of positions and types.
         ]
         self.size = sum(tensor.size for tensor in self._tensors)
 

@@ -11,11 +11,11 @@ from .._cores import available_cores
 from .._errors import ModelError
 from .._progress import OnProgress, Progress
 from . import store
-from .architectures import Llama, architecture_of
+from .architectures import Architecture, architecture_of
 from .checkpoint import Checkpoint, UnsupportedError, read_json, read_optional_json, weight_files
 from .hub import Hub
 from .sampling_defaults import SAMPLING_FILE, sampling_defaults
-from .tokenizer import TOKENIZER_FILES, Tokenizer
+from .tokenizer import TOKENIZER_FILES
 
 # The others need an importance matrix, which takes text to compute.
 QUANTIZATIONS = (
@@ -25,8 +25,10 @@ QUANTIZATIONS = (
 _INDEX = "model.safetensors.index.json"
 
 
-def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgress) -> None:
-    name = hub.repository
+def convert(hub: Hub, asked: str | None, on_progress: OnProgress) -> Path:
+    """With no quantization asked for, it takes the default for that kind of model."""
+    name, quantization = hub.repository, asked or store.DEFAULT
+    destination = store.converted_path(name, quantization)
     if quantization not in QUANTIZATIONS:
         raise ModelError(
             f"{name} can be converted to {', '.join(QUANTIZATIONS)}, but not to {quantization}. "
@@ -38,15 +40,17 @@ def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgr
         # The small files come first, so that a refusal costs no long download.
         folder = hub.download(["config.json"])
         architecture = architecture_of(read_json(folder / "config.json"))
+        if architecture.is_encoder and not asked:
+            quantization = store.ENCODERS_DEFAULT
+            destination = store.converted_path(name, quantization)
         if quantization == "MXFP4_MOE" and not architecture.experts:
             raise ModelError(
                 f"{name} has no experts, and MXFP4_MOE leaves all other weights at 8 bits. "
                 "Choose Q8_0, or Q4_K_M for 4 bits."
             )
-        hub.download(
-            file for file in (*TOKENIZER_FILES, SAMPLING_FILE, _INDEX) if file in hub.files
-        )
-        tokenizer = Tokenizer(folder, architecture.vocabulary_size)
+        small_files = *TOKENIZER_FILES, *architecture.own_files, SAMPLING_FILE, _INDEX
+        hub.download(file for file in small_files if file in hub.files)
+        tokenizer = architecture.read(folder)
         sampling = sampling_defaults(read_optional_json(folder / SAMPLING_FILE))
         files = weight_files(folder / _INDEX) if _INDEX in hub.files else ["model.safetensors"]
         checkpoint = Checkpoint([hub.download([file]) / file for file in files])
@@ -100,6 +104,7 @@ def convert(hub: Hub, quantization: str, destination: Path, on_progress: OnProgr
             f"The files of {name} are damaged or incomplete ({type(error).__name__}: {error}). "
             f"Run `hf cache rm model/{name}` and try again, or name a GGUF repository."
         ) from error
+    return destination
 
 
 def _check_space(folder: Path, needed: int) -> None:
@@ -111,7 +116,7 @@ def _check_space(folder: Path, needed: int) -> None:
 
 def _write(
     writer: gguf.GGUFWriter,
-    architecture: Llama,
+    architecture: Architecture,
     checkpoint: Checkpoint,
     report: Callable[[int, int], object],
 ) -> int:

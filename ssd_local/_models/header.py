@@ -15,6 +15,9 @@ _LAYER = re.compile(r"blk\.(\d{1,4})\.(.*)")
 
 MTP_FAMILIES = [name for k in core.HEAD_KINDS if k.extends_its_target for name in k.architectures]
 
+POOLINGS = {"mean": 1, "cls": 2, "last": 3, "rank": 4}
+"""These are llama.cpp's numbers."""
+
 _HEAD = "which only drafts for the model that it was made for"
 _NOT_MODELS = {  # The keys are values of general.type or general.architecture.
     "adapter": "a LoRA adapter, which goes with its base model as lora (--lora)",
@@ -119,11 +122,23 @@ class Header:
             return "a vocabulary with no weights"
         if self.head:
             return f"{self.head_title}, {_HEAD}"
-        causal = self.native.values(f"{self.architecture}.attention.causal")
-        # llama.cpp's own writer saves "unspecified" as an unsigned -1.
-        if causal == [False] or 0 < self.number("pooling_type") < 2**31:
+        if self.is_encoder:
             return "an embedding model or another encoder, which cannot write text token by token"
         return None
+
+    @property
+    def pooling(self) -> str | None:
+        """How the states of a text's tokens become one vector, if the file says."""
+        named = {number: name for name, number in POOLINGS.items()}.get(self.number("pooling_type"))
+        # Most rerankers' files name none, and have only the layer that gives the score.
+        return named or (
+            "rank" if {"cls.weight", "cls.output.weight"} & self.tensors.keys() else None
+        )
+
+    @property
+    def is_encoder(self) -> bool:
+        causal = self.native.values(f"{self.architecture}.attention.causal")
+        return not self.head and (causal == [False] or self.pooling is not None)
 
     def misfit_as_adapter(self, base: "Header") -> str | None:
         """Says why it cannot adapt `base`. The tensors' shapes are left for llama.cpp to check."""

@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path, PurePosixPath
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from .hub import Hub
 
 GGUF_DEFAULT = "Q4_K_M"
-CONVERTED_DEFAULT = "IQ4_XS"
 _CONVERTED_SUBSTITUTE = "Q4_0"  # Such a file, if it is there, saves a download and a conversion.
 _NOT_MODELS = ("MMPROJ", "IMATRIX")
 _HEAD = r"(?:MTP|EAGLE\d?|DFLASH\d?|DSPARK)(?![A-Z])"
@@ -91,9 +91,7 @@ def obtain(repository: Repository, on_progress: OnProgress) -> Path:
 
     from .convert import convert
 
-    converted = _converted_path(repository)
-    convert(hub, repository.quantization or CONVERTED_DEFAULT, converted, on_progress)
-    return converted
+    return convert(hub, repository.quantization, on_progress)
 
 
 def _fetch_head(hub: "Hub", folder: Path, model: PurePosixPath) -> None:
@@ -164,11 +162,21 @@ def _distance_from_default(stem: str) -> tuple[int, int, str]:
 def _converted_path(repository: Repository) -> Path:
     if repository.quantization:
         return store.converted_path(repository.name, repository.quantization)
-    default, substitute = (
+    default, substitute, for_encoders = (
         store.converted_path(repository.name, each)
-        for each in (CONVERTED_DEFAULT, _CONVERTED_SUBSTITUTE)
+        for each in (store.DEFAULT, _CONVERTED_SUBSTITUTE, store.ENCODERS_DEFAULT)
     )
+    if for_encoders.is_file() and _is_an_encoder(for_encoders):
+        return for_encoders
     return substitute if substitute.is_file() and not default.is_file() else default
+
+
+def _is_an_encoder(path: Path) -> bool:
+    from .header import Header
+
+    with suppress(ModelError):
+        return Header(path).is_encoder
+    return False
 
 
 def _whole_files(files: Iterable[str]) -> dict[str, list[str]]:

@@ -8,6 +8,8 @@ from pathlib import Path
 from .._directories import data_directory
 
 FORMAT_VERSION = 1
+DEFAULT = "IQ4_XS"
+ENCODERS_DEFAULT = "Q8_0"  # They are small, and four bits would move their vectors noticeably.
 
 
 def converted_path(repository: str, quantization: str) -> Path:

@@ -5,10 +5,12 @@ The checks, the flags, the server's fields and the manual's tables all come from
 
 from .chat import Chat
 from .keywords import (
+    ENCODER_OPTIONS,
     FOR_MESSAGES,
     CallOptions,
     ChatOptions,
     CompletionOptions,
+    EncoderOptions,
     EngineOptions,
     reject_unknown,
 )
@@ -17,12 +19,14 @@ from .sampling import Sampling
 from .speculation import Speculation
 
 __all__ = [
+    "ENCODER_OPTIONS",
     "FOR_MESSAGES",
     "CallOptions",
     "Chat",
     "ChatOptions",
     "CompletionOptions",
     "DeviceRequest",
+    "EncoderOptions",
     "EngineOptions",
     "Loading",
     "Sampling",

@@ -42,24 +42,32 @@ class SpeculationOptions(TypedDict, total=False):
     accept_top_k: int | None
 
 
-class EngineOptions(SpeculationOptions, total=False):
+class EncoderOptions(TypedDict, total=False):
     ctx_size: int | Literal["auto"] | None
+    kernels: Kernels | None
+    threads: int | None
+    device: str | Sequence[str] | None
+    gpu_layers: int | None
+
+
+ENCODER_OPTIONS = tuple(EncoderOptions.__annotations__)
+
+
+class EngineOptions(SpeculationOptions, EncoderOptions, total=False):
     prefix_cache: int | Literal["auto"] | None
     parallel: int | None
     cache_dir: str | os.PathLike[str] | None
     cache_bytes: int | None
     cache_type: CacheType | None
-    kernels: Kernels | None
-    threads: int | None
     draft_threads: int | None
     pin_threads: bool | None
-    device: str | Sequence[str] | None
     draft_device: str | Sequence[str] | None
-    gpu_layers: int | None
     draft_gpu_layers: int | None
     cpu_experts: int | Literal["all"] | None
-    expert_cache: int
+    expert_cache: int | None
     from_disk: bool | None
+    mlock: bool | None
+    rope: Mapping[str, float] | None
     rpc: str | Sequence[str] | None
     lora: str | os.PathLike[str] | None
     chat_template: str | None

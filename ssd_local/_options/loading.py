@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -9,7 +10,7 @@ from msgspec import Meta
 
 from .._errors import quoted
 from .declaration import Flag, Options, Parser, option
-from .kinds import LARGEST_COUNT, Count, CountOrAll, Positive
+from .kinds import LARGEST_COUNT, Count, CountOrAll, Positive, checked
 
 Kernels = Literal["auto", "stock"]
 CacheType = Literal["f16", "q8_0"]
@@ -19,6 +20,13 @@ MOST_REPLIES = 16  # This is kMaxReplies in the extension.
 _PREFIXES = {"target": "", "draft": "draft_"}
 _ADDRESS = re.compile(r"(?:\[([\w:.%]+)\]|([\w.-]+)):([0-9]{1,5})")
 _BY_CORES = "chosen from the cores"
+_YARN = ("yarn_ext_factor", "yarn_attn_factor", "yarn_beta_fast", "yarn_beta_slow")
+ROPE_SETTINGS: dict[str, object] = {
+    "rope_scaling_type": Annotated[int, Meta(ge=-1, le=3)],
+    **dict.fromkeys(("rope_freq_base", "rope_freq_scale"), Annotated[float, Meta(ge=0, le=1e30)]),
+    **dict.fromkeys(_YARN, Annotated[float, Meta(ge=-1, le=1e30)]),
+    "yarn_orig_ctx": Count,
+}
 
 
 def _template(_: str, text: object) -> str:
@@ -46,6 +54,14 @@ def _names(name: str, given: Any) -> str:
         raise ValueError(f"{name} must be {_NAMES.takes}, not {quoted(given)}")
     names = [part.strip() for item in items for part in item.split(",")]
     return ",".join(dict.fromkeys(filter(None, names)))
+
+
+def _rope(_: str, given: Any) -> tuple[tuple[str, float], ...]:
+    if not isinstance(given, Mapping) and given != ():
+        raise ValueError(f"rope must be a dict, not {quoted(given)}")
+    if unknown := [name for name in given if name not in ROPE_SETTINGS]:
+        raise ValueError(f"rope takes {', '.join(ROPE_SETTINGS)}; not {quoted(unknown[0])}")
+    return tuple((n, checked(n, given[n], kind)) for n, kind in ROPE_SETTINGS.items() if n in given)
 
 
 _NAMES = Parser(_names, "a string or a list of strings")
@@ -130,6 +146,15 @@ class Loading(Options):
     from_disk: bool = option(
         False, "Read the target from its file, so that it may outgrow the RAM."
     )
+    mlock: bool = option(False, "Lock the weights in RAM, as far as the system allows.")
+    rope: tuple[tuple[str, float], ...] = option(
+        (),
+        "llama.cpp's `rope_` and `yarn_` settings for the target, by name. With any of them, "
+        "`ctx_size` may pass the trained length.",
+        "the model's",
+        None,
+        Parser(_rope, "a dict"),
+    )
     rpc: str = option(
         "",
         "Workers, as HOST:PORT. Their devices become RPC0, RPC1 and so on.",
@@ -153,6 +178,8 @@ class Loading(Options):
     def _check_together(self) -> None:
         for role in _PREFIXES:
             self.device_request(role)
+        if self.mlock and self.from_disk:
+            raise ValueError("mlock keeps the weights in RAM, and from_disk does not; give one")
         for address in self.workers:
             split_address(address)
 

@@ -15,6 +15,7 @@ from .access import Access, SiteGuard
 from .errors import RefusalError, refusal_for, speaks_anthropic
 from .log import log_refusal
 from .protocols import PROTOCOLS
+from .protocols.encoding import embeddings, rerank
 from .protocols.message_requests import parse_prompt
 from .protocols.response_requests import NO_STORAGE
 from .protocols.tokens import detokenize, tokenize
@@ -22,8 +23,8 @@ from .requests import CompletionRequest, Served
 from .service import Parser, Service
 
 _ROUTES = (
-    f"POST {', '.join(PROTOCOLS)}, /v1/messages/count_tokens, /tokenize and /detokenize, "
-    "and GET /v1/models and /health"
+    f"POST {', '.join(PROTOCOLS)}, /v1/messages/count_tokens, /v1/embeddings, /v1/rerank, "
+    "/tokenize and /detokenize, and GET /v1/models and /health"
 )
 
 
@@ -35,6 +36,7 @@ def create_app(service: Service, access: Access) -> FastAPI:
     api = APIRouter(dependencies=[Depends(check_key)])
     _add_replies(api, service)
     _add_tokens(api, service)
+    _add_encoding(api, service)
     _add_models(api, service.model)
 
     @app.get("/health")
@@ -88,6 +90,16 @@ def _add_tokens(api: APIRouter, service: Service) -> None:
     add("/v1/messages/count_tokens", count_tokens)
     add("/tokenize", tokenize)
     add("/detokenize", detokenize)
+
+
+def _add_encoding(api: APIRouter, service: Service) -> None:
+    @api.post("/v1/embeddings")
+    async def embed(request: Request) -> Response:
+        return await service.encode(request, embeddings)
+
+    @api.post("/v1/rerank")
+    async def score(request: Request) -> Response:
+        return await service.encode(request, rerank)
 
 
 def _add_models(api: APIRouter, id: str) -> None:

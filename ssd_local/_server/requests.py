@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from .._encoding.encoder import Encoder
 from .._errors import quoted
 from .._generation.generator import Generator
 from .._generation.request import Request
@@ -26,16 +27,33 @@ _ALIASES = {
     "typ_p": "typical_p",
 }
 _THINKING = {"think", "reasoning_effort"}
+_ENCODERS = {False: "an embedder", True: "a reranker"}
+_WRITER = "a model that writes text"
 
 
 class Served(NamedTuple):
     model: str
     """This is the name that clients see."""
-    generator: Generator
+    loaded: Generator | Encoder
     defaults: Mapping[str, Any]
     """They fill in the options that a request leaves out."""
     places: int
     """So many replies may be running or waiting."""
+
+    @property
+    def generator(self) -> Generator:
+        if not isinstance(self.loaded, Generator):
+            raise self._needs(_WRITER)
+        return self.loaded
+
+    def encoder(self, ranks: bool) -> Encoder:
+        if not isinstance(self.loaded, Encoder) or self.loaded.ranks != ranks:
+            raise self._needs(_ENCODERS[ranks])
+        return self.loaded
+
+    def _needs(self, kind: str) -> ValueError:
+        own = _ENCODERS[self.loaded.ranks] if isinstance(self.loaded, Encoder) else _WRITER
+        return ValueError(f"{self.model} is {own}, and this route needs {kind}; serve one with -m")
 
 
 @dataclass(frozen=True)

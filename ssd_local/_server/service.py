@@ -11,6 +11,7 @@ from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
 from .._deadline import check_cancellation
+from .._encoding.encoder import Encoder
 from .._generation.generator import Generator
 from .._openai.responses import Json
 from .errors import RefusalError, json_response, refusing_bad_input
@@ -29,20 +30,22 @@ _ANSWERS_AT_ONCE = 8
 class Service:
     def __init__(
         self,
-        generator: Generator,
+        loaded: Generator | Encoder,
         model: str,
         defaults: Mapping[str, Any],
         max_queue: int,
         max_body_bytes: int,
     ) -> None:
-        self._generator = generator
-        self._context = generator.model.context
+        if isinstance(loaded, Generator):
+            self._context, at_once = loaded.model.context, loaded.parallel
+        else:
+            self._context, at_once = loaded.context, 1
         self.model = model
         self.requests = 0
         """The replies that are being made, and those that wait. The engine keeps them in order."""
         self._max_queue = max_queue
         self._max_body_bytes = max_body_bytes
-        self._served = Served(model, generator, defaults, generator.parallel + max_queue)
+        self._served = Served(model, loaded, defaults, at_once + max_queue)
         self._answering = asyncio.Semaphore(_ANSWERS_AT_ONCE)
         self._jobs: set[Job] = set()
         self._uploads: set[asyncio.Timeout] = set()
@@ -62,7 +65,7 @@ class Service:
             with refusing_bad_input(self._context):
                 for choice in completion.choices:
                     check_cancellation()
-                    job.replies.append(self._generator.start(choice))
+                    job.replies.append(self._served.generator.start(choice))
 
         await job.prepare(start)
         request.state.has_a_reply = True
@@ -73,6 +76,15 @@ class Service:
             media_type="text/event-stream",
             headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"},
         )
+
+    async def encode(self, request: Request, compute: Parser[Json]) -> Response:
+        """Answers a request to an embedder or a reranker, which holds a place in the queue."""
+        body = await self._body(request)
+        with self._places(1):
+            async with self._job(request) as job:
+                response = await job.prepare(lambda: json_response(self._parse(compute, body)))
+        log_answer(request)
+        return response
 
     async def answer(self, request: Request, compute: Parser[Json]) -> Response:
         """Answers a request that needs no pass of a model, and so need not wait for one."""
@@ -89,7 +101,7 @@ class Service:
                 upload.reschedule(0)
         for job in self._jobs:
             job.cancel(RefusalError(500, "The server is stopping. Ask again once it is back."))
-        await asyncio.to_thread(self._generator.close)
+        await asyncio.to_thread(self._served.loaded.close)
 
     @contextmanager
     def _places(self, count: int) -> Iterator[None]:

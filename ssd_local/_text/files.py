@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from .._errors import PromptError
 from .._limits import MOST_FILE_BYTES
+from .pdf import is_pdf, text_of_pdf
 
 if TYPE_CHECKING:
     from chardet import DetectionDict
@@ -33,6 +34,16 @@ def read_text(path: Path) -> str:
     return decode_text(read_bytes(path), str(path))
 
 
+def read_document(path: Path) -> str:
+    """It may be a PDF too."""
+    return _document_text(read_bytes(path), str(path))
+
+
+def _document_text(data: bytes, source: str) -> str:
+    is_readable_pdf = is_pdf(data) and len(data) <= MOST_FILE_BYTES
+    return (text_of_pdf if is_readable_pdf else decode_text)(data, source)
+
+
 def read_bytes(path: Path) -> bytes:
     """Stops one byte past the limit, which `decode_text` then reports."""
     try:
@@ -43,7 +54,8 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_stream(stream: BinaryIO, source: str) -> str:
-    return decode_text(stream.read(MOST_FILE_BYTES + 1), source)
+    """It may be a PDF too."""
+    return _document_text(stream.read(MOST_FILE_BYTES + 1), source)
 
 
 def decode_lines(stream: BinaryIO, source: str) -> Iterator[str]:

@@ -41,7 +41,7 @@ with engine, engine.stream("Hi", seed=1) as stream:
     with engine.stream("Waiting") as waiting:
         for _ in range(3):
             in_a_child(lambda: None)
-    while len(stream._reply._tokens) < 20:
+    while len(stream._reply.tokens) < 20:
         pass
     stream.cancel()
 print(stream.result.tokens[:20] == expected)

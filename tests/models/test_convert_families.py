@@ -21,10 +21,13 @@ from support.reference import GREEDY, ROUNDING, llama, shortfall
 IDLE = (".attention.rope_pattern", ".rope.scaling.finetuned", ".ssm.", "granite.expert_")
 
 
+@pytest.fixture(autouse=True)
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("SSD_LOCAL_HOME", str(tmp_path / "home"))
+
+
 def converted(folder, quantization="F16"):
-    path = folder.with_suffix(".gguf")
-    convert(FolderHub(folder), quantization, path, ignore_progress)
-    return path
+    return convert(FolderHub(folder), quantization, ignore_progress)
 
 
 def as_we_spell(reference):
@@ -96,7 +99,7 @@ def test_variants_are_refused_before_any_long_download(
 ):
     hub = FolderHub(write(tmp_path / "variant", **config))
     with pytest.raises(ModelError, match=reason):
-        convert(hub, quantization, tmp_path / "variant.gguf", ignore_progress)
+        convert(hub, quantization, ignore_progress)
     assert hub.downloads == ["config.json"]
 
 
@@ -104,7 +107,7 @@ def test_a_sampling_setting_that_is_no_number_is_reported_before_the_weights(tmp
     hub = FolderHub(folder := write_smollm3(tmp_path / "odd"))
     (folder / "generation_config.json").write_text('{"temperature": "warm"}')
     with pytest.raises(ModelError, match=r"damaged.*'warm'"):
-        convert(hub, "F16", tmp_path / "odd.gguf", ignore_progress)
+        convert(hub, "F16", ignore_progress)
     assert "model.safetensors" not in hub.downloads
 
 

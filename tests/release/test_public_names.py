@@ -12,8 +12,13 @@ def test_the_package():
     errors = {"Error", "DeviceError", "GenerationError", "ModelError", "PromptError"}
     errors |= {"SchemaMismatchError"}
     data = {"Chunk", "Logprob", "Progress", "Result", "Stats", "ToolCall", "ToolCallDelta"}
-    assert set(ssd_local.__all__) == {"Engine", "Llama", "Stream", "AsyncStream"} | errors | data
-    assert all(getattr(ssd_local, name).__doc__ for name in ssd_local.__all__)
+    classes = {"Engine", "Embedder", "Reranker", "Llama", "Stream", "AsyncStream"}
+    helpers = {"LlamaGrammar", "LlamaState", "LlamaRAMCache", "LlamaDiskCache"}
+    helpers |= {"LlamaPromptLookupDecoding", "MinTokensLogitsProcessor"}
+    helpers |= {"LogitsProcessorList", "StoppingCriteriaList"}
+    assert set(ssd_local.__all__) == classes | helpers | errors | data
+    assert all(getattr(ssd_local, name).__doc__ for name in classes | errors | data)
+    assert all(isinstance(getattr(ssd_local, name), type) for name in helpers)
 
 
 def test_an_engine_and_its_streams(engine):
@@ -26,4 +31,4 @@ def test_an_engine_and_its_streams(engine):
 
 def test_the_commands():
     fixed = {"run", "chat", "bench", "pull", "models", "doctor", "serve", "rm"}
-    assert set(main.commands) == fixed | {"cache", "placements", "worker"}
+    assert set(main.commands) == fixed | {"cache", "embed", "placements", "worker"}

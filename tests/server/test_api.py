@@ -197,7 +197,7 @@ def test_a_prompt_that_cannot_fit(client):
         (("POST", CHAT, b"[" * 50_000), 400, "not valid JSON"),
         (("POST", CHAT, b"[]"), 400, "JSON object"),
         (("POST", "/v1/completions", {"prompt": ["a", 1]}), 400, "prompt must be"),
-        (("POST", "/v1/embeddings", {}), 404, "/v1/chat/completions"),
+        (("POST", "/v1/moderations", {}), 404, "/v1/chat/completions"),
         (("GET", CHAT), 405, "POST"),
     ],
     ids=range(7),

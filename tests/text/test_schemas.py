@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import islice
 from typing import Literal
 
 import jsonschema
@@ -72,9 +73,10 @@ def engine(tiny_target, tiny_draft):
 @pytest.mark.parametrize("schema", SCHEMAS.values(), ids=SCHEMAS)
 def test_replies_fit_the_schema(engine, schema):
     options = {"json_schema": schema, "logit_bias": ENDINGS, "temperature": 3, "min_p": 0}
-    results = [engine.generate("Hi", seed=seed, mode="sd", **options) for seed in range(8)]
-    finished = [result.text for result in results if result.finish_reason == "stop"]
-    assert len(finished) > 1
+    results = (engine.generate("Hi", seed=seed, mode="sd", **options) for seed in range(64))
+    # Most replies to a recursive schema fill the context, and which do depends on the processor.
+    finished = [*islice((each.text for each in results if each.finish_reason == "stop"), 6)]
+    assert len(finished) == 6
     for text in finished:
         jsonschema.validate(json.loads(text), schema)
 

@@ -9,19 +9,7 @@ int Output::append(std::vector<OutputToken> tokens) {
   first_token_seconds_ = first_token_seconds_.value_or(now);
   Chunk chunk;
   for (OutputToken& each : tokens) {
-    const Token token = each.token;
-    if (vocabulary_.ends_turn(token)) {
-      finish_ = Finish::Stop;
-      end_of_turn_ = token;
-      break;
-    }
-    text_.push_back(token);
-    chunk.text += settle(each.piece);
-    chunk.tokens.push_back(std::move(each));
-    if (stops_.matched() || std::ssize(text_) >= end_) {
-      finish_ = stops_.matched() ? Finish::Stop : Finish::Length;
-      break;
-    }
+    take(std::move(each), chunk);
   }
   const int taken = length_of(chunk.tokens);
   if (taken > 0) {
@@ -29,6 +17,32 @@ int Output::append(std::vector<OutputToken> tokens) {
     sink_(std::move(chunk));
   }
   return taken;
+}
+
+bool Output::would_end_with(std::span<const OutputToken> tokens) const {
+  Output trial = *this;
+  Chunk unsent;
+  for (const OutputToken& each : tokens) {
+    trial.take(each, unsent);
+  }
+  return trial.finished();
+}
+
+void Output::take(OutputToken each, Chunk& chunk) {
+  if (finished()) {
+    return;
+  }
+  if (each.is_withheld || vocabulary_.ends_turn(each.token)) {
+    finish_ = Finish::Stop;
+    end_of_turn_ = each.is_withheld ? std::nullopt : std::optional(each.token);
+    return;
+  }
+  text_.push_back(each.token);
+  chunk.text += settle(each.piece);
+  chunk.tokens.push_back(std::move(each));
+  if (stops_.matched() || std::ssize(text_) >= end_) {
+    finish_ = stops_.matched() ? Finish::Stop : Finish::Length;
+  }
 }
 
 // Returns the bytes that are now sure to be part of the reply. Only the answer's meet the stop

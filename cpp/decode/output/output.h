@@ -24,6 +24,7 @@ public:
 
   // Takes tokens until the reply ends, sends them to the sink, and returns how many it took.
   int append(std::vector<OutputToken> tokens);
+  [[nodiscard]] bool would_end_with(std::span<const OutputToken> tokens) const;
   void end_with_no_token() {
     first_token_seconds_ = last_token_seconds_ = stopwatch_.seconds();
     finish_ = Finish::Length;
@@ -33,6 +34,7 @@ public:
   void close(Summary& summary);
 
 private:
+  void take(OutputToken each, Chunk& chunk);
   std::string settle(std::string_view piece);
 
   const Vocabulary& vocabulary_;

@@ -56,6 +56,8 @@ void zero_pages(std::span<std::byte> memory) {
   zero_all_but(memory, !pages.empty() && replace_by_zeros(pages) ? pages : memory.first(0));
 }
 
+bool lock_pages(const Pages& pages) { return mlock(pages.get(), pages.get_deleter().bytes) == 0; }
+
 void release_pages(std::span<const std::byte> memory) {
   if (const std::span<std::byte> pages = pages_within(memory); !pages.empty()) {
     madvise(pages.data(), pages.size(), MADV_DONTNEED);

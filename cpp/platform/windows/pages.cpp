@@ -32,6 +32,16 @@ void zero_pages(std::span<std::byte> memory) {
 }
 
 // Unlocking pages that were never locked takes them out of the working set.
+// A process may lock only as much as its least working set.
+bool lock_pages(const Pages& pages) {
+  const std::size_t bytes = pages.get_deleter().bytes;
+  SIZE_T least = 0;
+  SIZE_T most = 0;
+  return GetProcessWorkingSetSize(GetCurrentProcess(), &least, &most) != 0 &&
+         SetProcessWorkingSetSize(GetCurrentProcess(), least + bytes, most + bytes) != 0 &&
+         VirtualLock(pages.get(), bytes) != 0;
+}
+
 void release_pages(std::span<const std::byte> memory) {
   VirtualUnlock(const_cast<std::byte*>(memory.data()), memory.size());
 }

@@ -3,25 +3,32 @@
 from typing import Any
 
 from ..checkpoint import UnsupportedError
+from .base import Architecture
+from .bert import Bert, XlmRoberta
 from .granite import Granite, GraniteHybrid
 from .llama import Llama
 from .smollm3 import SmolLM3
 
-__all__ = ["Llama", "architecture_of"]
+__all__ = ["Architecture", "architecture_of"]
 
-_FAMILIES: dict[str, type[Llama]] = {
+_ENCODER_TASKS = ("Model", "ForMaskedLM", "ForSequenceClassification")
+_FAMILIES: dict[str, type[Architecture]] = {
     "LlamaForCausalLM": Llama,
     "SmolLM3ForCausalLM": SmolLM3,
     "GraniteForCausalLM": Granite,
     "GraniteMoeForCausalLM": Granite,
     "GraniteMoeSharedForCausalLM": Granite,
     "GraniteMoeHybridForCausalLM": GraniteHybrid,
+    **{f"Bert{task}": Bert for task in _ENCODER_TASKS},
+    **{f"XLMRoberta{task}": XlmRoberta for task in _ENCODER_TASKS},
 }
 
 
-def architecture_of(config: dict[str, Any]) -> Llama:
+def architecture_of(config: dict[str, Any]) -> Architecture:
     """Raises UnsupportedError for what llama.cpp would not run as transformers does."""
     name = (config.get("architectures") or [config.get("model_type", "unknown")])[0]
     if name not in _FAMILIES:
-        raise UnsupportedError(f"its architecture is {name}, not Llama, SmolLM3 or Granite")
+        raise UnsupportedError(
+            f"its architecture is {name}, not Llama, SmolLM3, Granite, BERT or XLM-RoBERTa"
+        )
     return _FAMILIES[name](config)

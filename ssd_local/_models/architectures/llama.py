@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import gguf
@@ -10,22 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..checkpoint import Checkpoint, Tensor, UnsupportedError
+from ..tokenizer import Tokenizer
+from .base import Architecture, Description
 
 
-class Llama:
+class Llama(Architecture):
     kind = gguf.MODEL_ARCH.LLAMA
-    experts = 0
     _rope_types: tuple[str, ...] = ("default", "linear", "llama3")
     _default_rope_base = 10_000.0
 
     def __init__(self, config: dict[str, Any]) -> None:
-        if config.get("quantization_config"):
-            raise UnsupportedError("its weights are quantized already, in another format")
+        super().__init__(config)
         if config.get("hidden_act", "silu") != "silu":
             raise UnsupportedError(f"its activation is {config['hidden_act']}, not silu")
 
-        self._config = config
-        self.vocabulary_size: int = config["vocab_size"]
         self._feed_forward_size: int = config["intermediate_size"]
         self._heads: int = config["num_attention_heads"]
         self._kv_heads: int = config.get("num_key_value_heads") or self._heads
@@ -39,6 +37,9 @@ class Llama:
         self._rope_type: str = self._rope.get("rope_type") or self._rope.get("type") or "default"
         if self._rope_type not in self._rope_types:
             raise UnsupportedError(f"it scales positions by the {self._rope_type} method")
+
+    def read(self, folder: Path) -> Description:
+        return Tokenizer(folder, self.vocabulary_size)
 
     def describe(self, writer: gguf.GGUFWriter) -> None:
         config = self._config
@@ -69,19 +70,13 @@ class Llama:
 
     def _translate(self, tensor: Tensor) -> Iterator[Tensor]:
         """The tensors, under llama.cpp's names, that one of the checkpoint's becomes."""
-        name = self._names.get_name(tensor.name, try_suffixes=(".weight", ".bias"))
-        if name is None:
-            raise UnsupportedError(f"its tensor {tensor.name} is not one of its architecture's")
+        name = self._name_of(tensor.name)
         if ".attn_q." in name or ".attn_k." in name:
             tensor = self._with_rotary_pairs_adjacent(tensor)
         # llama.cpp takes vectors in 32 bits. A router too, since rounding changes its choice.
         if len(tensor.shape) == 1 or ".ffn_gate_inp." in name:
             tensor = tensor.as_float32()
         yield replace(tensor, name=name)
-
-    @cached_property
-    def _names(self) -> gguf.TensorNameMap:
-        return gguf.get_tensor_name_map(self.kind, self._config["num_hidden_layers"])
 
     def _with_rotary_pairs_adjacent(self, tensor: Tensor) -> Tensor:
         """For RoPE, transformers pairs row i with row i + half; llama.cpp pairs neighbours."""

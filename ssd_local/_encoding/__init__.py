@@ -1,0 +1,1 @@
+"""Models that turn a whole text into a vector or a score."""
