@@ -65,7 +65,7 @@ NOT_TEXT = {
     "a Word document": zipped("[Content_Types].xml", "_rels/.rels", "word/document.xml"),
     "an Excel workbook": zipped("[Content_Types].xml", "_rels/.rels", "xl/workbook.xml"),
     "application/zip": zipped("notes.txt"),
-    "application/gzip": gzip.compress(b"notes"),
+    "application/gzip": gzip.compress(b"notes", mtime=1_700_000_000),
     "image/png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
     "binary": bytes(range(256)),
     "binary, or UTF-16 without": "Cafe".encode("utf-16-le"),
