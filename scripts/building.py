@@ -54,10 +54,16 @@ class Environment:
             venv.create(folder, with_pip=True, symlinks=os.name != "nt")
             progress.report("Making the environment", 100)
 
-    def has_llama(self) -> bool:
-        program = "import importlib.metadata as m; print(m.version('llama-cpp-python'))"
+    def llama_libraries(self) -> set[str]:
+        """Returns names such as `ggml-cuda`, and none unless the right version is installed."""
+        program = (
+            "import importlib.metadata as m; d = m.distribution('llama-cpp-python');"
+            "print(d.version, *(f.name for f in d.files if f.parent.match('llama_cpp/lib')))"
+        )
         found = subprocess.run([self.python, "-Ic", program], capture_output=True, text=True)
-        return LLAMA.endswith(f"=={found.stdout.strip()}")
+        version, *files = found.stdout.split() or [""]
+        names = {file.removeprefix("lib").partition(".")[0] for file in files}
+        return names if LLAMA.endswith(f"=={version}") else set()
 
     def run(
         self, task: str, arguments: Sequence[object], variables: Mapping[str, str] | None = None

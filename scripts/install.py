@@ -32,6 +32,9 @@ from building import (
 COMPILE_PACKAGES = (
     "import compileall, sysconfig; compileall.compile_dir(sysconfig.get_path('purelib'), quiet=2)"
 )
+USUAL_LIBRARIES = {"ggml-base", "ggml-cpu"}
+if sys.platform == "darwin":
+    USUAL_LIBRARIES |= {"ggml-metal", "ggml-blas"}
 
 
 def main() -> None:
@@ -64,8 +67,15 @@ def main() -> None:
 
 def compile_both(environment: Environment, build: Path | None) -> None:
     """A llama-cpp-python that is already there is the user's, unless they ask for another."""
-    if os.environ.get("CMAKE_ARGS") or not environment.has_llama():
-        environment.compile_llama(["install", "--force-reinstall"], ["-DLLAVA_BUILD=OFF"])
+    libraries, asks = environment.llama_libraries(), os.environ.get("CMAKE_ARGS")
+    backends = sorted(each for each in libraries - USUAL_LIBRARIES if each.startswith("ggml-"))
+    if backends and "mtmd" not in libraries and not asks:
+        raise SystemExit(
+            "llama.cpp must be compiled again, with its library for pictures. So that it keeps "
+            f"{', '.join(backends)}, set CMAKE_ARGS as you did before, and run this again."
+        )
+    if asks or "mtmd" not in libraries:
+        environment.compile_llama(["install", "--force-reinstall"], [])
     action, settings = ["install", "--force-reinstall"], ["-DSSD_NATIVE=ON"]
     if build is not None:
         action.append(f"-Cbuild-dir={build.resolve()}")

@@ -17,8 +17,20 @@ function(ssd_compile_llama_quickly)
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/unicode-data.cpp TARGET_DIRECTORY llama
                               PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
+
+# Most of libmtmd describes graphs or handles sound. Only two of its files loop over pixels.
+function(ssd_compile_mtmd_quickly)
+  if(NOT TARGET mtmd)
+    return()
+  endif()
+  get_target_property(folder mtmd SOURCE_DIR)
+  target_compile_options(mtmd PRIVATE -O0)
+  set_source_files_properties(${folder}/mtmd-image.cpp ${folder}/mtmd-subcontext.cpp
+                              TARGET_DIRECTORY mtmd PROPERTIES COMPILE_OPTIONS -O1)
+endfunction()
 if(NOT MSVC)
   cmake_language(DEFER CALL ssd_compile_llama_quickly)
+  cmake_language(DEFER DIRECTORY ${CMAKE_SOURCE_DIR} CALL ssd_compile_mtmd_quickly)
 endif()
 
 # ssd-local looks for this file before it loads the libraries, which would crash an older processor.

@@ -92,7 +92,26 @@ class ContextSettings:
         reduces_from: int | None = None,
         expert_cache: int = 0,
         rope: Mapping[str, float] = ...,
+        reads_pictures: bool = False,
     ) -> None: ...
+
+class Bitmap:
+    def __init__(self, width: int, height: int, rgb: bytes, digest: int) -> None: ...
+
+class Picture:
+    tokens: list[int]
+
+class PlacedPicture:
+    def __init__(self, before: int, picture: Picture) -> None: ...
+
+class ProjectorSettings:
+    def __init__(
+        self, path: bytes, device: Device | None, threads: int, cores: Sequence[Sequence[int]]
+    ) -> None: ...
+
+class Projector:
+    def __init__(self, settings: ProjectorSettings, target: Model) -> None: ...
+    def lay_out(self, bitmap: Bitmap, index: int) -> Picture: ...
 
 class DryRun:
     caches: list[int]
@@ -253,6 +272,7 @@ class Request:
         spellings: Mapping[int, str],
         markup: Markup,
         callback: CallbackMailbox | None,
+        pictures: Sequence[PlacedPicture],
     ) -> None: ...
 
 class Sampling:

@@ -1,6 +1,9 @@
 """Sizes past which input is refused at once, before it can cost much time or memory."""
 
 MOST_FILE_BYTES = 64 << 20
+MOST_SAVED_CHAT_BYTES = 1 << 30
+MOST_PICTURES = 100
+MOST_PIXELS = 80_000_000
 MOST_PROMPT_CHARACTERS = 4_000_000
 MOST_MESSAGES = 50_000
 MOST_MESSAGE_VALUES = 500_000

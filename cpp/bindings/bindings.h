@@ -13,6 +13,7 @@ void bind_devices(py::module_& module);
 void bind_header(py::module_& module);
 void bind_model(py::module_& module);
 void bind_encoder(const py::module_& module);
+void bind_pictures(const py::module_& module);
 void bind_grammar(const py::module_& module);
 void bind_engine(const py::module_& module);
 

@@ -87,10 +87,10 @@ void bind_request(const py::module_& module) {
       .def(py::init<std::vector<Token>, int, std::vector<std::string>, SpeculationOptions,
                     ThreadLayouts, bool, std::optional<int>, bool, DraftPrompt,
                     std::shared_ptr<Grammar>, std::map<Token, std::string>, Markup,
-                    std::shared_ptr<CallbackMailbox>>(),
+                    std::shared_ptr<CallbackMailbox>, std::vector<PlacedPicture>>(),
            "prompt"_a, "max_tokens"_a, "stop"_a, "speculation"_a, "threads"_a, "wants_timeline"_a,
            "logprobs"_a, "wants_logits"_a, "draft_prompt"_a, "grammar"_a, "spellings"_a, "markup"_a,
-           "callback"_a);
+           "callback"_a, "pictures"_a);
   py::class_<llama::Sampling>(module, "Sampling")
       .def(py::init<std::map<std::string, double>, std::uint64_t,
                     std::vector<std::pair<Token, float>>, std::vector<std::string>,

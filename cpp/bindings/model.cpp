@@ -103,10 +103,11 @@ void bind_settings(const py::module_& module) {
            "with_mtp_layers"_a = false, "keeps_accents"_a = false, "is_locked"_a = false);
   py::class_<llama::ContextSettings>(module, "ContextSettings")
       .def(py::init<int, bool, int, std::vector<llama::Core>, std::string, bool, int, bool, int,
-                    std::optional<std::size_t>, std::size_t, std::map<std::string, double>>(),
+                    std::optional<std::size_t>, std::size_t, std::map<std::string, double>, bool>(),
            "tokens"_a, "is_draft"_a = false, "threads"_a = 1, "cores"_a = py::list(), "lora"_a = "",
            "steady_shapes"_a = false, "prefix_cache"_a = 0, "q8_cache"_a = false, "replies"_a = 1,
-           "reduces_from"_a = py::none(), "expert_cache"_a = 0, "rope"_a = py::dict());
+           "reduces_from"_a = py::none(), "expert_cache"_a = 0, "rope"_a = py::dict(),
+           "reads_pictures"_a = false);
 }
 
 } // namespace

@@ -91,6 +91,7 @@ PYBIND11_MODULE(_core, module) {
   bindings::bind_header(module);
   bindings::bind_model(module);
   bindings::bind_encoder(module);
+  bindings::bind_pictures(module);
   bindings::bind_grammar(module);
   bindings::bind_engine(module);
 }

@@ -106,12 +106,13 @@ void Decoder::read_piece(Reply& reply, bool others_wait) {
   }
   target_.set_threads(layout.target());
 
-  const Tokens text = reply.output.text();
+  const Tokens text = reply.target_text();
   if (!reply.prompt_tokens_read) {
     reply.kv.restore(all_but_last(text), reply.cancelled);
   }
   const int held = reply.kv.held();
-  const int end = held + (others_wait ? limits_.batch / kPiecesInABatch : limits_.batch);
+  const int piece = others_wait ? limits_.batch / kPiecesInABatch : limits_.batch;
+  const int end = reply.pictures.end_of_pass(held, held + piece);
   if (reply.has_read_prompt()) {
     reply.kv.read(text.first(std::min(end, length_of(text) - 1)), reply.cancelled);
     return;
@@ -132,7 +133,7 @@ void Decoder::read_last_piece(Reply& reply, const Layout& layout) {
   if (first.front().path.empty()) {
     return;
   }
-  reply.report_prompt(length_of(reply.request.prompt));
+  reply.report_prompt(reply.pictures.prompt_length());
   if (reply.request.max_tokens > 0) {
     advance(alone, first);
     reply.output.append(std::move(first.front().tokens));
@@ -140,7 +141,7 @@ void Decoder::read_last_piece(Reply& reply, const Layout& layout) {
     speculator_.read_prompts({.count = layout.draft_threads});
     reply.output.end_with_no_token();
   }
-  reply.kv.save_prefill(reply.request.prompt);
+  reply.kv.save_prefill(reply.pictures.of(reply.request.prompt));
 }
 
 // Returns the replies that can run, the oldest first. One whose text does not fit beside the older
@@ -151,7 +152,7 @@ std::vector<Reply*> Decoder::schedule() {
   }
   std::vector<Reply*> running;
   for (const auto& reply : replies_) {
-    const Tokens text = reply->output.text();
+    const Tokens text = reply->target_text();
     const Tokens evaluated = all_but_last(text); // The next pass needs the last for logits.
     const bool wants_to_run = !reply->ended() && !reply->paused();
     if (wants_to_run && !std::exchange(reply->has_begun, true)) {
@@ -233,7 +234,8 @@ Reply& Decoder::start(ReplyInputs inputs) {
   request.speculation.lookahead = std::min(request.speculation.lookahead, limits_.proposal);
   request.speculation.tree_width = std::min(request.speculation.tree_width, limits_.sequences);
   const int length = length_of(request.prompt);
-  const int end = length + std::min(request.max_tokens, limits_.context - length);
+  const int room = limits_.context - length - picture_tokens(request.pictures);
+  const int end = length + std::min(request.max_tokens, room);
 
   int slot = 0;
   while (std::ranges::any_of(replies_, [&](const auto& other) { return other->slot == slot; })) {
@@ -245,8 +247,11 @@ Reply& Decoder::start(ReplyInputs inputs) {
   speculator_.pause();
   auto reply = std::make_unique<Reply>(std::move(inputs), end, slot, cache_, vocabulary_, drafts_,
                                        statistics_, clock_);
-  reply->kv.send_states_to([this, &own = reply->speculation](Tokens history, SharedState state) {
-    speculator_.observe(own, {.history = history, .logits = {}, .state = std::move(state)});
+  reply->kv.send_states_to([this, &own = *reply](Tokens history, SharedState state) {
+    if (const auto plain = own.pictures.plain_before(own.output.text(), length_of(history))) {
+      speculator_.observe(own.speculation,
+                          {.history = *plain, .logits = {}, .state = std::move(state)});
+    }
   });
   return *replies_.emplace_back(std::move(reply));
 }
@@ -258,7 +263,7 @@ Summary Decoder::finish(Reply& ended) {
   try {
     speculator_.finish(reply->speculation, reply->output.text());
     if (reply->has_begun) {
-      reply->kv.finish(reply->output.text());
+      reply->kv.finish(reply->target_text());
     }
   } catch (...) {
     forget_texts();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <bitset>
 #include <compare>
@@ -45,14 +46,26 @@ struct HiddenState {
 };
 using SharedState = std::shared_ptr<const HiddenState>;
 
+// Some models rotate each section of a head by a position of its own: a time, a row and a column.
+using Rotary = std::array<int, 4>;
+inline Rotary rotary_of(int text_position) {
+  return {text_position, text_position, text_position, 0};
+}
+
+class TargetText;
+
 struct Input {
   Token token;
   int position;
   std::bitset<kMaxSequences> sequences; // It continues these, and they share its cell.
   bool wants_logits;
-  SharedState state = nullptr; // A head reads the previous position's state, or zeros if null.
-  int slot = 0;                // This reply's text is the one that the input belongs to.
+  // A head reads the previous position's state, or zeros if null. A picture's row is here too.
+  SharedState state = nullptr;
+  int slot = 0;    // This reply's text is the one that the input belongs to.
   int settled = 0; // That text has this length. Later positions are guesses, which may be dropped.
+  TargetText* pictures = nullptr; // If the text has any, this supplies a row and the next two.
+  std::optional<Rotary> rotary = std::nullopt; // Without it, the input is rotated by `position`.
+  bool is_causal = true;
 };
 
 inline int first_sequence(const Input& input) {
@@ -62,7 +75,7 @@ inline int first_sequence(const Input& input) {
 struct ModelLimits {
   int vocabulary;
   int context;   // A sequence has at most this many positions.
-  int batch;     // A pass has at most this many inputs.
+  int batch;     // A pass has at most this many inputs, unless it is a tile that is not causal.
   int sequences; // A recurrent target has only one.
   int proposal;  // It can roll back at most this many tokens after a pass.
   double parameters;

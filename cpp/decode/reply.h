@@ -23,23 +23,26 @@ struct ReplyInputs {
 };
 
 struct Reply : ReplyInputs {
-  // `end` is the length that the prompt and the reply may reach together.
+  // `end` is the length that the plain prompt and the reply may reach together.
   Reply(ReplyInputs inputs, int end, int own_slot, KvCache& cache, const Vocabulary& vocabulary,
         const Drafts& drafts, DraftStatistics& statistics, Clock& clock)
-      : ReplyInputs(std::move(inputs)), slot(own_slot), kv(cache, slot),
+      : ReplyInputs(std::move(inputs)), slot(own_slot),
+        pictures(request.prompt, request.pictures, end + kMaxDepth), kv(cache, slot, &pictures),
         output(request, end, vocabulary, sink, clock),
         speculation(request, end, vocabulary, start_drafters(drafts), statistics, sampler.noise(),
                     cancelled) {
-    kv.evaluations.first_position = length_of(request.prompt);
+    kv.evaluations.first_position = pictures.prompt_length();
   }
+
+  [[nodiscard]] Tokens target_text() { return pictures.of(output.text()); }
 
   [[nodiscard]] bool ended() const { return error || output.finished() || cancelled(); }
   [[nodiscard]] bool has_read_prompt() const {
-    return prompt_tokens_read == length_of(request.prompt);
+    return prompt_tokens_read == pictures.prompt_length();
   }
   // Whether it must read before it can join a round: its prompt, or what it lost while set aside.
-  [[nodiscard]] bool must_read() const {
-    return !has_read_prompt() || kv.held() + 1 < length_of(output.text());
+  [[nodiscard]] bool must_read() {
+    return !has_read_prompt() || kv.held() + 1 < length_of(target_text());
   }
 
   void report_prompt(int tokens_read) {
@@ -50,6 +53,7 @@ struct Reply : ReplyInputs {
   }
 
   int slot; // in each model's cache
+  TargetText pictures;
   KvTree kv;
   Output output;
   Speculation speculation;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "decode/cache/target_text.h"
+
 namespace ssd {
 
 void check_request(const Request& request, const ModelLimits& target, bool has_stepped_draft) {
@@ -13,8 +15,13 @@ void check_request(const Request& request, const ModelLimits& target, bool has_s
   };
   const SpeculationOptions& options = request.speculation;
   const std::vector<Layout>& layouts = request.threads.layouts;
-  require(!request.prompt.empty() && length_of(request.prompt) < target.context,
+  const int length = length_of(request.prompt);
+  require(length > 0 && length + picture_tokens(request.pictures) < target.context,
           "the prompt is empty or leaves no room for a reply");
+  for (int earliest = 0; const PlacedPicture& placed : request.pictures) {
+    require(placed.before >= earliest && placed.before < length, "a picture is out of place");
+    earliest = placed.before;
+  }
   require(target.knows(request.prompt), "the prompt holds a token that the model does not have");
   require(options.mode != Mode::Ssd || has_stepped_draft, "that mode needs a draft model");
   require(request.max_tokens >= 0 &&

@@ -12,6 +12,7 @@
 
 #include "decode/model.h"
 #include "decode/output/sections.h"
+#include "decode/picture.h"
 #include "decode/sampling/grammar.h"
 #include "decode/sampling/logits_callback.h"
 
@@ -78,6 +79,7 @@ struct Request {
   std::map<Token, std::string> spellings;   // of the control tokens that the reply's text shows
   Markup markup;                            // stop strings bind only the answer
   std::shared_ptr<LogitsCallback> callback; // It may be null.
+  std::vector<PlacedPicture> pictures;      // They are in order, and a token follows the last.
 };
 
 // Throws std::invalid_argument for a request that cannot be run.

@@ -31,13 +31,13 @@ OutputToken describe(Token token, Logits logits, const Request& request,
 bool evaluate(Replies replies, std::span<const Proposal> proposals) {
   Reply& first = *replies.front();
   if (replies.size() == 1) { // only such a pass may also read the end of a prompt
-    return first.kv.evaluate(first.output.text(), proposals.front(), first.cancelled);
+    return first.kv.evaluate(first.target_text(), proposals.front(), first.cancelled);
   }
   const Interrupt all_cancelled = [&] {
     return std::ranges::all_of(replies, [](const Reply* reply) { return reply->cancelled(); });
   };
   for (std::size_t index = 0; Reply* reply : replies) {
-    reply->kv.add_to_pass(reply->output.text(), proposals[index++], all_cancelled);
+    reply->kv.add_to_pass(reply->target_text(), proposals[index++], all_cancelled);
   }
   return first.kv.run_pass(all_cancelled);
 }
@@ -102,7 +102,7 @@ Outcome Verifier::follow(Reply& reply, const Proposal& proposal) {
   // A recurrent model may have to go back to a checkpoint and read the accepted tokens again. It
   // does so here, so that the time counts as this proposal's cost.
   if (is_recurrent_) {
-    const std::vector<Token> whole = joined(text, accepted);
+    const std::vector<Token> whole = joined(reply.target_text(), accepted);
     reply.kv.keep(whole);
     reply.kv.read(whole, reply.cancelled);
   }

@@ -26,9 +26,6 @@ GraphHook::GraphHook(const KernelSet& kernels, Memory memory)
 
 bool GraphHook::on_node(ggml_tensor* node, bool /*ask*/, void* hook) {
   auto& self = *static_cast<GraphHook*>(hook);
-  if (self.recurrent_ && self.is_active() && node->op == GGML_OP_ROPE) {
-    self.recurrent_->set_positions(*node);
-  }
   if (!needs_computing(*node)) {
     return false;
   }
@@ -135,8 +132,8 @@ void GraphHook::take_over(ggml_tensor& node) {
     } else {
       open_program_ = nullptr;
     }
-  } else if (recurrent_ && node.op == GGML_OP_ROPE) {
-    return; // As a program's first node, it would not be recognised when the graph is reused.
+  } else if (node.op == GGML_OP_ROPE) {
+    return; // Its positions may be replaced in each pass, so it must stay recognisable.
   } else if (auto program = std::make_unique<Program>(workspace_); add_to(*program, node)) {
     open_program_ = (programs_[&node] = std::move(program)).get();
     node.op = GGML_OP_CUSTOM;

@@ -142,17 +142,6 @@ std::unique_ptr<Stage> RecurrentLayers::stage_for(const ggml_tensor& node) {
   return std::make_unique<SerialStage>([] {});
 }
 
-// A rotation in sections takes four positions for each token, and for text the last is zero.
-void RecurrentLayers::set_positions(const ggml_tensor& rope) const {
-  constexpr std::int64_t kSectionsOfText = 3;
-  const std::int64_t tokens = rope.ne[2];
-  const std::int64_t sections = std::min(kSectionsOfText, rope.src[1]->ne[0] / tokens);
-  auto* to = static_cast<std::int32_t*>(rope.src[1]->data);
-  for (std::int64_t section = 0; section < sections; ++section) {
-    to = std::copy_n(plan.positions.begin(), tokens, to);
-  }
-}
-
 void RecurrentLayers::begin_pass(int threads) {
   for (auto& [state, layer] : layers_) {
     layer.has_run = false;

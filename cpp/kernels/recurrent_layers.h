@@ -30,8 +30,6 @@ public:
 
   // The node must touch a state. Its stage does nothing if the node only moves one.
   std::unique_ptr<Stage> stage_for(const ggml_tensor& node);
-  // Puts the plan's positions in the place of llama.cpp's, which a rotation is about to read.
-  void set_positions(const ggml_tensor& rope) const;
 
   void begin_pass(int threads);
   // A pass that is cut short leaves some layers' states behind the others'. This advances them, for

@@ -6,6 +6,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "decode/picture.h"
 #include "llama/internals.h"
 
 namespace ssd::llama {
@@ -15,8 +16,9 @@ llama_embd row_of(const SharedState& state, std::span<const float> zeros) {
   return {.data = values.data(), .n_rows = 1, .n_embd = values.size()};
 }
 
-Batch::Batch(llama_context& context, const BatchStyle& style)
-    : context_(context), style_(style), batch_(llama_batch_ext_init(&context)),
+Batch::Batch(llama_context& context, const BatchStyle& style, Rotations* rotations)
+    : context_(context), style_(style), rotations_(rotations),
+      batch_(llama_batch_ext_init(&context)),
       zeros_(style.state_width > 0 ? style.state_width
                                    : llama_model_n_embd_out(llama_get_model(&context))) {
   if (style.padding == Padding::Chains && llama_n_rs_seq(&context) == 0) {
@@ -52,7 +54,7 @@ int Batch::process(std::span<const Input> inputs) {
   const int fillers = padded - length_of(inputs);
   if (fillers <= 0 || style_.padding == Padding::Chains) {
     add_fillers(filler, inputs.back().position + 1, fillers, ids);
-    return run();
+    return run(inputs);
   }
 
   // llama.cpp reuses a graph only for the same number of sequences. With more sequences than tokens
@@ -62,7 +64,7 @@ int Batch::process(std::span<const Input> inputs) {
   const int position = style_.ballast.first_position + style_.ballast.cells;
   add_fillers(filler, position, 1, ids);
   add_fillers(filler, position + 1, fillers - 1, std::span(ids).first(2)); // Each id takes time.
-  const int status = run();
+  const int status = run(inputs);
   for (const int id : ids) {
     llama_memory_seq_rm(llama_get_memory(&context_), id, position, -1);
   }
@@ -119,19 +121,29 @@ int Batch::lay_ballast(Token token) {
   return 0;
 }
 
-int Batch::run() {
+// The batch begins with `inputs`, or holds only ballast.
+int Batch::run(std::span<const Input> inputs) {
+  const bool was_causal = llama_get_causal_attn(&context_);
+  llama_set_causal_attn(&context_, was_causal && (inputs.empty() || inputs.front().is_causal));
+  if (rotations_ != nullptr) {
+    rotations_->begin_pass(inputs);
+  }
   const int status = llama_process(&context_, LLAMA_PROCESS_TYPE_DECODE, batch_.get());
   llama_synchronize(&context_);
+  llama_set_causal_attn(&context_, was_causal);
+  if (rotations_ != nullptr) {
+    rotations_->end_pass();
+  }
   return status;
 }
 
 void Batch::add(const Input& input, std::span<const int> ids) {
   const llama_embd state = row_of(input.state, zeros_);
-  const int index = style_.states_replace_tokens
+  const int index = style_.states_replace_tokens || is_a_row(input.token)
                         ? llama_batch_ext_add_embd(batch_.get(), ids.front(), state)
                         : llama_batch_ext_add_token(batch_.get(), ids.front(), input.token);
   // In a model that rotates in sections, an input that is no token has a position for each.
-  const std::array positions{input.position, input.position, input.position, 0};
+  const Rotary positions = rotary_of(input.position);
   const auto join = [&](int id) { return llama_batch_ext_add_seq(batch_.get(), index, id); };
   if (index < 0 || !std::ranges::all_of(ids.subspan(1), join) ||
       !llama_batch_ext_set_pos(batch_.get(), index, positions.data()) ||

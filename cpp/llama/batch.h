@@ -9,6 +9,7 @@
 #include "decode/model.h"
 #include "decode/padding.h"
 #include "llama/ballast.h"
+#include "llama/rotations.h"
 
 namespace ssd::llama {
 
@@ -52,7 +53,8 @@ llama_embd row_of(const SharedState& state, std::span<const float> zeros);
 // Each input has the same index in llama.cpp's batch as in ours.
 class Batch {
 public:
-  Batch(llama_context& context, const BatchStyle& style);
+  // `rotations` may be null if no input will have its own.
+  Batch(llama_context& context, const BatchStyle& style, Rotations* rotations = nullptr);
 
   // Returns llama_process's status, once every device has finished. Throws std::runtime_error.
   int process(std::span<const Input> inputs);
@@ -66,11 +68,12 @@ private:
   void add_fillers(Token token, int position, int count, std::span<const int> ids);
   int ballast_sequences(std::span<const Input> inputs);
   int lay_ballast(Token token);
-  int run();
+  int run(std::span<const Input> inputs = {});
   int choose_size(std::span<const Input> inputs);
 
   llama_context& context_;
   BatchStyle style_;
+  Rotations* rotations_;
   llama_batch_ext_ptr batch_;
   std::vector<float> zeros_;
   HeldSize held_;

@@ -45,8 +45,9 @@ void set_rope(const std::map<std::string, double>& rope, llama_context_params& p
 Context::Context(const ContextParts& parts, llama_context_params params,
                  std::shared_ptr<Context> parent)
     : parent_(std::move(parent)), weights_(parts.weights),
-      pools_(parts.settings.cores, parts.settings.is_draft), is_draft_(parts.settings.is_draft),
-      has_q8_cache_(parts.settings.q8_cache), threads_{.count = parts.settings.threads} {
+      pools_(parts.settings.cores, parts.settings.is_draft), rotations_(*weights_->handle()),
+      is_draft_(parts.settings.is_draft), has_q8_cache_(parts.settings.q8_cache),
+      threads_{.count = parts.settings.threads} {
   if (parts.kernels != nullptr) {
     // llama.cpp may copy a cache to a device or into a checkpoint, and then needs its own layout.
     // An encoder's passes may be longer than ours allows.
@@ -56,11 +57,13 @@ Context::Context(const ContextParts& parts, llama_context_params params,
     const Memory unplanned = is_copied ? Memory::Theirs : Memory::Ours;
     hook_ = std::make_unique<kernels::GraphHook>(*parts.kernels,
                                                  parts.plans_passes ? Memory::Planned : unplanned);
-    params.cb_eval = kernels::GraphHook::on_node;
-    params.cb_eval_user_data = hook_.get();
     if (weights_->have_values() && !weights_->is_offloaded() && !parent_) {
       release_mapped_weights(*weights_->handle());
     }
+  }
+  if (hook_ || (parts.settings.reads_pictures && rotates_in_sections(*weights_->handle()))) {
+    params.cb_eval = on_node;
+    params.cb_eval_user_data = this;
   }
   set_rope(parts.settings.rope, params);
   params.type_k = params.type_v = parts.settings.q8_cache ? GGML_TYPE_Q8_0 : GGML_TYPE_F16;
@@ -90,6 +93,12 @@ Context::Context(const ContextParts& parts, llama_context_params params,
       least_bytes && weights_->is_offloaded()) {
     device_logits_ = std::make_unique<DeviceLogits>(*context_, *weights_, is_draft_, *least_bytes);
   }
+}
+
+bool Context::on_node(ggml_tensor* node, bool ask, void* context) {
+  auto& self = *static_cast<Context*>(context);
+  self.rotations_.see(*node);
+  return self.hook_ && kernels::GraphHook::on_node(node, ask, self.hook_.get());
 }
 
 bool Context::activate_kernels() {

@@ -14,6 +14,7 @@
 
 #include "kernels/graph_hook.h"
 #include "llama/reduction/device_logits.h"
+#include "llama/rotations.h"
 #include "llama/thread_pools.h"
 #include "llama/weights.h"
 
@@ -36,6 +37,7 @@ struct ContextSettings {
   std::size_t expert_cache = 0; // A GPU keeps this many bytes of the experts that are in RAM.
   // The keys are the names of llama_context_params's fields for rotary positions.
   std::map<std::string, double> rope = {}; // NOLINT(readability-redundant-member-init): as above
+  bool reads_pictures = false;
   bool is_encoder = false;
 
   // The context is cut to the length that the model was trained for, unless its positions change.
@@ -59,6 +61,8 @@ public:
 
   [[nodiscard]] llama_context& handle() const { return *context_; }
   [[nodiscard]] const std::shared_ptr<Weights>& weights() const { return weights_; }
+  // They take effect only in a context that reads pictures or runs on our kernels.
+  [[nodiscard]] Rotations& rotations() { return rotations_; }
 
   void set_threads(PassThreads threads) { threads_ = threads; }
   void set_window(int tokens);
@@ -102,6 +106,7 @@ public:
   bool free_unless_in_a_pass();
 
 private:
+  static bool on_node(ggml_tensor* node, bool ask, void* context);
   int run_on_our_kernels(const Process& process, const Interrupt& interrupt);
   int run_until(const Process& process, const Interrupt& interrupt);
 
@@ -109,6 +114,7 @@ private:
   std::shared_ptr<Context> parent_;
   std::shared_ptr<Weights> weights_;
   ThreadPools pools_;
+  Rotations rotations_;
   std::unique_ptr<kernels::GraphHook> hook_;
   llama_context_ptr context_;
   std::unique_ptr<DeviceLogits> device_logits_; // It may be null.

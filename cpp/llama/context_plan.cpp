@@ -37,8 +37,10 @@ int longest_pass(const ContextParts& parts, Head head) {
   if (head != Head::None) {
     return kCpuBatch;
   }
+  const bool has_own_rotations =
+      parts.settings.reads_pictures && rotates_in_sections(*weights.handle());
   const bool pipelines = weights.settings().offloads.size() > 1 && !weights.uses_cpu() &&
-                         !weights.has_recurrent_layers();
+                         !weights.has_recurrent_layers() && !has_own_rotations;
   return kBatch * (pipelines ? kPipelinedBatches : 1);
 }
 
@@ -75,13 +77,13 @@ Padding padding_for(const ContextParts& parts, const ModelLimits& limits) {
 }
 
 // llama.cpp gives sliding-window layers one window for each of n_seq_max, and one batch.
-void shorten_windows(ContextPlan& plan, const Weights& weights) {
+void shorten_windows(ContextPlan& plan, const Weights& weights, int longest_pass) {
   const auto& [limits, style, params, window_cells] = plan;
   const int window = llama_model_n_swa(weights.handle());
   const int batch = static_cast<int>(params.n_ubatch);
   // Padding takes these, and a head that shares the cache.
   const int spare = kLargestPadded + style.ballast.cells;
-  const int needed = limits.replies * (window + kWindowMargin + kMaxSequences) + limits.batch;
+  const int needed = limits.replies * (window + kWindowMargin + kMaxSequences) + longest_pass;
   const int most_windows = static_cast<int>(params.n_seq_max);
   const int windows = std::max((needed + spare - batch + window - 1) / window,
                                std::min(most_windows, kAmpleWindowCells / window));
@@ -116,7 +118,10 @@ ContextPlan plan_context(const ContextParts& parts, Head head) {
   const int passing_cells = std::max(padding_cells, style.has_spare ? kSavedBlock : 0);
   params.n_ctx =
       std::max(kBatch, limits.context + tree_cells + limits.prefix_cache + passing_cells);
-  params.n_ubatch = std::clamp(limits.batch, kCpuBatch, kBatch);
+  const bool takes_whole_tiles =
+      parts.settings.reads_pictures && !parts.weights->has_recurrent_layers();
+  const int longest = std::max(limits.batch, takes_whole_tiles ? kLongestWholeTile : 0);
+  params.n_ubatch = std::clamp(longest, kCpuBatch, kBatch);
   params.n_batch = std::max<int>(static_cast<int>(params.n_ubatch), limits.batch);
   params.n_seq_max = style.ids();
   params.n_rs_seq = limits.sequences == 1 ? kSnapshots : 0;
@@ -136,7 +141,7 @@ ContextPlan plan_context(const ContextParts& parts, Head head) {
   }
   ContextPlan plan{.limits = limits, .style = style, .params = params};
   if (slides && !is_draft) { // A draft could not go back to any point, and its cells are small.
-    shorten_windows(plan, *parts.weights);
+    shorten_windows(plan, *parts.weights, longest);
   }
   return plan;
 }

@@ -8,6 +8,8 @@ namespace ssd::llama {
 
 // Beyond its window, a text keeps this many cells, so that it can be cut back by as many tokens.
 inline constexpr int kWindowMargin = 64;
+// A context that reads pictures takes this many rows that see each other, in one pass.
+inline constexpr int kLongestWholeTile = 512;
 
 struct ContextPlan {
   ModelLimits limits;

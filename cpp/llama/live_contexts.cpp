@@ -9,6 +9,7 @@ namespace {
 struct Registry {
   std::mutex mutex;
   std::vector<std::weak_ptr<Context>> contexts; // The latest is first, as a head needs its target.
+  std::vector<std::weak_ptr<Projector>> projectors;
 };
 
 Registry& live() {
@@ -16,17 +17,29 @@ Registry& live() {
   return instance;
 }
 
+template <class Held>
+void put_first(std::vector<std::weak_ptr<Held>>& registered, const std::shared_ptr<Held>& added) {
+  const std::scoped_lock lock(live().mutex);
+  std::erase_if(registered, [](const auto& each) { return each.expired(); });
+  registered.insert(registered.begin(), added);
+}
+
 } // namespace
 
-void free_at_exit(const std::shared_ptr<Context>& context) {
-  auto& [mutex, contexts] = live();
-  const std::scoped_lock lock(mutex);
-  std::erase_if(contexts, [](const auto& each) { return each.expired(); });
-  contexts.insert(contexts.begin(), context);
+void free_at_exit(const std::shared_ptr<Context>& context) { put_first(live().contexts, context); }
+
+void free_at_exit(const std::shared_ptr<Projector>& projector) {
+  put_first(live().projectors, projector);
 }
 
 void free_live_contexts() {
   const std::scoped_lock lock(live().mutex);
+  for (const std::weak_ptr<Projector>& each : live().projectors) {
+    if (const std::shared_ptr projector = each.lock();
+        projector && !projector->free_unless_encoding()) {
+      return;
+    }
+  }
   std::vector<std::shared_ptr<Weights>> weights;
   for (const std::weak_ptr<Context>& each : live().contexts) {
     if (const std::shared_ptr context = each.lock()) {

@@ -5,10 +5,12 @@
 #include <memory>
 
 #include "llama/context.h"
+#include "llama/projector.h"
 
 namespace ssd::llama {
 
 void free_at_exit(const std::shared_ptr<Context>& context);
+void free_at_exit(const std::shared_ptr<Projector>& projector);
 // Call this once no reply is running. The contexts must not be used again.
 void free_live_contexts();
 // Call this in a child of fork(), whose contexts belong to its parent's devices.

@@ -1,6 +1,7 @@
 #include "llama/log.h"
 
 #include <llama.h>
+#include <mtmd.h>
 
 #include <deque>
 #include <mutex>
@@ -52,6 +53,7 @@ void initialize() {
   static std::once_flag once;
   std::call_once(once, [] {
     llama_log_set(on_log, nullptr);
+    mtmd_log_set(on_log, nullptr);
     llama_backend_init();
     withdraw_miscompiled_amx();
   });

@@ -11,7 +11,7 @@ namespace ssd::llama {
 LlamaModel::LlamaModel(const ContextParts& parts, const ContextPlan& plan,
                        std::shared_ptr<Context> parent)
     : context_(std::make_shared<Context>(parts, plan.params, std::move(parent))),
-      limits_(plan.limits), batch_(context_->handle(), plan.style),
+      limits_(plan.limits), batch_(context_->handle(), plan.style, &context_->rotations()),
       cache_(context_->handle(), plan.style, limits_.recurrent),
       snapshots_(static_cast<int>(llama_n_rs_seq(&context_->handle()))) {
   const llama_context* context = &context_->handle();

@@ -36,7 +36,7 @@ _HELP = f"""\
 /set [NAME [VALUE]]   Show the settings, or change one, as /set temperature 0
 /think on|off         Whether a model that can think does
 /template NAME VALUE  Set an option of the chat template, as enable_thinking false
-/attach FILE          Put a file's text before the next message; 'none' drops those
+/attach FILE          Put a text, PDF or picture before the next message; 'none' drops those
 /retry                Answer the last message anew
 /undo                 Take back the last message and its reply
 /clear                Start again, with the same system message
@@ -156,7 +156,7 @@ class Commands:
             self._session.note("Nothing goes before your next message.")
             return
         path = _path(name, "/attach notes.txt")
-        self._session.attachments.append(attachment(path))
+        self._session.attach([attachment(path)])
         self._session.note(f"{path} goes before your next message.")
 
     def _undo(self, _: str) -> None:
@@ -220,7 +220,9 @@ def _description(path: Path) -> str:
 def _excerpt(message: Message, length: int) -> str:
     """Returns one line, which has only the names of the attachments."""
     attachments, text = split_attachments(message)
-    names = (each.partition("\n")[0] for each in attachments)
+    names = (
+        each.partition("\n")[0] if isinstance(each, str) else "[picture]" for each in attachments
+    )
     text = " ".join([*names, *text.split(maxsplit=length)[:length]])
     return text[:length] + "..." * (len(text) > length)
 

@@ -5,28 +5,31 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._content import Picture, Piece, pictures_in, text_in
 from .._text.attachments import with_attachments
 
 Message = Mapping[str, Any]
 
 ATTACHED = "attached_characters"
-"""The key under which a message has the length of each attachment that its content begins with."""
+"""The key under which a message has the length of each attached text that its own begins with."""
 
 
-def user_message(attachments: Sequence[str], text: str) -> Message:
+def user_message(attachments: Sequence[Piece], text: str) -> Message:
     """A file that was attached twice goes in once."""
     attachments = list(dict.fromkeys(attachments))
     message = {"role": "user", "content": with_attachments(attachments, text)}
-    lengths = [len(each) for each in attachments]
+    lengths = [len(each) for each in attachments if not isinstance(each, Picture)]
     return {**message, ATTACHED: lengths} if lengths else message
 
 
-def split_attachments(message: Message) -> tuple[list[str], str]:
+def split_attachments(message: Message) -> tuple[list[Piece], str]:
     """The reverse of `user_message`. Lengths that no longer match the content are ignored."""
-    attachments, rest, lengths = [], message["content"], message.get(ATTACHED)
+    pictures, text = pictures_in(message["content"]), text_in(message["content"])
+    attachments: list[Piece] = [*pictures]
+    rest, lengths = text, message.get(ATTACHED)
     for length in lengths if isinstance(lengths, list) else ():
         if not isinstance(length, int) or rest[length : length + 2] != "\n\n":
-            return [], message["content"]
+            return [*pictures], text
         attachments.append(rest[:length])
         rest = rest[length + 2 :]
     return attachments, rest
@@ -42,7 +45,7 @@ class Conversation:
     """All of them, as they are saved."""
     start: int = 0
     """Before this index, the model sees only system messages."""
-    carried: tuple[str, ...] = ()
+    carried: tuple[Piece, ...] = ()
     """Attachments from before `start`. The model sees them with the message at `start`."""
 
     @property

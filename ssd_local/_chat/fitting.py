@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from .._content import Piece
 from .conversation import Conversation, Message, split_attachments
 
 Count = Callable[[Sequence[Message]], float]
@@ -24,11 +25,11 @@ def fitted(question: Conversation, count: Count, context: int, max_tokens: int) 
     starts = [question.start, *(turn for turn in question.turns if turn > question.start)]
     source, documents = _newest_documents(question, count, context)
 
-    def choice(start: int, documents: tuple[str, ...]) -> Conversation:
+    def choice(start: int, documents: tuple[Piece, ...]) -> Conversation:
         return Conversation(question.messages, start, documents if start > source else ())
 
     @cache
-    def size(start: int, documents: tuple[str, ...]) -> float:
+    def size(start: int, documents: tuple[Piece, ...]) -> float:
         return count(choice(start, documents).seen)
 
     while documents and size(starts[-1], documents) + shortest_reply > context:
@@ -49,7 +50,7 @@ def fitted(question: Conversation, count: Count, context: int, max_tokens: int) 
 
 def _newest_documents(
     conversation: Conversation, count: Count, context: int
-) -> tuple[int, tuple[str, ...]]:
+) -> tuple[int, tuple[Piece, ...]]:
     """The index of the last message that has attachments, and those.
 
     Failing that, the longest message counts as one, if it is long enough to be a pasted document.

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import takewhile
 
+from .._content import pictures_in
 from .._errors import Error
 from .._generation.reply import Reply
 from .session import Session
@@ -30,7 +31,10 @@ def _start(session: Session) -> Reply | None:
     if session.unanswered is not None:  # The next line may retry that message, or replace it.
         return None
     with suppress(Error, ValueError):
-        pairs = zip(session.tokens_if_asked("A"), session.tokens_if_asked("b"), strict=False)
+        one, other = (session.seen_if_asked(text) for text in "Ab")
+        if any(pictures_in(each["content"]) for each in one):  # Token ids cannot hold those.
+            return session.generator.prefill(session.generator.request(one, session.options))
+        pairs = zip(session.encode(one), session.encode(other), strict=False)
         known = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
         if len(known) >= _FEWEST_TOKENS:
             mode = {"mode": session.options.get("mode")}

@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from .._errors import Error, PromptError
+from .._limits import MOST_FILE_BYTES, MOST_SAVED_CHAT_BYTES
 from .._openai.arguments import plain_messages
 from .._text.files import decode_text, read_bytes
 from .conversation import Message, unmarked
 
 FORMAT_VERSION = 1
+_TOO_LARGE = f"it takes over {MOST_SAVED_CHAT_BYTES >> 30} GiB"
 
 
 class ConflictError(Error):
@@ -52,6 +54,8 @@ class SavedChat:
 
     def _replace(self, content: bytes, overwriting: bool) -> None:
         real = Path(os.path.realpath(self.path))  # so that a symbolic link is not replaced
+        if len(content) > MOST_SAVED_CHAT_BYTES:
+            raise OSError(0, _TOO_LARGE)
         if real.exists() and not (real.is_file() and os.access(real, os.W_OK)):
             raise OSError(0, "it is not a file that may be written")
         descriptor, name = tempfile.mkstemp(".partial", ".chat-", real.parent)
@@ -63,7 +67,7 @@ class SavedChat:
                 os.fsync(descriptor)
             if real.exists():
                 shutil.copymode(real, partial)
-                if not overwriting and read_bytes(real) != self.content:
+                if not overwriting and read_bytes(real, MOST_SAVED_CHAT_BYTES) != self.content:
                     state = "exists" if self.content is None else "has changed in the meantime"
                     raise ConflictError(
                         f"{self.path} {state}. Choose another name, or replace it with "
@@ -76,9 +80,13 @@ class SavedChat:
 
 def load(path: Path) -> SavedChat:
     """Also takes what other programs write: a list of messages, or a request that has one."""
-    content = read_bytes(path)
+    content = read_bytes(path, MOST_SAVED_CHAT_BYTES)
     try:
-        fields = json.loads(decode_text(content, str(path)))
+        if len(content) > MOST_SAVED_CHAT_BYTES:
+            raise ValueError(_TOO_LARGE)
+        # Only pictures make a chat larger than a text may be.
+        is_a_text = len(content) <= MOST_FILE_BYTES
+        fields = json.loads(decode_text(content, str(path)) if is_a_text else content)
         if not isinstance(fields, dict):
             fields = {"version": FORMAT_VERSION, "messages": fields}
         if isinstance(version := fields.get("version"), int) and version > FORMAT_VERSION:

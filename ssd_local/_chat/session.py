@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from .._content import Picture, Piece
 from .._errors import Error, PromptTooLongError
 from .._generation.generator import Generator
 from .._result import Result
@@ -39,13 +40,18 @@ class Session:
         self.archive = archive or Archive({}, is_on=False)
         self.unanswered: Message | None = None
         """This message got no reply. The next one replaces it, and keeps its attachments."""
-        self.attachments: list[str] = []
+        self.attachments: list[Piece] = []
         """They go before the next message."""
         self.shows_origins = False
         self.out = Console()
         self._notes = Console(stderr=True)
         self._stoppable = stoppable
         self._was_too_long = False
+
+    def attach(self, attachments: Sequence[Piece]) -> None:
+        if any(isinstance(each, Picture) for each in attachments):
+            self.generator.model.encoder.require_projector().loaded()
+        self.attachments += attachments
 
     def ask(self, text: str) -> None:
         to_utf8(text, "the message")  # Such a message would spoil the file that it is saved in.
@@ -79,9 +85,11 @@ class Session:
         else:
             self.archive.keep(self.conversation.plus(self.unanswered))
 
-    def tokens_if_asked(self, text: str) -> list[int]:
-        question = self.conversation.plus(user_message(self.attachments, text))
-        return self._encode(self._fitted(question).seen)
+    def seen_if_asked(self, text: str) -> list[Message]:
+        return self._fitted(self.conversation.plus(user_message(self.attachments, text))).seen
+
+    def encode(self, messages: Sequence[Message]) -> list[int]:
+        return self.generator.encode(self.generator.request(messages, self.options))
 
     def note(self, text: str, style: str = "dim") -> None:
         """Writes to standard error, so that a pipe gets only the replies."""
@@ -133,12 +141,9 @@ class Session:
         context = self.generator.model.context
         return fitted(question, self._count, context, self.options.get("max_tokens", context))
 
-    def _encode(self, messages: Sequence[Message]) -> list[int]:
-        return self.generator.encode(self.generator.request(messages, self.options))
-
     def _count(self, messages: Sequence[Message]) -> float:
         try:
-            return len(self._encode(messages))
+            return len(self.encode(messages))
         except PromptTooLongError:
             return math.inf
 

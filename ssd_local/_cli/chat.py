@@ -26,7 +26,7 @@ _MODELS = ("model", "draft")
     "attached",
     multiple=True,
     type=click.Path(path_type=Path),
-    help="Put a file's text before the first message. Repeatable.",
+    help="Put a text, a PDF or a picture before the first message. Repeatable.",
 )
 @click.option("-s", "--system", help="A system message.")
 @click.option(
@@ -87,7 +87,8 @@ def chat(
         stoppable = ctrl_c_calls if typing else nullcontext
         archive = Archive(models, not no_history, generator.model.context)
         session = Session(generator, Conversation(), startup.call_options, stoppable, archive)
-        session.shows_origins, session.attachments = origins, attachments
+        session.shows_origins = origins
+        session.attach(attachments)
         commands = Commands(session)
         if earlier is not None:
             commands.resume(earlier, is_archived=continues)

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from .._content import Content, Picture, Piece, content_of, text_in
 from .._result import Chunk, Result
 from .._terminal.output import holding_the_log, write
 from .._terminal.summary import NO_ANSWER, has_no_answer, pace
@@ -31,7 +32,7 @@ _STANDARD_INPUT = Path("-")
     "attached",
     multiple=True,
     type=click.Path(path_type=Path, allow_dash=True),
-    help="Put a file's text before the prompt; - is standard input. Repeatable.",
+    help="Put a text, a PDF or a picture before the prompt; - is standard input. Repeatable.",
 )
 @click.option("-s", "--system", help="A system message.")
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, with no chat template.")
@@ -57,9 +58,9 @@ def run(
         raise click.UsageError("--raw uses no template; drop it, or the flag for the template")
     startup = Startup(options)
     with as_usage_error():
-        text = _read_prompt(prompt, file, attached, raw)
-        to_utf8(text + (system or ""), "the prompt")
-    messages = [{"role": "user", "content": text}]
+        content = _read_prompt(prompt, file, attached, raw)
+        to_utf8((text := text_in(content)) + (system or ""), "the prompt")
+    messages = [{"role": "user", "content": content}]
     if system is not None:
         messages.insert(0, {"role": "system", "content": system})
 
@@ -114,7 +115,7 @@ def _as_json(result: Result) -> str:
 
 def _read_prompt(
     argument: str | None, file: Path | None, attached: tuple[Path, ...], raw: bool
-) -> str:
+) -> Content:
     if argument is not None and file is not None:
         raise click.UsageError("there are two prompts; give either PROMPT or --file")
     if [file, *attached].count(_STANDARD_INPUT) > 1:
@@ -126,6 +127,7 @@ def _read_prompt(
     before = [
         standard_input.read() if path == _STANDARD_INPUT else read_file(path) for path in attached
     ]
+    text: Piece
     if argument is not None:
         text = argument
     else:
@@ -137,12 +139,16 @@ def _read_prompt(
             text = ""
         else:
             text = standard_input.read()
+        if isinstance(text, Picture):
+            before, text = [*before, text], ""
         # Editors and `echo` end the last line; a message does not.
         text = text if raw else text.rstrip("\n")
-    text = "".join([*before, text]) if raw else with_attachments(before, text)
-    if not (text if raw else text.strip()):
+    content = content_of([*before, text], "") if raw else with_attachments(before, text)
+    if isinstance(content, str) and not (content if raw else content.strip()):
         raise click.UsageError("there is no prompt; give one as PROMPT, in --file or by a pipe")
-    return text
+    if raw and not isinstance(content, str):
+        raise click.UsageError("--raw has no place for a picture; drop --raw")
+    return content
 
 
 def _summarize(result: Result) -> str:

@@ -13,6 +13,7 @@ from .flags import ENGINE, NO_HISTORY, SERVING, flags_for, with_flags
 from .help import ManyFlags
 from .startup import Startup
 
+_BODY_BYTES_WITH_PICTURES = 32 << 20
 _ORIGIN = re.compile(r"\*|[a-z][a-z0-9+.-]*://[^/\s]+")
 _DEFAULTS_FOR_REQUESTS = [
     name for name in Sampling.declared if name not in ("json_schema", "grammar")
@@ -44,7 +45,10 @@ _DEFAULTS_FOR_REQUESTS = [
 )
 @click.option("--max-queue", type=click.IntRange(0), default=16, help="Requests that may wait.")
 @click.option(
-    "--max-body-bytes", type=click.IntRange(1), default=2 << 20, help="The largest request."
+    "--max-body-bytes",
+    type=click.IntRange(1),
+    default=2 << 20,
+    help="The largest request. Unless it is given, a model that takes pictures allows 32 MiB.",
 )
 @with_flags(*flags_for(Loading().updated(SERVING), SERVING))
 @with_flags(NO_HISTORY, *ENGINE, *flags_for(Sampling(), _DEFAULTS_FOR_REQUESTS))
@@ -77,6 +81,7 @@ def serve(
     startup = Startup(options)
 
     try:
+        from .._generation.generator import Generator
         from .._server.access import Access
         from .._server.listening import listen, run, url_of
         from .._server.service import Service
@@ -91,6 +96,9 @@ def serve(
         click.echo(f"Listening on {url_of(listener)}", err=True)
         logging.getLogger("ssd_local").setLevel(logging.WARNING)
         logging.getLogger("ssd_local.server").setLevel(logging.INFO)
+        takes_pictures = isinstance(loaded, Generator) and loaded.model.encoder.projector
+        if takes_pictures and source_of("max_body_bytes") is ParameterSource.DEFAULT:
+            max_body_bytes = _BODY_BYTES_WITH_PICTURES
         service = Service(loaded, startup.name, startup.call_options, max_queue, max_body_bytes)
         names = {name.lower().partition(":")[0] for name in (host, *hosts)}
         run(listener, service, Access(names, origins, api_key))

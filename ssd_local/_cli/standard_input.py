@@ -9,6 +9,7 @@ import threading
 
 import click
 
+from .._content import Piece
 from .._text.files import read_stream
 
 _PATIENCE_SECONDS = 2.0
@@ -29,7 +30,7 @@ def is_redirected() -> bool:
     return not stat.S_ISCHR(mode)
 
 
-def read() -> str:
+def read() -> Piece:
     """Waits for the end, because a slow writer looks the same as one that will never write."""
     if sys.stdin is None:
         return ""

@@ -76,7 +76,7 @@ class Engine(Completions, Closing):
         template_options: TemplateOptions | None = None,
         **options: Unpack[ChatOptions],
     ) -> list[int]:
-        """The tokens that the model would read for this prompt."""
+        """The tokens that the model would read for this prompt. A picture's are mostly negative."""
         reject_unknown(options, Chat)
         given = {**options, "template_options": template_options}
         return self._generator.encode(self._generator.request(prompt, given))

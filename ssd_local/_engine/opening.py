@@ -59,5 +59,7 @@ def load(setup: Setup, on_progress: OnProgress) -> LoadedModel:
         if speculation.mode != "ar":
             choose_placement(loader, on_progress)
         model = loader.load(on_progress)
+        if loading.mmproj is not None and model.encoder.projector:
+            model.encoder.projector.loaded()  # One that was named is to fail now, if it will.
         lacks_its_draft = pair.draft is not None and model.draft is None
         return replace(model, lacks_its_draft=lacks_its_draft, devices=devices.pop_all())

@@ -64,8 +64,9 @@ def native_request(
     wants_timeline: bool,
     mailbox: core.CallbackMailbox | None,
 ) -> core.Request:
-    sampling, speculation, prompt = request.sampling, request.speculation, encoded.tokens
-    room = room_after(prompt, model)
+    sampling, speculation = request.sampling, request.speculation
+    room = room_after(encoded.tokens, model)
+    prompt, pictures = encoded.text_and_pictures()
     threads = model.threads_for(speculation.mode)
     options = core.SpeculationOptions(
         mode=core.Mode.__members__[speculation.mode],
@@ -94,6 +95,7 @@ def native_request(
         spellings=rules.spellings(encoded, sampling, request.chat),
         markup=rules.markup(encoded, sampling, request.chat),
         callback=mailbox,
+        pictures=pictures,
     )
 
 

@@ -54,7 +54,13 @@ def cells_for(options: Loading, context: int, is_draft_model: bool) -> tuple[int
     return context, prefix_cache
 
 
-def best_fit(machine: Machine, target: Header, drafts: Sequence[Header], options: Loading) -> Fit:
+def best_fit(
+    machine: Machine,
+    target: Header,
+    drafts: Sequence[Header],
+    options: Loading,
+    reads_pictures: bool = False,
+) -> Fit:
     """Raises `ModelError` if there is none. Each draft goes where the largest would."""
     growth = {each.path: each.growth_when_packed() for each in (target, *drafts)}
 
@@ -71,6 +77,7 @@ def best_fit(machine: Machine, target: Header, drafts: Sequence[Header], options
                 q8_cache=options.cache_type == "q8_0" and not is_draft,
                 replies=options.parallel,
                 rope={} if is_draft and parent is None else dict(options.rope),
+                reads_pictures=reads_pictures and not is_draft,
             )
             ours = options.kernels == "auto" and (is_draft or not options.from_disk)
             return dry_run(header, settings, ours, offloaded, parent)
@@ -110,9 +117,9 @@ def best_fit(machine: Machine, target: Header, drafts: Sequence[Header], options
 
     trained = target.number("context_length")
     if options.ctx_size != "auto":
-        return fit(
-            min(options.ctx_size, trained) if trained and not options.rope else options.ctx_size
-        )
+        # A table of positions has no row beyond the trained length, however the rest is rotated.
+        stretches = options.rope and "position_embd.weight" not in target.tensors
+        return fit(options.ctx_size if stretches or not trained else min(options.ctx_size, trained))
     longest = min(trained or _SHORTEST_AUTOMATIC, LONGEST_AUTOMATIC)
     whole = with_room_to_spare(longest)
     if whole and not whole.too_wide and not machine.devices:

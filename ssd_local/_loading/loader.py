@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from .._devices.hardware import Hardware
@@ -21,9 +21,11 @@ from .._models.heads import is_head_for, is_own_head, misfit, shares_weights
 from .._native import core, forwarding_log
 from .._options import Loading, Speculation
 from .._progress import OnProgress, Progress, ignore_progress
+from .._text.projector import Projector
 from .._text.prompt import PromptEncoder
 from .fit import best_fit, cells_for
 from .loaded_model import LoadedModel
+from .projector import load_projector, projector_for
 from .prompt_stores import stamp
 
 _OUT_OF_MEMORY = re.compile(r"\balloc|bad_alloc|\bmemory\b|mmap failed")
@@ -75,13 +77,14 @@ class Loader:
 
         header = read_model(target)
         self._adapter = None if options.lora is None else _adapter_for(header, options.lora)
+        self._projector = projector_for(target, options.mmproj)
         others = [read_model(path, header) for path in drafts]
         self._heads = {other.path for other in others if is_head_for(other, header)}
         self._sharing = {other.path for other in others if shares_weights(other, header)}
         self._own_heads = {other.path for other in others if is_own_head(other, header)}
         self._origins = {each.path: stamp(each.path, self._adapter) for each in (header, *others)}
         self._origins[target] += ascii(options.rope) if options.rope else ""
-        self._fit = best_fit(hardware.machine, header, others, options)
+        self._fit = best_fit(hardware.machine, header, others, options, bool(self._projector))
         for each in (header, *others):
             if "rope_factors_long.weight" in each.tensors:  # The cache's size decides their use.
                 self._origins[each.path] += str(cells_for(options, self._fit.context, False))
@@ -129,7 +132,7 @@ class Loader:
     ) -> LoadedModel:
         options = self._options.updated({"kernels": kernels})
         target = self._load(self._target, self.placement.target, options, on_progress)
-        encoder = PromptEncoder(target, options.chat_template)
+        encoder = PromptEncoder(target, options.chat_template, self._projector_of(target))
         origins = {"target": (self._target.stem, self._origins[self._target])}
         return LoadedModel(
             self._target, target, encoder, options, self.placement, self._cores, origins
@@ -149,9 +152,24 @@ class Loader:
             path, split.resized(self._fit.draft_layers[path]), options, on_progress, target
         )
         is_alike = draft.is_head or draft.vocabulary.matches(target.vocabulary)
-        encoder = None if is_alike else PromptEncoder(draft)
+        encoder = None if is_alike else PromptEncoder(draft, is_for_a_draft=True)
         origins = {**model.origins, "draft": (path.stem, self._origins[path])}
         return replace(model, draft=draft, draft_encoder=encoder, origins=origins)
+
+    def _projector_of(self, target: core.Model) -> Projector | None:
+        if self._projector is None:
+            return None
+        local = (device for device, _ in self.placement.target.offloads if not device.worker)
+        devices = [self._hardware.handle(device) for device in local]
+        threads = self._cores.threads(self._options.threads)
+        load = partial(load_projector, self._projector, target, devices, threads, self._pinned)
+        return Projector(load, stamp(self._projector))
+
+    @property
+    def _pinned(self) -> Sequence[Sequence[int]]:
+        options = self._options
+        at_once = (options.threads or 0) + (options.draft_threads or 0)
+        return self._cores.to_pin(at_once) if options.pin_threads else ()
 
     @cached_property
     def _prefers_ours(self) -> bool:
@@ -185,13 +203,12 @@ class Loader:
             with_mtp_layers=head_for is not None if as_draft else bool(self._own_heads),
             is_locked=options.mlock,
         )
-        at_once = (options.threads or 0) + (options.draft_threads or 0)
         tokens, prefix_cache = cells_for(options, self.context, as_draft and head_for is None)
         context = core.ContextSettings(
             tokens,
             is_draft=as_draft,
             threads=self._cores.threads(options.threads),
-            cores=self._cores.to_pin(at_once) if options.pin_threads else (),
+            cores=self._pinned,
             lora=b"" if as_draft else os.fsencode(self._adapter or ""),
             steady_shapes=wants_steady_shapes(split),
             prefix_cache=prefix_cache,
@@ -200,6 +217,7 @@ class Loader:
             reduces_from=reduces_logits_from(split),
             expert_cache=expert_cache,
             rope={} if as_draft and head_for is None else dict(options.rope),
+            reads_pictures=bool(self._projector) and not as_draft,
         )
         may_be_ours = options.kernels == "auto" and split.uses_cpu and not is_mapped
         if is_too_wide := may_be_ours and path in self._fit.too_wide:

@@ -47,6 +47,10 @@ class Tensor:
 
         return replace(self, type=GgmlType.F32, load=load)
 
+    def as_float16(self) -> Self:
+        load = self.as_float32().load
+        return replace(self, type=GgmlType.F16, load=lambda: load().astype(np.float16))
+
 
 class Checkpoint:
     def __init__(self, files: Iterable[Path]) -> None:

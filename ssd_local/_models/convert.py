@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import gguf
@@ -11,7 +12,7 @@ from .._cores import available_cores
 from .._errors import ModelError
 from .._progress import OnProgress, Progress
 from . import store
-from .architectures import Architecture, architecture_of
+from .architectures import Contents, architecture_of
 from .checkpoint import Checkpoint, UnsupportedError, read_json, read_optional_json, weight_files
 from .hub import Hub
 from .sampling_defaults import SAMPLING_FILE, sampling_defaults
@@ -55,25 +56,23 @@ def convert(hub: Hub, asked: str | None, on_progress: OnProgress) -> Path:
         files = weight_files(folder / _INDEX) if _INDEX in hub.files else ["model.safetensors"]
         checkpoint = Checkpoint([hub.download([file]) / file for file in files])
 
+        def report(done: int, total: int) -> None:
+            on_progress(Progress("convert", name, done, total))
+
+        def make_projector(projector: Contents, scratch: Path) -> Path:
+            _write(_writer(scratch / "full", projector, hub), projector, checkpoint, report)
+            return scratch / "full"
+
         def make(scratch: Path) -> Path:
             _check_space(
                 scratch, 2 * checkpoint.size if "16" in quantization else checkpoint.size * 8 // 5
             )
             full, quantized = scratch / "full", scratch / "quantized"
-            writer = gguf.GGUFWriter(full, gguf.MODEL_ARCH_NAMES[architecture.kind])
-            writer.add_name(name.partition("/")[2])
-            writer.add_string("general.source.huggingface.repository", name)
-            writer.add_string("ssd_local.source_revision", hub.revision or "")
-            writer.add_uint32("ssd_local.format_version", store.FORMAT_VERSION)
+            writer = _writer(full, architecture, hub)
             tokenizer.describe(writer)
             for key, value in sampling.items():
                 writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
-            count = _write(
-                writer,
-                architecture,
-                checkpoint,
-                lambda done, total: on_progress(Progress("convert", name, done, total)),
-            )
+            count = _write(writer, architecture, checkpoint, report)
             from .._native import core  # The installer compiles this while we convert.
 
             core.quantize(
@@ -88,6 +87,8 @@ def convert(hub: Hub, asked: str | None, on_progress: OnProgress) -> Path:
             on_progress(Progress("quantize", name, count, count))
             return quantized
 
+        if projector := architecture.projector:  # It comes first, so that no model is without it.
+            store.create_once(store.projector_path(name), partial(make_projector, projector))
         store.create_once(destination, make)
     except UnsupportedError as error:
         raise ModelError(
@@ -114,15 +115,24 @@ def _check_space(folder: Path, needed: int) -> None:
         )
 
 
+def _writer(path: Path, contents: Contents, hub: Hub) -> gguf.GGUFWriter:
+    writer = gguf.GGUFWriter(path, gguf.MODEL_ARCH_NAMES[contents.kind])
+    writer.add_name(hub.repository.partition("/")[2])
+    writer.add_string("general.source.huggingface.repository", hub.repository)
+    writer.add_string("ssd_local.source_revision", hub.revision or "")
+    writer.add_uint32("ssd_local.format_version", store.FORMAT_VERSION)
+    return writer
+
+
 def _write(
     writer: gguf.GGUFWriter,
-    architecture: Architecture,
+    contents: Contents,
     checkpoint: Checkpoint,
     report: Callable[[int, int], object],
 ) -> int:
     """Writes one tensor at a time, at the checkpoint's own precision, and returns their number."""
-    architecture.describe(writer)
-    tensors = list(architecture.tensors(checkpoint))
+    contents.describe(writer)
+    tensors = list(contents.tensors(checkpoint))
     for tensor in tensors:
         writer.add_tensor_info(tensor.name, tensor.shape, tensor.dtype, tensor.size, tensor.type)
     try:

@@ -13,7 +13,7 @@ from .gguf_file import SHARD
 from .header import Header
 from .names import ModelName, Repository, parse_name
 from .repository import cached_shards, find_here
-from .sidecars import heads_named_for
+from .sidecars import heads_named_for, projectors_for
 
 
 @dataclass(frozen=True)
@@ -49,17 +49,18 @@ def plan_removal(name: ModelName) -> Removal | None:
     else:
         found = source if source.is_file() else None
     if found is None:  # a conversion may have failed, or been deleted by hand
-        left = _unused_checkpoint(source.name) if isinstance(source, Repository) else []
-        return Removal([], left) if left else None
+        left = _leftovers(source.name) if isinstance(source, Repository) else None
+        return left if left and left.files else None
     path = in_its_real_folder(found)
     fetched = [file for _, file in downloads.fetched()]
     if path in fetched:
         whole = SHARD.sub("", path.stem)
         shards = (file for file in fetched if file.parent == path.parent)
         own = [file for file in shards if SHARD.sub("", file.stem) == whole]
-        return Removal([], own + _unused_heads(own, fetched))
+        return Removal([], own + _unused_sidecars(own, fetched))
     if repository := _converted_from(path):
-        return Removal([path], _unused_checkpoint(repository, but_for=path))
+        left = _leftovers(repository, but_for=path)
+        return Removal([path, *{*left.converted} - {path}], left.fetched)
     remedy = (
         f"If it should go, run: hf cache rm model/{source.name}"
         if isinstance(source, Repository)
@@ -68,24 +69,30 @@ def plan_removal(name: ModelName) -> Removal | None:
     raise ModelError(f"ssd-local has no record of making {found}, so it stays. {remedy}")
 
 
-def _unused_heads(shards: list[Path], fetched: list[Path]) -> list[Path]:
-    """Returns the heads that came with this model, and that serve no other file of it."""
-    near = (file for file in fetched if file.parent in shards[0].parents[:2])
-    return [
-        head
-        for head in heads_named_for(shards[0], near)
-        if not any(
-            other not in shards and heads_named_for(other, [head])
-            for other in head.parent.rglob("*.gguf")
-        )
-    ]
+def _unused_sidecars(shards: list[Path], fetched: list[Path]) -> list[Path]:
+    """Returns the heads and projectors that came with this model, and serve no other file of it."""
+
+    def sidecars(model: Path, files: list[Path]) -> list[Path]:
+        return heads_named_for(model, files) + projectors_for(model, files)
+
+    def serves_another(file: Path) -> bool:
+        others = (each for each in file.parent.rglob("*.gguf") if each not in (*shards, *own))
+        return any(sidecars(other, [file]) for other in others)
+
+    own = sidecars(shards[0], [file for file in fetched if file.parent in shards[0].parents[:2]])
+    return [file for file in own if file not in shards and not serves_another(file)]
 
 
-def _unused_checkpoint(repository: str, but_for: Path | None = None) -> list[Path]:
+def _leftovers(repository: str, but_for: Path | None = None) -> Removal:
+    """The checkpoint and the projector go with the last conversion."""
     if any(each != but_for and each.exists() for each in _conversions(repository)):
-        return []
+        return Removal([], [])
+    projector = in_its_real_folder(store.projector_path(repository))
     files = (file for owner, file in downloads.fetched() if owner == repository)
-    return [file for file in files if file.suffix.lower() != ".gguf"]
+    return Removal(
+        [projector] if _converted_from(projector) else [],
+        [file for file in files if file.suffix.lower() != ".gguf"],
+    )
 
 
 def _conversions(repository: str) -> list[Path]:
@@ -100,5 +107,7 @@ def _converted_from(path: Path) -> str | None:
         return None
     repository = header.text("general.source.huggingface.repository")
     is_marked = header.has("ssd_local.format_version") and repository.count("/") == 1
-    is_in_place = is_marked and not path.is_symlink() and path in _conversions(repository)
-    return repository if is_in_place else None
+    if not is_marked or path.is_symlink():
+        return None
+    places = *_conversions(repository), in_its_real_folder(store.projector_path(repository))
+    return repository if path in places else None

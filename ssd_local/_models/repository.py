@@ -15,7 +15,7 @@ from .._progress import OnProgress, ignore_progress
 from . import pins, store
 from .gguf_file import QUANTIZATION, SHARD
 from .names import Repository
-from .sidecars import heads_named_for
+from .sidecars import heads_named_for, projectors_for
 
 if TYPE_CHECKING:
     from .hub import Hub
@@ -75,6 +75,7 @@ def obtain(repository: Repository, on_progress: OnProgress) -> Path:
         pins.pin(repository, folder.name, shards[0])
         if repository.file is None:
             _fetch_head(hub, folder, PurePosixPath(shards[0]))
+            _fetch_projector(hub, PurePosixPath(shards[0]))
         return folder / shards[0]
     if repository.file:
         files = ", ".join(shards[0] for shards in _whole_files(hub.files).values())
@@ -104,6 +105,13 @@ def _fetch_head(hub: "Hub", folder: Path, model: PurePosixPath) -> None:
             hub.download([str(heads[0])])
     except ModelError as error:
         logger.warning("%s goes without its head. %s", model, error)
+
+
+def _fetch_projector(hub: "Hub", model: PurePosixPath) -> None:
+    try:
+        hub.download(map(str, projectors_for(model, map(PurePosixPath, hub.files))[:1]))
+    except ModelError as error:
+        logger.warning("%s goes without its projector, and takes no pictures. %s", model, error)
 
 
 def obtain_files(name: str, file: str, others: Sequence[str], places: Mapping[str, Any]) -> Path:

@@ -10,6 +10,7 @@ from .._directories import data_directory
 FORMAT_VERSION = 1
 DEFAULT = "IQ4_XS"
 ENCODERS_DEFAULT = "Q8_0"  # They are small, and four bits would move their vectors noticeably.
+_PROJECTOR = "mmproj-"
 
 
 def converted_path(repository: str, quantization: str) -> Path:
@@ -17,10 +18,17 @@ def converted_path(repository: str, quantization: str) -> Path:
     return _folder() / owner / f"{name}-{quantization}.gguf"
 
 
+def projector_path(repository: str) -> Path:
+    """Every quantization of the model shares it."""
+    path = converted_path(repository, "F16")
+    return path.with_name(_PROJECTOR + path.name)
+
+
 def converted_names() -> list[str]:
     """As `owner/repo:QUANT`."""
     files = sorted(_folder().glob("*/[!.]*-*.gguf"))
-    return [f"{file.parent.name}/{':'.join(file.stem.rsplit('-', 1))}" for file in files]
+    models = (file for file in files if not file.name.startswith(_PROJECTOR))
+    return [f"{file.parent.name}/{':'.join(file.stem.rsplit('-', 1))}" for file in models]
 
 
 def _folder() -> Path:

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Mapping
 from typing import Any
 
+from .._content import checked_content
 from .._errors import quoted
 from .neutral import UNSUPPORTED, require_neutral
 
@@ -56,7 +57,7 @@ def check_text_completion(echo: object, prompt: object, options: Mapping[str, An
 
 
 def plain_messages(messages: object) -> list[dict[str, Any]]:
-    """Gives each message a role that templates know, and its content as one string."""
+    """Gives each message a role that templates know, and one string as its content if it can."""
     if not isinstance(messages, list | tuple):
         raise ValueError('messages must be a list, like [{"role": "user", "content": "Hello"}]')
     return [_plain(message, f"messages[{index}]") for index, message in enumerate(messages)]
@@ -72,19 +73,11 @@ def _plain(message: object, where: str) -> dict[str, Any]:
             raise ValueError(f"{where} has {name}, which is not supported; leave it out")
     content = message.get("content")
     if isinstance(content, list):
-        content = "\n".join(_text_of(part, where) for part in content)
-    if not isinstance(content, str | None):
+        content = checked_content(content, role, where)
+    elif not isinstance(content, str | None):
         raise ValueError(f"the content of {where} must be a string or a list of parts")
     given = {name: value for name, value in message.items() if value is not None}
     return {**given, "role": _ROLES[role], "content": content or ""}
-
-
-def _text_of(part: object, where: str) -> str:
-    kind = part.get("type") if isinstance(part, Mapping) else None
-    text = part.get(kind) if isinstance(part, Mapping) and kind in ("text", "refusal") else None
-    if not isinstance(text, str):
-        raise ValueError(f"{where} has a part of type {kind!r}; only parts with text are supported")
-    return text
 
 
 def _allowed(tools: object, allowed: list[object]) -> list[object]:

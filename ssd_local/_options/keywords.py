@@ -70,6 +70,7 @@ class EngineOptions(SpeculationOptions, EncoderOptions, total=False):
     rope: Mapping[str, float] | None
     rpc: str | Sequence[str] | None
     lora: str | os.PathLike[str] | None
+    mmproj: str | os.PathLike[str] | None
     chat_template: str | None
 
 

@@ -35,9 +35,9 @@ def _template(_: str, text: object) -> str:
     return text
 
 
-def _adapter(_: str, name: object) -> object:
+def _file(option: str, name: object) -> object:
     if not isinstance(name, str | os.PathLike) or name == "":
-        raise ValueError(f"lora must be a path or a name, not {quoted(name)}")
+        raise ValueError(f"{option} must be a path or a name, not {quoted(name)}")
     return name
 
 
@@ -165,7 +165,14 @@ class Loading(Options):
         None,
         "A LoRA adapter for the target, as a .gguf file.",
         flag=Flag(metavar="FILE"),
-        parser=Parser(_adapter, "a path or a name"),
+        parser=Parser(_file, "a path or a name"),
+    )
+    mmproj: str | os.PathLike[str] | None = option(
+        None,
+        "The target's projector for pictures, as a .gguf file, or none.",
+        "the one beside the model",
+        Flag(metavar="FILE"),
+        Parser(_file, "a path or a name"),
     )
     chat_template: str | None = option(
         None,

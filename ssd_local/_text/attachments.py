@@ -4,14 +4,19 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from .._content import Content, Picture, Piece, content_of, pieces_of
 from .files import read_document
 
 
-def attachment(path: Path) -> str:
-    """Under its name, by which the prompt may speak of it."""
-    return f"{os.fsencode(path.name).decode(errors='replace')}:\n{read_document(path)}".rstrip("\n")
+def attachment(path: Path) -> Piece:
+    """A text goes under its name, by which the prompt may speak of it."""
+    if isinstance(document := read_document(path), Picture):
+        return document
+    return f"{os.fsencode(path.name).decode(errors='replace')}:\n{document}".rstrip("\n")
 
 
-def with_attachments(attachments: Iterable[str], prompt: str) -> str:
-    parts = [*(text.rstrip("\n") for text in attachments), prompt]
-    return "\n\n".join(filter(None, parts))
+def with_attachments(attachments: Iterable[Piece], prompt: Content) -> Content:
+    """The pictures come first, as most models saw them in training."""
+    trimmed = (each.rstrip("\n") if isinstance(each, str) else each for each in attachments)
+    before = sorted(trimmed, key=lambda each: isinstance(each, str))
+    return content_of(filter(None, [*before, *pieces_of(prompt)]), "\n\n")

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from .._content import Piece
 from .._errors import PromptError
 from .._limits import MOST_FILE_BYTES
 from .pdf import is_pdf, text_of_pdf
@@ -34,28 +35,31 @@ def read_text(path: Path) -> str:
     return decode_text(read_bytes(path), str(path))
 
 
-def read_document(path: Path) -> str:
-    """It may be a PDF too."""
-    return _document_text(read_bytes(path), str(path))
+def read_document(path: Path) -> Piece:
+    """It may be a PDF or a picture too."""
+    return _document(read_bytes(path), str(path))
 
 
-def _document_text(data: bytes, source: str) -> str:
-    is_readable_pdf = is_pdf(data) and len(data) <= MOST_FILE_BYTES
-    return (text_of_pdf if is_readable_pdf else decode_text)(data, source)
+def _document(data: bytes, source: str) -> Piece:
+    from .pictures import picture_in  # Pillow is slow to import.
+
+    if is_pdf(data) and len(data) <= MOST_FILE_BYTES:
+        return text_of_pdf(data, source)
+    return picture_in(data, source) or decode_text(data, source)
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, most: int = MOST_FILE_BYTES) -> bytes:
     """Stops one byte past the limit, which `decode_text` then reports."""
     try:
         with path.open("rb") as file:
-            return file.read(MOST_FILE_BYTES + 1)
+            return file.read(most + 1)
     except OSError as error:
         raise PromptError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
 
 
-def read_stream(stream: BinaryIO, source: str) -> str:
-    """It may be a PDF too."""
-    return _document_text(stream.read(MOST_FILE_BYTES + 1), source)
+def read_stream(stream: BinaryIO, source: str) -> Piece:
+    """It may be a PDF or a picture too."""
+    return _document(stream.read(MOST_FILE_BYTES + 1), source)
 
 
 def decode_lines(stream: BinaryIO, source: str) -> Iterator[str]:

@@ -1,11 +1,12 @@
 """A vocabulary's special tokens, and how text is kept from becoming one."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice, pairwise
 from typing import Any
 
+from .._content import Picture, Piece
 from .._deadline import check_cancellation
 from .._errors import PromptError, PromptTooLongError
 from .._limits import DEEPEST_MESSAGE, MOST_MESSAGE_CHARACTERS, MOST_MESSAGE_VALUES
@@ -88,6 +89,20 @@ class Disguise:
         taken = set("".join(strings))
         self._free = (char for char in map(chr, _STAND_INS) if char not in taken)
         self._stand_ins: dict[tuple[str, bool], str] = {}
+        self._pictures: dict[str, Picture] = {}
+
+    def as_text(self, pieces: Iterable[Piece]) -> str:
+        """Each picture becomes a character, so that it passes through any template."""
+        return "".join(each if isinstance(each, str) else self._hold(each) for each in pieces)
+
+    def as_pieces(self, text: str) -> list[Piece]:
+        """Cuts a template's output at the pictures. It begins and ends with a text."""
+        if any(char not in text for char in self._pictures):
+            raise PromptError(
+                "The chat template leaves out a picture. Send it in a user's message."
+            )
+        parts = re.split(f"([{''.join(self._pictures)}])", text) if self._pictures else [text]
+        return [self._pictures.get(part, part) for part in parts]
 
     def hide(
         self,
@@ -129,10 +144,18 @@ class Disguise:
     def _stand_in(self, user_defined: bool, match: re.Match[str]) -> str:
         key = match[0], user_defined and match[1] not in self._markers.controls
         if key not in self._stand_ins:
-            if (free := next(self._free, None)) is None:
-                raise PromptError("The messages hold every rare Chinese character. Take some out.")
-            self._stand_ins[key] = free
+            self._stand_ins[key] = self._take_free()
         return self._stand_ins[key]
+
+    def _hold(self, picture: Picture) -> str:
+        char = self._take_free()
+        self._pictures[char] = picture
+        return char
+
+    def _take_free(self) -> str:
+        if (free := next(self._free, None)) is None:
+            raise PromptError("The messages hold every rare Chinese character. Take some out.")
+        return free
 
 
 def _strings_in(value: Any, depth: int) -> Iterator[str]:

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from .._content import Picture, Piece
 from .._errors import PromptError, PromptTooLongError
-from .._limits import MOST_PROMPT_CHARACTERS
+from .._limits import MOST_PICTURES, MOST_PROMPT_CHARACTERS
 from .._native import core
 from .._options import Chat
 from .._unicode import well_formed
@@ -20,6 +22,7 @@ from .chat.sandbox import TemplateLimitError, time_limit
 from .chat.template import ChatTemplate, Message
 from .chat.tools import Toolbox
 from .markers import Disguise, Markers
+from .projector import Projector
 from .tokenizer import Tokenizer, collect
 
 Prompt = str | Sequence[Message] | Sequence[int]
@@ -34,9 +37,12 @@ class TextSegment(NamedTuple):
     tokens: list[int]
 
 
+Segment = TextSegment | core.Picture
+
+
 class EncodedPrompt(NamedTuple):
-    segments: list[TextSegment]
-    """The model reads them in order. Text is the only kind of segment."""
+    segments: list[Segment]
+    """The target reads them in order. The last is a text."""
     format: ReplyFormat
     """This is the markup that the reply may have."""
     place: Place
@@ -45,7 +51,18 @@ class EncodedPrompt(NamedTuple):
 
     @property
     def tokens(self) -> list[int]:
+        """Each row of a picture has a negative id."""
         return [token for segment in self.segments for token in segment.tokens]
+
+    def text_and_pictures(self) -> tuple[list[int], list[core.PlacedPicture]]:
+        text: list[int] = []
+        pictures = []
+        for segment in self.segments:
+            if isinstance(segment, TextSegment):
+                text += segment.tokens
+            else:
+                pictures.append(core.PlacedPicture(len(text), segment))
+        return text, pictures
 
 
 def is_token_ids(prompt: Prompt) -> bool:
@@ -53,7 +70,16 @@ def is_token_ids(prompt: Prompt) -> bool:
 
 
 class PromptEncoder:
-    def __init__(self, model: core.Model, template: str | None = None) -> None:
+    def __init__(
+        self,
+        model: core.Model,
+        template: str | None = None,
+        projector: Projector | None = None,
+        is_for_a_draft: bool = False,
+    ) -> None:
+        """A draft's prompt leaves the pictures out."""
+        self.projector = projector
+        self._is_for_a_draft = is_for_a_draft
         self._vocabulary = model.vocabulary
         self.tokenizer = Tokenizer(self._vocabulary)
         self.markers = Markers(self._vocabulary, self.tokenizer)
@@ -64,6 +90,14 @@ class PromptEncoder:
 
     def has_option(self, name: str) -> bool:
         return name in self._dialect().template.words
+
+    def require_projector(self) -> Projector:
+        if self.projector is None:
+            raise PromptError(
+                "This model takes no pictures, or its projector was not found. Name that file as "
+                "mmproj (--mmproj), or leave the pictures out."
+            )
+        return self.projector
 
     def check_options(self, options: TemplateOptions) -> None:
         """Raises now what the first reply with these options would."""
@@ -97,7 +131,7 @@ class PromptEncoder:
         if isinstance(prompt, str):
             self._check_length(len(prompt), context)
             batches = tokenizer.batches(well_formed(prompt).encode(), control_tokens=True)
-            tokens = self._tokens(batches, context) + tokenizer.ending
+            tokens = self._opened(self._tokens(batches, context)) + tokenizer.ending
         else:
             tokens = tokenizer.checked(prompt, "the prompt")
         format = self._plain_format
@@ -109,20 +143,43 @@ class PromptEncoder:
     ) -> EncodedPrompt:
         messages, tools = checked_messages(given), Toolbox.of(chat)
         # The assistant's are left out of this count, as a template may drop their thinking.
-        kept = (message["content"] for message in messages if message["role"] != "assistant")
-        self._check_length(sum(map(len, kept)), context)
+        kept = [
+            piece for each in messages if each["role"] != "assistant" for piece in each["content"]
+        ]
+        self._check_length(sum(len(piece) for piece in kept if isinstance(piece, str)), context)
+        if (count := sum(isinstance(piece, Picture) for piece in kept)) > MOST_PICTURES:
+            raise PromptTooLongError(
+                f"There are {count} pictures, and the limit is {MOST_PICTURES}. Send fewer."
+            )
         dialect = self._dialect(with_tools=tools is not None)
         with time_limit():
             variables = template_variables(dialect, options, chat)
             parts = messages, variables, chat.tools, dialect.template.source
             disguise = Disguise(self.markers, *parts)
+            messages = [each | {"content": disguise.as_text(each["content"])} for each in messages]
             text, place = render(dialect, disguise, messages, variables, chat, tools)
             format = dialect.format if tools is None else dialect.format_with_calls
         self._check_length(len(text), context)
-        tokens = self._tokens(self.markers.batches(text, disguise), context)
-        return EncodedPrompt(
-            [TextSegment(tokens)], format, place, tools, not chat.continue_final_message
-        )
+        segments = self._segments(disguise.as_pieces(text), disguise, context)
+        return EncodedPrompt(segments, format, place, tools, not chat.continue_final_message)
+
+    def _segments(
+        self, pieces: list[Piece], disguise: Disguise, context: int | None
+    ) -> list[Segment]:
+        """Texts and pictures alternate in `pieces`."""
+        first, *texts = (self.markers.batches(p, disguise) for p in pieces if isinstance(p, str))
+        pictures = [piece for piece in pieces if isinstance(piece, Picture)]
+        if self._is_for_a_draft or not pictures:
+            return [TextSegment(self._opened(self._tokens(chain(first, *texts), context)))]
+        segments: list[Segment] = [TextSegment(self._opened(self._tokens(first, context)))]
+        length = len(segments[0].tokens)
+        for picture, text in zip(self.require_projector().lay_out(pictures), texts, strict=True):
+            length += len(picture.tokens)
+            segments += picture, TextSegment(self._tokens(text, context, length))
+            length += len(segments[-1].tokens)
+        if not segments[-1].tokens:
+            raise PromptError("The prompt ends with a picture. Put some text after it.")
+        return segments
 
     def _check_length(self, characters: int, context: int | None) -> None:
         if context is not None and (fewest := characters // self._longest_token) >= context:
@@ -133,10 +190,15 @@ class PromptEncoder:
                 f"{MOST_PROMPT_CHARACTERS}. Shorten it."
             )
 
-    def _tokens(self, batches: Iterable[list[int]], context: int | None) -> list[int]:
-        tokens = collect(batches, None if context is None else context + _COUNTED_EXCESS)
-        if context is not None and len(tokens) > context + _COUNTED_EXCESS:
-            raise _too_long(len(tokens), context)
+    def _tokens(
+        self, batches: Iterable[list[int]], context: int | None, before: int = 0
+    ) -> list[int]:
+        tokens = collect(batches, None if context is None else context + _COUNTED_EXCESS - before)
+        if context is not None and before + len(tokens) > context + _COUNTED_EXCESS:
+            raise _too_long(before + len(tokens), context)
+        return tokens
+
+    def _opened(self, tokens: list[int]) -> list[int]:
         opening = self.tokenizer.opening
         return tokens if tokens[:1] == opening else opening + tokens
 

@@ -56,6 +56,11 @@ def qwen3moe(layer):
     experts(layer)
 
 
+def qwen3vl(layer):
+    llama(layer)
+    layer.norms(HEAD, "attn_q", "attn_k")
+
+
 def granitemoe(layer):
     layer.norms(WIDTH, "attn", "ffn")
     layer.attention()
@@ -289,6 +294,7 @@ VARIANTS = {
 }
 # These are only for the tests that name them.
 OTHERS = {
+    "qwen3vl": (qwen3vl, {"rope.dimension_sections": [6, 5, 5, 0]}),
     "deepseek2": (
         deepseek2,
         {

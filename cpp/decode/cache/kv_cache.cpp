@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "decode/cache/target_text.h"
 #include "decode/clock.h"
 
 namespace ssd {
@@ -128,7 +129,8 @@ bool KvCache::run(std::vector<Input>& batch, const Interrupt& interrupt) {
     }
   };
   try {
-    if (const Stopwatch stopwatch; model_.evaluate(batch, interrupt)) {
+    if (const Stopwatch stopwatch;
+        complete_pictures(batch, interrupt) && model_.evaluate(batch, interrupt)) {
       stored_.observe_pass(length_of(batch), stopwatch.seconds());
       return true;
     }

@@ -92,8 +92,9 @@ bool KvTree::read(Tokens text, const Interrupt& interrupt) {
   std::vector<Input> batch;
   for (int held = focus(text); held < length_of(text); held = trunk().matched = trunk().size()) {
     batch.clear();
-    for (int at = held; at < std::min(length_of(text), held + cache_.limits_.batch); ++at) {
-      batch.push_back({text[at], at, std::uint64_t{1} << slot().trunk, false});
+    const int end = std::min(length_of(text), end_of_pass(held, held + cache_.limits_.batch));
+    for (int at = held; at < end; ++at) {
+      batch.push_back(input(text[at], at, slot().trunk));
     }
     evaluations.add(batch);
     if (!cache_.run(batch, interrupt)) {
@@ -112,7 +113,7 @@ bool KvTree::add_to_pass(Tokens text, std::span<const Path> paths, const Interru
   if (first > 0 && room < 0) {
     return false;
   }
-  if (base - focus(text) > room + 1) {
+  if (const int held = focus(text); base - held > room + 1 || end_of_pass(held, base) < base) {
     if (!read(all_but_last(text), interrupt)) {
       return false;
     }
@@ -138,14 +139,14 @@ bool KvTree::add_to_pass(Tokens text, std::span<const Path> paths, const Interru
     } else if (common < length_of(line)) {
       sequence = &claim(*sequence, sequence->size());
       line.resize(common);
-      for (const int input : line) {
-        batch[input].sequences.set(sequence->sequence);
+      for (const int shared : line) {
+        batch[shared].sequences.set(sequence->sequence);
       }
     }
     for (int at = sequence->size() + length_of(line); at < base + length_of(path); ++at) {
       line.push_back(length_of(batch));
       const Token token = at < base ? text[at] : path[at - base];
-      batch.push_back({token, at, std::uint64_t{1} << sequence->sequence, false});
+      batch.push_back(input(token, at, sequence->sequence));
     }
     outputs_[index] = line.back();
     batch[line.back()].wants_logits = true;

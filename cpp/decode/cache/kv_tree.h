@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "decode/cache/kv_cache.h"
+#include "decode/cache/target_text.h"
 
 namespace ssd {
 
@@ -27,8 +28,11 @@ int tree_size(std::span<const Path> paths);
 // A call that is interrupted returns false, and the cache stays as its last whole pass left it.
 class KvTree {
 public:
-  // It finds what the slot's last tree left. A slot has one tree at a time.
-  explicit KvTree(KvCache& cache, int slot = 0) : cache_(cache), slot_(slot) {}
+  // It finds what the slot's last tree left. A slot has one tree at a time. Texts that hold
+  // pictures must come from `pictures`.
+  explicit KvTree(KvCache& cache, int slot = 0, TargetText* pictures = nullptr)
+      : cache_(cache), slot_(slot),
+        pictures_(pictures != nullptr && pictures->has_pictures() ? pictures : nullptr) {}
 
   // Drops all that is not a prefix of `text`, and returns the length of what is left.
   int keep(Tokens text);
@@ -96,6 +100,17 @@ private:
   }
   [[nodiscard]] bool claimed(const Sequence& each) const { return each.used_in == cache_.batches_; }
 
+  [[nodiscard]] int end_of_pass(int begin, int wanted) const {
+    return pictures_ != nullptr ? pictures_->end_of_pass(begin, wanted) : wanted;
+  }
+  [[nodiscard]] Input input(Token token, int position, int sequence) const {
+    return {.token = token,
+            .position = position,
+            .sequences = std::uint64_t{1} << sequence,
+            .wants_logits = false,
+            .pictures = pictures_};
+  }
+
   int focus(Tokens text);
   [[nodiscard]] std::pair<Sequence*, int> longest_start(Tokens text, Tokens path) const;
   Sequence& claim(const Sequence& source, int length);
@@ -103,6 +118,7 @@ private:
 
   KvCache& cache_;
   int slot_;
+  TargetText* pictures_;
   std::vector<int> outputs_;
   StateSink state_sink_;
 };

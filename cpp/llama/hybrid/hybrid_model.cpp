@@ -5,6 +5,8 @@
 #include <map>
 #include <string_view>
 
+#include "decode/cache/target_text.h"
+
 namespace ssd::llama {
 namespace {
 
@@ -122,16 +124,20 @@ bool HybridModel::process(std::span<const Input> batch, const Interrupt& interru
 bool HybridModel::catch_up(const Input& next, const Interrupt& interrupt) {
   const int sequence = first_sequence(next);
   const int begin = resumable(sequence, next.position);
-  const std::span<const int> cells =
-      std::span(cells_.sequences()[sequence])
-          .subspan(begin, std::min(limits().batch, next.position - begin));
-  std::vector<Input> inputs(cells.size(), next);
-  for (int index = 0; index < length_of(inputs); ++index) {
-    inputs[index].token = cells_[cells[index]].token;
-    inputs[index].position = begin + index;
-    inputs[index].wants_logits = false;
+  int end = std::min(begin + limits().batch, next.position);
+  end = next.pictures != nullptr ? next.pictures->end_of_pass(begin, end) : end;
+  const std::span cells = std::span(cells_.sequences()[sequence]).subspan(begin, end - begin);
+  std::vector<Input> inputs;
+  for (const int cell : cells) {
+    inputs.push_back({.token = cells_[cell].token,
+                      .position = cells_[cell].position,
+                      .sequences = next.sequences,
+                      .wants_logits = false,
+                      .slot = next.slot,
+                      .settled = next.settled,
+                      .pictures = next.pictures});
   }
-  return run(inputs, cells, interrupt);
+  return complete_pictures(inputs, interrupt) && run(inputs, cells, interrupt);
 }
 
 bool HybridModel::run(std::span<const Input> inputs, std::span<const int> cells,
@@ -180,6 +186,7 @@ void HybridModel::plan_attention(std::span<const Input> inputs, std::span<const 
 bool HybridModel::run_as_one_text(std::span<const Input> inputs, const Interrupt& interrupt) {
   std::vector<Input> text(inputs.begin(), inputs.end());
   for (int position = 0; Input& input : text) {
+    input.rotary = input.rotary.value_or(rotary_of(input.position));
     input.position = position++;
     input.sequences = 1;
   }

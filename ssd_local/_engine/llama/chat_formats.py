@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from ..._content import pictures_in
 from ..._errors import quoted
 from ..._native import llama_cpp
 from ..._text.markers import Disguise
@@ -15,8 +16,13 @@ _formats = llama_cpp.llama_chat_format
 
 def handler_for(chat_format: str | None, chat_handler: Handler | None) -> Handler | None:
     """`None` stands for the template in the model's file."""
-    if isinstance(chat_handler, _formats.Llava15ChatHandler | _formats.MTMDChatHandler):
-        raise ValueError("a chat_handler for pictures is not supported; leave it out")
+    if isinstance(chat_handler, _formats.MTMDChatHandler):
+        return None
+    if isinstance(chat_handler, _formats.Llava15ChatHandler):
+        raise ValueError(
+            f"chat_handler={type(chat_handler).__name__} is not supported; leave it out, and give "
+            "its clip_model_path as mmproj"
+        )
     if chat_handler is not None or chat_format in (None, "chat_template.default"):
         return chat_handler
     try:
@@ -28,6 +34,11 @@ def handler_for(chat_format: str | None, chat_handler: Handler | None) -> Handle
     return handler
 
 
+def handlers_options(chat_handler: Handler | None) -> dict[str, Any]:
+    is_for_pictures = isinstance(chat_handler, _formats.MTMDChatHandler)
+    return {"mmproj": vars(chat_handler)["clip_model_path"]} if is_for_pictures else {}
+
+
 class HandledChat:
     """One call of a handler, which takes this object for its `Llama`.
 
@@ -37,6 +48,8 @@ class HandledChat:
     verbose = False
 
     def __init__(self, encoder: PromptEncoder, complete: Handler, arguments: Mapping[str, Any]):
+        if any(pictures_in(message["content"]) for message in arguments["messages"]):
+            raise ValueError("a chat_format or a chat_handler takes no pictures; leave it out")
         self._encoder = encoder
         self._complete = complete
         self._arguments = arguments

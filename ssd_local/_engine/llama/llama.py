@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
+from itertools import takewhile
 from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, NoReturn, Self, Unpack
@@ -29,7 +30,7 @@ from ..completions import Completions, with_inline_thinking
 from ..engine import Engine
 from ..stream import Stream
 from .arguments import cache_options, engine_options, pooling_for
-from .chat_formats import HandledChat, Handler, handler_for
+from .chat_formats import HandledChat, Handler, handler_for, handlers_options
 
 Folder = str | os.PathLike[str] | None
 
@@ -90,6 +91,7 @@ class Llama(Completions, Closing):
         self._draft = draft
         self._engine: Engine | None = None
         handler_for(chat_format, chat_handler)
+        options = handlers_options(chat_handler) | options
         options |= {"n_gpu_layers": n_gpu_layers, "n_ctx": n_ctx, "n_threads": n_threads}
         options |= {"lora_path": lora_path, "type_k": type_k, "type_v": type_v}
         with _loading():
@@ -171,7 +173,8 @@ class Llama(Completions, Closing):
 
     def save_state(self) -> Any:
         """Returns a `LlamaState` with the tokens of the last prompt and reply, and the seed."""
-        tokens = np.array([token for part in self._last_text for token in part], np.intc)
+        text = (token for part in self._last_text for token in part)
+        tokens = np.array([*takewhile(lambda token: token >= 0, text)], np.intc)  # No picture fits.
         no_scores = np.empty((0, self.n_vocab()), np.single)
         return llama_cpp.LlamaState(tokens, no_scores, len(tokens), b"", 0, self._seed)
 

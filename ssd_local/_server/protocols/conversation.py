@@ -1,8 +1,10 @@
 """Gathers a protocol's blocks or items into chat messages."""
 
 import logging
+from collections.abc import Iterable
 from typing import Any
 
+from ..._content import Content, Piece, content_of, pieces_of
 from ..._errors import quoted
 from ..._openai.responses import Json
 
@@ -15,8 +17,8 @@ class Conversation:
     def __init__(self) -> None:
         self._messages: list[Json] = []
 
-    def add_text(self, role: str, text: str) -> None:
-        self._turn_of(role)["content"].append(text)
+    def add(self, role: str, pieces: Iterable[Piece]) -> None:
+        self._turn_of(role)["content"] += pieces_of(content_of(pieces))
 
     def add_thinking(self, text: str) -> None:
         self._turn_of("assistant")["reasoning_content"].append(text)
@@ -25,8 +27,9 @@ class Conversation:
         call = {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
         self._turn_of("assistant").setdefault("tool_calls", []).append(call)
 
-    def add_result(self, id: str, text: str) -> None:
-        self._messages.append({"role": "tool", "tool_call_id": id, "content": [text]})
+    def add_result(self, id: str, pieces: Iterable[Piece]) -> None:
+        content = [*pieces_of(content_of(pieces))]
+        self._messages.append({"role": "tool", "tool_call_id": id, "content": content})
 
     def messages(self) -> list[Json]:
         messages = []
@@ -61,9 +64,9 @@ def unsupported(part: Any, where: str) -> ValueError:
         return ValueError(f"{where} must be text or an object, not {quoted(part)}")
     return ValueError(
         f"{where} has the type {quoted(part.get('type'))}, and is incomplete or not supported; "
-        "send text, thinking, and the calls and results of functions"
+        "send text, pictures, thinking, and the calls and results of functions"
     )
 
 
-def _joined(parts: list[str]) -> str:
-    return "\n\n".join(filter(None, parts))
+def _joined(pieces: list[Piece]) -> Content:
+    return content_of(filter(None, pieces), "\n\n")

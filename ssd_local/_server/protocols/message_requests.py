@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ..._content import Piece, content_of, picture_at, pieces_of
 from ..._errors import quoted
 from ..._openai.arguments import schema_in
 from ..._openai.responses import Json
@@ -43,8 +44,9 @@ def parse_prompt(fields: Json, served: Served) -> CompletionRequest:
 def _messages(system: object, messages: list[Any]) -> list[Json]:
     conversation = Conversation()
     for block in _blocks(system):
-        if (text := _text(block, "system")) and not text.startswith(_ATTRIBUTION):
-            conversation.add_text("system", text)
+        pieces = list(_pieces(block, "system"))
+        if any(pieces) and not str(pieces[0]).startswith(_ATTRIBUTION):
+            conversation.add("system", pieces)
     for index, message in enumerate(messages):
         match message:
             case {"role": "user" | "assistant" | "system" as role, "content": content}:
@@ -64,34 +66,46 @@ def _add(conversation: Conversation, role: str, block: Any, where: str) -> None:
         case {"type": "tool_use", "id": str(id), "name": str(name), "input": dict(arguments)}:
             conversation.add_call(id, name, arguments)
         case {"type": "tool_result", "tool_use_id": str(id)}:
-            text = "\n".join(_text(part, where) for part in _blocks(block.get("content") or []))
+            first, *rest = pieces_of(content_of(_pieces_in(block.get("content") or [], where)))
             status = "failed" if block.get("is_error") else block.get("status") or "completed"
             if not isinstance(status, str) or status not in _STATUSES:
                 raise ValueError(f"the status of {where} must be one of {', '.join(_STATUSES)}")
-            conversation.add_result(id, _STATUSES[status] + text)
+            label = _STATUSES[status]
+            opening = [label + first] if isinstance(first, str) else [label, first]
+            conversation.add_result(id, [*opening, *rest])
         case _:
-            conversation.add_text(role, _text(block, where))
+            conversation.add(role, _pieces(block, where))
 
 
 def _blocks(content: object) -> list[Any]:
     return content if isinstance(content, list) else [content]
 
 
-def _text(block: Any, where: str) -> str:
+def _pieces_in(content: object, where: str) -> Iterator[Piece]:
+    for block in _blocks(content):
+        yield from _pieces(block, where)
+
+
+def _pieces(block: Any, where: str) -> Iterator[Piece]:
     match block:
         case str(text) | {"type": "text", "text": str(text)}:
-            return text
+            yield text
+        case {"type": "image", "source": {"type": "base64", "data": str(data)}}:
+            yield picture_at(f"data:;base64,{data}", where)
+        case {"type": "image", "source": {"url": address} | {"file_id": address}}:
+            yield picture_at(address, where)
         case {"type": "tool_reference", "tool_name": str(name)}:
-            return f"The tool {name} can now be called."
+            yield f"The tool {name} can now be called."
         case (
             {"type": "document", "source": {"type": "text", "data": str() as content}}
             | {"type": "document", "source": {"type": "content", "content": content}}
             | {"type": "search_result", "content": content}
         ):
             about = (block.get(name) for name in ("title", "source", "context"))
-            parts = [each for each in about if isinstance(each, str)] + _blocks(content)
-            return "\n".join(_text(part, where) for part in parts)
-    raise unsupported(block, where)
+            yield from (each for each in about if isinstance(each, str))
+            yield from _pieces_in(content, where)
+        case _:
+            raise unsupported(block, where)
 
 
 def _tools_in(blocks: list[Any]) -> Iterator[str]:

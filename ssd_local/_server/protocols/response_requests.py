@@ -1,7 +1,9 @@
 """The requests of OpenAI's `/v1/responses`, with nothing stored between them."""
 
+from collections.abc import Iterator
 from typing import Any
 
+from ..._content import Piece, content_of, picture_at, text_in
 from ..._errors import quoted
 from ..._openai.arguments import schema_in
 from ..._openai.responses import Json
@@ -39,7 +41,7 @@ def parse_response(fields: Json, served: Served) -> CompletionRequest:
 def _messages(instructions: object, items: object) -> list[Json]:
     conversation = Conversation()
     if instructions:
-        conversation.add_text("system", _text(instructions, "instructions"))
+        conversation.add("system", _pieces(instructions, "instructions"))
     items = [{"role": "user", "content": items}] if isinstance(items, str) else items
     if not isinstance(items, list):
         raise ValueError("input must be a string, or a list of items")
@@ -51,29 +53,33 @@ def _messages(instructions: object, items: object) -> list[Json]:
 def _add(conversation: Conversation, item: Any, where: str) -> None:
     match item:
         case {"role": str(role), "content": content} if role in _ROLES:
-            conversation.add_text(_ROLES[role], _text(content, where))
+            conversation.add(_ROLES[role], _pieces(content, where))
         case {"type": "reasoning"}:
             thinking = item.get("content") or item.get("summary") or ""
-            conversation.add_thinking(_text(thinking, where))
+            conversation.add_thinking(text_in(content_of(_pieces(thinking, where))))
         case {"type": "function_call", "call_id": str(id), "name": str(), "arguments": str(text)}:
             conversation.add_call(id, _full_name(item), text)
         case {"type": "custom_tool_call", "call_id": str(id), "name": str(), "input": str(text)}:
             conversation.add_call(id, _full_name(item), {"input": text})
         case {"type": "function_call_output" | "custom_tool_call_output", "call_id": str(id)}:
-            conversation.add_result(id, _text(item.get("output"), where))
+            conversation.add_result(id, _pieces(item.get("output"), where))
         case {"id": str()} if item.get("type") in (None, "item_reference"):
             raise ValueError(f"{where} refers to an earlier item, but {NO_STORAGE}")
         case _:
             raise unsupported(item, where)
 
 
-def _text(content: Any, where: str) -> str:
+def _pieces(content: Any, where: str) -> Iterator[Piece]:
     match content:
         case str(text) | {"text": str(text)} | {"type": "refusal", "refusal": str(text)}:
-            return text
+            yield text
+        case {"type": "input_image"}:
+            yield picture_at(content.get("image_url") or content.get("file_id"), where)
         case list():
-            return "\n".join(_text(part, f"a part of {where}") for part in content)
-    raise unsupported(content, where)
+            for part in content:
+                yield from _pieces(part, f"a part of {where}")
+        case _:
+            raise unsupported(content, where)
 
 
 def _full_name(named: Json) -> str:

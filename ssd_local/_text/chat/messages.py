@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import groupby
 
+from ..._content import checked_content, pieces_of
 from ..._deadline import check_cancellation
 from ..._errors import PromptTooLongError, quoted
 from ..._limits import MOST_MESSAGES
@@ -22,7 +23,7 @@ _BROKEN_ARGUMENTS = "invalid_json"
 
 
 def checked_messages(messages: object) -> list[Copy]:
-    """Each with a text as its content, and its calls' arguments as dicts, or as broken text."""
+    """Each has its content as a list of pieces, and calls' arguments as dicts or broken text."""
     if not isinstance(messages, list | tuple):
         kind = type(messages).__name__
         raise TypeError(f"a prompt is a str or a list of messages like {_EXAMPLE}, not a {kind}")
@@ -157,9 +158,12 @@ def _checked(message: object, index: int) -> Copy:
         copy["tool_calls"] = [_checked_call(call, index) for call in listed]
     if copy.get("role") == "assistant" and any(map(copy.get, ("tool_calls", *THINKING_FIELDS))):
         copy["content"] = copy.get("content") or ""
-    if not all(isinstance(copy.get(key), str) for key in ("role", "content")):
+    role, content = copy.get("role"), copy.get("content")
+    if not isinstance(role, str) or not isinstance(content, str | list | tuple):
         raise ValueError(f"message {index} needs a role and a content, as in {_EXAMPLE}")
-    return copy
+    if isinstance(content, str):
+        return copy | {"content": [content]}
+    return copy | {"content": [*pieces_of(checked_content(content, role, f"message {index}"))]}
 
 
 def _checked_call(call: object, index: int) -> Copy:

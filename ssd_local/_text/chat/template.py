@@ -19,6 +19,7 @@ OUR_VARIABLES = (
     *("raise_exception", "strftime_now"),
 )
 _UNSET = dict.fromkeys(["tools", "tool_choice", "functions", "function_call"])
+_PROBE = "Qcontent"
 _LONGEST_REASON = 500
 _LONGEST_DATE_FORMAT = 1000
 _USE_RAW = (
@@ -39,6 +40,28 @@ class ChatTemplate:
         """With `asks`, it ends by opening the assistant's turn."""
         if not self.source:
             raise PromptError(f"The model has no chat template. {_USE_RAW}")
+        if self._takes_only_parts:
+            messages = list(map(_with_parts, messages))
+        return self._render(messages, asks, variables)
+
+    @cached_property
+    def _takes_only_parts(self) -> bool:
+        """Some that were written for pictures show nothing of a content that is a plain text."""
+
+        def shows(message: Message) -> bool:
+            try:
+                return _PROBE in self._render([message], True, {})
+            except TemplateLimitError:
+                raise
+            except PromptError:
+                return False
+
+        asked = {"role": "user", "content": _PROBE}
+        return (
+            self.words >= {"type", "text"} and not shows(dict(asked)) and shows(_with_parts(asked))
+        )
+
+    def _render(self, messages: Sequence[Message], asks: bool, variables: dict[str, Any]) -> str:
         given = variables | {"messages": messages, "add_generation_prompt": asks}
         try:
             with spending(given):
@@ -80,6 +103,10 @@ class _Blank(jinja2.Undefined):
         return other
 
     __radd__ = __add__
+
+
+def _with_parts(message: Message) -> Message:
+    return {**message, "content": [{"type": "text", "text": message["content"]}]}
 
 
 def _to_json(
