@@ -14,6 +14,7 @@ from ssd_local._models import choose_pair, locate
 from support import tiny
 from support.encoders import EMBEDDER, RERANKER
 from support.hub import StandInHub
+from support.pictures import write_seeing_model
 
 _UNTIMED = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
 settings.register_profile("quick", **_UNTIMED, derandomize=True, max_examples=20)
@@ -96,6 +97,11 @@ def tiny_draft(tiny_target):
 def long_target(tiny_target):
     """Its reply would outlast any test."""
     return tiny.write_model(tiny_target.with_name("long.gguf"), trained_context=100_000)
+
+
+@pytest.fixture(scope="session")
+def seeing_target(tmp_path_factory):
+    return write_seeing_model(tmp_path_factory.mktemp("avec projecteur"))
 
 
 @pytest.fixture

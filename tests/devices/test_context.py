@@ -56,3 +56,14 @@ def test_a_longer_context_never_takes_a_layer_off_the_gpu(model):
     assert fit(8000) == (TRAINED, 0)
     context, cpu_layers = fit(200)
     assert (4096 < context < 80_000, cpu_layers) == (True, 0)
+
+
+def test_a_table_of_positions_bounds_the_context_whatever_the_rotation(tmp_path):
+    def add_table(put):
+        put("position_embd.weight", (512, 128), 1)
+
+    options = Loading().updated({"ctx_size": 2048, "rope": {"rope_freq_scale": 0.5}})
+    machine = Machine(Cores(2, 2), 2**32)
+    for tensors, context in ((None, 2048), (add_table, 512)):
+        header = Header(tiny.write_model(tmp_path / "model.gguf", add_tensors=tensors))
+        assert best_fit(machine, header, [], options).context == context

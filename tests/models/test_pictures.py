@@ -27,13 +27,13 @@ KINDS = {
     "tiles_in_a_hybrid": {"projector": "tiled", "family": "lfm2"},
     "sections": {"projector": "rotated", "family": "qwen3vl"},
     "sections_with_time_last": {
-        **{"projector": "rotated", "family": "qwen3vl"},
+        "projector": "rotated", "family": "qwen3vl",
         "header": {"qwen3vl.rope.section_order": "zyxt"},
     },
     "sections_in_a_hybrid": {"projector": "rotated", "family": "qwen35"},
     "rows_that_see_each_other": {"projector": "whole", "family": "gemma4"},
     "those_in_windows": {
-        **{"projector": "whole", "family": "gemma3", "header": WINDOWED},
+        "projector": "whole", "family": "gemma3", "header": WINDOWED,
         "trained_context": 16384,
     },
 }
@@ -126,5 +126,7 @@ def test_rows_that_see_each_other_are_refused_for_recurrent_layers(tmp_path):
 def test_a_picture_of_any_shape_is_read(tmp_path, projector, size):
     family = "qwen35" if projector == "rotated" else "llama"
     mmproj = write_projector(tmp_path / "large.gguf", projector, tile=128)
-    with Engine(write_seeing_model(tmp_path, family=family, trained_context=8192), mmproj=mmproj) as engine:
+    with Engine(
+        write_seeing_model(tmp_path, family=family, trained_context=8192), mmproj=mmproj
+    ) as engine:
         assert len(engine.generate(asking(Image.new("L", size), "?"), max_tokens=2).tokens) == 2

@@ -149,7 +149,7 @@ def test_what_clients_really_send_is_taken(server, engine):
 
 IMAGE = {"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}
 REFUSED = [
-    ({"messages": [{"role": "user", "content": [IMAGE]}]}, "image_url"),
+    ({"messages": [{"role": "user", "content": [IMAGE]}]}, "takes no pictures"),
     ({"messages": [{"role": "function", "content": "7"}]}, "role 'function'"),
     ({"messages": []}, "empty"),
     ({"messages": "Hello"}, "must be a list"),

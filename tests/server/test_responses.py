@@ -219,7 +219,7 @@ def test_a_choice_of_tools(responses):
         ({"background": True}, "stores no responses"),
         ({"conversation": "conv_1"}, "stores no responses"),
         ({"input": [{"type": "item_reference", "id": "msg_1"}]}, "stores no responses"),
-        ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "input_image"),
+        ({"input": [{"role": "user", "content": [{"type": "input_image"}]}]}, "send its data"),
         ({"input": [{"type": "function_call", "name": "a"}]}, r"input\[0\].*incomplete"),
         ({"input": 3}, "input must be"),
         ({"input": []}, "empty"),

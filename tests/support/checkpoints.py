@@ -151,6 +151,46 @@ def write_granite4(folder, **config):
     return _write_tied(folder, tokenizer, block, _MULTIPLIERS | config)
 
 
+def write_smolvlm(folder):
+    """A Llama, and an encoder of one layer."""
+    text = json.loads((write_llama3(folder) / "config.json").read_text())
+    vision = {
+        "hidden_size": 32,
+        "intermediate_size": 48,
+        "num_attention_heads": 2,
+        "model_type": "idefics3",
+    }
+    _write_json(
+        folder / "config.json",
+        architectures=["Idefics3ForConditionalGeneration"],
+        text_config=text,
+        vision_config=vision
+        | {"image_size": 16, "patch_size": 4, "num_hidden_layers": 1, "layer_norm_eps": 1e-6},
+    )
+    normal = {"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.3, 0.4]}
+    _write_json(folder / "preprocessor_config.json", size={"longest_edge": 32}, **normal)
+
+    layer = {"layer_norm1": (32,), "layer_norm2": (32,), "mlp.fc1": (48, 32), "mlp.fc2": (32, 48)}
+    layer |= {f"self_attn.{name}_proj": (32, 32) for name in ("q", "k", "v", "out")}
+    biased = {f"encoder.layers.0.{name}": shape for name, shape in layer.items()}
+    biased |= {"embeddings.patch_embedding": (32, 3, 4, 4), "post_layernorm": (32,)}
+    shapes = {
+        "connector.modality_projection.proj.weight": (64, 4 * 32),
+        "vision_model.embeddings.position_embedding.weight": (16, 32),
+        **{f"vision_model.{name}.weight": shape for name, shape in biased.items()},
+        **{f"vision_model.{name}.bias": shape[:1] for name, shape in biased.items()},
+    }
+    random = np.random.RandomState(0)
+    tensors = {f"model.{n}": random.randn(*shape).astype(np.float32) for n, shape in shapes.items()}
+    tensors |= {
+        n.replace("model.", "model.text_model."): t for n, t in _weights(272, np.float16).items()
+    }
+    for file in folder.glob("model*"):
+        file.unlink()
+    save_file(tensors, folder / "model.safetensors")
+    return folder
+
+
 def _shared_expert(size):
     return {"shared_mlp.input_linear": (2 * size, 64), "shared_mlp.output_linear": (64, size)}
 

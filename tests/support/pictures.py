@@ -55,7 +55,11 @@ def _tiled(put, tile):
     put("v.position_embd.weight", (tile // _PATCH) ** 2, _INNER)
     put("v.patch_embd.weight", _INNER, 3, _PATCH, _PATCH)
     put("mm.model.fc.weight", WIDTH, 4 * _INNER)
-    return "idefics3", {"projector.scale_factor": 2, "preproc_image_size": 2 * tile, "block_count": 1}
+    return "idefics3", {
+        "projector.scale_factor": 2,
+        "preproc_image_size": 2 * tile,
+        "block_count": 1,
+    }
 
 
 def _rotated(put, _):
@@ -96,8 +100,8 @@ def write_projector(path, kind="tiled", salt="", tile=16):
         for norm in ("ln1.weight", "ln1.bias", "ln2.weight", "ln2.bias"):
             put(f"v.blk.0.{norm}", _INNER)
     settings = {
-        **{"image_size": tile, "patch_size": _PATCH, "projection_dim": WIDTH},
-        **{"embedding_length": _INNER, "feed_forward_length": _INNER, "attention.head_count": 1},
+        "image_size": tile, "patch_size": _PATCH, "projection_dim": WIDTH,
+        "embedding_length": _INNER, "feed_forward_length": _INNER, "attention.head_count": 1,
     }
     for key, value in (settings | own).items():
         writer.add_uint32(f"clip.vision.{key}", value)
