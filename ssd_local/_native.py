@@ -45,7 +45,9 @@ if _needs_avx2() and not _has_avx2():
 try:
     # These load libllama and libmtmd, and the extension then binds to those copies.
     import llama_cpp
-    import llama_cpp.mtmd_cpp
+
+    if llama_cpp.__version__ == LLAMA_CPP_VERSION:
+        import llama_cpp.mtmd_cpp
 except (ImportError, OSError, RuntimeError, AttributeError) as error:
     raise Error(f"llama-cpp-python does not load ({error}). {_MEND_LLAMA}") from error
 

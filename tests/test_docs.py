@@ -13,6 +13,7 @@ from ssd_local._models import names
 
 from support.command import in_process, succeed
 from support.encoders import EMBEDDER, RERANKER
+from support.pictures import SMOLVLM, noise, write_projector
 from support.server import serving
 
 ROOT = Path(__file__).parent.parent
@@ -33,10 +34,18 @@ def commands():
 
 
 @pytest.fixture
-def folder(tiny_target, tiny_draft, real_embedder, real_reranker, tmp_path, monkeypatch):
-    for name, path in {EMBEDDER: real_embedder, RERANKER: real_reranker}.items():
+def folder(
+    tiny_target, tiny_draft, seeing_target, real_embedder, real_reranker, tmp_path, monkeypatch
+):
+    for name, path in {
+        EMBEDDER: real_embedder,
+        RERANKER: real_reranker,
+        SMOLVLM: seeing_target,
+    }.items():
         (tmp_path / name).parent.mkdir()
         (tmp_path / name).symlink_to(path)
+    write_projector((tmp_path / SMOLVLM).with_name("mmproj.gguf"))
+    noise(0).save(tmp_path / "photo.jpg")
     shutil.copy(tiny_target, tmp_path / "target.gguf")
     for name in ("draft.gguf", "small.gguf", "larger.gguf"):
         shutil.copy(tiny_draft, tmp_path / name)
@@ -73,7 +82,9 @@ def test_the_commands(arguments, folder):
         # These never end, need another machine or write gigabytes, and have tests of their own.
         assert main.commands[name].make_context(name, rest).params
         return
-    rest = [re.sub("^HuggingFaceTB/.*", "draft.gguf", each).replace("~", ".") for each in rest]
+    rest = [
+        re.sub("^HuggingFaceTB/SmolLM.*", "draft.gguf", each).replace("~", ".") for each in rest
+    ]
     rest += ["-n", "12"] * (name == "bench" and "-n" not in rest)
     if "--continue" in rest:
         in_process(name, stdin="Good morning\n")

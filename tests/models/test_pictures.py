@@ -7,6 +7,10 @@ import pytest
 from PIL import Image
 
 from ssd_local import Engine, ModelError
+from ssd_local._devices.workers import connect
+from ssd_local._loading import loader
+from ssd_local._loading.projector import load_projector
+from ssd_local._models.sidecars import projector_beside
 
 from support import heads, tiny
 from support.pictures import (
@@ -19,7 +23,7 @@ from support.pictures import (
     write_seeing_model,
 )
 from support.reference import GREEDY, ROUNDING, needs_our_kernels, together
-from support.workers import running_worker
+from support.workers import cable, listener, running_worker
 
 WINDOWED = {"gemma3.attention.sliding_window": 300}
 KINDS = {
@@ -27,13 +31,16 @@ KINDS = {
     "tiles_in_a_hybrid": {"projector": "tiled", "family": "lfm2"},
     "sections": {"projector": "rotated", "family": "qwen3vl"},
     "sections_with_time_last": {
-        "projector": "rotated", "family": "qwen3vl",
+        "projector": "rotated",
+        "family": "qwen3vl",
         "header": {"qwen3vl.rope.section_order": "zyxt"},
     },
     "sections_in_a_hybrid": {"projector": "rotated", "family": "qwen35"},
     "rows_that_see_each_other": {"projector": "whole", "family": "gemma4"},
     "those_in_windows": {
-        "projector": "whole", "family": "gemma3", "header": WINDOWED,
+        "projector": "whole",
+        "family": "gemma3",
+        "header": WINDOWED,
         "trained_context": 16384,
     },
 }
@@ -66,6 +73,26 @@ def test_they_are_on_a_device_too(tmp_path, kind, layers):
     with running_worker() as worker:
         placed = {"rpc": worker.address, "device": "RPC0", "gpu_layers": 2 if layers > 0 else -1}
         assert distance_from_llama_cpp(tmp_path, kind, **placed) < ROUNDING
+
+
+def test_a_projector_goes_on_a_device_that_has_room(seeing_target, monkeypatch):
+    with Engine(seeing_target) as engine:
+        here = engine.generate(MESSAGES, **GREEDY, max_tokens=8, logits=True)
+    carried = []
+    with running_worker() as worker, listener(cable(worker, 2**40, carried)) as address:
+        remote = connect(address)
+        monkeypatch.setattr(
+            loader,
+            "load_projector",
+            lambda path, target, _, *threads: load_projector(
+                path, target, remote.devices(), *threads
+            ),
+        )
+        with Engine(seeing_target) as engine:
+            there = engine.generate(MESSAGES, **GREEDY, max_tokens=8, logits=True)
+        remote.disconnect()
+    assert np.abs(here.logits - there.logits).max() < ROUNDING
+    assert sum(carried) > projector_beside(seeing_target).stat().st_size
 
 
 @needs_our_kernels

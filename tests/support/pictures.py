@@ -100,8 +100,12 @@ def write_projector(path, kind="tiled", salt="", tile=16):
         for norm in ("ln1.weight", "ln1.bias", "ln2.weight", "ln2.bias"):
             put(f"v.blk.0.{norm}", _INNER)
     settings = {
-        "image_size": tile, "patch_size": _PATCH, "projection_dim": WIDTH,
-        "embedding_length": _INNER, "feed_forward_length": _INNER, "attention.head_count": 1,
+        "image_size": tile,
+        "patch_size": _PATCH,
+        "projection_dim": WIDTH,
+        "embedding_length": _INNER,
+        "feed_forward_length": _INNER,
+        "attention.head_count": 1,
     }
     for key, value in (settings | own).items():
         writer.add_uint32(f"clip.vision.{key}", value)
