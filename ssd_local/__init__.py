@@ -13,7 +13,7 @@ from ._errors import (
     SchemaMismatchError,
 )
 from ._progress import Progress
-from ._result import Chunk, Logprob, Result, Stats, ToolCall, ToolCallDelta
+from ._result import Chunk, Logprob, Result, Stats, Tally, ToolCall, ToolCallDelta
 
 if TYPE_CHECKING:
     from ._engine.async_stream import AsyncStream
@@ -58,6 +58,7 @@ __all__ = [
     "Stats",
     "StoppingCriteriaList",
     "Stream",
+    "Tally",
     "ToolCall",
     "ToolCallDelta",
 ]

@@ -301,6 +301,7 @@ class OutputToken:
     logits: NDArray[np.float32]
 
 class Chunk:
+    tally: tuple[float, int, int, int, int] | None
     tokens: list[OutputToken]
     prompt_tokens_read: int | None
     text: bytes

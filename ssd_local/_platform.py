@@ -1,5 +1,7 @@
-"""What Python has to do differently on Windows."""
+"""What Python has to do differently on each system."""
 
+import ctypes
+import gc
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -9,6 +11,13 @@ from contextlib import contextmanager
 def run_after_fork(action: Callable[[], None]) -> None:
     if sys.platform != "win32":
         os.register_at_fork(after_in_child=action)
+
+
+def give_back_memory() -> None:
+    """Call this after closing a model. glibc would keep much of what that freed."""
+    gc.collect()
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 @contextmanager

@@ -53,6 +53,18 @@ class ToolCallDelta:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """A reply's totals so far. `Stats` has them at its end."""
+
+    seconds: float
+    """The first token came this long ago."""
+    drafted_tokens: int
+    accepted_tokens: int
+    cache_hits: int
+    cache_misses: int
+
+
+@dataclass(frozen=True)
 class Chunk:
     """New tokens, and the text that they settle. Either may be empty."""
 
@@ -73,6 +85,8 @@ class Chunk:
     """The text as the model wrote it, with its thinking and all markup."""
     tool_call_deltas: list[ToolCallDelta] = field(default_factory=list, compare=False)
     """The calls as they are written, including one that is then cut short."""
+    tally: Tally | None = field(default=None, compare=False)
+    """A chunk that has tokens has this."""
 
 
 @dataclass(frozen=True)

@@ -117,6 +117,14 @@ void bind_chunks(const py::module_& module) {
         return py::array_t<float>(std::ssize(self.logits), self.logits.data());
       });
   py::class_<Chunk>(module, "Chunk")
+      .def_property_readonly("tally",
+                             [](const Chunk& self) -> py::object {
+                               if (!self.tally) {
+                                 return py::none();
+                               }
+                               const auto& [seconds, drafted, accepted, hits, misses] = *self.tally;
+                               return py::make_tuple(seconds, drafted, accepted, hits, misses);
+                             })
       .def_readonly("tokens", &Chunk::tokens)
       .def_readonly("prompt_tokens_read", &Chunk::prompt_tokens_read)
       .def_property_readonly("text", [](const Chunk& self) { return py::bytes(self.text); });

@@ -77,10 +77,10 @@ void Decoder::run_round(Replies replies) {
     if (path.empty()) {
       continue;
     }
-    const int kept = reply.output.append(std::move(tokens));
     Summary& summary = reply.summary;
     ++summary.rounds;
     summary.drafted_tokens += length_of(proposals[index]) - 1;
+    const int kept = reply.output.append(std::move(tokens), reply.tally());
     summary.accepted_tokens += std::min(kept, length_of(path) - 1);
     reply.tokens_by_mode.at(static_cast<int>(mode_of(reply, round, proposals[index]))) += kept;
     if (reply.request.wants_timeline) {

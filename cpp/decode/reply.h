@@ -45,6 +45,13 @@ struct Reply : ReplyInputs {
     return !has_read_prompt() || kv.held() + 1 < length_of(target_text());
   }
 
+  [[nodiscard]] Tally tally() const {
+    return {.drafted_tokens = summary.drafted_tokens,
+            .accepted_tokens = summary.accepted_tokens,
+            .cache_hits = speculation.cache.hits(),
+            .cache_misses = speculation.cache.misses()};
+  }
+
   void report_prompt(int tokens_read) {
     if (tokens_read > prompt_tokens_read) {
       prompt_tokens_read = tokens_read;

@@ -109,12 +109,22 @@ struct OutputToken {
   bool is_withheld = false; // A callback has ended the reply before it.
 };
 
+// These are a reply's totals so far; see Summary.
+struct Tally {
+  double seconds = 0; // The first token came this long ago.
+  std::int64_t drafted_tokens = 0;
+  std::int64_t accepted_tokens = 0;
+  std::int64_t cache_hits = 0;
+  std::int64_t cache_misses = 0;
+};
+
 // Either new tokens, with the text that no stop string can now take back, or progress in the
 // prompt.
 struct Chunk {
   std::vector<OutputToken> tokens;
   std::string text;
   std::optional<int> prompt_tokens_read;
+  std::optional<Tally> tally = std::nullopt; // It comes with tokens.
 };
 using ChunkSink = std::function<void(Chunk)>;
 

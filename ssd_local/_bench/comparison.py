@@ -30,6 +30,8 @@ class Comparison:
     others_share: float
     """Of the cores' time, that other programs took meanwhile."""
     simulated_costs: SimulatedCosts | None = None
+    best: str | None = None
+    """This is the name of the recommended setting."""
 
 
 def compare(
@@ -69,6 +71,7 @@ def compare(
         describe_machine(),
         others_share,
         bench.simulated,
+        None if best is None else best.name,
     )
 
 

@@ -14,7 +14,8 @@ from .._loading.loaded_model import LoadedModel
 from .._loading.loader import Loader
 from .._models import ModelName, locate
 from .._native import core
-from .._options import Loading, Sampling
+from .._options import Loading, Sampling, Speculation
+from .._platform import give_back_memory
 from .._progress import ignore_progress
 from .._result import Result
 from .._text.chat.template import Message
@@ -86,6 +87,21 @@ class Engines:
         assert summary is not None
         draft_size = model.draft.parameters / model.target.parameters if model.draft else 0
         return MeasuredReply(result, tokens, summary.end_of_turn, draft_size, summary.timeline)
+
+    def prefill(self, setting: Setting, tokens: Sequence[int]) -> tuple[int, float]:
+        """Reads as many of them as fit. Returns that number, and the seconds that it took."""
+        model = replace(self._model(setting.loading.kernels), options=setting.loading)
+        request = Request(
+            [*tokens[: model.context - 1]], Sampling(max_tokens=1), Speculation(mode="ar")
+        )
+        with measuring(model) as generator:
+            stats = generator.start(request).read_to_end().stats
+        return stats.prompt_tokens, stats.first_token_seconds
+
+    def unload(self) -> None:
+        """The models load again when they are next needed."""
+        self._loaded.clear()
+        give_back_memory()
 
     def logits(self, setting: Setting, prompt: list[int], tokens: list[int]) -> NDArray[np.float32]:
         """Returns the target's rows from which each of `tokens` was picked."""

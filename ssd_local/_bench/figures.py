@@ -1,7 +1,7 @@
 """From replies to figures."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -13,7 +13,23 @@ from .fidelity import Difference
 from .prompts import Task
 from .settings import Setting
 
+Interval = tuple[float, float] | None
+
 _RESAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: Interval
+    """It is 95%, from resampling the replies, and needs three of them."""
+
+    @classmethod
+    def of(cls, replies: NDArray[np.float64]) -> Self:
+        """Each row has a numerator and a denominator. The value is the ratio of their sums."""
+        replies = replies[replies[:, 1] > 0]
+        interval = _interval(replies, lambda sums: sums[..., 0] / sums[..., 1])
+        return cls(_ratio(*replies.sum(axis=0)) or 0.0, interval)
 
 
 @dataclass(frozen=True)
@@ -23,34 +39,31 @@ class Speed:
     spread: float | None
     """The standard deviation of single replies' speeds."""
     speedup: float | None
-    speedup_interval: tuple[float, float] | None
+    speedup_interval: Interval
     """95%, from resampling the pairs of replies that took turns."""
 
     @classmethod
     def against(cls, baseline: Sequence[MeasuredReply], replies: Sequence[MeasuredReply]) -> Self:
         speeds = [s for reply in replies if (s := reply.result.stats.tokens_per_second) > 0]
-        pairs = np.hstack([_tokens_and_seconds(replies), _tokens_and_seconds(baseline)])
+        pairs = np.hstack([tokens_and_seconds(replies), tokens_and_seconds(baseline)])
         pairs = pairs[pairs.all(axis=1)]
 
         def speedup(sums: NDArray[np.float64]) -> NDArray[np.float64]:
             return sums[..., 0] / sums[..., 1] * sums[..., 3] / sums[..., 2]
 
-        interval = None
-        if len(pairs) > 2 and replies != baseline:
-            resampled = np.random.default_rng(0).choice(pairs, (_RESAMPLES, len(pairs)))
-            low, high = np.percentile(speedup(resampled.sum(axis=1)), [2.5, 97.5])
-            interval = float(low), float(high)
         return cls(
             tokens_per_second=speed_of(replies),
             spread=statistics.stdev(speeds) if len(speeds) > 1 else None,
             speedup=float(speedup(pairs.sum(axis=0))) if len(pairs) else None,
-            speedup_interval=interval,
+            speedup_interval=_interval(pairs, speedup) if replies != baseline else None,
         )
 
 
 @dataclass(frozen=True)
 class Row(Speed):
     setting: str
+    description: str
+    """This names the setting in plain words."""
     mode: str
     kernels: str
     simulated: bool
@@ -90,6 +103,7 @@ class Row(Speed):
         return cls(
             **asdict(Speed.against(baseline, replies)),
             setting=setting.name,
+            description=setting.description,
             mode=statistics.mode(s.mode for s in stats),
             kernels=setting.loading.kernels,
             simulated=simulated,
@@ -108,7 +122,7 @@ class Row(Speed):
 
 
 def speed_of(replies: Sequence[MeasuredReply]) -> float:
-    return _ratio(*_tokens_and_seconds(replies).sum(axis=0)) or 0.0
+    return _ratio(*tokens_and_seconds(replies).sum(axis=0)) or 0.0
 
 
 def acceptance_of(replies: Sequence[MeasuredReply]) -> float | None:
@@ -121,13 +135,24 @@ def hit_rate_of(replies: Sequence[MeasuredReply]) -> float | None:
     return _ratio(hits, hits + sum(reply.result.stats.cache_misses for reply in replies))
 
 
-def _tokens_and_seconds(replies: Sequence[MeasuredReply]) -> NDArray[np.float64]:
+def tokens_and_seconds(replies: Sequence[MeasuredReply]) -> NDArray[np.float64]:
     rows = np.zeros((len(replies), 2))
     for row, reply in zip(rows, replies, strict=True):
         stats = reply.result.stats
         if stats.tokens_per_second > 0:
             row[:] = (stats.generated_tokens - 1) * np.array([1, 1 / stats.tokens_per_second])
     return rows
+
+
+def _interval(
+    rows: NDArray[np.float64], figure: Callable[[NDArray[np.float64]], NDArray[np.float64]]
+) -> Interval:
+    """`figure` is given the sums of the columns, for each resampling of the rows."""
+    if len(rows) < 3:
+        return None
+    resampled = np.random.default_rng(0).choice(rows, (_RESAMPLES, len(rows)))
+    low, high = np.percentile(figure(resampled.sum(axis=1)), [2.5, 97.5])
+    return float(low), float(high)
 
 
 def _ratio(numerator: float, denominator: float) -> float | None:

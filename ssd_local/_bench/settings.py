@@ -21,6 +21,26 @@ _MODES_OF = {
     "fan_out": ("ssd", "auto"),
     "fallback": ("ssd", "auto"),
 }
+_MODES_IN_WORDS = {
+    "ar": "one token at a time",
+    "sd": "guess ahead, then check",
+    "ssd": "guess ahead while checking",
+    "auto": "automatic",
+}
+_VALUES_IN_WORDS = {
+    "draft": "draft: {}",
+    "threads": "threads: {}",
+    "draft_threads": "the draft's threads: {}",
+    "lookahead": "guesses at once: up to {}",
+    "tree_width": "rival guesses: up to {}",
+    "branches": "outcomes prepared: up to {}",
+    "lookup": "guesses from earlier text: {}",
+    "fan_out": "choice of outcomes: {}",
+    "fallback": "after a miss: {}",
+    "acceptance": "rule for keeping guesses: {}",
+    "saguaro_c": "bias towards prepared outcomes, C: {}",
+    "accept_top_k": "a guess is kept if among the likeliest {}",
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +49,15 @@ class Setting:
     draft: ModelName | None
     loading: Loading
     speculation: Speculation
+    varied: tuple[tuple[str, Any], ...] = ()
+    """Beside the mode, these options tell it from the other settings."""
+
+    @property
+    def description(self) -> str:
+        words = [_MODES_IN_WORDS[self.speculation.mode]]
+        words += ["on llama.cpp's own code"] * (self.loading.kernels == "stock")
+        words += [_VALUES_IN_WORDS[name].format(_spelt(value)) for name, value in self.varied]
+        return ", ".join(words)
 
     @property
     def changes_output(self) -> bool:
@@ -51,10 +80,10 @@ def list_settings(loading: Loading, sweeps: Sweeps) -> list[Setting]:
         try:
             speculation = Speculation().updated(options)
             speculation.check_draft(options.get("draft") is not None)
-            name = _name(options, sweeps)
-            settings.append(
-                Setting(name, options.get("draft"), loading.updated(options), speculation)
-            )
+            varied = _varied(options, sweeps)
+            name = " ".join([options["mode"], *as_arguments(varied)])
+            draft, own = options.get("draft"), loading.updated(options)
+            settings.append(Setting(name, draft, own, speculation, (*varied.items(),)))
         except ValueError as error:
             unused |= dict.fromkeys(options.items() & unused.keys(), error)
         else:
@@ -71,12 +100,13 @@ def list_settings(loading: Loading, sweeps: Sweeps) -> list[Setting]:
 
 
 def as_arguments(options: Mapping[str, Any]) -> list[str]:
-    def spell(value: Any) -> str:
-        if isinstance(value, bool):
-            return "on" if value else "off"
-        return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
+    return [word for name, value in options.items() for word in (_flags_of(name)[0], _spelt(value))]
 
-    return [word for name, value in options.items() for word in (_flags_of(name)[0], spell(value))]
+
+def _spelt(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "none" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _flags_of(name: str) -> list[str]:
@@ -99,8 +129,7 @@ def _applies(name: str, options: Mapping[str, Any]) -> bool:
     return name == "mode" or options["mode"] in _MODES_OF.get(name, ("sd", "ssd", "auto"))
 
 
-def _name(options: Mapping[str, Any], sweeps: Sweeps) -> str:
-    """Returns the mode, and the flags that tell this setting from the others."""
+def _varied(options: Mapping[str, Any], sweeps: Sweeps) -> dict[str, Any]:
     varied = {
         name: value
         for name, value in options.items()
@@ -110,4 +139,4 @@ def _name(options: Mapping[str, Any], sweeps: Sweeps) -> str:
         short = {draft: Path(os.fspath(draft)).name for draft in sweeps["draft"] if draft}
         if len(set(short.values())) == len(short):
             varied["draft"] = short[varied["draft"]]
-    return " ".join([options["mode"], *as_arguments(varied)])
+    return varied

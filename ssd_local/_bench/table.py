@@ -1,10 +1,10 @@
 """The bench's figures as cells and remarks, for the terminal and the report alike."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 from .._text.tables import aligned
 from .comparison import Comparison
-from .figures import Row
+from .figures import Interval, Row
 from .placements import Trial
 
 Table = list[list[str]]
@@ -15,8 +15,10 @@ _WIDEST_INTERVAL = 1.35  # its upper end over its lower
 
 
 def main_table(comparison: Comparison) -> Table:
-    """Without the columns that no setting has a figure for."""
-    rows = [_cells(row) for row in comparison.settings]
+    return without_empty_columns([_cells(row) for row in comparison.settings])
+
+
+def without_empty_columns(rows: Sequence[Mapping[str, str]]) -> Table:
     headings = [name for name in rows[0] if any(row[name] != "-" for row in rows)]
     return [headings, *([row[name] for name in headings] for row in rows)]
 
@@ -40,7 +42,10 @@ def remarks(comparison: Comparison) -> Iterator[str]:
     yield f"Machine: {comparison.machine}."
     yield f"Placement: {comparison.placement}."
     yield f"Speed-ups are over '{comparison.baseline}', with 95% intervals."
-    yield from _doubts(comparison)
+    others = (row for row in comparison.settings if row.setting != comparison.baseline)
+    yield from doubts_about(
+        comparison.others_share, {r.setting: r.speedup_interval for r in others}
+    )
     yield "Evaluations (target + draft) and estimated FLOPs are for a token; plain decoding is 1."
     for row in comparison.settings:
         if (found := row.first_difference) is not None:
@@ -52,23 +57,38 @@ def remarks(comparison: Comparison) -> Iterator[str]:
             )
 
 
-def _doubts(comparison: Comparison) -> Iterator[str]:
-    if comparison.others_share > _MOST_FOR_OTHERS:
+def doubts_about(others_share: float, speedups: Mapping[str, Interval]) -> Iterator[str]:
+    if others_share > _MOST_FOR_OTHERS:
         yield (
-            f"NOISY: other programs took {comparison.others_share:.0%} of the cores' time, which "
+            f"NOISY: other programs took {others_share:.0%} of the cores' time, which "
             "slows some settings far more than others. Run this again on an idle machine."
         )
-    others = (row for row in comparison.settings if row.setting != comparison.baseline)
-    if unsure := [f"'{row.setting}'" for row in others if not _is_precise(row)]:
+    if unsure := [f"'{name}'" for name, interval in speedups.items() if not _is_precise(interval)]:
         yield (
             f"NOISY: noise hides the speed-up of {', '.join(unsure)}. "
             "Add prompts, or raise --repeats."
         )
 
 
-def _is_precise(row: Row) -> bool:
-    low, high = row.speedup_interval or (0, 1)
+def _is_precise(interval: Interval) -> bool:
+    low, high = interval or (0, 1)
     return high <= low * _WIDEST_INTERVAL
+
+
+def answer(comparison: Comparison) -> str:
+    rows = {row.setting: row for row in comparison.settings}
+    best, baseline = rows.get(comparison.best or ""), rows[comparison.baseline]
+    if best is None:
+        return "Every one of these settings changes what the model says, so none is recommended."
+    opening = "With the simulated target, use" if best.simulated else "Use"
+    pace = f"{best.tokens_per_second:.0f} tokens a second"
+    if best is not baseline and best.speedup:
+        pace += f", {best.speedup:.1f} times as fast as \u201c{baseline.description}\u201d"
+    return f"{opening} \u201c{best.description}\u201d: it writes {pace}."
+
+
+def in_words(row: Row) -> str:
+    return row.description + " (simulated)" * row.simulated
 
 
 def label(row: Row) -> str:

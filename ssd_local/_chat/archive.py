@@ -45,6 +45,12 @@ class Archive:
         """Leaves the last conversation as it is. This one is saved once it changes."""
         self._kept, self.file = messages, file
 
+    def change_model(self, models: Mapping[str, str], context: int) -> None:
+        """The conversation is saved again, so that `--continue` finds the new model."""
+        self._models, self._context = dict(models), context
+        if self.file is not None:
+            self._kept = ()
+
     def as_it_was_seen(self, file: SavedChat) -> Conversation:
         """In the same context the same turns stay dropped, so the stored prompt still matches."""
         whole = Conversation(file.messages)

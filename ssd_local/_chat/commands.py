@@ -7,6 +7,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import click
+from prompt_toolkit.completion import Completer
+
 from .._directories import expand_home
 from .._errors import Error
 from .._options import Chat, Sampling, Speculation
@@ -17,6 +20,7 @@ from .._text.attachments import attachment
 from .._unicode import to_utf8
 from . import saved
 from .archive import archived
+from .completion import commands, models, paths
 from .conversation import Conversation, Message, split_attachments
 from .keyboard import KEYS
 from .session import Session
@@ -32,12 +36,14 @@ _LEAVING = ("/exit", "/quit", "/bye")
 _LISTED_CHATS = 20
 _HELP = f"""\
 /system [TEXT]        Show or set the system message; 'none' removes it
+/model [NAME]         Show the model, or go on with another
 /mode MODE            {", ".join(MODES)}
 /set [NAME [VALUE]]   Show the settings, or change one, as /set temperature 0
 /think on|off         Whether a model that can think does
 /template NAME VALUE  Set an option of the chat template, as enable_thinking false
 /attach FILE          Put a text, PDF or picture before the next message; 'none' drops those
 /retry                Answer the last message anew
+/edit                 Change the last message in your editor, and ask again
 /undo                 Take back the last message and its reply
 /clear                Start again, with the same system message
 /chats [N|all]        List the earlier conversations, or go on with one
@@ -50,8 +56,10 @@ The VALUE 'default' undoes a setting. // begins a message with a slash.
 
 
 class Commands:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, change_model: Callable[[str], None] | None = None) -> None:
+        """`change_model` gives the session the model of that name."""
         self._session = session
+        self._change_model = change_model
         self._file: saved.SavedChat | None = None
         """This conversation came from this file of the user's, or was saved to it."""
         self._listed: list[Path] = []
@@ -59,12 +67,14 @@ class Commands:
         self._actions: dict[str, Callable[[str], None]] = {
             "/help": lambda _: session.note(_HELP, "none"),
             "/system": self._system,
+            "/model": self._model,
             "/mode": lambda mode: self._set(f"mode {mode}".strip()),
             "/think": lambda switch: self._set(f"think {switch}".strip()),
             "/set": self._set,
             "/template": self._template,
             "/attach": self._attach,
             "/retry": lambda _: session.retry(),
+            "/edit": self._edit,
             "/undo": self._undo,
             "/clear": self._clear,
             "/chats": self._chats,
@@ -74,9 +84,11 @@ class Commands:
             "/origins": self._origins,
         }
 
-    def completions(self) -> dict[str, set[str] | None]:
-        names: dict[str, set[str] | None] = dict.fromkeys([*self._actions, _LEAVING[0]])
-        return names | {"/mode": set(MODES), "/think": {"on", "off"}, "/set": set(_SETTINGS)}
+    def completer(self) -> Completer:
+        after: dict[str, Any] = dict.fromkeys([*self._actions, _LEAVING[0]])
+        after |= {"/mode": set(MODES), "/think": {"on", "off"}, "/set": set(_SETTINGS)}
+        after |= dict.fromkeys(("/attach", "/load", "/save", "/save!"), paths())
+        return commands(after | {"/model": models()})
 
     def run(self, lines: Iterable[str]) -> bool:
         """Returns whether every line was carried out. One that fails does not end the chat."""
@@ -110,7 +122,7 @@ class Commands:
             name = command[1].replace("/?", "/help")
             if name not in self._actions:
                 raise Error(f"There is no {name}. See /help, or send it as text with /{name}.")
-            if command[2] and name in ("/retry", "/undo", "/clear", "/origins"):
+            if command[2] and name in ("/retry", "/edit", "/undo", "/clear", "/origins"):
                 raise Error(f"{name} takes nothing after it.")
             self._actions[name](command[2] or "")
         elif line.strip():
@@ -126,6 +138,24 @@ class Commands:
             to_utf8(text, "the system message")
             session.conversation = session.conversation.with_system("" if text == "none" else text)
         session.note(f"System message: {session.conversation.system or 'none'}")
+
+    def _model(self, name: str) -> None:
+        if name and self._change_model is not None:
+            self._change_model(_unquoted(name))
+        model = self._session.generator.model
+        self._session.note(f"{model.path.name}, {model.context} tokens.")
+
+    def _edit(self, _: str) -> None:
+        session = self._session
+        before = session.last_asked()
+        try:
+            edited = click.edit(before, extension=".md", require_save=False) or ""
+        except click.ClickException as error:
+            raise Error(f"{error.message}. Set EDITOR to your editor's command.") from error
+        if (text := edited.rstrip("\n")).strip() in ("", before.strip()):
+            session.note("Nothing has changed.")
+            return
+        session.ask_instead(text)
 
     def _set(self, assignment: str) -> None:
         session = self._session
@@ -227,10 +257,13 @@ def _excerpt(message: Message, length: int) -> str:
     return text[:length] + "..." * (len(text) > length)
 
 
+def _unquoted(name: str) -> str:
+    is_quoted = len(name) > 1 and name[0] == name[-1] and name[0] in "'\""
+    return name[1:-1] if is_quoted else name
+
+
 def _path(name: str, example: str = "/save chat.json") -> Path:
-    if len(name) > 1 and name[0] == name[-1] and name[0] in "'\"":
-        name = name[1:-1]
-    if not name:
+    if not (name := _unquoted(name)):
         raise Error(f"Name a file after the command, as in {example}")
     return expand_home(name)
 

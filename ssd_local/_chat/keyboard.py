@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from prompt_toolkit import PromptSession
-from prompt_toolkit.completion import NestedCompleter
+from prompt_toolkit.completion import Completer
 from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 from prompt_toolkit.output import create_output
@@ -28,7 +28,7 @@ class _ForgivingHistory(FileHistory):
             super().store_string(string)
 
 
-def typed_lines(completions: dict[str, set[str] | None], keeps_history: bool) -> Iterator[str]:
+def typed_lines(completer: Completer, keeps_history: bool) -> Iterator[str]:
     keys = KeyBindings()
 
     @keys.add("enter")
@@ -50,7 +50,7 @@ def typed_lines(completions: dict[str, set[str] | None], keeps_history: bool) ->
         prompt_continuation="  ",
         key_bindings=keys,
         history=_history() if keeps_history else InMemoryHistory(),
-        completer=NestedCompleter.from_nested_dict(completions),
+        completer=completer,
         complete_while_typing=False,
         reserve_space_for_menu=0,
         complete_style=CompleteStyle.READLINE_LIKE,

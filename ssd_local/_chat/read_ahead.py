@@ -33,7 +33,7 @@ def _start(session: Session) -> Reply | None:
     with suppress(Error, ValueError):
         one, other = (session.seen_if_asked(text) for text in "Ab")
         if any(pictures_in(each["content"]) for each in one):  # Token ids cannot hold those.
-            return session.generator.prefill(session.generator.request(one, session.options))
+            return session.generator.prefill(session.request(one))
         pairs = zip(session.encode(one), session.encode(other), strict=False)
         known = [token for token, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
         if len(known) >= _FEWEST_TOKENS:

@@ -8,9 +8,11 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from .._content import Picture, Piece
+from .._content import Picture, Piece, pictures_in, text_in
 from .._errors import Error, PromptTooLongError
 from .._generation.generator import Generator
+from .._generation.request import Request
+from .._options import Speculation
 from .._result import Result
 from .._terminal.output import holding_the_log, printable
 from .._terminal.progress import ProgressDisplay
@@ -59,6 +61,12 @@ class Session:
         self.unanswered, self.attachments = user_message(self.attachments, text), []
         self.retry()
 
+    def ask_instead(self, text: str) -> None:
+        """The last message's attachments stay with it."""
+        self._was_too_long = False
+        self.undo()
+        self.ask(text)
+
     def retry(self) -> None:
         if self.unanswered is None:
             self._answer(self.conversation.before(self._last_turn() + 1))
@@ -78,6 +86,24 @@ class Session:
             self.conversation = self.conversation.before(turn)
         self._drop_unanswered()
 
+    def last_asked(self) -> str:
+        """Returns the text of the user's last message, without its attachments."""
+        last = self.unanswered or self.conversation.messages[self._last_turn()]
+        return split_attachments(last)[1]
+
+    def change_model(self, generator: Generator) -> None:
+        """The conversation is fitted anew. Settings that the model cannot take are undone."""
+        self.generator, self.conversation = generator, Conversation(self.conversation.messages)
+        given = self.options.pop("template_options", {})
+        for name in given.keys() - (known := {*filter(generator.model.encoder.has_option, given)}):
+            self.note(f"Its template has no option {name}, so that is undone.")
+        self.options |= {"template_options": {name: given[name] for name in known}} if known else {}
+        try:
+            generator.request([], self.options)
+        except ValueError:
+            self.options = {n: v for n, v in self.options.items() if n not in Speculation.declared}
+            self.note("It has no draft, so the settings of speculation are undone.")
+
     def keep(self) -> None:
         """Saves the conversation, with a message that is waiting for its reply."""
         if self.unanswered is None or self._was_too_long:
@@ -89,7 +115,13 @@ class Session:
         return self._fitted(self.conversation.plus(user_message(self.attachments, text))).seen
 
     def encode(self, messages: Sequence[Message]) -> list[int]:
-        return self.generator.encode(self.generator.request(messages, self.options))
+        return self.generator.encode(self.request(messages))
+
+    def request(self, messages: Sequence[Message]) -> Request:
+        """An earlier model may have been shown pictures that this one cannot take."""
+        if self.generator.model.encoder.projector is None:
+            messages = [{**each, "content": text_in(each["content"])} for each in messages]
+        return self.generator.request(messages, self.options)
 
     def note(self, text: str, style: str = "dim") -> None:
         """Writes to standard error, so that a pipe gets only the replies."""
@@ -100,7 +132,10 @@ class Session:
         context = self.generator.model.context
         asked = self._fitted(question)
         with holding_the_log(), ProgressDisplay() as progress:
-            reply = self.generator.start(self.generator.request(asked.seen, self.options), progress)
+            reply = self.generator.start(self.request(asked.seen), progress)
+            is_blind = self.generator.model.encoder.projector is None
+            if is_blind and any(pictures_in(each["content"]) for each in asked.seen):
+                self.note("This model takes no pictures, so it sees only the text.")
             is_news = (asked.start, asked.carried) != (question.start, question.carried)
             if is_news and asked.forgotten_turns:
                 self.note(_what_is_forgotten(asked))

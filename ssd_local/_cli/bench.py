@@ -12,7 +12,8 @@ from .._bench.simulation import DEFAULT_ROW_MS, SimulatedCosts
 from .._loading.setup import check_setup
 from .._options import Loading, Sampling, Speculation
 from .._terminal.output import write
-from .flags import LOADING, MODEL, PLACEMENT, REPEATS, THREAD_OPTIONS, flags_for, with_flags
+from .bench_files import bench_files, one_setting_each, save_report
+from .flags import LOADING, MODELS, PLACEMENT, REPEATS, THREAD_OPTIONS, flags_for, with_flags
 from .help import ManyFlags
 from .options import as_usage_error, fetch, read_sampling
 
@@ -21,7 +22,7 @@ _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
 
 @click.command(
     cls=ManyFlags,
-    short_help="Compare settings on this machine.",
+    short_help="Compare settings, or model files, on this machine.",
     epilog="Example: ssd-local bench -m model.gguf -d draft.gguf",
 )
 @click.option(
@@ -66,7 +67,7 @@ _SAMPLING = Sampling(max_tokens=96, temperature=0, seed=1)
 @click.option("--json", "as_json", is_flag=True, help="Print the figures as one JSON object.")
 @click.option("-d", "--draft", "drafts", multiple=True, help="A draft, or 'none'. Repeatable.")
 @with_flags(
-    MODEL,
+    MODELS,
     *LOADING,
     *PLACEMENT,
     *flags_for(Loading(), THREAD_OPTIONS, as_lists=True),
@@ -82,7 +83,7 @@ def bench(
     row_ms: float | None,
     report: Path | None,
     as_json: bool,
-    model: str | None,
+    models: tuple[str, ...],
     drafts: tuple[str, ...],
     **options: Any,
 ) -> None:
@@ -90,9 +91,23 @@ def bench(
 
     Every combination of the values listed is a setting. The settings take turns on each prompt,
     and nothing is cached or learnt from one reply to the next.
+
+    With several -m it compares those files instead, in one setting, and says which to keep.
     """
     sweeps = {name: options.pop(name) for name in list(options) if isinstance(options[name], list)}
-    asked_baseline = baseline
+    if report is not None and not os.access(report.parent, os.W_OK | os.X_OK):
+        raise click.UsageError(f"{report.parent} is not a folder to write in; change --report")
+    if len(models) > 1:
+        if any(each is not None for each in (baseline, simulated_ms, curve, row_ms)):
+            raise click.UsageError("--baseline and the simulation compare settings; give one -m")
+        with as_usage_error():
+            contenders = one_setting_each(models, drafts, sweeps, Loading().updated(options))
+        sampling = read_sampling(_SAMPLING, options)
+        tasks = BUILT_IN if file is None else read_tasks(file)
+        bench_files(contenders, tasks, sampling, repeats, as_json, report)
+        return
+
+    model, asked_baseline = models[0] if models else None, baseline
     baseline = baseline or ("stock" if simulated_ms is None else "ar")
     with as_usage_error():
         pairs = [check_setup(model, draft, {}).pair for draft in drafts or [None]]
@@ -105,8 +120,6 @@ def bench(
         simulated = _simulated_costs(simulated_ms, curve=curve, row_ms=row_ms)
     if simulated is not None:
         _check_simulation(sweeps, baseline)
-    if report is not None and not os.access(report.parent, os.W_OK | os.X_OK):
-        raise click.UsageError(f"{report.parent} is not a folder to write in; change --report")
     tasks = BUILT_IN if file is None else read_tasks(file)
 
     from .._bench.comparison import compare
@@ -137,8 +150,7 @@ def bench(
 
         studies = [Studies(running, draft, sweeps, tasks, sampling) for draft in used_drafts[:1]]
         pictures = [picture for study in studies for picture in study.pictures()]
-        report.write_text(as_html(running.model, comparison, pictures), "utf-8", "replace")
-        click.echo(f"The report is in {click.format_filename(report)}.", err=True)
+        save_report(report, as_html(running.model, comparison, pictures))
 
 
 def _with_baseline(

@@ -2,6 +2,7 @@ import io
 import logging
 import sys
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,10 @@ from .._errors import Error
 from .._text.attachments import attachment
 from .._text.files import decode_lines
 from .._unicode import to_utf8
+from .chat_model import MODEL_FLAGS, ChatModel
 from .flags import ENGINE, SAMPLING, with_flags
 from .help import ManyFlags
 from .options import as_usage_error
-from .startup import Startup
-
-_MODELS = ("model", "draft")
 
 
 @click.command(cls=ManyFlags, epilog="Example: ssd-local chat -m model.gguf -d auto")
@@ -74,22 +73,22 @@ def chat(
         raise Error("There is no conversation to continue. Start one, without --continue.")
     earlier = None if file is None else saved.load(file)
     if continues and earlier is not None and options["model"] is None:
-        options |= {name: options[name] or earlier.fields.get(name) for name in _MODELS}
+        options |= {name: options[name] or earlier.fields.get(name) for name in MODEL_FLAGS}
     no_history = options["no_history"]
-    startup = Startup(options, keeps_draft=True)
-    models = {name: _lasting(options[name]) for name in _MODELS if options[name] is not None}
+    model = ChatModel(options)
     attachments = [attachment(path) for path in attached]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     typing = sys.stdin is not None and sys.stdin.isatty()
-    with startup.load() as generator:
+    with model:
+        generator, startup = model.load(), model.startup
         logging.getLogger("ssd_local").setLevel(logging.WARNING)  # Replies have their own notes.
         stoppable = ctrl_c_calls if typing else nullcontext
-        archive = Archive(models, not no_history, generator.model.context)
+        archive = Archive(model.lasting_names, not no_history, generator.model.context)
         session = Session(generator, Conversation(), startup.call_options, stoppable, archive)
         session.shows_origins = origins
         session.attach(attachments)
-        commands = Commands(session)
+        commands = Commands(session, partial(model.change, session))
         if earlier is not None:
             commands.resume(earlier, is_archived=continues)
         if system is not None:
@@ -99,12 +98,7 @@ def chat(
             session.note(f"{startup.name}, {context} tokens. /help lists the commands.")
             # A Ctrl-C that comes just after a reply must not end the chat.
             with ctrl_c_calls(lambda: None):
-                lines = typed_lines(commands.completions(), keeps_history=not no_history)
+                lines = typed_lines(commands.completer(), keeps_history=not no_history)
                 commands.run(reading_ahead(session, lines))
         elif sys.stdin and not commands.run(decode_lines(sys.stdin.buffer, "Standard input")):
             click.get_current_context().exit(1)
-
-
-def _lasting(model: str) -> str:
-    """Returns a name that means the same model in any working directory."""
-    return str(Path(model).absolute()) if Path(model).is_file() else model

@@ -105,6 +105,15 @@ MODEL = click.option(
     help="The target: a .gguf file, owner/repo[:QUANT] on Hugging Face, or a pair."
     "  [default: smollm2]",
 )
+MODELS = click.option(
+    "-m",
+    "--model",
+    "models",
+    multiple=True,
+    shell_complete=complete_model,
+    help="A .gguf file, owner/repo[:QUANT] on Hugging Face, or a pair. Repeatable."
+    "  [default: smollm2]",
+)
 DRAFT = click.option(
     "-d",
     "--draft",
@@ -132,9 +141,7 @@ THREAD_OPTIONS = ("threads", "draft_threads")
 THREADS = flags_for(Loading(), THREAD_OPTIONS)
 SERVING = {"prefix_cache": "auto", "parallel": 4}
 """Only `serve` has flags for these, and these defaults."""
-ENGINE = (
-    DRAFT,
-    MODEL,
+BESIDE_THE_MODEL = (
     *flags_for(Loading(), [name for name in Loading.declared if name not in SERVING]),
     click.option(
         "--template-option",
@@ -145,5 +152,6 @@ ENGINE = (
     *flags_for(Chat()),
     *flags_for(Speculation()),
 )
+ENGINE = (DRAFT, MODEL, *BESIDE_THE_MODEL)
 NO_HISTORY = click.option("--no-history", is_flag=True, help="Keep no prompt on disk.")
 SAMPLING = flags_for(Sampling())

@@ -55,7 +55,7 @@ class ManyFlags(EachFlagOnce):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {name: [] for name in ("Options", *_GROUPS)}
-        for option in sorted(self.get_params(ctx), key=lambda each: each.name != "model"):
+        for option in sorted(self.get_params(ctx), key=lambda each: "-m" not in each.opts):
             if isinstance(option, click.Option) and (record := option.get_help_record(ctx)):
                 groups[_group_of(option.name)].append(record)
         for title, records in groups.items():

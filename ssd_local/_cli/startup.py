@@ -5,18 +5,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from .._directories import cache_directory
 from .._loading.setup import check_setup
 from .._models.names import NO_DRAFT
-from .._options import ENCODER_OPTIONS, Chat, Sampling
+from .._options import Chat, Sampling
 from .._terminal.values import parse_value
 from .._text.files import read_text
-from .options import as_usage_error, fetch, read_sampling, show_progress
+from .options import as_usage_error, read_sampling, show_progress
 
 if TYPE_CHECKING:
-    from .._encoding.encoder import Encoder
     from .._generation.generator import Generator
 
 
@@ -34,10 +31,10 @@ class Startup:
                     options["cache_dir"] = cache_directory()
             elif options["cache_dir"] is not None or options["cache_bytes"]:
                 raise ValueError("--no-history keeps no prompt; drop it, or the flag for the cache")
-            self._setup = check_setup(options["model"], options["draft"], options)
-            is_placed = not self._setup.loading.device_request("draft").is_automatic
+            self.setup = check_setup(options["model"], options["draft"], options)
+            is_placed = not self.setup.loading.device_request("draft").is_automatic
             if options["mode"] == "ar" and not (options["draft"] or is_placed or keeps_draft):
-                self._setup = check_setup(options["model"], NO_DRAFT, options)
+                self.setup = check_setup(options["model"], NO_DRAFT, options)
 
         sampling = read_sampling(Sampling(), options)
         given = (name for name in Sampling.declared if options.get(name) not in (None, ()))
@@ -50,35 +47,24 @@ class Startup:
     @property
     def name(self) -> str:
         """This is the target's name, without the folders of a path."""
-        return os.fsencode(PurePath(self._setup.pair.model).name).decode(errors="replace")
-
-    def load_any_kind(self, given: Iterable[str]) -> "Generator | Encoder":
-        """`given` names the flags that were typed, most of which an encoder has no use for."""
-        from .._encoding.encoder import Encoder
-        from .._models.header import Header
-
-        header = Header(fetch(self._setup.pair.model))
-        if not header.is_encoder:
-            return self.load()
-        if unused := sorted({*given} - {*ENCODER_OPTIONS, "model", "no_history"}):
-            flag = f"--{unused[0].replace('_', '-')}"
-            raise click.UsageError(f"{flag} is only for a model that writes text; leave it out")
-        options = {name: self._setup.loading[name] for name in ENCODER_OPTIONS}
-        return Encoder(header.path, options, pooling="rank" if header.pooling == "rank" else None)
+        return os.fsencode(PurePath(self.setup.pair.model).name).decode(errors="replace")
 
     def load(self) -> "Generator":
         from .._engine.opening import open_generator
 
         with show_progress() as on_progress:
-            generator = open_generator(self._setup, on_progress)
+            generator = open_generator(self.setup, on_progress)
         try:
-            if template_options := self.call_options.get("template_options"):
-                with as_usage_error():
-                    generator.model.encoder.check_options(template_options)
+            self.check_template_options(generator)
         except BaseException:
             generator.close()
             raise
         return generator
+
+    def check_template_options(self, generator: "Generator") -> None:
+        if template_options := self.call_options.get("template_options"):
+            with as_usage_error():
+                generator.model.encoder.check_options(template_options)
 
 
 def _assignments(texts: Iterable[str]) -> dict[str, Any]:

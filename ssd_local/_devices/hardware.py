@@ -23,6 +23,10 @@ def local_cpu() -> core.Device:
     return next(device for device in core.local_devices() if device.kind.name == "cpu")
 
 
+def free_ram_now() -> int:
+    return free_ram(core.available_memory() or local_cpu().properties().total)
+
+
 class Hardware(Closing):
     """It has the workers to itself until it is closed."""
 
@@ -34,8 +38,7 @@ class Hardware(Closing):
         try:
             self._add_workers(addresses)
             self.check(requests)
-            ram = free_ram(core.available_memory() or local_cpu().properties().total)
-            self.machine = Machine(available_cores(), ram, self._describe(requests))
+            self.machine = Machine(available_cores(), free_ram_now(), self._describe(requests))
         except BaseException:
             self.close()
             raise

@@ -1,6 +1,7 @@
 """Which layers of each model go on which device. Nothing here looks at the real machine."""
 
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +12,10 @@ from .._options import DeviceRequest, Loading
 from .._options.loading import MOST_DEVICES
 from .machine import Device, Machine, as_size
 from .threads import Offloaded
+
+RAM = "RAM"
+Memory = Counter[str]
+"""Bytes of the `RAM`, and of each device by its name."""
 
 _RESERVE = 512 * 2**20  # on each device, for its driver and for errors of estimate
 _WHOLE = 2**30  # parts into which a share is divided
@@ -167,6 +172,26 @@ def candidates(
     return sorted(found, key=lambda placement: placement.shares_a_worker)
 
 
+def memory_of(model: Footprint, split: LayerSplit, from_disk: bool = False) -> Memory:
+    start = split.cpu_layers
+    memory = Counter({RAM: model.scratch if split.uses_cpu else 0})
+    if from_disk:
+        memory[RAM] += sum(model.caches[:start])
+    else:
+        memory[RAM] += sum(model.layers[:start]) + sum(model.experts[start : split.cpu_experts])
+    layers = model.without_experts(split.cpu_experts).layers
+    for device, count in split.offloads:
+        memory[device.name] = sum(layers[start : start + count]) + model.scratch
+        memory[RAM] += memory[device.name] if device.shares_ram else 0
+        start += count
+    return memory
+
+
+def room_in(machine: Machine) -> Memory:
+    """Returns what models may take together."""
+    return Counter({RAM: machine.free_ram} | {d.name: d.free - _RESERVE for d in machine.devices})
+
+
 class _FreeMemory:
     """The memory that is left."""
 
@@ -242,18 +267,10 @@ class _FreeMemory:
     def take(
         self, model: Footprint, split: LayerSplit, from_disk: bool = False, remedy: str = ""
     ) -> LayerSplit:
-        start = split.cpu_layers
-        in_ram = model.scratch if split.uses_cpu else 0
-        if from_disk:
-            in_ram += sum(model.caches[:start])
-        else:
-            in_ram += sum(model.layers[:start]) + sum(model.experts[start : split.cpu_experts])
-        layers = model.without_experts(split.cpu_experts).layers
-        for device, count in split.offloads:
-            size = sum(layers[start : start + count]) + model.scratch
-            self._free[device] -= size
-            in_ram += size if device.shares_ram else 0
-            start += count
+        memory = memory_of(model, split, from_disk)
+        for device, _ in split.offloads:
+            self._free[device] -= memory[device.name]
+        in_ram = memory[RAM]
         if in_ram > self._ram:
             raise ModelError(
                 f"{model.name} does not fit: on {split} it needs {as_size(in_ram)} of RAM, and "

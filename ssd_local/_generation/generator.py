@@ -75,16 +75,13 @@ class Generator(Closing):
         except BaseException:
             self._stop_all()
             raise
+        self.parallel = native.parallel
         self._opened: _Open | None = _Open(model, native, rules)
         _generators.add(self)
 
     @property
     def model(self) -> LoadedModel:
         return self._open().model
-
-    @property
-    def parallel(self) -> int:
-        return self._open().native.parallel
 
     def request(self, prompt: Prompt, options: Mapping[str, Any]) -> Request:
         """Checks the options, which may include `template_options`, and fills in the others."""

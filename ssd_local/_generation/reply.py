@@ -13,7 +13,7 @@ from .._errors import GenerationError, SchemaMismatchError
 from .._native import core, forwarding_log
 from .._options import Sampling
 from .._progress import OnProgress, Progress, ignore_progress
-from .._result import Chunk, FinishReason, Logprob, Result, Stats
+from .._result import Chunk, FinishReason, Logprob, Result, Stats, Tally
 from .._text.reply import ReplyText
 from .callbacks import CallbackThread
 
@@ -103,7 +103,8 @@ class Reply(Closing):
             raise self._mismatch
         while (chunk := self._thread.next()) is not None:
             if chunk.prompt_tokens_read is None:
-                return self._keep(self._decoder.decode(chunk.text), chunk.tokens)
+                tally = Tally(*totals) if (totals := chunk.tally) else None
+                return self._keep(self._decoder.decode(chunk.text), chunk.tokens, tally=tally)
             total = self.prompt_tokens
             self._on_progress(Progress("prompt", "", chunk.prompt_tokens_read, total))
         if (summary := self.summary()) is None:
@@ -116,7 +117,13 @@ class Reply(Closing):
         self._finish(summary)
         return last if last.raw or last.text or last.reasoning or last.tool_call_deltas else None
 
-    def _keep(self, raw: str, output: list[core.OutputToken], is_cut: bool | None = None) -> Chunk:
+    def _keep(
+        self,
+        raw: str,
+        output: list[core.OutputToken],
+        is_cut: bool | None = None,
+        tally: Tally | None = None,
+    ) -> Chunk:
         tokens = [each.token for each in output]
         text, reasoning, deltas = self._call.text.add(raw, is_cut)
         self.tokens += tokens
@@ -130,7 +137,9 @@ class Reply(Closing):
         pieces = [each.piece for each in output]
         origins = [each.origin.name for each in output]
         calls = [delta.call for delta in deltas if delta.is_last]
-        return Chunk(text, tokens, pieces, origins, logprobs, logits, reasoning, calls, raw, deltas)
+        return Chunk(
+            text, tokens, pieces, origins, logprobs, logits, reasoning, calls, raw, deltas, tally
+        )
 
     def summary(self) -> core.Summary | None:
         try:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .._devices.footprint import dry_run, footprint_of
 from .._devices.machine import Machine
-from .._devices.placement import Footprint, Placement, candidates
+from .._devices.placement import Footprint, Memory, Placement, candidates, memory_of
 from .._errors import ModelError
 from .._models.header import Header
 from .._models.heads import is_head_for, is_own_head, shares_weights
@@ -34,6 +34,8 @@ class Fit:
     """There is no memory to repack these files for our kernels."""
     expert_cache: int
     """It needs no more bytes than the experts have."""
+    memory: Memory
+    """The first candidate takes this much once its context is full."""
 
     @property
     def outline(self) -> object:
@@ -101,12 +103,17 @@ def best_fit(
         largest = max(separate, key=lambda found: found.weights, default=None)
         needed = sum(sum(each.layers) + each.scratch for each in (own, largest) if each)
         is_tight = needed + sum(growth.values()) > machine.free_ram
+        placements = candidates(machine, own, largest, options)
+        memory = memory_of(own, placements[0].target, options.from_disk)
+        if largest and placements[0].draft:
+            memory += memory_of(largest, placements[0].draft)
         return Fit(
             context,
-            candidates(machine, own, largest, options),
+            placements,
             {draft.path: len(found.layers) for draft, found in zip(drafts, others, strict=True)},
             {path for path, more in growth.items() if more and is_tight},
             expert_cache,
+            memory,
         )
 
     def with_room_to_spare(context: int) -> Fit | None:

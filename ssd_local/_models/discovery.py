@@ -38,14 +38,14 @@ def discover(folders: Iterable[Path], beside: Path | None = None) -> list[Found]
         ),
         *(("LM Studio", folder) for folder in _lm_studio_folders(home)),
     ]
-    found = [Found(path, source, path.name) for source, top in places for path in _gguf_files(top)]
+    found = [Found(path, source, path.name) for source, top in places for path in gguf_files(top)]
     if chosen := os.environ.get("OLLAMA_MODELS"):
         found += _ollama_models(Path(chosen))
     else:
         for owner in (home, Path("/usr/share/ollama")):
             found += _ollama_models(owner / ".ollama/models")
     if beside is not None:
-        neighbours = _gguf_files(beside.parent, nested=False)
+        neighbours = gguf_files(beside.parent, nested=False)
         found += [Found(path, str(beside.parent), path.name) for path in neighbours]
 
     distinct: dict[str, Found] = {}
@@ -54,7 +54,7 @@ def discover(folders: Iterable[Path], beside: Path | None = None) -> list[Found]
     return list(distinct.values())
 
 
-def _gguf_files(top: Path, nested: bool = True) -> Iterator[Path]:
+def gguf_files(top: Path, nested: bool = True) -> Iterator[Path]:
     visited = set()
     for folder, inner, files in os.walk(top, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:

@@ -28,6 +28,11 @@ def fetched() -> Iterator[tuple[str, Path]]:
                 yield repository, path
 
 
+def fetched_names() -> list[str]:
+    """Returns the repositories from which GGUF files were fetched."""
+    return sorted({repository for repository, path in fetched() if path.suffix.lower() == ".gguf"})
+
+
 def forget(path: Path) -> None:
     _record_of(path).unlink(missing_ok=True)
 

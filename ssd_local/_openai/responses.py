@@ -57,6 +57,9 @@ class ResponseBuilder(ABC):
             return None
         return self._event(self._choice(chunk, logprobs, None))
 
+    def empty_event(self) -> Json:
+        return self._event(self._choice(_NOTHING, None, None))
+
     def closing(self, result: Result) -> Json:
         return self._event(self._choice(_NOTHING, None, finish_reason(result)))
 

@@ -31,7 +31,8 @@ class Access:
                 "host_not_allowed",
             )
         origin = headers.get("origin")
-        if origin is not None and origin not in self.origins and "*" not in self.origins:
+        is_our_page = origin is not None and origin.partition("://")[2] == headers["host"].lower()
+        if not (origin is None or is_our_page or origin in self.origins or "*" in self.origins):
             raise RefusalError(
                 403,
                 f"Pages from {origin} may not call this server. Start it with --allow-origin.",

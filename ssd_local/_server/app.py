@@ -14,6 +14,8 @@ from .._openai.responses import Json
 from .access import Access, SiteGuard
 from .errors import RefusalError, refusal_for, speaks_anthropic
 from .log import log_refusal
+from .page import add_page
+from .pool import Slot
 from .protocols import PROTOCOLS
 from .protocols.encoding import embeddings, rerank
 from .protocols.message_requests import parse_prompt
@@ -24,7 +26,7 @@ from .service import Parser, Service
 
 _ROUTES = (
     f"POST {', '.join(PROTOCOLS)}, /v1/messages/count_tokens, /v1/embeddings, /v1/rerank, "
-    "/tokenize and /detokenize, and GET /v1/models and /health"
+    "/tokenize, /detokenize and /attachment, and GET /v1/models, /health, /metrics and /"
 )
 
 
@@ -37,7 +39,12 @@ def create_app(service: Service, access: Access) -> FastAPI:
     _add_replies(api, service)
     _add_tokens(api, service)
     _add_encoding(api, service)
-    _add_models(api, service.model)
+    _add_models(api, service)
+    add_page(app, api, service)
+
+    @api.get("/metrics")
+    async def metrics() -> Response:
+        return service.metrics.response()
 
     @app.get("/health")
     async def health() -> Json:
@@ -95,34 +102,43 @@ def _add_tokens(api: APIRouter, service: Service) -> None:
 def _add_encoding(api: APIRouter, service: Service) -> None:
     @api.post("/v1/embeddings")
     async def embed(request: Request) -> Response:
-        return await service.encode(request, embeddings)
+        return await service.encode(request, embeddings, "embedder")
 
     @api.post("/v1/rerank")
     async def score(request: Request) -> Response:
-        return await service.encode(request, rerank)
+        return await service.encode(request, rerank, "reranker")
 
 
-def _add_models(api: APIRouter, id: str) -> None:
+def _add_models(api: APIRouter, service: Service) -> None:
     started = datetime.now(UTC)
 
-    def model(request: Request) -> Json:
+    def described(request: Request, slot: Slot) -> Json:
+        id = slot.model.id
         if speaks_anthropic(request):
             return {"id": id, "type": "model", "display_name": id, "created_at": started}
         created = int(started.timestamp())
-        return {"id": id, "object": "model", "created": created, "owned_by": "ssd-local"}
+        ours = {
+            "kind": slot.model.kind,
+            "takes_pictures": slot.model.projector is not None,
+            "loaded": slot.loaded is not None,
+        }
+        return {
+            "id": id,
+            "object": "model",
+            "created": created,
+            "owned_by": "ssd-local",
+            "ssd_local": ours,
+        }
 
     @api.get("/v1/models")
     async def models(request: Request) -> Json:
-        page = {"has_more": False, "first_id": id, "last_id": id}
-        return (page if speaks_anthropic(request) else {"object": "list"}) | {
-            "data": [model(request)]
-        }
+        data = [described(request, slot) for slot in service.pool.slots.values()]
+        page = {"has_more": False, "first_id": data[0]["id"], "last_id": data[-1]["id"]}
+        return (page if speaks_anthropic(request) else {"object": "list"}) | {"data": data}
 
-    @api.get("/v1/models/{name}")
+    @api.get("/v1/models/{name:path}")
     async def one_model(request: Request, name: str) -> Json:
-        if name != id:
-            raise RefusalError(404, f"The only model here is {id}.", "model_not_found")
-        return model(request)
+        return described(request, service.slot_called(name))
 
 
 async def _explain(request: Request, error: Exception) -> Response:

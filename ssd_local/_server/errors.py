@@ -60,7 +60,8 @@ def refusal_for(error: Exception) -> RefusalError:
 
 
 @contextmanager
-def refusing_bad_input(context: int) -> Iterator[None]:
+def refusing_bad_input(context: int = 0) -> Iterator[None]:
+    """Only a block that encodes a prompt needs the `context`."""
     try:
         yield
     except PromptTooLongError as error:

@@ -4,8 +4,8 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from typing import TypeVar
+from contextlib import ExitStack, suppress
+from typing import Any, TypeVar
 
 from .._deadline import Cancelled, cancelled_by, check_cancellation
 from .._errors import Error
@@ -19,6 +19,9 @@ class Job:
     def __init__(self) -> None:
         self.replies: list[Reply] = []
         """They stop when the job does."""
+        self.held = ExitStack()
+        """What is put here is let go once the replies have stopped."""
+        self._cancelled: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._thread = ThreadPoolExecutor(1, "ssd-local")
         self._cancellation = threading.Event()
         self._refusal = RefusalError(499, "The client has left.")
@@ -26,8 +29,18 @@ class Job:
     def cancel(self, refusal: RefusalError | None = None) -> None:
         self._refusal = refusal or self._refusal
         self._cancellation.set()
+        if not self._cancelled.done():
+            self._cancelled.set_result(None)
         for reply in self.replies:
             reply.cancel()
+
+    async def wait_for(self, future: "asyncio.Future[Value]") -> Value:
+        """A cancelled job raises its refusal."""
+        either: list[asyncio.Future[Any]] = [future, self._cancelled]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if not future.done():
+            raise self._refusal
+        return future.result()
 
     async def run(self, work: Callable[[], Value]) -> Value:
         return await asyncio.wrap_future(self._thread.submit(work))
@@ -58,5 +71,6 @@ class Job:
                     reply.close()
 
         self.cancel()
-        await self.run(close_replies)
+        with self.held:
+            await self.run(close_replies)
         self._thread.shutdown(wait=False)

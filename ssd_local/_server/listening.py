@@ -31,7 +31,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}/v1"
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def run(listener: socket.socket, service: Service, access: Access) -> None:
@@ -42,6 +42,10 @@ def run(listener: socket.socket, service: Service, access: Access) -> None:
             timer.daemon = True
             timer.start()
             super().handle_exit(sig, frame)
+
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            service.pool.start()
+            await super().startup(sockets)
 
         async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
             await service.stop()  # or uvicorn would wait for every reply

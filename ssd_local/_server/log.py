@@ -10,13 +10,14 @@ from .errors import RefusalError
 logger = logging.getLogger("ssd_local.server")
 
 
-def log_reply(request: Request, result: Result | None) -> None:
+def log_reply(request: Request, result: Result | None, model: str | None) -> None:
+    opening = ": ".join(filter(None, (_route(request), model)))
     if result is None:
-        logger.info("%s: failed", _route(request))
+        logger.info("%s: failed", opening)
         return
     stats = result.stats
     logger.info(
-        f"{_route(request)}: {stats.prompt_tokens} tokens read ({stats.cached_prompt_tokens} "
+        f"{opening}: {stats.prompt_tokens} tokens read ({stats.cached_prompt_tokens} "
         f"reused), {stats.generated_tokens} written, first in {stats.first_token_seconds:.2f} s, "
         f"{stats.tokens_per_second:.1f} a second, {stats.mode}, {stats.accepted_tokens} of "
         f"{stats.drafted_tokens} accepted, {result.finish_reason}"

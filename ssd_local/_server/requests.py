@@ -16,6 +16,7 @@ from .._openai.thinking import take_thinking_options
 from .._options import Chat, Sampling
 from .._text.chat.dialect import SWITCHES
 from .._text.prompt import Prompt
+from .listing import Loaded
 from .writers import Writer
 
 _OPTIONS = {name for name, option in (Sampling.declared | Chat.declared).items() if option.served}
@@ -27,14 +28,12 @@ _ALIASES = {
     "typ_p": "typical_p",
 }
 _THINKING = {"think", "reasoning_effort"}
-_ENCODERS = {False: "an embedder", True: "a reranker"}
-_WRITER = "a model that writes text"
 
 
 class Served(NamedTuple):
     model: str
     """This is the name that clients see."""
-    loaded: Generator | Encoder
+    loaded: Loaded
     defaults: Mapping[str, Any]
     """They fill in the options that a request leaves out."""
     places: int
@@ -42,18 +41,18 @@ class Served(NamedTuple):
 
     @property
     def generator(self) -> Generator:
-        if not isinstance(self.loaded, Generator):
-            raise self._needs(_WRITER)
+        assert isinstance(self.loaded, Generator)
         return self.loaded
 
-    def encoder(self, ranks: bool) -> Encoder:
-        if not isinstance(self.loaded, Encoder) or self.loaded.ranks != ranks:
-            raise self._needs(_ENCODERS[ranks])
+    @property
+    def encoder(self) -> Encoder:
+        assert isinstance(self.loaded, Encoder)
         return self.loaded
 
-    def _needs(self, kind: str) -> ValueError:
-        own = _ENCODERS[self.loaded.ranks] if isinstance(self.loaded, Encoder) else _WRITER
-        return ValueError(f"{self.model} is {own}, and this route needs {kind}; serve one with -m")
+    @property
+    def context(self) -> int:
+        loaded = self.loaded
+        return loaded.model.context if isinstance(loaded, Generator) else loaded.context
 
 
 @dataclass(frozen=True)

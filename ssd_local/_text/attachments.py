@@ -9,10 +9,12 @@ from .files import read_document
 
 
 def attachment(path: Path) -> Piece:
+    return named(os.fsencode(path.name).decode(errors="replace"), read_document(path))
+
+
+def named(name: str, document: Piece) -> Piece:
     """A text goes under its name, by which the prompt may speak of it."""
-    if isinstance(document := read_document(path), Picture):
-        return document
-    return f"{os.fsencode(path.name).decode(errors='replace')}:\n{document}".rstrip("\n")
+    return document if isinstance(document, Picture) else f"{name}:\n{document}".rstrip("\n")
 
 
 def with_attachments(attachments: Iterable[Piece], prompt: Content) -> Content:

@@ -37,10 +37,10 @@ def read_text(path: Path) -> str:
 
 def read_document(path: Path) -> Piece:
     """It may be a PDF or a picture too."""
-    return _document(read_bytes(path), str(path))
+    return document_in(read_bytes(path), str(path))
 
 
-def _document(data: bytes, source: str) -> Piece:
+def document_in(data: bytes, source: str) -> Piece:
     from .pictures import picture_in  # Pillow is slow to import.
 
     if is_pdf(data) and len(data) <= MOST_FILE_BYTES:
@@ -59,7 +59,7 @@ def read_bytes(path: Path, most: int = MOST_FILE_BYTES) -> bytes:
 
 def read_stream(stream: BinaryIO, source: str) -> Piece:
     """It may be a PDF or a picture too."""
-    return _document(stream.read(MOST_FILE_BYTES + 1), source)
+    return document_in(stream.read(MOST_FILE_BYTES + 1), source)
 
 
 def decode_lines(stream: BinaryIO, source: str) -> Iterator[str]:

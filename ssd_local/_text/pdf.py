@@ -1,9 +1,13 @@
 """The text of a PDF, by PDFium."""
 
+import threading
+
+from .._deadline import check_cancellation
 from .._errors import PromptError
 from .._limits import MOST_PROMPT_CHARACTERS
 
 _JOINED_HYPHEN = "\ufffe"  # PDFium puts this where a word was broken across two lines.
+_ONE_AT_A_TIME = threading.Lock()  # PDFium is not safe for threads.
 
 
 def is_pdf(data: bytes) -> bool:
@@ -16,10 +20,11 @@ def text_of_pdf(data: bytes, source: str) -> str:
     pages: list[str] = []
     length = 0
     try:
-        with pypdfium2.PdfDocument(data) as document:
+        with _ONE_AT_A_TIME, pypdfium2.PdfDocument(data) as document:
             for page in document:
                 pages.append(page.get_textpage().get_text_range().replace(_JOINED_HYPHEN, "-"))
                 page.close()
+                check_cancellation()
                 if (length := length + len(pages[-1])) > MOST_PROMPT_CHARACTERS:
                     raise PromptError(
                         f"{source} has over {MOST_PROMPT_CHARACTERS:,} characters. Attach a part."

@@ -49,6 +49,8 @@ def breaks(then, now, nullable, where=""):
                 yield f"{where}/{name} is gone"
     elif isinstance(then, list) and isinstance(now, list):
         yield from breaks(then[0], now[0], nullable, f"{where}[]")
+    elif where.endswith("/multiple") and now:
+        return  # A flag that may now be repeated still works once.
     elif then is not None and then != now and not (nullable and now is None):
         yield f"{where} was {then}, and is {now}"
 

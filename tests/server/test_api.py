@@ -27,7 +27,7 @@ def test_a_chat_is_the_engines_reply(client, engine):
     assert reply.ssd_local["rounds"] + reply.ssd_local["accepted_tokens"] == 29
     assert [model.id for model in client.models.list()] == ["long.gguf"]
     assert client.models.retrieve("long.gguf").id == "long.gguf"
-    with pytest.raises(openai.NotFoundError, match="only model here"):
+    with pytest.raises(openai.NotFoundError, match="Name one of these: long.gguf"):
         client.models.retrieve("other.gguf")
     assert reply.to_dict()["choices"][0]["message"]["refusal"] is None
 
@@ -246,3 +246,20 @@ def test_tokenize_and_detokenize(server, engine):
     assert ask("/tokenize", content=spelt)[1]["tokens"] == [bos]
     assert bos not in ask("/tokenize", content=spelt, parse_special=False)[1]["tokens"]
     assert ask("/detokenize", tokens=[10**9])[0] == ask("/tokenize", content=[10**9])[0] == 400
+
+
+def test_a_stream_can_say_who_proposed_each_token(client):
+    request = {"model": "any", "messages": HELLO, "max_tokens": 80, "seed": 1, "stream": True}
+    extra = {"stream_options": {"include_speculation": True}, "extra_body": LETTERS}
+    *chunks, last = client.chat.completions.create(**request, **extra)
+    steps = [each.speculation for each in chunks[1:]]
+    tokens = [token for step in steps for token in step["tokens"]]
+    text = "".join(each.choices[0].delta.content or "" for each in chunks)
+    assert "".join(token["text"] for token in tokens) == text
+    accepted = sum(token["origin"] != "target" for token in tokens)
+    assert accepted == steps[-1]["accepted_tokens"] == last.ssd_local["accepted_tokens"]
+    assert steps[-1]["drafted_tokens"] == last.ssd_local["drafted_tokens"]
+    assert 79 / steps[-1]["seconds"] == pytest.approx(last.ssd_local["tokens_per_second"])
+    assert not any(
+        hasattr(each, "speculation") for each in client.chat.completions.create(**request)
+    )

@@ -8,9 +8,12 @@ from contextlib import ExitStack
 
 import pytest
 
+from ssd_local._loading.setup import check_setup
 from ssd_local._server.access import Access
 from ssd_local._server.app import create_app
-from ssd_local._server.service import Service
+from ssd_local._server.listing import ListedModel
+from ssd_local._server.pool import Pool
+from ssd_local._server.service import Limits, Service
 
 from support.command import start
 from support.server import Server
@@ -42,7 +45,9 @@ async def call(app, method, path, body=None, leaves=None):
 @pytest.mark.parametrize("step", ENDLESS_STEPS)
 def test_others_are_answered_meanwhile_and_it_can_be_ended(engine, step, ending, stream):
     async def main():
-        service, leaves = Service(engine._generator, "any", {}, 4, 10_000), asyncio.Event()
+        pool = Pool([ListedModel("any", check_setup(engine.model_path, None, {}))], survey=None)
+        pool.slots["any"].loaded = engine._generator
+        service, leaves = Service(pool, {}, Limits(4, 10_000, 10_000)), asyncio.Event()
         app = create_app(service, Access())
         body = {"prompt": "Hi", "json_schema": {"const": 1}, "stream": stream}
         with never_ending(step) as has_begun:

@@ -171,3 +171,15 @@ def test_a_port_in_use_and_a_missing_extra_are_explained(tiny_target, tmp_path):
         assert "another --port" in fail(1, "serve", "-m", tiny_target, "--port", port)
     (tmp_path / "fastapi.py").write_text("raise ImportError('no fastapi')")
     assert "ssd-local[server]" in fail(1, "serve", env={"PYTHONPATH": str(tmp_path)})
+
+
+def test_our_own_page_may_call_and_one_on_another_port_may_not(server):
+    host, port = server.address.split(":")
+    for origin, status in {
+        f"http://{host}:{port}": 200,
+        f"http://{host}:1": 403,
+        "null": 403,
+    }.items():
+        assert server.ask("POST", COMPLETE, SHORT, origin=origin)[0] == status
+    for name in ("__init__.py", "..%2Fapp.py", "README.md"):
+        assert server.ask("GET", f"/page/{name}")[0] == 404

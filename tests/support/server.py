@@ -15,7 +15,9 @@ from .command import allow_interrupts, start
 
 HELLO = [{"role": "user", "content": "Hello"}]
 LETTERS = {"grammar": "root ::= [c-z]+"}  # which the tiny models read back as the same tokens
-_USUAL_LINE = re.compile(r"[A-Z]+ (/\S*|\(no route\)): .*|Tools that only .*|")
+_USUAL_LINE = re.compile(
+    r"[A-Z]+ (/\S*|\(no route\)): .*|Tools that only .*|.*: (loaded in .*|unloaded|does not load)|"
+)
 
 
 class Server:

@@ -1,10 +1,11 @@
 #include "decode/output/output.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace ssd {
 
-int Output::append(std::vector<OutputToken> tokens) {
+int Output::append(std::vector<OutputToken> tokens, Tally tally) {
   const double now = stopwatch_.seconds();
   first_token_seconds_ = first_token_seconds_.value_or(now);
   Chunk chunk;
@@ -14,6 +15,9 @@ int Output::append(std::vector<OutputToken> tokens) {
   const int taken = length_of(chunk.tokens);
   if (taken > 0) {
     last_token_seconds_ = now;
+    tally.seconds = now - *first_token_seconds_;
+    tally.accepted_tokens += std::min(taken, length_of(tokens) - 1);
+    chunk.tally = tally;
     sink_(std::move(chunk));
   }
   return taken;

@@ -22,8 +22,9 @@ public:
   [[nodiscard]] Tokens text() const { return text_; }
   [[nodiscard]] bool finished() const { return finish_.has_value(); }
 
-  // Takes tokens until the reply ends, sends them to the sink, and returns how many it took.
-  int append(std::vector<OutputToken> tokens);
+  // Takes tokens until the reply ends, sends them to the sink, and returns how many it took. All
+  // but the last were proposed, and `tally` does not count them as accepted yet.
+  int append(std::vector<OutputToken> tokens, Tally tally = {});
   [[nodiscard]] bool would_end_with(std::span<const OutputToken> tokens) const;
   void end_with_no_token() {
     first_token_seconds_ = last_token_seconds_ = stopwatch_.seconds();

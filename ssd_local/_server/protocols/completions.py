@@ -1,6 +1,8 @@
 """OpenAI's `/v1/chat/completions` and `/v1/completions`."""
 
+import codecs
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 
 from ..._openai.arguments import chat_logprobs, check_text_completion, plain_messages
 from ..._openai.responses import ChatResponse, Json, ResponseBuilder, TextResponse, usage
@@ -71,7 +73,10 @@ class _Choices(Writer):
         """There is a response for each choice, and `n` choices in a row share a prompt."""
         self._responses = responses
         self._n = n
-        self._wants_usage = take_switch(take_object(fields, "stream_options"), "include_usage")
+        stream_options = take_object(fields, "stream_options")
+        self._wants_usage = take_switch(stream_options, "include_usage")
+        self._wants_speculation = take_switch(stream_options, "include_speculation")
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._results: list[Result] = []  # These choices have been sent.
         for index, response in enumerate(responses):
             response.join(responses[0], index)
@@ -87,10 +92,17 @@ class _Choices(Writer):
         return with_statistics(answer, results[0])
 
     def opening(self, prompt_tokens: int) -> Iterator[str]:
+        self._decoder.reset()
         return map(self._event, self._response.opening())
 
     def events(self, chunk: Chunk) -> Iterator[str]:
-        if body := self._response.event(chunk):
+        body = self._response.event(chunk)
+        if self._wants_speculation and chunk.tally:
+            pairs = zip(map(self._decoder.decode, chunk.pieces), chunk.origins, strict=True)
+            tokens = [{"text": text, "origin": origin} for text, origin in pairs]
+            speculation = {"tokens": tokens, **asdict(chunk.tally)}
+            body = (body or self._response.empty_event()) | {"speculation": speculation}
+        if body:
             yield self._event(body)
 
     def closing(self, result: Result) -> Iterator[str]:

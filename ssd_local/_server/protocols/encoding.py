@@ -12,7 +12,7 @@ from ..requests import Served, take_list, take_switch
 
 
 def embeddings(fields: Json, served: Served) -> Json:
-    embedder = served.encoder(ranks=False)
+    embedder = served.encoder
     given, truncate = fields.pop("input", None), take_switch(fields, "truncate")
     is_one = isinstance(given, str) or (isinstance(given, list) and given and type(given[0]) is int)
     texts = _some([given] if is_one else given, "input")
@@ -36,7 +36,7 @@ def embeddings(fields: Json, served: Served) -> Json:
 
 
 def rerank(fields: Json, served: Served) -> Json:
-    reranker = served.encoder(ranks=True)
+    reranker = served.encoder
     query, truncate = fields.pop("query", None), take_switch(fields, "truncate")
     given = _some(take_list(fields, "documents"), "documents")
     documents = [each.get("text", each) if isinstance(each, dict) else each for each in given]
