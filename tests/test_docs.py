@@ -47,7 +47,8 @@ def folder(
     write_projector((tmp_path / SMOLVLM).with_name("mmproj.gguf"))
     noise(0).save(tmp_path / "photo.jpg")
     shutil.copy(tiny_target, tmp_path / "target.gguf")
-    for name in ("draft.gguf", "small.gguf", "larger.gguf"):
+    types = (f"model-{kind}.gguf" for kind in ("F16", "Q8_0", "Q5_K_M", "Q4_0"))
+    for name in ("draft.gguf", "small.gguf", "larger.gguf", *types):
         shutil.copy(tiny_draft, tmp_path / name)
     for name in ("prompts.jsonl", "PROMPTS"):
         (tmp_path / name).write_text('{"prompt": "Hello"}\n')

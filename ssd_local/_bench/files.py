@@ -1,6 +1,6 @@
 """Compares model files: their size, memory and speed, and their divergence from the first."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import cycle, islice
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._devices.hardware import Hardware
 from .._models import ModelName, locate
-from .._models.gguf_file import shards
+from .._models.gguf_file import QUANTIZATION, shards
 from .._models.header import Header
 from .._options import Sampling
 from .conditions import OtherPrograms, describe_machine
@@ -29,6 +29,8 @@ _MEMORY_PER_BYTE = 1.5  # A loaded model takes at most about this much for each 
 @dataclass(frozen=True)
 class FileRow:
     model: str
+    label: str
+    """This is only the quantization, where nothing else tells the names apart."""
     path: str
     quantization: str
     draft: str | None
@@ -54,6 +56,7 @@ class FileComparison:
 @dataclass(eq=False)
 class Contender:
     name: str
+    label: str
     setting: Setting
     engines: Engines
     header: Header
@@ -66,10 +69,10 @@ class FileBench:
 
     def __init__(self, hardware: Hardware, named: Mapping[str, tuple[ModelName, Setting]]) -> None:
         self._all = []
-        for name, (model, setting) in named.items():
+        for (name, (model, setting)), label in zip(named.items(), _labels(named), strict=True):
             drafts = [] if setting.draft is None else [setting.draft]
             engines = Engines(hardware, model, drafts, setting.loading)
-            self._all.append(Contender(name, setting, engines, Header(locate(model))))
+            self._all.append(Contender(name, label, setting, engines, Header(locate(model))))
         needed = _MEMORY_PER_BYTE * sum(map(_bytes_with_draft, self._all))
         is_on_cpu = all(each.engines.placement.on_cpu for each in self._all)
         self._all_fit = is_on_cpu and needed < hardware.machine.free_ram
@@ -138,6 +141,12 @@ class FileBench:
         }
 
 
+def _labels(names: Collection[str]) -> list[str]:
+    types = [found[0] for name in names if (found := QUANTIZATION.search(name.upper()))]
+    stems = {QUANTIZATION.sub("", name.upper()) for name in names}
+    return types if len(stems) == 1 and len(set(types)) == len(names) else [*names]
+
+
 def _bytes_with_draft(contender: Contender) -> int:
     draft = contender.setting.draft
     return contender.header.size + (0 if draft is None else Header(locate(draft)).size)
@@ -150,6 +159,7 @@ def _row(
     draft = each.setting.draft
     return FileRow(
         model=each.name,
+        label=each.label,
         path=str(each.header.path),
         quantization=each.header.quantization,
         draft=None if draft is None else str(draft),

@@ -50,14 +50,16 @@ def speed_by_task(rows: Sequence[Row]) -> str:
 def files(rows: Sequence[FileRow]) -> str:
     """It has a panel for each figure that some file has, with the intervals."""
     panels: dict[tuple[str, str], list[Estimate | None]] = {
-        ("Size, GB (less is better)", "{:.2f}"): [Estimate(row.bytes / 1e9, None) for row in rows],
-        ("Tokens written a second (more is better)", "{:.1f}"): [r.tokens_per_second for r in rows],
-        ("Picks another token (less is better)", "{:.1%}"): [
+        ("Size, GB\n(less is better)", "{:.2f}"): [Estimate(row.bytes / 1e9, None) for row in rows],
+        ("Tokens written a second\n(more is better)", "{:.1f}"): [
+            r.tokens_per_second for r in rows
+        ],
+        ("Picks another token\n(less is better)", "{:.1%}"): [
             row.divergence.other_token if row.divergence else None for row in rows
         ],
     }
     panels = {key: estimates for key, estimates in panels.items() if any(estimates)}
-    with _drawing(0.7 + 0.35 * len(rows)) as (figure, svg):
+    with _drawing(0.8 + 0.3 * len(rows)) as (figure, svg):
         (all_axes,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
         for axes, ((title, form), estimates) in zip(all_axes, panels.items(), strict=True):
             known = {place: each for place, each in enumerate(estimates) if each}
@@ -65,10 +67,10 @@ def files(rows: Sequence[FileRow]) -> str:
             ends = np.array([each.interval or (each.value,) * 2 for each in known.values()])
             bars = axes.barh([*known], values, 0.6, xerr=abs(ends.T - values), color="#7db4f5")
             axes.bar_label(bars, [*map(form.format, values)], padding=4)
-            axes.set(title=title, xticks=[], xlim=(0, 1.3 * ends.max() or 1))
-            axes.title.set_size(9)
+            axes.set(xticks=[], xlim=(0, 1.3 * ends.max() or 1))
+            axes.set_title(title, loc="left", size=9)
             axes.spines["bottom"].set_visible(False)
-        all_axes[0].set_yticks(range(len(rows)), [row.model for row in rows])
+        all_axes[0].set_yticks(range(len(rows)), [row.label for row in rows])
         all_axes[0].invert_yaxis()
     return svg.getvalue()
 

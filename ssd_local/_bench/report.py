@@ -20,12 +20,12 @@ def as_html(model: ModelName, comparison: Comparison, studies: Iterable[Picture]
         "Tokens after the first of each reply, over the time that they took.",
         plots.speed_by_task(comparison.settings),
     )
-    words = ["in words", *map(table.in_words, comparison.settings)]
+    words = ["", *map(table.in_words, comparison.settings)]
     rows = zip(words, table.main_table(comparison), strict=True)
     return _render(
         title=f"ssd-local bench: {model}{simulated}",
         answer=table.answer(comparison),
-        table=[[row[0], described, *row[1:]] for described, row in rows],
+        table=[[described, *row] for described, row in rows],
         remarks=table.remarks(comparison),
         recommended=comparison.recommended,
         pictures=[speed, *studies],
@@ -35,7 +35,7 @@ def as_html(model: ModelName, comparison: Comparison, studies: Iterable[Picture]
 def files_as_html(comparison: FileComparison) -> str:
     caption = f"The lines are 95% intervals. Tokens are compared with {comparison.models[0].model}."
     return _render(
-        title="ssd-local bench: which file to keep",
+        title="ssd-local bench: " + ", ".join(row.model for row in comparison.models),
         answer=file_table.answer(comparison),
         table=file_table.main_table(comparison),
         remarks=file_table.remarks(comparison),

@@ -12,7 +12,7 @@ from .._bench.simulation import DEFAULT_ROW_MS, SimulatedCosts
 from .._loading.setup import check_setup
 from .._options import Loading, Sampling, Speculation
 from .._terminal.output import write
-from .bench_files import bench_files, one_setting_each, save_report
+from .bench_files import bench_files, fetch_contenders, save_report
 from .flags import LOADING, MODELS, PLACEMENT, REPEATS, THREAD_OPTIONS, flags_for, with_flags
 from .help import ManyFlags
 from .options import as_usage_error, fetch, read_sampling
@@ -100,10 +100,10 @@ def bench(
     if len(models) > 1:
         if any(each is not None for each in (baseline, simulated_ms, curve, row_ms)):
             raise click.UsageError("--baseline and the simulation compare settings; give one -m")
-        with as_usage_error():
-            contenders = one_setting_each(models, drafts, sweeps, Loading().updated(options))
         sampling = read_sampling(_SAMPLING, options)
         tasks = BUILT_IN if file is None else read_tasks(file)
+        with as_usage_error():
+            contenders = fetch_contenders(models, drafts, sweeps, Loading().updated(options))
         bench_files(contenders, tasks, sampling, repeats, as_json, report)
         return
 

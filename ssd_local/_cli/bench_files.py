@@ -16,11 +16,23 @@ from .._options import Loading, Sampling
 from .._terminal.output import write
 from .options import fetch
 
+Contenders = Mapping[str, tuple[ModelName, Setting]]
+"""Each file and its setting, by its id."""
 
-def one_setting_each(
+
+def fetch_contenders(
     models: Sequence[str], drafts: Sequence[str], sweeps: Sweeps, loading: Loading
-) -> dict[str, tuple[ModelName, Setting]]:
-    """Returns each file and its setting, by its id. Raises `ValueError`."""
+) -> Contenders:
+    """Raises `ValueError` for wrong flags, before anything is fetched."""
+    for model, setting in _one_setting_each(models, drafts, sweeps, loading).values():
+        for name in filter(None, (model, setting.draft)):
+            fetch(name)
+    return _one_setting_each(models, drafts, sweeps, loading)  # A model may have brought a head.
+
+
+def _one_setting_each(
+    models: Sequence[str], drafts: Sequence[str], sweeps: Sweeps, loading: Loading
+) -> Contenders:
     if len(drafts) > 1 or any(len(values) > 1 for values in sweeps.values()):
         raise ValueError("several -m are compared in one setting; give one -d, and no lists")
     if len(named := by_id(models)) < len(models):
@@ -35,7 +47,7 @@ def one_setting_each(
 
 
 def bench_files(
-    contenders: Mapping[str, tuple[ModelName, Setting]],
+    contenders: Contenders,
     tasks: Sequence[Task],
     sampling: Sampling,
     repeats: int,
@@ -47,11 +59,8 @@ def bench_files(
     from .._devices.hardware import Hardware
 
     settings = [setting for _, setting in contenders.values()]
-    drafts = [setting.draft for setting in settings if setting.draft is not None]
-    loading = settings[0].loading
-    with Hardware(loading.device_requests(bool(drafts)), loading.workers) as hardware:
-        for name in (*(model for model, _ in contenders.values()), *drafts):
-            fetch(name)
+    loading, has_draft = settings[0].loading, any(setting.draft for setting in settings)
+    with Hardware(loading.device_requests(has_draft), loading.workers) as hardware:
         comparison = FileBench(hardware, contenders).compare(tasks, sampling, repeats)
     figures = {"answer": answer(comparison), **dataclasses.asdict(comparison)}
     write((json.dumps(figures) if as_json else as_text(comparison)) + "\n")

@@ -13,7 +13,7 @@ from .gguf_file import SHARD
 from .header import Header
 from .names import ModelName, Repository, parse_name
 from .repository import cached_shards, find_here
-from .sidecars import heads_named_for, projectors_for
+from .sidecars import heads_named_for, projectors_for, repository_folder
 
 
 @dataclass(frozen=True)
@@ -72,15 +72,16 @@ def plan_removal(name: ModelName) -> Removal | None:
 def _unused_sidecars(shards: list[Path], fetched: list[Path]) -> list[Path]:
     """Returns the heads and projectors that came with this model, and serve no other file of it."""
 
-    def sidecars(model: Path, files: list[Path]) -> list[Path]:
-        return heads_named_for(model, files) + projectors_for(model, files)
+    def sidecars(model: Path) -> list[Path]:
+        near = (file for file in files if file.parent in model.parents[:2])
+        return heads_named_for(model, near) + projectors_for(model, files)
 
-    def serves_another(file: Path) -> bool:
-        others = (each for each in file.parent.rglob("*.gguf") if each not in (*shards, *own))
-        return any(sidecars(other, [file]) for other in others)
-
-    own = sidecars(shards[0], [file for file in fetched if file.parent in shards[0].parents[:2]])
-    return [file for file in own if file not in shards and not serves_another(file)]
+    folder = repository_folder(shards[0]) or shards[0].parent
+    files = [file for file in fetched if file.is_relative_to(folder)]
+    own = [file for file in sidecars(shards[0]) if file not in shards]
+    others = (each for each in folder.rglob("*.gguf") if each not in (*shards, *own))
+    still_used = {file for other in others for file in sidecars(other)}
+    return [file for file in own if file not in still_used]
 
 
 def _leftovers(repository: str, but_for: Path | None = None) -> Removal:

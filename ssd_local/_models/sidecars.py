@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import TypeVar
 
@@ -32,10 +31,9 @@ def heads_named_for(model: PurePath, files: Iterable[File]) -> list[File]:
 
 
 def projectors_for(model: PurePath, files: Iterable[File]) -> list[File]:
-    """Returns the best first. `files` are all that lie beside the model, and a folder above.
+    """Returns those of a repository's files that suit it, the best first.
 
-    One is named like `mmproj-MODEL-F16.gguf`. Only where there is no other model may it have a
-    shorter name, such as `mmproj-F16.gguf`.
+    One is named like `mmproj-MODEL-F16.gguf`, or with less of the model's name, or with none.
     """
 
     def rank(file: PurePath) -> tuple[int, int, str]:
@@ -43,20 +41,26 @@ def projectors_for(model: PurePath, files: Iterable[File]) -> list[File]:
         types = (place for place, kind in enumerate(_PROJECTOR_TYPES) if kind in stem)
         return -len(_bare_name(file)), next(types, len(_PROJECTOR_TYPES)), stem
 
-    folders = model.parents[: 2 if QUANTIZATION.fullmatch(model.parent.name.upper()) else 1]
-    near = [file for file in files if file.parent in folders and file.suffix == ".gguf"]
-    own = _bare_name(model)
-    is_alone = all(_is_a_projector(file) or _bare_name(file).endswith(own) for file in near)
-    fits = own.startswith if is_alone else own.__eq__
-    return sorted((f for f in near if _is_a_projector(f) and fits(_bare_name(f))), key=rank)
+    projectors = (file for file in files if file.suffix == ".gguf" and _is_a_projector(file))
+    return sorted((file for file in projectors if _bare_name(file) in _bare_name(model)), key=rank)
 
 
 def projector_beside(model: Path) -> Path | None:
-    files: list[Path] = []
-    for folder in (model := model.absolute()).parents[:2]:
-        with suppress(OSError):
-            files += folder.glob("[!.]*.gguf")
+    """In a folder of several models, a projector must have the whole name of its own."""
+    model, own = model.absolute(), _bare_name(model)
+    if repository := repository_folder(model):
+        files = [*repository.rglob("*.gguf")]
+    else:
+        folders = model.parents[: 2 if QUANTIZATION.search(model.parent.name.upper()) else 1]
+        files = [file for folder in folders for file in folder.glob("[!.]*.gguf")]
+        if not all(_is_a_projector(file) or _bare_name(file).endswith(own) for file in files):
+            files = [file for file in files if _bare_name(file) == own]
     return next((file for file in projectors_for(model, files) if file.is_file()), None)
+
+
+def repository_folder(file: Path) -> Path | None:
+    """Returns the folder of its commit, if the file lies in Hugging Face's cache."""
+    return next((each for each in file.parents if each.match("models--*/snapshots/*")), None)
 
 
 def _is_a_projector(file: PurePath) -> bool:

@@ -128,7 +128,9 @@ def test_the_answer(others, opening):
     def row(size, nats):
         speed = Estimate(1000 / size, None)
         found = nats and Divergence(Estimate(nats, None), Estimate(nats, None))
-        return files.FileRow(str(size), "", "", None, "", size, None, speed, speed, speed, found)
+        return files.FileRow(
+            "", str(size), "", "", None, "", size, None, speed, speed, speed, found
+        )
 
     rows = [row(*each) for each in [(100, None), *others]]
     assert answer(files.FileComparison(rows, "", "", 0)).startswith(opening)
@@ -138,3 +140,9 @@ def test_flags_that_compare_settings_are_refused(flags):
     assert "no lists" in fail(2, *flags, "--mode", "ar,auto")
     assert "give one -m" in fail(2, *flags, "--baseline", "ar")
     assert "one file twice" in fail(2, *flags, *flags[-2:])
+
+
+def test_files_that_differ_only_in_their_type_go_by_that():
+    assert files._labels(["acme/m:Q4_0", "acme/m:F16"]) == ["Q4_0", "F16"]
+    for names in (["m-Q4_0", "n-F16"], ["m-Q4_0", "m"]):
+        assert files._labels(names) == names

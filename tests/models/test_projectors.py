@@ -1,13 +1,13 @@
 """A projector is found, fetched, converted and removed with its model."""
 
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import pytest
 
 from ssd_local._models import locate, store
 from ssd_local._models.convert import convert
 from ssd_local._models.removal import plan_removal
-from ssd_local._models.sidecars import projector_beside, projectors_for
+from ssd_local._models.sidecars import projector_beside
 from ssd_local._progress import ignore_progress
 
 from support import checkpoints, tiny
@@ -15,6 +15,8 @@ from support.command import succeed
 from support.fingerprint import expected, fingerprint
 from support.hub import FolderHub
 from support.pictures import SMOLVLM, write_projector
+
+CACHED = "models--acme--gem/snapshots/c0ffee"
 
 
 @pytest.mark.parametrize(
@@ -30,11 +32,19 @@ from support.pictures import SMOLVLM, write_projector
         ("gem-4b-tuned-Q4_0", "mmproj-gem-4b-F16 gem-4b-Q4_0", None),
         ("gem-4b-Q4_0", "mmproj-other-F16", None),
         ("mine/gem-4b-Q4_0", "mmproj-F16", None),
+        (
+            f"{CACHED}/big/tuned-gem-4b-Q4_0",
+            f"{CACHED}/aux/mmproj-gem-4b {CACHED}/x",
+            "mmproj-gem-4b",
+        ),
+        (f"{CACHED}/gem-4b-Q4_0", f"{CACHED}/mmproj-gem-9b", None),
     ],
 )
-def test_one_is_taken_only_if_it_can_be_no_other_models(model, others, chosen):
-    files = [PurePosixPath(f"{name}.gguf") for name in (model, *others.split())]
-    assert next((each.stem for each in projectors_for(files[0], files)), None) == chosen
+def test_one_is_taken_only_if_it_can_be_no_other_models(tmp_path, model, others, chosen):
+    for name in (*others.split(), model):
+        (path := tmp_path / f"{name}.gguf").parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    assert getattr(projector_beside(path), "stem", None) == chosen
 
 
 @pytest.mark.slow

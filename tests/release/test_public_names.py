@@ -11,7 +11,8 @@ def public(thing):
 def test_the_package():
     errors = {"Error", "DeviceError", "GenerationError", "ModelError", "PromptError"}
     errors |= {"SchemaMismatchError"}
-    data = {"Chunk", "Logprob", "Progress", "Result", "Stats", "ToolCall", "ToolCallDelta"}
+    data = {"Chunk", "Logprob", "Progress", "Result", "Stats", "Tally"}
+    data |= {"ToolCall", "ToolCallDelta"}
     classes = {"Engine", "Embedder", "Reranker", "Llama", "Stream", "AsyncStream"}
     helpers = {"LlamaGrammar", "LlamaState", "LlamaRAMCache", "LlamaDiskCache"}
     helpers |= {"LlamaPromptLookupDecoding", "MinTokensLogitsProcessor"}

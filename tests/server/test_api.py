@@ -27,7 +27,7 @@ def test_a_chat_is_the_engines_reply(client, engine):
     assert reply.ssd_local["rounds"] + reply.ssd_local["accepted_tokens"] == 29
     assert [model.id for model in client.models.list()] == ["long.gguf"]
     assert client.models.retrieve("long.gguf").id == "long.gguf"
-    with pytest.raises(openai.NotFoundError, match="Name one of these: long.gguf"):
+    with pytest.raises(openai.NotFoundError, match="Name one of these: long"):
         client.models.retrieve("other.gguf")
     assert reply.to_dict()["choices"][0]["message"]["refusal"] is None
 

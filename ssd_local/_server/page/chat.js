@@ -79,7 +79,7 @@ async function answer(asked) {
   update();
   let reply = null;
   const draw = () =>
-    following([page.log, page.tokens.closest("aside")], () => {
+    following([page.log, page.tokens], () => {
       reply?.draw();
       speculation.draw();
     });
