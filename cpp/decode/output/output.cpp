@@ -15,7 +15,7 @@ int Output::append(std::vector<OutputToken> tokens, Tally tally) {
   const int taken = length_of(chunk.tokens);
   if (taken > 0) {
     last_token_seconds_ = now;
-    tally.seconds = now - *first_token_seconds_;
+    tally.seconds = now - first_token_seconds_.value_or(now);
     tally.accepted_tokens += std::min(taken, length_of(tokens) - 1);
     chunk.tally = tally;
     sink_(std::move(chunk));

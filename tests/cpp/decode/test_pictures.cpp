@@ -20,10 +20,11 @@ std::shared_ptr<Picture> picture_of(int rows, int positions, bool is_causal, int
                             .is_causal = is_causal,
                             .positions = positions,
                             .rotary = [](int row, int first) { return Rotary{first, row, 0, 0}; },
-                            .encode = [states, &encodings](const Interrupt& interrupt) {
-                              ++encodings;
-                              return interrupt() ? std::vector<SharedState>() : states;
-                            }});
+                            .encode =
+                                [states, &encodings](const Interrupt& interrupt) {
+                                  ++encodings;
+                                  return interrupt() ? std::vector<SharedState>() : states;
+                                }});
   return picture;
 }
 
@@ -40,7 +41,8 @@ struct TwoPictures {
   }
 };
 
-TEST_CASE_FIXTURE(TwoPictures, "pictures stand in their places, and leave the plain text as it is") {
+TEST_CASE_FIXTURE(TwoPictures,
+                  "pictures stand in their places, and leave the plain text as it is") {
   const std::vector<Token> plain = joined(kPrompt, std::array{9});
   const Tokens whole = text.of(plain);
   CHECK(Path(whole.begin(), whole.end()) ==
