@@ -35,7 +35,7 @@ class Session:
         stoppable: Stoppable = nullcontext,
         archive: Archive | None = None,
     ) -> None:
-        """`stoppable` is entered for each reply, with the function that stops it."""
+        """`stoppable` is entered for each reply or load, with the function that stops it."""
         self.generator = generator
         self.conversation = conversation
         self.options = dict(options)
@@ -47,7 +47,7 @@ class Session:
         self.shows_origins = False
         self.out = Console()
         self._notes = Console(stderr=True)
-        self._stoppable = stoppable
+        self.stoppable = stoppable
         self._was_too_long = False
 
     def attach(self, attachments: Sequence[Piece]) -> None:
@@ -141,7 +141,7 @@ class Session:
                 self.note(_what_is_forgotten(asked))
             view = self._view()
             try:
-                with reply, self._stoppable(reply.cancel):
+                with reply, self.stoppable(reply.cancel):
                     for chunk in reply:
                         view.add(chunk)
             finally:

@@ -1,6 +1,7 @@
 """The model of a chat, which `/model` replaces."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,22 @@ if TYPE_CHECKING:
 MODEL_FLAGS = ("model", "draft")
 _FOR_ONE_MODEL = ("draft", "lora", "mmproj", "chat_template")
 _FOR_A_DRAFT = (*Speculation.declared, *(n for n in Loading.declared if n.startswith("draft_")))
+
+
+class _GivenUp(KeyboardInterrupt):
+    """Unlike an `Error`, this passes through a loader that can do without a draft."""
+
+
+@contextmanager
+def _until_ctrl_c(session: "Session") -> Iterator[None]:
+    def give_up() -> None:
+        raise _GivenUp
+
+    try:
+        with session.stoppable(give_up):
+            yield
+    except _GivenUp:
+        raise Error("Stopped, and the model is as it was.") from None
 
 
 class ChatModel(Closing):
@@ -52,13 +69,16 @@ class ChatModel(Closing):
         except click.UsageError:  # The flags suited the last model, so this one lacks a draft.
             flags |= dict.fromkeys(_FOR_A_DRAFT)
             startup = Startup(flags, keeps_draft=True)
-        read_model(fetch(startup.setup.pair.model))
+        with _until_ctrl_c(session):
+            read_model(fetch(startup.setup.pair.model))
 
         self.close()
         before, self.startup = self.startup, startup
         try:
-            generator = self.load()
+            with _until_ctrl_c(session):
+                generator = self.load()
         except Error:
+            self.close()
             self.startup = before
             session.generator = self.load()
             raise

@@ -139,3 +139,18 @@ def test_an_attachment_is_read_while_the_user_types(tmp_path):
         chat.type("When?\r", "read ")
         read, total = map(int, re.findall(r"read (\d+) of (\d+)", chat.text)[0])
     assert read < 20 < 1000 < total
+
+
+def test_ctrl_c_gives_up_another_model_and_keeps_the_chat(tiny_target, hub, tmp_path):
+    (tmp_path / "repository").mkdir()
+    tiny.write_model(tmp_path / "repository" / "other-Q4_K_M.gguf")
+    hub.publish("acme/other-GGUF", tmp_path / "repository")
+    hub.stall = True
+    with chatting(tmp_path, "-m", tiny_target, "-n", 3, **hub.env) as terminal:
+        terminal.type("Hi\r", "3 tokens")
+        terminal.child.send("/model acme/other-GGUF\r")
+        terminal.wait(hub.stalled.is_set)
+        terminal.type("\x03", "the model is as it was")
+        terminal.type("/model\r", tiny_target.name)
+        terminal.type("Again\r", "3 tokens")
+        assert saved(terminal, tmp_path / "chat.json")[::2] == ["Hi", "Again"]
