@@ -105,6 +105,7 @@ def test_the_reference_is_as_declared():
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / file if file else page
-        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+        assert target.is_file(), file
+        headings = re.findall(r"^#+ (.*)", target.read_text("utf-8") if anchor else "", re.M)
         anchors = [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
         assert anchor in ("", *anchors), f"{file}#{anchor}"

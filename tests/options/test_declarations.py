@@ -18,7 +18,7 @@ NEW_OPTION = """class Sampling(Options):
 """
 USE_IT = """
 import sys
-import llama_cpp, ssd_local._core as extension
+from ssd_local._native import core as extension
 for name in [name for name in sys.modules if name.startswith("ssd_local")]:
     del sys.modules[name]
 sys.meta_path[:] = [finder for finder in sys.meta_path if "ssd_local" not in repr(finder)]
