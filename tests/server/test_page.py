@@ -85,8 +85,15 @@ def limit_replies(page, **fields):
     return sent
 
 
+def event(delta):
+    return {"choices": [{"delta": delta, "finish_reason": None}]}
+
+
 def script_replies(page, *deltas):
-    events = [{"choices": [{"delta": delta, "finish_reason": None}]} for delta in deltas]
+    script_events(page, *map(event, deltas))
+
+
+def script_events(page, *events):
     body = "".join(f"data: {json.dumps(each)}\n\n" for each in events) + "data: [DONE]\n\n"
     page.route(CHAT, lambda route: route.fulfill(body=body, content_type="text/event-stream"))
 
@@ -116,6 +123,21 @@ def test_a_conversation_from_the_keyboard_shows_who_proposed_each_token(open_pag
     expect(page.locator(".assistant footer").nth(1)).to_contain_text("target: 40 tokens")
     assert sent[1] == sent[0]
     assert sent[2]["messages"] == [*asking("Hello"), expected.message, *asking("More")]
+
+
+def test_the_figures_count_a_last_round_that_adds_no_token(open_page):
+    so_far = {"drafted_tokens": 4, "accepted_tokens": 1, "cache_hits": 1, "cache_misses": 0}
+    at_the_end = so_far | {"drafted_tokens": 10, "cache_misses": 1}
+    tokens = [{"text": "Hi", "origin": "draft"}]
+    page = open_page()
+    script_events(
+        page,
+        event({"content": "Hi"}) | {"speculation": {"tokens": tokens, "seconds": 1, **so_far}},
+        event({}) | {"ssd_local": at_the_end | {"generated_tokens": 1, "tokens_per_second": 1}},
+    )
+    ask(page, "Hello")
+    expect(page.locator("#acceptance b")).to_have_text("10%")
+    expect(page.locator("#hits b")).to_have_text("50%")
 
 
 def test_stop_keeps_what_was_written_and_ends_the_work(open_page, server):

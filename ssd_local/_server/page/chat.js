@@ -97,6 +97,7 @@ async function answer(asked) {
     for await (const event of api.replyEvents(model.id, messages, replying.signal)) {
       reply.add(event);
       if (event.speculation) speculation.add(event.speculation);
+      if (event.ssd_local) speculation.addTotals(event.ssd_local);
       page.status.textContent = reply.isEmpty && !reply.note ? "Reading…" : remark;
     }
   } catch (error) {

@@ -55,8 +55,13 @@ export function add(speculation) {
   }
   total += speculation.tokens.length;
   speed.add((total - 1) / speculation.seconds);
-  acceptance.add(speculation.accepted_tokens / speculation.drafted_tokens);
-  hits.add(speculation.cache_hits / (speculation.cache_hits + speculation.cache_misses));
+  addTotals(speculation);
+}
+
+// The round that ends a reply may add no token, so only the closing statistics count it.
+export function addTotals(totals) {
+  acceptance.add(totals.accepted_tokens / totals.drafted_tokens);
+  hits.add(totals.cache_hits / (totals.cache_hits + totals.cache_misses));
 }
 
 export function draw() {
