@@ -95,9 +95,10 @@ class Session:
         """The conversation is fitted anew. Settings that the model cannot take are undone."""
         self.generator, self.conversation = generator, Conversation(self.conversation.messages)
         given = self.options.pop("template_options", {})
-        for name in given.keys() - (known := {*filter(generator.model.encoder.has_option, given)}):
+        if known := generator.model.encoder.known_options(given):
+            self.options["template_options"] = known
+        for name in given.keys() - known.keys():
             self.note(f"Its template has no option {name}, so that is undone.")
-        self.options |= {"template_options": {name: given[name] for name in known}} if known else {}
         try:
             generator.request([], self.options)
         except ValueError:

@@ -161,8 +161,7 @@ class Service:
         defaults = self._defaults
         if isinstance(loaded, Generator) and (options := defaults.get("template_options")):
             # The flags are for all the models, and each template knows only some options.
-            has_option = loaded.model.encoder.has_option
-            known = await job.prepare(lambda: {n: options[n] for n in options if has_option(n)})
+            known = await job.prepare(partial(loaded.model.encoder.known_options, options))
             defaults = {**defaults, "template_options": known}
         return Served(slot.model.id, loaded, defaults, _at_once(slot) + self._limits.queue)
 

@@ -91,6 +91,10 @@ class PromptEncoder:
     def has_option(self, name: str) -> bool:
         return name in self._dialect().template.words
 
+    def known_options(self, options: TemplateOptions) -> dict[str, Any]:
+        """Leaves out those that were meant for another model's template."""
+        return {name: value for name, value in options.items() if self.has_option(name)}
+
     def require_projector(self) -> Projector:
         if self.projector is None:
             raise PromptError(
